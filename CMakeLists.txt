@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.25)
+project(kindling VERSION 0.1.0 LANGUAGES CXX)
+
+option(KINDLING_BUILD_TRAINER "Build the trainer library and the kindling command" ON)
+option(KINDLING_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(KINDLING_UNITY_BUILD "Compile each folder as one unit, so that LibTorch's headers are parsed once" ON)
+option(KINDLING_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_library(kindling STATIC)
+add_library(kindling::kindling ALIAS kindling)
+kindling_configure(kindling)
+kindling_link_headers(kindling.hpp engine metrics handlers models apps)
+target_compile_features(kindling PUBLIC cxx_std_20)
+target_include_directories(kindling PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
+target_link_libraries(kindling PUBLIC torch nlohmann_json::nlohmann_json PRIVATE ZLIB::ZLIB Threads::Threads)
+if(TARGET OpenMP::OpenMP_CXX)
+  # at::parallel_for is inline, and runs on one thread unless its caller is compiled with OpenMP.
+  target_link_libraries(kindling PRIVATE OpenMP::OpenMP_CXX)
+endif()
+
+add_subdirectory(engine)
+add_subdirectory(metrics)
+add_subdirectory(handlers)
+add_subdirectory(models)
+if(KINDLING_BUILD_TRAINER)
+  add_subdirectory(apps/trainer)
+endif()
+if(KINDLING_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,18 @@
+add_library(kindling_trainer STATIC)
+add_library(kindling::trainer ALIAS kindling_trainer)
+kindling_configure(kindling_trainer)
+target_link_libraries(kindling_trainer PUBLIC kindling PRIVATE cxxopts::cxxopts)
+# Without <regex>, cxxopts compiles in a fraction of the time.
+target_compile_definitions(kindling_trainer PRIVATE CXXOPTS_NO_REGEX)
+
+kindling_sources(kindling_trainer config section.cpp detail/document.cpp)
+kindling_sources(kindling_trainer built_in
+  detail/built_in_data.cpp detail/built_in_handlers.cpp detail/built_in_optimizers.cpp registry.cpp data.cpp)
+kindling_sources(kindling_trainer commands
+  trainer.cpp detail/commands.cpp detail/job.cpp detail/recipe.cpp detail/run_folder.cpp detail/summary.cpp
+  detail/task.cpp)
+
+add_executable(kindling_cli main.cpp)
+kindling_configure(kindling_cli)
+set_target_properties(kindling_cli PROPERTIES OUTPUT_NAME kindling)
+target_link_libraries(kindling_cli PRIVATE kindling_trainer)

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <kindling/apps/trainer/registry.hpp>
+#include <kindling/engine/monitor.hpp>
+
+namespace kindling::trainer::detail {
+
+void add_data_sources(Catalogue<DataFactory>& data);
+void add_optimizers(Catalogue<OptimizerFactory>& optimizers);
+void add_schedules(Catalogue<HandlerFactory>& schedules);
+void add_handlers(Catalogue<HandlerFactory>& handlers);
+
+/// Reads the keys of whatever follows a metric: "metric", "goal", "threshold" and "relative".
+std::function<MonitorOptions(const Run&)> monitor_keys(Section& section, const MonitorOptions& defaults);
+
+/// The monitor for a value under its logged name, such as "train/loss". Throws if the run has no such value.
+MonitorOptions monitor_of(const Run& run, const std::string& logged_name);
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <kindling/apps/trainer/registry.hpp>
+
+namespace kindling::trainer::detail {
+
+inline constexpr int exit_failure = 1;
+inline constexpr int exit_bad_input = 2;
+
+struct Arguments {
+  std::filesystem::path config;
+  std::vector<std::string> overrides;
+  std::filesystem::path out;
+};
+
+// Each returns the exit status. An InputError that leaves one means bad usage, config or data.
+int train(const Arguments& arguments, const Registry& registry);
+int check(const Arguments& arguments, const Registry& registry);
+int schema(const Arguments& arguments, const Registry& registry);
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+
+#include <nlohmann/json.hpp>
+
+namespace kindling::trainer::detail {
+
+using Json = nlohmann::ordered_json;
+
+/// A config's JSON, and where each of its keys came from. Keys are dotted, with list positions as numbers:
+/// "handlers.0.type".
+class Document {
+ public:
+  /// The empty config.
+  Document() = default;
+  /// Reads a file of at most 1 MB and 32 levels. Comments are allowed, and a repeated key is an error.
+  explicit Document(const std::filesystem::path& path);
+
+  /// Applies one `KEY=VALUE` of the command line.
+  void set(const std::string& assignment);
+
+  [[nodiscard]] const Json& root() const noexcept { return root_; }
+  /// The start of a message about that key: `config.json:4: train.epochs` or `--set train.epochs`.
+  [[nodiscard]] std::string place(const std::string& key) const;
+  /// A path given under that key, made absolute: from the file's folder, or for `--set` from the working directory.
+  [[nodiscard]] std::filesystem::path resolve(const std::string& key, const std::string& path) const;
+
+ private:
+  [[nodiscard]] bool is_overridden(std::string key) const;
+
+  std::filesystem::path path_;
+  Json root_ = Json::object();
+  std::map<std::string, int> lines_;
+  std::set<std::string> overridden_;
+};
+
+/// `parent.child`, or `child` at the top.
+std::string dotted(const std::string& parent, const std::string& child);
+
+/// JSON as text. Bytes that are not UTF-8, as a path may hold, are replaced.
+std::string to_text(const Json& value, int indent = -1);
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,151 @@
+#include <kindling/apps/trainer/detail/job.hpp>
+
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+#include <ATen/ops/arange.h>
+
+#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/device/device.hpp>
+#include <kindling/engine/device/generators.hpp>
+#include <kindling/engine/device/host.hpp>
+#include <kindling/engine/io/safetensors.hpp>
+#include <kindling/handlers/validation.hpp>
+#include <kindling/metrics/average.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+using kindling::detail::with_commas;
+
+at::Device set_up_process(const Recipe& recipe) {
+  const at::Device device = recipe.device.use([](const std::string& name) { return choose_device(name); });
+  at::set_num_threads(static_cast<int>(recipe.threads.value_or(usable_cores())));
+  flush_denormals();
+  keep_freed_memory();
+  at::manual_seed(recipe.seed);
+  return device;
+}
+
+// The default loss and metrics depend on the data, so this reads the recipe again.
+Splits load_data(Recipe& recipe, const Document& document, const Registry& registry) {
+  const auto kind = recipe.loss ? std::optional(recipe.loss->kind) : std::nullopt;
+  Splits splits =
+      recipe.data.use([&](const DataFactory& read) { return prepare(read(recipe.seed), kind, recipe.seed); });
+  recipe = read_recipe(document, registry, splits.task.kind);
+  return splits;
+}
+
+// The weights are drawn on the CPU, so that a seed gives the same ones on every device.
+Model make_model(const Recipe& recipe, const Task& task, at::Device device) {
+  Model model = recipe.model(task);
+  if (recipe.weights) {
+    recipe.weights->use([&](const auto& path) { model.tensors().copy_from(read_safetensors(path).tensors); });
+  }
+  model.to(device);
+  return model;
+}
+
+std::string describe_task(const Task& task) {
+  const std::string inputs = c10::str("samples of shape ", at::IntArrayRef(task.input_shape), ", ", task.outputs);
+  if (task.kind == TaskKind::multiclass) return inputs + " classes";
+  return inputs + (task.kind == TaskKind::binary ? " binary" : " numeric") +
+         (task.outputs == 1 ? " target" : " targets");
+}
+
+}  // namespace
+
+Job::Job(const Document& document, const Registry& registry, std::filesystem::path folder)
+    : recipe_(read_recipe(document, registry)),
+      device_(set_up_process(recipe_)),
+      splits_(load_data(recipe_, document, registry)),
+      model_(make_model(recipe_, splits_.task, device_)),
+      optimizer_(recipe_.optimizer(model_.parameters())),
+      loader_(recipe_.batch_size.use([&](int64_t size) {
+        return Loader(splits_.train, {size, recipe_.shuffle, recipe_.seed, recipe_.drop_last, device_});
+      })),
+      evaluator_(evaluation_step(model_, recipe_.loss->function)),
+      trainer_(supervised_step(model_, optimizer_, recipe_.loss->function, recipe_.step)) {
+  const bool validates = splits_.validation.rows() > 0;
+  add_metrics(evaluator_, recipe_.metrics, "val/");
+  if (!validates) goals_.clear();
+  add_metrics(trainer_, recipe_.train_metrics, "train/");
+  if (validates) trainer_.attach(Validation(evaluator_, evaluation_loader(splits_.validation)));
+  trainer_.attach(summary_);
+  const Run run{trainer_, model_, optimizer_, splits_.task, std::move(folder), goals_};
+  for (const auto& handler : recipe_.handlers) handler(run);
+  try_one_batch();
+}
+
+Loader Job::evaluation_loader(const Dataset& data) const {
+  return Loader(data, {.batch_size = recipe_.eval_batch_size, .device = device_});
+}
+
+void Job::add_metrics(Engine& engine, const std::vector<Chosen<MetricFactory>>& metrics, const std::string& prefix) {
+  goals_[prefix + "loss"] = engine.add_metric("loss", Average("loss"))->goal();
+  for (const auto& metric : metrics) {
+    metric.use([&](const MetricFactory& make) {
+      if (goals_.contains(prefix + metric.name)) {
+        throw InputError("two metrics are named \"", metric.name, "\"; give this one another \"name\"");
+      }
+      goals_[prefix + metric.name] = engine.add_metric(metric.name, make(splits_.task))->goal();
+    });
+  }
+}
+
+// Shows now whether the model, the loss and the metrics fit the data.
+void Job::try_one_batch() {
+  const StateDict generators = save_generators();
+  recipe_.model.use([&](const ModelFactory& /*made*/) {
+    const at::Tensor first_rows = at::arange(std::min<int64_t>(2, splits_.train.rows()), at::kLong);
+    try {
+      evaluator_.run(evaluation_loader(splits_.train.select(first_rows)));
+    } catch (const c10::Error& error) {
+      throw InputError("the model does not fit the data: ", error.what_without_backtrace());
+    }
+  });
+  load_generators(generators);
+}
+
+void Job::run() {
+  trainer_.run(loader_, recipe_.limits);
+  if (splits_.test.rows() == 0) return;
+  evaluator_.run(evaluation_loader(splits_.test));
+  add_metrics_of(evaluator_, "test/", test_metrics_);
+}
+
+std::string Job::plan() const {
+  int64_t parameters = 0;
+  for (const auto& parameter : model_.parameters()) parameters += parameter.tensor.numel();
+  const int64_t batches = *loader_.size();
+  const int64_t by_epochs = batches * *recipe_.limits.epochs;
+  const auto type_of = [&](const char* key) { return config()[key]["type"].get<std::string>(); };
+  std::vector<std::string> logged;
+  logged.reserve(goals_.size());
+  for (const auto& each : goals_) logged.push_back(each.first);
+  return c10::str("data       ", recipe_.data.name, ": ", with_commas(splits_.train.rows()), " training, ",
+                  with_commas(splits_.validation.rows()), " validation and ", with_commas(splits_.test.rows()),
+                  " test rows; ", describe_task(splits_.task), "\nmodel      ", recipe_.model.name, ": ",
+                  with_commas(parameters), " parameters", "\ntraining   ", type_of("loss"), " with ",
+                  type_of("optimizer"), "; ", *recipe_.limits.epochs, " epochs of ", with_commas(batches),
+                  " batches of ", with_commas(recipe_.batch_size.value), "; ",
+                  with_commas(std::min(by_epochs, recipe_.limits.iterations.value_or(by_epochs))), " iterations",
+                  "\nmetrics    ", kindling::detail::join(logged), "\nhandlers   ",
+                  kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ", device_, ", ",
+                  at::get_num_threads(), " threads, the eager step\n");
+}
+
+Json Job::summary() const {
+  Json metrics = summary_.metrics();
+  metrics.update(test_metrics_);
+  return {
+      {"epochs", summary_.epoch_seconds().size()},
+      {"iterations", trainer_.iteration()},
+      {"device", device_.str()},
+      {"step", "eager"},
+      {"rows", {{"train", splits_.train.rows()}, {"val", splits_.validation.rows()}, {"test", splits_.test.rows()}}},
+      {"selected_epoch", summary_.selected_epoch()},
+      {"metrics", metrics},
+      {"epoch_seconds", summary_.epoch_seconds()}};
+}
+
+}  // namespace kindling::trainer::detail

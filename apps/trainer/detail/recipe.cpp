@@ -1,0 +1,141 @@
+#include <kindling/apps/trainer/detail/recipe.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// Declares the keys of the config, but for those of the registry's types.
+class RecipeReader {
+ public:
+  RecipeReader(Recipe& recipe, const Registry& registry, std::optional<TaskKind> task)
+      : recipe_(recipe), registry_(registry), task_(task) {}
+
+  void operator()(Section& root) const {
+    root.optional<std::string>("$schema", "For editors: a file with the output of kindling schema.");
+    read_machine(root);
+    read_parts(root);
+    root.section("train", "How to train.", [this](Section& train) { read_training(train); });
+    read_metrics(root,
+                 "What to compute on the validation data, beside the loss. By default accuracy, or mae, rmse and r2.",
+                 default_metrics(), recipe_.metrics);
+    root.parts("handlers", "What else to do while training. An entry replaces the default of its type.",
+               {.kinds = registry_.handlers.kinds(), .always = {"progress", "jsonl"}},
+               [this](const std::string& type, Section& section) {
+                 auto handler = choose(registry_.handlers, type, section);
+                 if (section.get("enabled", true, "false turns it off."))
+                   recipe_.handlers.push_back(std::move(handler));
+               });
+  }
+
+ private:
+  template <class T>
+  static Chosen<T> choose(const Catalogue<T>& catalogue, const std::string& type, Section& section) {
+    return {catalogue.read(type, section), section.place(), type};
+  }
+
+  [[nodiscard]] Names default_loss() const {
+    if (!task_) return {};
+    return {*task_ == TaskKind::regression ? "mse" : (*task_ == TaskKind::binary ? "bce" : "cross_entropy")};
+  }
+
+  [[nodiscard]] Names default_metrics() const {
+    if (!task_) return {};
+    return *task_ == TaskKind::regression ? Names{"mae", "rmse", "r2"} : Names{"accuracy"};
+  }
+
+  void read_machine(Section& root) const {
+    recipe_.seed =
+        root.get<int64_t>("seed", 0, "Decides the first weights, the split, the order and dropout.", {.at_least = 0});
+    recipe_.device = {
+        root.get<std::string>("device", "auto", "cpu, cuda, cuda:1 and so on; auto takes a GPU if there is one."),
+        root.place("device")};
+    recipe_.threads = root.integer_or_auto("threads", "LibTorch's CPU threads; auto is one per core.",
+                                           {.at_least = 1, .at_most = 1024});
+    root.get<std::string>("precision", "float32", "The arithmetic of the forward and backward passes.",
+                          {.choices = {"float32"}});
+  }
+
+  void read_parts(Section& root) const {
+    root.part(
+        "data", "What to learn from.", {.kinds = registry_.data.kinds(), .required = true},
+        [this](const std::string& type, Section& section) { recipe_.data = choose(registry_.data, type, section); });
+    root.part("model", "What to train. Its input and output sizes come from the data.",
+              {.kinds = registry_.models.kinds(), .required = true}, [this](const std::string& type, Section& section) {
+                recipe_.model = choose(registry_.models, type, section);
+                const auto weights =
+                    section.optional<std::filesystem::path>("weights", "A safetensors file to start from.");
+                if (weights) recipe_.weights = {*weights, section.place("weights")};
+              });
+    root.part(
+        "loss", "By default cross_entropy for one column of integers, bce for several of 0 and 1, and otherwise mse.",
+        {.kinds = registry_.losses.kinds(), .fallback = default_loss()},
+        [this](const std::string& type, Section& section) { recipe_.loss = registry_.losses.read(type, section); });
+    root.part("optimizer", "How gradients change the weights.",
+              {.kinds = registry_.optimizers.kinds(), .fallback = {"adam"}},
+              [this](const std::string& type, Section& section) {
+                recipe_.optimizer = choose(registry_.optimizers, type, section);
+              });
+    root.part("schedule", "How the learning rate changes.", {.kinds = registry_.schedules.kinds()},
+              [this](const std::string& type, Section& section) {
+                recipe_.handlers.push_back(choose(registry_.schedules, type, section));
+              });
+  }
+
+  void read_training(Section& train) const {
+    const Rule count{.at_least = 1, .at_most = 1e9};
+    recipe_.limits.epochs = train.get<int64_t>("epochs", 10, "The passes over the training data.", count);
+    recipe_.limits.iterations =
+        train.optional<int64_t>("iterations", "Stops after this many batches, if that comes first.", {.at_least = 1});
+    recipe_.batch_size = {train.get<int64_t>("batch_size", 128, "The samples in a batch.", count),
+                          train.place("batch_size")};
+    recipe_.eval_batch_size =
+        train
+            .optional<int64_t>("eval_batch_size", "The same for validation and test data. By default, batch_size.",
+                               count)
+            .value_or(recipe_.batch_size.value);
+    recipe_.shuffle = train.get("shuffle", true, "Whether each epoch has a new order.");
+    recipe_.drop_last = train.get("drop_last", false, "Whether to leave out an epoch's last batch if it is short.");
+    recipe_.step.accumulate = train.get<int64_t>("accumulate", 1, "The batches per optimizer step.", count);
+    recipe_.step.clip_norm =
+        train.optional<double>("clip_norm", "The largest total norm of the gradient.", {.above = 0});
+    recipe_.step.clip_value =
+        train.optional<double>("clip_value", "The largest magnitude of any element of the gradient.", {.above = 0});
+    recipe_.step_path = {
+        train.get<std::string>("step", "auto", "How a step is run; auto takes the fastest way that applies.",
+                               {.choices = {"auto", "eager"}}),
+        train.place("step")};
+    read_metrics(train, "What to compute on the training batches, beside the loss.", {}, recipe_.train_metrics);
+  }
+
+  void read_metrics(Section& parent, const std::string& summary, Names fallback,
+                    std::vector<Chosen<MetricFactory>>& metrics) const {
+    parent.parts("metrics", summary, {.kinds = registry_.metrics.kinds(), .fallback = std::move(fallback)},
+                 [&](const std::string& type, Section& section) {
+                   metrics.push_back(choose(registry_.metrics, type, section));
+                   metrics.back().name = section.get("name", type, "Its name in the logs.");
+                 });
+  }
+
+  Recipe& recipe_;
+  const Registry& registry_;
+  std::optional<TaskKind> task_;
+};
+
+}  // namespace
+
+Recipe read_recipe(const Document& document, const Registry& registry, std::optional<TaskKind> task) {
+  Recipe recipe;
+  recipe.resolved = Section::read(document, RecipeReader(recipe, registry, task));
+  recipe.resolved.erase("$schema");
+  return recipe;
+}
+
+Json recipe_schema(const Registry& registry) {
+  Recipe unused;
+  Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"}, {"title", "Kindling trainer config"}};
+  schema.update(Section::describe(RecipeReader(unused, registry, std::nullopt)));
+  return schema;
+}
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <kindling/apps/trainer/detail/document.hpp>
+#include <kindling/apps/trainer/registry.hpp>
+#include <kindling/engine/steps.hpp>
+
+namespace kindling::trainer::detail {
+
+/// Something that the config chose, and where it did.
+template <class T>
+struct Chosen {
+  T value{};
+  std::string place{};
+  std::string name{};
+
+  /// Does `work` with the value, and puts the place before any complaint about it.
+  template <class Work>
+  auto use(const Work& work) const {
+    try {
+      return work(value);
+    } catch (const InputError& error) {
+      throw InputError(place, ": ", error.what());
+    }
+  }
+  /// Calls a factory in that way.
+  template <class... Arguments>
+  auto operator()(const Arguments&... arguments) const {
+    return use([&](const T& factory) { return factory(arguments...); });
+  }
+};
+
+/// A config, read and checked as far as that goes without its data.
+struct Recipe {
+  uint64_t seed = 0;
+  Chosen<std::string> device;
+  std::optional<int64_t> threads;
+
+  Chosen<DataFactory> data;
+  Chosen<ModelFactory> model;
+  std::optional<Chosen<std::filesystem::path>> weights;
+  std::optional<LossChoice> loss;
+  Chosen<OptimizerFactory> optimizer;
+
+  Limits limits;
+  Chosen<int64_t> batch_size;
+  int64_t eval_batch_size = 0;
+  bool shuffle = true;
+  bool drop_last = false;
+  SupervisedOptions step;
+  Chosen<std::string> step_path;
+
+  std::vector<Chosen<MetricFactory>> train_metrics;
+  std::vector<Chosen<MetricFactory>> metrics;
+  /// The schedule, if there is one, and the handlers that are enabled.
+  std::vector<Chosen<HandlerFactory>> handlers;
+
+  /// The config with every default filled in.
+  Json resolved;
+};
+
+/// The loss and the metrics are left out by default, until the task is known and the config is read again.
+Recipe read_recipe(const Document& document, const Registry& registry, std::optional<TaskKind> task = std::nullopt);
+
+Json recipe_schema(const Registry& registry);
+
+}  // namespace kindling::trainer::detail

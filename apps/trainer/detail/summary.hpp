@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <vector>
+
+#include <kindling/apps/trainer/detail/document.hpp>
+#include <kindling/engine/engine.hpp>
+
+namespace kindling::trainer::detail {
+
+/// Gathers what summary.json says about the epochs.
+class Summary : public Borrowable {
+ public:
+  static constexpr std::string_view name = "summary";
+
+  void attach(Engine& trainer);
+
+  /// Each epoch's training time, without validation.
+  [[nodiscard]] const std::vector<double>& epoch_seconds() const noexcept { return epoch_seconds_; }
+  [[nodiscard]] int64_t selected_epoch() const noexcept { return selected_epoch_; }
+  /// The selected epoch's values, under their logged names.
+  [[nodiscard]] const Json& metrics() const noexcept { return metrics_; }
+
+ private:
+  std::chrono::steady_clock::time_point epoch_began_;
+  std::vector<double> epoch_seconds_;
+  int64_t selected_epoch_ = 0;
+  Json metrics_ = Json::object();
+};
+
+/// Adds an engine's metrics that are single numbers to a JSON object.
+void add_metrics_of(Engine& engine, const std::string& prefix, Json& object);
+
+}  // namespace kindling::trainer::detail

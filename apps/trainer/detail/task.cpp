@@ -1,0 +1,126 @@
+#include <kindling/apps/trainer/detail/task.hpp>
+
+#include <ATen/ops/_unique.h>
+
+#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/error.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+at::Tensor as_rows(const at::Tensor& values) { return values.reshape({values.size(0), -1}); }
+at::Tensor targets_of(const Table& table) { return as_rows(table.rows["target"].values); }
+
+// Throws for the first element of `values` that the mask `wrong` marks.
+void refuse(const at::Tensor& wrong, const at::Tensor& values, const std::string& origin, const char* what,
+            const std::string& cause) {
+  if (!wrong.any().item<bool>()) return;
+  const auto at = wrong.flatten().to(at::kByte).argmax().item<int64_t>();
+  const at::Tensor value = values.flatten()[at];
+  throw InputError(origin, ": the ", what, " of row ", at / (values.numel() / values.size(0)), " (counting from 0) is ",
+                   value.is_floating_point() ? c10::str(value.item<double>()) : c10::str(value.item<int64_t>()), ", ",
+                   cause);
+}
+
+void require_finite(const at::Tensor& values, const std::string& origin, const char* what) {
+  // A sum shows whether there is anything to look for, without a mask as large as the data.
+  if (!values.is_floating_point() || values.sum().isfinite().item<bool>()) return;
+  refuse(values.isfinite().logical_not(), values, origin, what, "but must be a finite float32 number");
+}
+
+TaskKind kind_of(const Data& data) {
+  const at::Tensor targets = targets_of(data.train);
+  if (data.classes) return TaskKind::multiclass;
+  if (targets.is_floating_point()) return TaskKind::regression;
+  if (targets.size(1) == 1) return TaskKind::multiclass;
+  return targets.eq(0).logical_or(targets.eq(1)).all().item<bool>() ? TaskKind::binary : TaskKind::regression;
+}
+
+at::Tensor labels_in(const Table& table) {
+  const at::Tensor targets = targets_of(table);
+  if (targets.size(1) != 1) {
+    throw InputError(table.target_origin, ": cross_entropy takes one label per row, but the targets have shape ",
+                     table.rows["target"].values.sizes(), "; for several targets of 0 and 1 use the loss bce");
+  }
+  require_finite(targets, table.target_origin, "label");
+  at::Tensor labels = targets.view(-1).to(at::kLong);
+  refuse(labels.ne(targets.view(-1)), targets, table.target_origin, "label", "but must be a whole number");
+  refuse(labels.lt(0), labels, table.target_origin, "label", "which is out of range: labels count from 0");
+  return labels;
+}
+
+// One stray label, or a column of prices, would otherwise become thousands of empty classes.
+int64_t count_classes(const Table& table) {
+  const at::Tensor labels = labels_in(table);
+  const auto highest = labels.max().item<int64_t>();
+  const int64_t present = std::get<0>(at::_unique(labels)).numel();
+  if (highest >= 2 && present <= highest / 2 + highest % 2) {
+    refuse(labels.eq(highest), labels, table.target_origin, "label",
+           c10::str("which looks out of range: there are only ", present, " different labels. If it is right, set ",
+                    "data.classes; if the targets are quantities, set the loss to mse"));
+  }
+  if (present <= highest) {
+    warn(c10::str(table.target_origin, ": the labels go up to ", highest, ", so there are ", highest + 1,
+                  " classes, but only ", present, " occur"));
+  }
+  return std::max<int64_t>(2, highest + 1);
+}
+
+Dataset checked(const Table& table, const Task& task) {
+  const Column& input = table.rows["input"];
+  if (input.values.sizes().slice(1) != at::IntArrayRef(task.input_shape)) {
+    throw InputError(table.input_origin, ": a sample has shape ", input.values.sizes().slice(1),
+                     ", but one of the training data has shape ", at::IntArrayRef(task.input_shape));
+  }
+  require_finite(input.values, table.input_origin, "input");
+
+  at::Tensor targets;
+  if (task.kind == TaskKind::multiclass) {
+    targets = labels_in(table);
+    refuse(targets.ge(task.outputs), targets, table.target_origin, "label",
+           c10::str("which is out of range: the classes are 0 to ", task.outputs - 1));
+  } else {
+    targets = targets_of(table).to(at::kFloat);
+    if (targets.size(1) != task.outputs) {
+      throw InputError(table.target_origin, ": it has ", targets.size(1),
+                       " targets per row, but the training data has ", task.outputs);
+    }
+    require_finite(targets, table.target_origin, "target");
+  }
+  if (task.kind == TaskKind::binary) {
+    refuse(targets.ne(0).logical_and(targets.ne(1)), targets, table.target_origin, "label",
+           "which is out of range: bce takes 0 and 1");
+  }
+
+  Dataset result;
+  for (const Column& column : table.rows) result.add(column.name == "target" ? Column{"target", targets} : column);
+  return result;
+}
+
+}  // namespace
+
+Splits prepare(const Data& data, std::optional<TaskKind> kind, uint64_t seed) {
+  if (data.train.rows.rows() == 0) throw InputError("there are no training rows");
+  if (data.validation.fraction + data.test.fraction >= 1)
+    throw InputError("validation and test leave no rows to train on");
+  const at::Tensor& inputs = data.train.rows["input"].values;
+  Task task{kind ? *kind : kind_of(data), inputs.sizes().slice(1).vec(), inputs.numel() / inputs.size(0),
+            targets_of(data.train).size(1)};
+  if (task.kind == TaskKind::multiclass) task.outputs = data.classes ? *data.classes : count_classes(data.train);
+
+  Splits splits{task, checked(data.train, task), {}, {}};
+  const auto all_rows = static_cast<double>(splits.train.rows());
+  const auto hold_out = [&](const HeldOut& held_out) {
+    if (held_out.table) return checked(*held_out.table, task);
+    Dataset part;
+    // Both fractions are of all the rows.
+    const double share = held_out.fraction * all_rows / static_cast<double>(splits.train.rows());
+    if (share > 0) std::tie(splits.train, part) = splits.train.split(share, seed);
+    return part;
+  };
+  splits.test = hold_out(data.test);
+  splits.validation = hold_out(data.validation);
+  return splits;
+}
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,102 @@
+#include <kindling/apps/trainer/registry.hpp>
+
+#include <kindling/apps/trainer/detail/built_in.hpp>
+#include <kindling/metrics/accuracy.hpp>
+#include <kindling/metrics/regression.hpp>
+#include <kindling/models/cnn.hpp>
+#include <kindling/models/mlp.hpp>
+
+namespace kindling::trainer {
+namespace {
+
+using Sizes = std::vector<int64_t>;
+
+Rule layer_size() { return {.at_least = 1, .at_most = 1'000'000}; }
+
+ModelFactory read_mlp(Section& section) {
+  const auto hidden = section.get<Sizes>("hidden", {64, 64}, "The widths of the hidden layers.", layer_size());
+  const auto activation = section.choice<Activation>("activation",
+                                                     {{"relu", Activation::relu},
+                                                      {"tanh", Activation::tanh},
+                                                      {"sigmoid", Activation::sigmoid},
+                                                      {"gelu", Activation::gelu}},
+                                                     "What follows each hidden layer.");
+  const auto dropout =
+      section.get("dropout", 0.0, "The probability of dropout after each activation.", {.at_least = 0, .below = 1});
+  return [=](const Task& task) { return mlp({task.inputs, hidden, task.outputs, activation, dropout}); };
+}
+
+ModelFactory read_cnn(Section& section) {
+  const CnnOptions defaults{};
+  const auto channels = section.get("channels", defaults.channels,
+                                    "For each: a 3x3 convolution, BatchNorm, ReLU and 2x2 max-pooling.", layer_size());
+  const auto hidden =
+      section.get("hidden", defaults.hidden, "The widths of the dense layers that follow.", layer_size());
+  const auto dropout = section.get("dropout", defaults.dropout, "The probability of dropout after each of those.",
+                                   {.at_least = 0, .below = 1});
+  return [=](const Task& task) {
+    Sizes shape = task.input_shape;
+    if (shape.size() == 2) shape.insert(shape.begin(), 1);
+    if (shape.size() != 3) {
+      throw InputError("a cnn needs images, [channels, height, width] or [height, width], but a sample has shape ",
+                       at::IntArrayRef(shape));
+    }
+    return cnn({{shape[0], shape[1], shape[2]}, channels, hidden, task.outputs, dropout});
+  };
+}
+
+void add_losses(Catalogue<LossChoice>& losses) {
+  const auto add = [&](const char* type, const char* summary, const LossChoice& choice) {
+    losses.add(type, summary, [choice](Section&) { return choice; });
+  };
+  add("mse", "Mean squared error.", {loss::mse});
+  add("l1", "Mean absolute error.", {loss::l1});
+  add("huber", "Squared error up to 1, and absolute error beyond.", {loss::huber});
+  add("cross_entropy", "Classification, with one label per row, counted from 0.",
+      {loss::cross_entropy, TaskKind::multiclass});
+  add("bce", "Classification, with one or more targets of 0 or 1 per row.", {loss::bce, TaskKind::binary});
+}
+
+template <class M>
+MetricFactory read_regression_metric(Section& /*section*/) {
+  return [](const Task& task) {
+    if (task.kind != TaskKind::regression)
+      throw InputError("this metric is for regression, but the loss is for classification");
+    return std::make_shared<M>();
+  };
+}
+
+void add_metrics(Catalogue<MetricFactory>& metrics) {
+  metrics.add("accuracy", "The share of labels that are predicted right.", [](Section&) {
+    return [](const Task& task) {
+      if (task.kind == TaskKind::regression) throw InputError("accuracy needs the loss cross_entropy or bce");
+      const bool binary = task.kind == TaskKind::binary;
+      return std::make_shared<Accuracy>(AccuracyOptions{binary ? Predictions::logits : Predictions::classes});
+    };
+  });
+  metrics.add("top_k_accuracy", "The share of labels that are among the k highest scores.", [](Section& section) {
+    return [k = section.get<int64_t>("k", 5, "How many classes count.", {.at_least = 1})](const Task& task) {
+      if (task.kind != TaskKind::multiclass) throw InputError("top_k_accuracy needs the loss cross_entropy");
+      return std::make_shared<TopKAccuracy>(k);
+    };
+  });
+  metrics.add("mae", "Mean absolute error.", read_regression_metric<MeanAbsoluteError>);
+  metrics.add("mse", "Mean squared error.", read_regression_metric<MeanSquaredError>);
+  metrics.add("rmse", "The root of the mean squared error.", read_regression_metric<RootMeanSquaredError>);
+  metrics.add("r2", "The coefficient of determination, averaged over the targets.", read_regression_metric<R2Score>);
+}
+
+}  // namespace
+
+Registry::Registry() {
+  detail::add_data_sources(data);
+  models.add("mlp", "A multilayer perceptron over the flattened input.", read_mlp);
+  models.add("cnn", "A small convolutional network for images.", read_cnn);
+  add_losses(losses);
+  detail::add_optimizers(optimizers);
+  detail::add_schedules(schedules);
+  add_metrics(metrics);
+  detail::add_handlers(handlers);
+}
+
+}  // namespace kindling::trainer

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <kindling/apps/trainer/data.hpp>
+#include <kindling/apps/trainer/section.hpp>
+#include <kindling/apps/trainer/trainer.hpp>
+#include <kindling/engine/engine.hpp>
+#include <kindling/engine/loss.hpp>
+
+namespace kindling::trainer {
+
+/// A run that is assembled and has not begun, for schedules and handlers to attach to.
+struct Run {
+  Engine& trainer;
+  const Model& model;
+  const OptimizerRef& optimizer;
+  const Task& task;
+  /// It does not exist until the run starts, and under `kindling check` never does.
+  std::filesystem::path folder;
+  /// The values that each epoch logs, such as "val/loss", and which way each gets better.
+  std::map<std::string, Goal> goals;
+};
+
+struct LossChoice {
+  LossFunction function;
+  /// How the targets are to be read.
+  TaskKind kind = TaskKind::regression;
+};
+
+using ModelFactory = std::function<Model(const Task&)>;
+using OptimizerFactory = std::function<OptimizerRef(const NamedTensors& parameters)>;
+using MetricFactory = std::function<std::shared_ptr<Metric>(const Task&)>;
+using HandlerFactory = std::function<void(const Run&)>;
+
+/// The types that one part of the config can have. Each comes with a function that reads its keys.
+template <class Product>
+class Catalogue {
+ public:
+  using Reader = std::function<Product(Section&)>;
+
+  /// Replaces a type of the same name.
+  void add(const std::string& type, std::string summary, Reader reader) {
+    std::erase_if(kinds_, [&](const Kind& kind) { return kind.name == type; });
+    kinds_.push_back({type, std::move(summary)});
+    readers_[type] = std::move(reader);
+  }
+
+  [[nodiscard]] const std::vector<Kind>& kinds() const noexcept { return kinds_; }
+  [[nodiscard]] Product read(const std::string& type, Section& section) const { return readers_.at(type)(section); }
+
+ private:
+  std::vector<Kind> kinds_;
+  std::map<std::string, Reader> readers_;
+};
+
+/// All that a config can name. It starts with the built-in types; add your own, and pass it to `trainer::main`.
+struct Registry {
+  Registry();
+
+  Catalogue<DataFactory> data;
+  Catalogue<ModelFactory> models;
+  Catalogue<LossChoice> losses;
+  Catalogue<OptimizerFactory> optimizers;
+  Catalogue<HandlerFactory> schedules;
+  Catalogue<MetricFactory> metrics;
+  Catalogue<HandlerFactory> handlers;
+};
+
+}  // namespace kindling::trainer

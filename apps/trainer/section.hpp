@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace kindling::trainer {
+
+namespace detail {
+class Document;
+}
+
+/// What a value must satisfy beyond its type. For a list, the bounds and choices apply to each element.
+struct Rule {
+  std::optional<double> at_least{};
+  std::optional<double> above{};
+  std::optional<double> at_most{};
+  std::optional<double> below{};
+  std::vector<std::string> choices{};
+  /// A list's exact length.
+  std::optional<size_t> length{};
+};
+
+/// One type that a part of the config may have, such as "adam".
+struct Kind {
+  std::string name;
+  std::string summary;
+};
+
+/// One object of the config. Reading a key declares it, and its parsing, default, error message and schema follow.
+///
+/// A function that reads a section is also run with no config, to learn its keys. So it reads every key whatever their
+/// values, and leaves all other work to the factory that it returns.
+///
+/// A value is a `bool`, `int64_t`, `double`, `std::string`, `std::filesystem::path`, or a vector of `int64_t`, `double`
+/// or `std::string`.
+class Section {
+ public:
+  using Reader = std::function<void(Section&)>;
+  using KindReader = std::function<void(const std::string& type, Section&)>;
+
+  /// Reads a whole config, and returns it with every default filled in.
+  static nlohmann::ordered_json read(const detail::Document& document, const Reader& reader);
+  /// The JSON Schema of what `reader` reads.
+  static nlohmann::ordered_json describe(const Reader& reader);
+
+  template <class T>
+  T get(const std::string& key, const T& fallback, const std::string& summary, const Rule& rule = {});
+  template <class T>
+  T required(const std::string& key, const std::string& summary, const Rule& rule = {});
+  /// Nothing if the key is absent or null.
+  template <class T>
+  std::optional<T> optional(const std::string& key, const std::string& summary, const Rule& rule = {});
+  /// Nothing for "auto", the default.
+  std::optional<int64_t> integer_or_auto(const std::string& key, const std::string& summary, const Rule& rule = {});
+
+  /// One of several names, of which the first is the default.
+  template <class T>
+  T choice(const std::string& key, const std::vector<std::pair<std::string, T>>& choices, const std::string& summary) {
+    Rule rule;
+    for (const auto& each : choices) rule.choices.push_back(each.first);
+    const auto chosen = get(key, rule.choices.front(), summary, rule);
+    size_t index = 0;
+    while (rule.choices[index] != chosen) ++index;
+    return choices[index].second;
+  }
+
+  /// An object, which may be left out.
+  void section(const std::string& key, const std::string& summary, const Reader& reader);
+  /// A list of objects, by default empty.
+  void sections(const std::string& key, const std::string& summary, const Reader& reader);
+  /// A fraction below 1, which is returned, or an object, which goes to `reader`. Nothing for an object or for null.
+  std::optional<double> fraction_or_section(const std::string& key, std::optional<double> fallback,
+                                            const std::string& summary, const Reader& reader);
+
+  struct PartOptions {
+    std::vector<Kind> kinds;
+    /// The types to take if the key is absent or null.
+    std::vector<std::string> fallback{};
+    /// For a list: types that are added unless it has one of them.
+    std::vector<std::string> always{};
+    bool required = false;
+  };
+  /// An object with a "type", or just the type's name.
+  void part(const std::string& key, const std::string& summary, const PartOptions& options, const KindReader& reader);
+  /// A list of those.
+  void parts(const std::string& key, const std::string& summary, const PartOptions& options, const KindReader& reader);
+
+  /// The start of a message about a key of this section, or about the section: `config.json:4: train.epochs`.
+  [[nodiscard]] std::string place(const std::string& key = {}) const;
+
+ private:
+  struct Node;
+
+  explicit Section(Node& node) noexcept : node_(node) {}
+
+  Node& node_;
+};
+
+}  // namespace kindling::trainer

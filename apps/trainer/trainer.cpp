@@ -1,0 +1,136 @@
+#include <kindling/apps/trainer/trainer.hpp>
+
+#include <iostream>
+
+#include <cxxopts.hpp>
+#include <unistd.h>
+
+#include <kindling/apps/trainer/detail/commands.hpp>
+#include <kindling/engine/detail/names.hpp>
+
+namespace kindling::trainer {
+namespace {
+
+using detail::Arguments;
+
+struct Command {
+  std::string name;
+  std::string summary;
+  bool takes_config;
+  std::vector<std::string> flags;
+  int (*run)(const Arguments&, const Registry&);
+};
+
+struct Flag {
+  std::string name;
+  /// Empty for a switch.
+  std::string value;
+  std::string summary;
+};
+
+const std::vector<Command>& commands() {
+  static const std::vector<Command> all{
+      {"train", "Train, and write the run's folder", true, {"out", "set"}, detail::train},
+      {"check", "Check the config and the data, and show the plan", true, {"set"}, detail::check},
+      {"schema", "Print the config's JSON Schema, for editors", false, {}, detail::schema},
+  };
+  return all;
+}
+
+const std::vector<Flag>& flags() {
+  static const std::vector<Flag> all{
+      {"out", "DIR", "The run's folder (default: runs/<config name>-<time>)"},
+      {"set", "KEY=VALUE", "Change a key, as in train.epochs=3; the value is JSON or bare text; may be repeated"},
+  };
+  return all;
+}
+
+std::string usage() {
+  std::string text = "Usage: kindling COMMAND [ARGUMENTS]\n\n";
+  for (const Command& command : commands())
+    text += c10::str("  ", command.name, std::string(10 - command.name.size(), ' '), command.summary, '\n');
+  return text + "\nkindling COMMAND --help lists a command's arguments.\n";
+}
+
+cxxopts::Options options_of(const Command& command) {
+  cxxopts::Options options("kindling " + command.name, command.summary);
+  options.custom_help(command.takes_config ? "CONFIG [OPTION...]" : "").set_width(110).allow_unrecognised_options();
+  for (const std::string& name : command.flags) {
+    const Flag& flag = *kindling::detail::find_named(flags(), name);
+    if (flag.value.empty()) {
+      options.add_options()(flag.name, flag.summary);
+    } else {
+      options.add_options()(flag.name, flag.summary, cxxopts::value<std::string>(), flag.value);
+    }
+  }
+  options.add_options()("h,help", "Show this help");
+  return options;
+}
+
+Arguments arguments_of(const Command& command, const cxxopts::ParseResult& parsed) {
+  Arguments arguments;
+  for (const std::string& word : parsed.unmatched()) {
+    if (word.starts_with('-')) {
+      std::vector<std::string> known{"--help"};
+      for (const std::string& flag : command.flags) known.push_back("--" + flag);
+      throw InputError(command.name, " has no option ", word, "; ", kindling::detail::suggest(word, known));
+    }
+    if (!command.takes_config || !arguments.config.empty()) throw InputError("unexpected argument \"", word, "\"");
+    arguments.config = word;
+  }
+  if (command.takes_config && arguments.config.empty()) {
+    throw InputError(command.name, " needs a config file, as in: kindling ", command.name, " configs/quickstart.json");
+  }
+  for (const auto& given : parsed.arguments()) {
+    if (given.value().empty() || given.value().starts_with("--")) throw InputError("--", given.key(), " needs a value");
+    if (given.key() == "set") arguments.overrides.push_back(given.value());
+    if (given.key() == "out") arguments.out = given.value();
+  }
+  return arguments;
+}
+
+int dispatch(int argc, const char* const* argv, const Registry& registry) {
+  const std::string name = argc > 1 ? argv[1] : "";
+  if (name.empty() || name == "--help" || name == "-h" || name == "help") {
+    (name.empty() ? std::cerr : std::cout) << usage();
+    return name.empty() ? detail::exit_bad_input : 0;
+  }
+  const Command* command = kindling::detail::find_named(commands(), name);
+  if (command == nullptr) {
+    throw InputError("there is no command \"", name, "\"; ",
+                     kindling::detail::suggest(name, kindling::detail::names_of(commands())));
+  }
+  cxxopts::Options options = options_of(*command);
+  const cxxopts::ParseResult parsed = options.parse(argc - 1, argv + 1);
+  if (parsed.count("help") > 0) {
+    std::cout << options.help();
+    return 0;
+  }
+  return command->run(arguments_of(*command, parsed), registry);
+}
+
+void report(const char* kind, const std::string& message) {
+  // A progress bar may be on the line.
+  std::cerr << c10::str(isatty(STDERR_FILENO) == 1 ? "\r\x1b[K" : "", "kindling: ", kind, ": ", message, '\n');
+}
+
+}  // namespace
+
+int main(int argc, const char* const* argv, const Registry& registry) {
+  set_warning_sink([](const std::string& message) { report("warning", message); });
+  try {
+    return dispatch(argc, argv, registry);
+  } catch (const InputError& error) {
+    report("error", error.what());
+  } catch (const cxxopts::exceptions::exception& error) {
+    report("error", error.what());
+  } catch (...) {
+    report("error", describe(std::current_exception()));
+    return detail::exit_failure;
+  }
+  return detail::exit_bad_input;
+}
+
+int main(int argc, const char* const* argv) { return main(argc, argv, Registry()); }
+
+}  // namespace kindling::trainer

@@ -1,0 +1,22 @@
+# A parent project's targets are reused, so that one program never holds two copies of a library.
+if(NOT TARGET torch)
+  find_package(Torch 2.10 REQUIRED GLOBAL)
+endif()
+if(NOT TARGET nlohmann_json::nlohmann_json)
+  find_package(nlohmann_json 3.11 REQUIRED GLOBAL)
+endif()
+if(NOT TARGET ZLIB::ZLIB)
+  find_package(ZLIB REQUIRED GLOBAL)
+endif()
+if(KINDLING_BUILD_TRAINER AND NOT TARGET cxxopts::cxxopts)
+  find_package(cxxopts 3 REQUIRED GLOBAL)
+endif()
+if(KINDLING_BUILD_TESTS AND NOT TARGET Catch2::Catch2WithMain)
+  find_package(Catch2 3.3 REQUIRED)
+endif()
+find_package(Threads REQUIRED)
+
+# Optional: without them, a feature is left out and says so when it is asked for.
+find_package(OpenMP QUIET COMPONENTS CXX)
+find_package(CURL QUIET)
+find_package(OpenSSL QUIET COMPONENTS Crypto)

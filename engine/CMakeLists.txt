@@ -1,0 +1,28 @@
+kindling_sources(kindling engine
+  batch.cpp engine.cpp engine_loop.cpp engine_state.cpp error.cpp events.cpp fields.cpp loss.cpp metric.cpp
+  metric_state.cpp monitor.cpp named_tensors.cpp observer.cpp steps.cpp value.cpp
+  detail/handler_table.cpp detail/metric_set.cpp detail/names.cpp detail/read_queue.cpp detail/tracked.cpp
+  detail/worker.cpp)
+
+kindling_sources(kindling data
+  data/dataset.cpp data/fashion_mnist.cpp data/idx.cpp data/loader.cpp data/npy.cpp data/random.cpp data/source.cpp
+  data/synthetic.cpp)
+
+kindling_sources(kindling device device/device.cpp device/generators.cpp device/host.cpp device/readback.cpp)
+
+kindling_sources(kindling optim
+  optim/clipping.cpp optim/curves.cpp optim/fused_optimizer.cpp optim/loss_scaler.cpp optim/optimizer.cpp
+  optim/optimizers.cpp optim/schedule.cpp optim/update.cpp)
+
+# These need all of nlohmann_json.
+kindling_sources(kindling io io/append_file.cpp io/atomic_file.cpp io/input_file.cpp io/safetensors.cpp io/text.cpp state_dict.cpp)
+
+# These need torch::nn or torch::optim, the slowest headers by far, and share a unit with the models.
+kindling_sources(kindling nn model.cpp optim/stock_optimizer.cpp)
+
+if(TARGET CURL::libcurl AND TARGET OpenSSL::Crypto)
+  kindling_sources(kindling io io/download.cpp)
+  target_link_libraries(kindling PRIVATE CURL::libcurl OpenSSL::Crypto)
+else()
+  kindling_sources(kindling io io/download_absent.cpp)
+endif()

@@ -1,0 +1,69 @@
+#include <kindling/engine/data/dataset.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include <kindling/engine/data/random.hpp>
+#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/error.hpp>
+
+namespace kindling {
+
+at::Tensor Column::decode(const at::Tensor& rows) const {
+  const at::Tensor converted = dtype && *dtype != rows.scalar_type() ? rows.to(*dtype) : rows;
+  return divisor == 1 ? converted : converted.div_(divisor);
+}
+
+Dataset::Dataset(std::initializer_list<Column> columns) {
+  for (const Column& column : columns) add(column);
+}
+
+void Dataset::add(Column column) {
+  const std::string what = "the column \"" + column.name + '"';
+  if (!column.values.defined() || column.values.dim() == 0) throw InputError(what, " needs a dimension for its rows");
+  if (detail::find_named(columns_, column.name) != nullptr) throw InputError(what, " is given twice");
+  if (!columns_.empty() && column.values.size(0) != rows()) {
+    throw InputError(what, " has ", column.values.size(0), " rows, but \"", columns_.front().name, "\" has ", rows());
+  }
+  if (column.divisor != 1 && !at::isFloatingType(column.dtype.value_or(column.values.scalar_type()))) {
+    throw InputError(what, " has a divisor, so it needs a floating-point dtype");
+  }
+  column.values = column.values.detach().contiguous();
+  columns_.push_back(std::move(column));
+}
+
+const Column& Dataset::operator[](std::string_view name) const {
+  if (const Column* column = detail::find_named(columns_, name)) return *column;
+  throw InputError("the data has no column \"", name, "\"; ", detail::suggest(name, detail::names_of(columns_)));
+}
+
+size_t Dataset::bytes() const {
+  size_t total = 0;
+  for (const Column& column : columns_) total += column.values.nbytes();
+  return total;
+}
+
+Dataset Dataset::select(const at::Tensor& indices) const {
+  Dataset result = *this;
+  for (Column& column : result.columns_) {
+    column.values = column.values.index_select(0, indices.to(column.values.device()));
+  }
+  return result;
+}
+
+std::pair<Dataset, Dataset> Dataset::split(double held_out, uint64_t seed) const {
+  if (!(held_out > 0 && held_out < 1)) throw InputError("the share held out must be between 0 and 1, not ", held_out);
+  if (rows() < 2) throw InputError("cannot hold out a share of ", rows(), " rows");
+  const int64_t count = std::clamp<int64_t>(std::llround(held_out * static_cast<double>(rows())), 1, rows() - 1);
+  const at::Tensor order = detail::permutation(rows(), detail::mix(seed, ~uint64_t{0}));
+  const auto sorted = [](const at::Tensor& indices) { return std::get<0>(indices.sort()); };
+  return {select(sorted(order.slice(0, count))), select(sorted(order.slice(0, 0, count)))};
+}
+
+Dataset Dataset::to(at::Device device) const {
+  Dataset result = *this;
+  for (Column& column : result.columns_) column.values = column.values.to(device);
+  return result;
+}
+
+}  // namespace kindling

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <ATen/core/Tensor.h>
+
+namespace kindling {
+
+/// One named tensor of a data set, with a row per sample. It stays in its own dtype, and a batch of it is decoded:
+/// `{"input", pixels, at::kFloat, 255}` keeps bytes and delivers floats between 0 and 1.
+struct Column {
+  std::string name;
+  at::Tensor values;
+  /// The dtype that batches have, if not that of `values`.
+  std::optional<at::ScalarType> dtype{};
+  double divisor = 1;
+
+  /// Takes freshly gathered rows, which it may overwrite.
+  [[nodiscard]] at::Tensor decode(const at::Tensor& rows) const;
+};
+
+/// Columns with the same number of rows. Copies share their memory.
+class Dataset {
+ public:
+  Dataset() = default;
+  Dataset(std::initializer_list<Column> columns);
+
+  /// Throws if the name is taken or the number of rows differs.
+  void add(Column column);
+  /// Throws if there is no such column.
+  [[nodiscard]] const Column& operator[](std::string_view name) const;
+
+  [[nodiscard]] int64_t rows() const { return columns_.empty() ? 0 : columns_.front().values.size(0); }
+  [[nodiscard]] size_t columns() const noexcept { return columns_.size(); }
+  [[nodiscard]] size_t bytes() const;
+
+  /// A copy of those rows.
+  [[nodiscard]] Dataset select(const at::Tensor& indices) const;
+  /// Holds out a seeded random share of the rows. Returns the rest first; both parts keep the rows' order.
+  [[nodiscard]] std::pair<Dataset, Dataset> split(double held_out, uint64_t seed) const;
+  [[nodiscard]] Dataset to(at::Device device) const;
+
+  [[nodiscard]] auto begin() const noexcept { return columns_.begin(); }
+  [[nodiscard]] auto end() const noexcept { return columns_.end(); }
+
+ private:
+  std::vector<Column> columns_;
+};
+
+}  // namespace kindling

@@ -1,0 +1,49 @@
+#include <kindling/engine/data/idx.hpp>
+
+#include <map>
+
+#include <kindling/engine/io/input_file.hpp>
+
+namespace kindling {
+
+at::Tensor read_idx(const std::filesystem::path& path) {
+  static const std::map<char, at::ScalarType> dtypes{{0x08, at::kByte}, {0x09, at::kChar},  {0x0b, at::kShort},
+                                                     {0x0c, at::kInt},  {0x0d, at::kFloat}, {0x0e, at::kDouble}};
+  detail::InputFile file(path);
+  const std::string magic = file.read(4, "an IDX header");
+  if (magic[0] != 0 || magic[1] != 0 || !dtypes.contains(magic[2])) {
+    file.fail("this is not an IDX file, which begins with two zero bytes and a type code");
+  }
+  const int dimensions = static_cast<uint8_t>(magic[3]);
+  if (dimensions < 1 || dimensions > 8) file.fail("it has ", dimensions, " dimensions, but 1 to 8 are supported");
+
+  std::vector<int64_t> shape(dimensions);
+  for (int64_t& size : shape) {
+    for (const char byte : file.read(4, "its header")) size = size << 8 | static_cast<uint8_t>(byte);
+  }
+  return file.read_last_tensor(shape, dtypes.at(magic[2]), /*big_endian=*/true);
+}
+
+Dataset idx_dataset(const std::filesystem::path& input, const std::filesystem::path& target) {
+  at::Tensor values = read_idx(input);
+  if (values.dim() == 3) values = values.unsqueeze(1);
+  const double divisor = values.scalar_type() == at::kByte ? 255 : 1;
+  return detail::pair_files({"input", values, at::kFloat, divisor}, input, read_idx(target), target);
+}
+
+Dataset detail::pair_files(Column input, const std::filesystem::path& input_path, const at::Tensor& target,
+                           const std::filesystem::path& target_path) {
+  for (const auto& [tensor, path] : {std::pair{input.values, input_path}, std::pair{target, target_path}}) {
+    if (tensor.dim() == 0 || tensor.numel() == 0) {
+      throw InputError(path.string(), ": it holds no rows of data; its shape is ", tensor.sizes());
+    }
+  }
+  if (input.values.size(0) != target.size(0)) {
+    throw InputError(input_path.string(), " has ", input.values.size(0), " rows, but ", target_path.string(), " has ",
+                     target.size(0));
+  }
+  const bool is_whole = !target.is_floating_point();
+  return {std::move(input), {"target", target, is_whole ? at::kLong : at::kFloat}};
+}
+
+}  // namespace kindling

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+
+#include <kindling/engine/data/dataset.hpp>
+
+namespace kindling {
+
+/// The tensor in an IDX file, gzipped or not, in the file's own dtype. The limits are 8 dimensions and 128 GiB.
+[[nodiscard]] at::Tensor read_idx(const std::filesystem::path& path);
+
+/// "input" and "target" from two IDX files. Inputs of bytes are delivered as float32 / 255, and `[N, H, W]` as images
+/// of one channel.
+[[nodiscard]] Dataset idx_dataset(const std::filesystem::path& input, const std::filesystem::path& target);
+
+namespace detail {
+/// "input" and "target" as they were read from these files. Throws, naming the files, if their rows do not pair up.
+Dataset pair_files(Column input, const std::filesystem::path& input_path, const at::Tensor& target,
+                   const std::filesystem::path& target_path);
+}  // namespace detail
+
+}  // namespace kindling

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include <kindling/engine/data/pass.hpp>
+#include <kindling/engine/data/source.hpp>
+#include <kindling/engine/state_dict.hpp>
+
+namespace kindling {
+
+struct LoaderOptions {
+  int64_t batch_size = 128;
+  bool shuffle = false;
+  /// With the pass's number, decides its order and what a transform draws.
+  uint64_t seed = 0;
+  /// Leaves out a last batch that would be short.
+  bool drop_last = false;
+  /// Where the batches are. By default, where the data is.
+  std::optional<at::Device> device{};
+  /// One per row. A pass then draws as many rows as there are, with replacement and in proportion to these.
+  at::Tensor weights{};
+  Transform transform{};
+};
+
+/// Batches of a data set that lies whole on the device: one gather per batch and column, and none until it is used.
+class Loader : public Source {
+ public:
+  explicit Loader(const Dataset& data, LoaderOptions options = {});
+
+  /// Replaces the data, and the sampling weights, from the next pass on. Batches already handed out stay valid.
+  void refill(const Dataset& data, const at::Tensor& weights = {});
+
+  [[nodiscard]] std::optional<int64_t> size() const override;
+  [[nodiscard]] const Dataset& data() const noexcept { return data_; }
+  [[nodiscard]] const LoaderOptions& options() const noexcept { return options_; }
+
+  /// The position, for use without an engine. An engine saves it by itself.
+  [[nodiscard]] StateDict save() const;
+  void load(const StateDict& state);
+
+ private:
+  void begin_pass(int64_t pass) override;
+  bool fetch(Batch& batch) override;
+  void skip(int64_t batches) override { next_row_ = batches * options_.batch_size; }
+  [[nodiscard]] int64_t batches_in(int64_t rows) const;
+
+  LoaderOptions options_;
+  Dataset data_;
+  at::Tensor cumulative_weights_;
+  std::shared_ptr<const detail::Pass> pass_;
+  int64_t next_row_ = 0;
+};
+
+}  // namespace kindling

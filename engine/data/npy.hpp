@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+
+#include <kindling/engine/data/dataset.hpp>
+
+namespace kindling {
+
+/// The array in a NumPy `.npy` file, gzipped or not: booleans, integers or floats, of either byte order, in C or
+/// Fortran order. The limits are a header of 64 KiB, 32 dimensions and 128 GiB.
+[[nodiscard]] at::Tensor read_npy(const std::filesystem::path& path);
+
+/// "input" and "target" from two `.npy` files. Inputs are delivered as float32, with their values as they are.
+[[nodiscard]] Dataset npy_dataset(const std::filesystem::path& input, const std::filesystem::path& target);
+
+}  // namespace kindling

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+
+#include <kindling/engine/batch.hpp>
+#include <kindling/engine/data/dataset.hpp>
+#include <kindling/engine/data/random.hpp>
+
+namespace kindling {
+
+/// Changes a whole batch, on its device, after it is gathered and decoded. It keeps the number of samples.
+using Transform = std::function<void(Batch& batch, const Randomness& random)>;
+
+namespace detail {
+
+/// One pass of a Loader, which its batches share.
+struct Pass {
+  Dataset data;
+  /// Row numbers, on the data's device.
+  at::Tensor order;
+  Transform transform;
+  /// Seeds the transform.
+  uint64_t key;
+};
+
+inline at::Tensor indices(const Rows& rows) { return rows.pass->order.narrow(0, rows.begin, rows.count); }
+
+/// Those rows of a column, not yet decoded.
+inline at::Tensor gather(const Column& column, const Rows& rows) {
+  return column.values.index_select(0, indices(rows));
+}
+
+}  // namespace detail
+}  // namespace kindling

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <string>
+#include <typeinfo>
+
+#include <c10/util/Type.h>
+
+#include <kindling/engine/batch.hpp>
+#include <kindling/engine/output.hpp>
+
+// Brings the shapes that users' steps and handlers come in to the one that the engine calls.
+namespace kindling {
+class Engine;
+}
+
+namespace kindling::detail {
+
+template <class Function, class... Arguments>
+Output call_for_output(Function& function, Arguments&... arguments) {
+  if constexpr (std::is_void_v<std::invoke_result_t<Function&, Arguments&...>>) {
+    function(arguments...);
+    return {};
+  } else {
+    return function(arguments...);
+  }
+}
+
+template <class Step>
+Output call_step(Step& step, Engine& engine, const Batch& batch) {
+  if constexpr (std::invocable<Step&, const Batch&>) {
+    return call_for_output(step, batch);
+  } else if constexpr (std::invocable<Step&, Engine&, const Batch&>) {
+    return call_for_output(step, engine, batch);
+  } else if constexpr (std::invocable<Step&, const Batch&, Engine&>) {
+    return call_for_output(step, batch, engine);
+  } else if constexpr (std::invocable<Step&, Engine&>) {
+    return call_for_output(step, engine);
+  } else {
+    static_assert(std::invocable<Step&>, "a step takes (const Batch&), (Engine&, const Batch&), (Engine&) or nothing");
+    return call_for_output(step);
+  }
+}
+
+template <class Function>
+std::function<void(Engine&)> as_handler(Function function) {
+  if constexpr (!std::copy_constructible<Function>) {
+    return as_handler([shared = std::make_shared<Function>(std::move(function))](Engine& engine) {
+      as_handler(std::ref(*shared))(engine);
+    });
+  } else if constexpr (std::invocable<Function&, Engine&>) {
+    return function;
+  } else {
+    static_assert(std::invocable<Function&>, "a handler takes (Engine&) or nothing");
+    return [call = std::move(function)](Engine&) mutable { call(); };
+  }
+}
+
+/// The name of an attached object in diagnostics and in saved state: its static `name`, or else its type's.
+template <class T>
+std::string attachment_name() {
+  if constexpr (requires { std::string(std::string_view(*&T::name)); }) {
+    return std::string(T::name);
+  } else {
+    return c10::demangle(typeid(T).name());
+  }
+}
+
+}  // namespace kindling::detail

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <vector>
+
+#include <kindling/engine/detail/observers.hpp>
+#include <kindling/engine/events.hpp>
+#include <kindling/engine/handle.hpp>
+#include <kindling/engine/state_dict.hpp>
+
+namespace kindling::detail {
+
+/// An engine's handlers, in the order they run, and how often each event has fired.
+class HandlerTable : public std::enable_shared_from_this<HandlerTable> {
+ public:
+  using Function = std::function<void(Engine&)>;
+
+  struct Handler {
+    Function function;
+    HandlerOptions options;
+    /// The attached object that `function` refers to, kept alive through a firing in which it is removed.
+    std::shared_ptr<void> owner{};
+    /// Set for a borrowed object's handlers, which lapse with it.
+    std::optional<std::weak_ptr<void>> lifetime{};
+    /// Whether a wall-clock filter decides when it runs.
+    bool timed = false;
+    bool removed = false;
+  };
+
+  Handle add(const Trigger& trigger, Handler handler);
+
+  /// Counts a firing, and returns whether any handler listens for it.
+  bool count(Event event) {
+    Slot& found = slot(event);
+    ++found.firings;
+    return found.entries != nullptr;
+  }
+
+  /// Calls `run` with each handler, from stage `from` on, whose filters pass the latest firing, until it returns false.
+  template <class Run>
+  void for_each_due(Event event, Stage from, Engine& engine, const Run& run) {
+    // Changes replace the list, so this firing goes on over the one it began with.
+    const auto entries = slot(event).entries;
+    if (!entries) return;
+    const int64_t firing = slot(event).firings;
+    for (const Entry& entry : *entries) {
+      const Handler& handler = *entry.handler;
+      if (handler.removed || handler.options.stage < from) continue;
+      if (handler.lifetime && handler.lifetime->expired()) continue;
+      if (entry.filtered && !passes(entry, firing, engine)) continue;
+      if (!run(handler)) return;
+    }
+  }
+
+  /// Forgets the firings within a run. Those of `started`, `completed` and the like count runs, and go on.
+  void reset_counts();
+  [[nodiscard]] StateDict save() const;
+  void load(const StateDict& state);
+
+ private:
+  struct Condition {
+    Filter filter;
+    std::optional<std::chrono::steady_clock::time_point> last_run{};
+  };
+  struct Entry {
+    std::shared_ptr<Handler> handler;
+    std::vector<std::shared_ptr<Condition>> any_of{};
+    bool filtered = true;
+  };
+  struct Slot {
+    std::string_view name;
+    int64_t firings = 0;
+    std::shared_ptr<const std::vector<Entry>> entries;
+  };
+
+  Slot& slot(Event event) {
+    if (event.id() >= slots_.size()) slots_.resize(event.id() + 1);
+    slots_[event.id()].name = event.name();
+    return slots_[event.id()];
+  }
+  static bool passes(const Entry& entry, int64_t firing, Engine& engine);
+  void remove(Handler& handler);
+
+  std::vector<Slot> slots_;
+  int64_t added_ = 0;
+};
+
+}  // namespace kindling::detail

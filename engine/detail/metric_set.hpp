@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <kindling/engine/log.hpp>
+#include <kindling/engine/metric.hpp>
+
+namespace kindling {
+
+/// A value that a handler has published, such as "val/loss", and when.
+struct Published {
+  std::string name;
+  Value value;
+  Stamp stamp;
+};
+
+namespace detail {
+
+/// The values that an engine offers by name: its metrics, and what handlers have published.
+struct MetricSet {
+  struct Entry {
+    std::string name;
+    std::shared_ptr<Metric> metric;
+    Window window;
+  };
+
+  void add(Entry entry);
+  void publish(Published value);
+  /// Resets the metrics of that window, or for Window::run all of them, and forgets what was published.
+  void reset(Window ending);
+  [[noreturn]] void throw_unknown(std::string_view name) const;
+  [[nodiscard]] StateDict save() const;
+  void load(const StateDict& state);
+
+  std::vector<Entry> metrics;
+  std::vector<Published> published;
+};
+
+}  // namespace detail
+}  // namespace kindling

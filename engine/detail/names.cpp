@@ -1,0 +1,87 @@
+#include <kindling/engine/detail/names.hpp>
+
+#include <algorithm>
+#include <cctype>
+
+namespace kindling::detail {
+namespace {
+
+// Edit distance that ignores case and counts a swap of neighbours as one edit.
+size_t typo_distance(std::string_view a, std::string_view b) {
+  const auto same = [&](size_t i, size_t j) {
+    return std::tolower(static_cast<unsigned char>(a[i - 1])) == std::tolower(static_cast<unsigned char>(b[j - 1]));
+  };
+  std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
+  for (size_t i = 0; i <= a.size(); ++i) {
+    for (size_t j = 0; j <= b.size(); ++j) {
+      if (i == 0 || j == 0) {
+        cost[i][j] = i + j;
+        continue;
+      }
+      cost[i][j] = std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1, cost[i - 1][j - 1] + (same(i, j) ? 0 : 1)});
+      if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j)) cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
+    }
+  }
+  return cost[a.size()][b.size()];
+}
+
+// `learning_rate` gives `lr`.
+std::string initials(std::string_view name) {
+  std::string result;
+  for (size_t i = 0; i < name.size(); ++i) {
+    if (i == 0 || name[i - 1] == '_') result += name[i];
+  }
+  return result;
+}
+
+}  // namespace
+
+std::string join(const std::vector<std::string>& names, std::string_view separator) {
+  std::string text;
+  for (const auto& name : names) {
+    if (&name != names.data()) text += separator;
+    text += name;
+  }
+  return text;
+}
+
+std::string suggest(std::string_view name, const std::vector<std::string>& known) {
+  if (known.empty()) return "there are none";
+  name = name.substr(0, 100);
+  const std::string* nearest = nullptr;
+  size_t least = std::max<size_t>(1, name.size() / 3) + 1;
+  for (const auto& candidate : known) {
+    size_t distance = typo_distance(name, candidate);
+    const bool abbreviated = candidate == initials(name) || (name.size() > 2 && candidate.starts_with(name));
+    if (abbreviated) distance = std::min<size_t>(distance, 1);
+    if (distance < least) {
+      least = distance;
+      nearest = &candidate;
+    }
+  }
+  return nearest != nullptr ? "did you mean \"" + *nearest + "\"?" : "the choices are: " + join(known);
+}
+
+bool matches(std::string_view pattern, std::string_view name) {
+  size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return pattern == name;
+  if (!name.starts_with(pattern.substr(0, star))) return false;
+  name.remove_prefix(star);
+  pattern.remove_prefix(star + 1);
+  while ((star = pattern.find('*')) != std::string_view::npos) {
+    const size_t found = name.find(pattern.substr(0, star));
+    if (found == std::string_view::npos) return false;
+    name.remove_prefix(found + star);
+    pattern.remove_prefix(star + 1);
+  }
+  return name.ends_with(pattern);
+}
+
+std::string with_commas(int64_t number) {
+  std::string text = std::to_string(number);
+  const int first_digit = number < 0 ? 1 : 0;
+  for (auto at = std::ssize(text) - 3; at > first_digit; at -= 3) text.insert(at, 1, ',');
+  return text;
+}
+
+}  // namespace kindling::detail

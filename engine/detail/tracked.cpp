@@ -1,0 +1,93 @@
+#include <kindling/engine/detail/tracked.hpp>
+
+#include <algorithm>
+
+#include <kindling/engine/detail/names.hpp>
+
+namespace kindling::detail {
+
+Tracked tracked_model(const Model& model) {
+  const void* identity = model.module().get();
+  if (identity == nullptr && !model.tensors().empty()) identity = model.tensors().begin()->tensor.unsafeGetTensorImpl();
+  return {identity, [model] { return model.save(); }, [model](const StateDict& state) { model.load(state); },
+          model.module()};
+}
+
+Tracked tracked_optimizer(const OptimizerRef& optimizer) {
+  return {optimizer->identity(), [optimizer] { return optimizer->save(); },
+          [optimizer](const StateDict& state) { optimizer->load(state); }};
+}
+
+std::string as_key(std::string_view name) {
+  std::string key;
+  for (const char letter : name) {
+    key += letter == '/' ? "%2F" : (letter == '%' ? "%25" : std::string(1, letter));
+  }
+  return key;
+}
+
+std::string TrackedSet::unused_name(const std::string& name) const {
+  std::string candidate = name;
+  for (int n = 2; find_named(objects_, candidate) != nullptr; ++n) candidate = c10::str(name, '_', n);
+  return candidate;
+}
+
+void TrackedSet::add(Tracked tracked) {
+  std::erase_if(objects_, std::mem_fn(&Tracked::lapsed));
+  const auto same = std::ranges::find(objects_, tracked.identity, &Tracked::identity);
+  if (tracked.automatic) {
+    if (same != objects_.end()) return;
+    tracked.name = unused_name(tracked.name);
+  } else if (Tracked* holder = find_named(objects_, tracked.name); holder && holder->identity != tracked.identity) {
+    if (!holder->automatic) throw InputError("another object is already tracked as \"", tracked.name, "\"");
+    holder->name = unused_name(holder->name);
+  }
+  if (same != objects_.end()) {
+    *same = std::move(tracked);
+  } else {
+    objects_.push_back(std::move(tracked));
+  }
+}
+
+void TrackedSet::remove(const void* identity) {
+  std::erase_if(objects_, [&](const Tracked& tracked) { return tracked.identity == identity; });
+}
+
+std::vector<std::shared_ptr<torch::nn::Module>> TrackedSet::modules() const {
+  std::vector<std::shared_ptr<torch::nn::Module>> result;
+  for (const Tracked& tracked : objects_) {
+    if (tracked.module) result.push_back(tracked.module);
+  }
+  return result;
+}
+
+StateDict TrackedSet::save() const {
+  StateDict state;
+  for (const Tracked& tracked : objects_) {
+    if (tracked.lapsed()) continue;
+    state.nest(as_key(tracked.name), tracked.save());
+    state.set(as_key(tracked.name), true);  // Tells an object with no state from one that was not there.
+  }
+  return state;
+}
+
+void TrackedSet::load(const StateDict& state) const {
+  for (const Tracked& tracked : objects_) {
+    if (tracked.lapsed()) continue;
+    if (!state.contains(as_key(tracked.name))) {
+      // A handler may be new since the save. A model never is.
+      if (tracked.automatic && !tracked.module) {
+        warn(c10::str("the saved run has no state for \"", tracked.name, "\", which starts afresh"));
+        continue;
+      }
+      throw InputError("the saved run has no state for \"", tracked.name, "\"");
+    }
+    try {
+      tracked.load(state.child(as_key(tracked.name)));
+    } catch (const InputError& error) {
+      throw InputError("cannot load \"", tracked.name, "\": ", error.what());
+    }
+  }
+}
+
+}  // namespace kindling::detail

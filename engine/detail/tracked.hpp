@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <kindling/engine/model.hpp>
+#include <kindling/engine/optim/optimizer.hpp>
+#include <kindling/engine/state_dict.hpp>
+
+namespace kindling::detail {
+
+/// An object whose state is part of a run's.
+struct Tracked {
+  const void* identity;
+  std::function<StateDict()> save;
+  std::function<void(const StateDict&)> load;
+  std::shared_ptr<torch::nn::Module> module{};
+  std::string name{};
+  /// Whether Kindling chose the name, rather than the user.
+  bool automatic = false;
+  /// Set for a borrowed handler, which is forgotten when it is gone.
+  std::optional<std::weak_ptr<void>> lifetime{};
+
+  [[nodiscard]] bool lapsed() const { return lifetime && lifetime->expired(); }
+};
+
+Tracked tracked_model(const Model& model);
+Tracked tracked_optimizer(const OptimizerRef& optimizer);
+
+template <class T>
+concept SharedPointer = std::same_as<T, std::shared_ptr<typename T::element_type>>;
+
+template <class T>
+Tracked tracked_object(Ref<T> object) {
+  return {&*object, [object] { return object->save(); }, [object](const StateDict& state) { object->load(state); }};
+}
+
+template <class T>
+Tracked make_tracked(T&& object) {
+  using Plain = std::remove_cvref_t<T>;
+  if constexpr (std::same_as<Plain, Model>) {
+    return tracked_model(object);
+  } else if constexpr (AnyModule<T>) {
+    return tracked_model(Model(nullptr, std::forward<T>(object)));
+  } else if constexpr (std::same_as<Plain, NamedTensors>) {
+    return tracked_model(Model(nullptr, object));
+  } else if constexpr (std::same_as<Plain, at::Tensor>) {
+    return tracked_model(Model(nullptr, NamedTensors{{"tensor", object}}));
+  } else if constexpr (std::convertible_to<T, OptimizerRef>) {
+    return tracked_optimizer(std::forward<T>(object));
+  } else if constexpr (SharedPointer<Plain>) {
+    return tracked_object(Ref(std::forward<T>(object)));
+  } else {
+    static_assert(Stateful<Plain>, "a tracked object needs `StateDict save() const` and `void load(const StateDict&)`");
+    return tracked_object(keep(std::forward<T>(object), "a tracked object"));
+  }
+}
+
+/// The tracked objects of one engine.
+class TrackedSet {
+ public:
+  /// An object that is tracked already keeps one entry, under the name that the user gave it.
+  void add(Tracked tracked);
+  void remove(const void* identity);
+  [[nodiscard]] std::vector<std::shared_ptr<torch::nn::Module>> modules() const;
+  [[nodiscard]] StateDict save() const;
+  void load(const StateDict& state) const;
+
+ private:
+  [[nodiscard]] std::string unused_name(const std::string& name) const;
+
+  std::vector<Tracked> objects_;
+};
+
+/// A name as one level of a StateDict's keys, so that "a" and "a/b" stay apart.
+std::string as_key(std::string_view name);
+
+}  // namespace kindling::detail

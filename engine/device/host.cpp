@@ -1,0 +1,38 @@
+#include <kindling/engine/device/host.hpp>
+
+#include <algorithm>
+#include <fstream>
+#include <limits>
+
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+namespace kindling {
+
+bool flush_denormals() {
+  // The setting is a register of each thread, and those of the pool may exist already.
+  at::parallel_for(0, at::get_num_threads(), 1, [](int64_t, int64_t) { at::globalContext().setFlushDenormal(true); });
+  return at::globalContext().setFlushDenormal(true);
+}
+
+bool keep_freed_memory() {
+#ifdef __GLIBC__
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc takes the arena's lock.
+  return mallopt(M_MMAP_MAX, 0) == 1 && mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max()) == 1;
+#else
+  return false;
+#endif
+}
+
+int usable_cores() {
+  int64_t quota = 0;
+  int64_t period = 0;
+  const bool limited = (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period) && quota > 0 && period > 0;
+  const int threads = at::get_num_threads();
+  return limited ? static_cast<int>(std::clamp<int64_t>(quota / period, 1, threads)) : threads;
+}
+
+}  // namespace kindling

@@ -1,0 +1,17 @@
+#pragma once
+
+/// Settings of the whole process that speed up training on the CPU. The library never applies them by itself.
+namespace kindling {
+
+/// Makes this thread and LibTorch's treat denormal numbers as zero. Adam's moments decay into that range, where
+/// arithmetic can be a hundred times slower. Call it after setting the thread count. Returns false if the CPU cannot.
+bool flush_denormals();
+
+/// Keeps freed memory in the process, so that each step's large tensors are not mapped and zeroed by the kernel anew.
+/// The process then stays at its peak size. Returns false if the C library is not glibc.
+bool keep_freed_memory();
+
+/// The cores worth a thread each: LibTorch's choice, but no more than a container's CPU quota allows.
+[[nodiscard]] int usable_cores();
+
+}  // namespace kindling

@@ -1,0 +1,31 @@
+#include <kindling/engine/io/append_file.hpp>
+
+#include <cerrno>
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <kindling/engine/io/atomic_file.hpp>
+
+namespace kindling::detail {
+
+AppendFile::~AppendFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+void AppendFile::write(std::string_view bytes) {
+  if (descriptor_ < 0) {
+    std::error_code reported_by_open;
+    std::filesystem::create_directories(path_.parent_path(), reported_by_open);
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (descriptor_ < 0) throw_write_error(path_);
+  }
+  write_fully(descriptor_, bytes, path_);
+}
+
+void AppendFile::sync() {
+  // A pipe or a terminal has nothing to sync, and says EINVAL.
+  if (descriptor_ >= 0 && fsync(descriptor_) != 0 && errno != EINVAL) throw_write_error(path_);
+}
+
+}  // namespace kindling::detail

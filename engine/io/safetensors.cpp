@@ -1,0 +1,213 @@
+#include <kindling/engine/io/safetensors.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <fstream>
+#include <functional>
+#include <set>
+
+#include <ATen/ops/empty.h>
+#include <nlohmann/json.hpp>
+
+#include <kindling/engine/io/atomic_file.hpp>
+#include <kindling/engine/io/input_file.hpp>
+
+namespace kindling {
+namespace {
+
+constexpr uint64_t most_header_bytes = 100'000'000;
+constexpr size_t most_dimensions = 32;
+
+struct DtypeName {
+  at::ScalarType dtype;
+  std::string_view name;
+};
+
+constexpr std::array<DtypeName, 13> dtype_names{{{at::kBool, "BOOL"},
+                                                 {at::kByte, "U8"},
+                                                 {at::kChar, "I8"},
+                                                 {at::kShort, "I16"},
+                                                 {at::kUInt16, "U16"},
+                                                 {at::kInt, "I32"},
+                                                 {at::kUInt32, "U32"},
+                                                 {at::kLong, "I64"},
+                                                 {at::kUInt64, "U64"},
+                                                 {at::kHalf, "F16"},
+                                                 {at::kBFloat16, "BF16"},
+                                                 {at::kFloat, "F32"},
+                                                 {at::kDouble, "F64"}}};
+
+void encode(const Safetensors& content, const std::function<void(std::string_view)>& write) {
+  // Widest first, so that every tensor is aligned for readers that map the file.
+  std::vector<NamedTensor> tensors(content.tensors.begin(), content.tensors.end());
+  std::ranges::stable_sort(tensors, std::greater(), [](const NamedTensor& item) { return item.tensor.element_size(); });
+
+  nlohmann::json header = nlohmann::json::object();
+  if (!content.metadata.empty()) header["__metadata__"] = content.metadata;
+  size_t offset = 0;
+  for (const auto& [name, tensor] : tensors) {
+    const auto* const type = std::ranges::find(dtype_names, tensor.scalar_type(), &DtypeName::dtype);
+    if (type == dtype_names.end() || tensor.layout() != at::kStrided || name == "__metadata__") {
+      throw Error("safetensors cannot hold the ", tensor.layout(), ' ', tensor.scalar_type(), " tensor \"", name, "\"");
+    }
+    header[name] = {
+        {"dtype", type->name}, {"shape", tensor.sizes().vec()}, {"data_offsets", {offset, offset + tensor.nbytes()}}};
+    offset += tensor.nbytes();
+  }
+  std::string text = header.dump();
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  const uint64_t length = text.size();
+  write({reinterpret_cast<const char*>(&length), sizeof length});
+  write(text);
+  for (const auto& item : tensors) {
+    const at::Tensor host = item.tensor.detach().cpu().contiguous();
+    write({static_cast<const char*>(host.const_data_ptr()), host.nbytes()});
+  }
+}
+
+struct HeaderEntry {
+  std::string name;
+  at::ScalarType dtype;
+  std::vector<int64_t> shape;
+  std::pair<int64_t, int64_t> offsets;
+};
+
+std::vector<int64_t> sizes_in(const nlohmann::json& entry, const char* key, const std::string& name) {
+  const auto list = entry.find(key);
+  const auto is_size = [](const nlohmann::json& value) {
+    return value.is_number_unsigned() && value.get<uint64_t>() <= uint64_t{1} << 62;
+  };
+  if (list == entry.end() || !list->is_array() || list->size() > most_dimensions ||
+      !std::ranges::all_of(*list, is_size)) {
+    throw InputError("the ", key, " of \"", name, "\" is not a short list of sizes");
+  }
+  return *list;
+}
+
+HeaderEntry parse_entry(const std::string& name, const nlohmann::json& entry) {
+  const auto dtype = entry.find("dtype");
+  if (dtype == entry.end() || !dtype->is_string()) throw InputError("\"", name, "\" has no dtype");
+  const auto* const type = std::ranges::find(dtype_names, dtype->get<std::string>(), &DtypeName::name);
+  if (type == dtype_names.end()) throw InputError("\"", name, "\" has the unsupported dtype ", dtype->dump());
+  auto shape = sizes_in(entry, "shape", name);
+  const auto offsets = sizes_in(entry, "data_offsets", name);
+  const int64_t bytes = detail::checked_bytes(shape, type->dtype);
+  if (bytes < 0) throw InputError("the shape ", at::IntArrayRef(shape), " of \"", name, "\" is too large");
+  if (offsets.size() != 2 || offsets[1] - offsets[0] != bytes) {
+    throw InputError("\"", name, "\" needs ", bytes, " bytes, but its offsets are ", at::IntArrayRef(offsets));
+  }
+  return {name, type->dtype, std::move(shape), {offsets[0], offsets[1]}};
+}
+
+// nlohmann_json would keep the last of two equal keys, and build any depth of nesting.
+class HeaderCheck : public nlohmann::json::json_sax_t {
+ public:
+  bool key(string_t& name) override {
+    if (depth_ == 1 && !names_.insert(name).second) throw InputError("two tensors are named \"", name, "\"");
+    return true;
+  }
+  bool start_object(size_t /*size*/) override { return ++depth_ <= 2; }
+  bool start_array(size_t /*size*/) override { return ++depth_ == 3; }
+  bool end_object() override { return depth_-- > 0; }
+  bool end_array() override { return end_object(); }
+  bool null() override { return depth_ > 0; }
+  bool boolean(bool /*value*/) override { return null(); }
+  bool number_integer(number_integer_t /*value*/) override { return null(); }
+  bool number_unsigned(number_unsigned_t /*value*/) override { return null(); }
+  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return null(); }
+  bool string(string_t& /*value*/) override { return null(); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool parse_error(size_t /*at*/, const std::string& /*token*/, const nlohmann::json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  int depth_ = 0;
+  std::set<std::string> names_;
+};
+
+// Reads `size` bytes in all, from start to end, through `read`.
+Safetensors decode(uint64_t size, const std::function<void(void*, size_t)>& read) {
+  uint64_t length = 0;
+  if (size < sizeof length) throw InputError("it is too short to be a safetensors file");
+  read(&length, sizeof length);
+  if (length > most_header_bytes) throw InputError("it is not a safetensors file: its header would be too long");
+  if (length > size - sizeof length) throw InputError("it is truncated in its header");
+  std::string text(length, '\0');
+  read(text.data(), length);
+  HeaderCheck check;
+  if (!nlohmann::json::sax_parse(text, &check)) throw InputError("its header is not a JSON object of tensors");
+
+  Safetensors content;
+  std::vector<HeaderEntry> entries;
+  const auto header = nlohmann::json::parse(text);
+  for (const auto& [name, entry] : header.items()) {
+    if (name != "__metadata__") {
+      entries.push_back(parse_entry(name, entry));
+    } else if (entry.is_object() && std::ranges::all_of(entry, &nlohmann::json::is_string)) {
+      entry.get_to(content.metadata);
+    } else if (!entry.is_null()) {
+      throw InputError("its metadata is not an object of strings");
+    }
+  }
+
+  std::ranges::stable_sort(entries, {}, &HeaderEntry::offsets);
+  int64_t end = 0;
+  for (const HeaderEntry& entry : entries) {
+    if (entry.offsets.first < end) throw InputError("\"", entry.name, "\" overlaps another tensor");
+    if (entry.offsets.first > end) throw InputError("there is a hole before \"", entry.name, "\"");
+    end = entry.offsets.second;
+  }
+  if (const auto held = static_cast<int64_t>(size - sizeof length - length); held != end) {
+    throw InputError(held < end ? "it is truncated" : "it is too long", ": its tensors take ", end,
+                     " bytes, but it has ", held);
+  }
+  for (const HeaderEntry& entry : entries) {
+    const bool is_bool = entry.dtype == at::kBool;  // Any byte but 0 and 1 would be undefined behaviour in a bool.
+    const at::Tensor tensor = at::empty(entry.shape, is_bool ? at::kByte : entry.dtype);
+    if (tensor.nbytes() > 0) read(tensor.data_ptr(), tensor.nbytes());
+    content.tensors.add(entry.name, is_bool ? tensor.ne(0) : tensor);
+  }
+  return content;
+}
+
+}  // namespace
+
+void write_safetensors(const std::filesystem::path& path, const Safetensors& content) {
+  AtomicFile file(path);
+  encode(content, [&](std::string_view bytes) { file.write(bytes); });
+  file.commit();
+}
+
+std::string encode_safetensors(const Safetensors& content) {
+  std::string result;
+  encode(content, [&](std::string_view bytes) { result += bytes; });
+  return result;
+}
+
+Safetensors read_safetensors(const std::filesystem::path& path) {
+  std::error_code error;
+  const uint64_t size = std::filesystem::file_size(path, error);
+  std::ifstream file(path, std::ios::binary);
+  try {
+    if (error || !file)
+      throw InputError("cannot open the file: ", error ? error.message() : detail::system_error_text());
+    return decode(size, [&](void* buffer, size_t count) {
+      if (!file.read(static_cast<char*>(buffer), static_cast<std::streamsize>(count))) {
+        throw InputError("cannot read the file: ", detail::system_error_text());
+      }
+    });
+  } catch (const InputError& cause) {
+    throw InputError(path.string(), ": ", cause.what());
+  }
+}
+
+Safetensors decode_safetensors(std::string_view bytes) {
+  return decode(bytes.size(), [&](void* buffer, size_t count) {
+    std::memcpy(buffer, bytes.data(), count);
+    bytes.remove_prefix(count);
+  });
+}
+
+}  // namespace kindling

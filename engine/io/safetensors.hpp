@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include <kindling/engine/named_tensors.hpp>
+
+namespace kindling {
+
+/// The content of a safetensors file. Reading one never runs code from it.
+struct Safetensors {
+  NamedTensors tensors{};
+  std::map<std::string, std::string> metadata{};
+};
+
+/// Writes atomically. Tensors may be on any device and in any layout.
+void write_safetensors(const std::filesystem::path& path, const Safetensors& content);
+/// Returns tensors on the CPU. Overlaps, holes, repeated names and sizes that do not add up are refused.
+[[nodiscard]] Safetensors read_safetensors(const std::filesystem::path& path);
+
+/// The same, in memory.
+[[nodiscard]] std::string encode_safetensors(const Safetensors& content);
+[[nodiscard]] Safetensors decode_safetensors(std::string_view bytes);
+
+}  // namespace kindling

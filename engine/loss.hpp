@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+
+#include <ATen/core/Tensor.h>
+
+namespace kindling {
+
+/// Returns the mean loss over a batch's samples, as a 0-dim tensor.
+using LossFunction = std::function<at::Tensor(const at::Tensor& prediction, const at::Tensor& target)>;
+
+/// The bundled losses. They match `[N, 1]` with `[N]`, and refuse other unequal shapes rather than broadcast them.
+namespace loss {
+
+at::Tensor mse(const at::Tensor& prediction, const at::Tensor& target);
+at::Tensor l1(const at::Tensor& prediction, const at::Tensor& target);
+/// With a delta of 1.
+at::Tensor huber(const at::Tensor& prediction, const at::Tensor& target);
+/// Logits `[N, C, ...]` against integer labels `[N, ...]`, or against probabilities of the logits' shape.
+at::Tensor cross_entropy(const at::Tensor& prediction, const at::Tensor& target);
+/// Logits against targets between 0 and 1.
+at::Tensor bce(const at::Tensor& prediction, const at::Tensor& target);
+
+}  // namespace loss
+
+namespace detail {
+/// `target` in the shape of `prediction`, if the two differ at most by a last dimension of 1. Throws otherwise.
+at::Tensor shaped_like(const at::Tensor& prediction, const at::Tensor& target);
+/// `labels` in the shape that goes with `scores`, which have the classes in dimension 1. Throws if there is none.
+at::Tensor labels_for(const at::Tensor& scores, const at::Tensor& labels);
+}  // namespace detail
+
+}  // namespace kindling

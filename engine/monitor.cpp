@@ -1,0 +1,57 @@
+#include <kindling/engine/monitor.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/engine.hpp>
+
+namespace kindling {
+
+Monitor::Monitor(MonitorOptions options) : options_(std::move(options)) {
+  if (!(options_.threshold >= 0)) throw InputError("the threshold must not be negative, but is ", options_.threshold);
+}
+
+std::optional<double> Monitor::poll(Engine& engine) {
+  int64_t stamp = engine.state().global_step;
+  if (const Published* published = detail::find_named(engine.published(), options_.metric)) {
+    stamp = published->stamp.global_step;
+  } else if (std::ranges::count(engine.metric_names(), options_.metric) == 0) {
+    return std::nullopt;  // Validation may come only every few epochs.
+  }
+  if (std::exchange(seen_at_, stamp) == stamp) return std::nullopt;
+  return engine.metric(options_.metric).number();
+}
+
+bool Monitor::observe(double value) {
+  if (std::isnan(value)) return false;
+  if (best_) {
+    const double gain = options_.goal == Goal::minimize ? *best_ - value : value - *best_;
+    const bool scaled = options_.relative && std::isfinite(*best_);
+    if (!(gain > options_.threshold * (scaled ? std::abs(*best_) : 1))) return false;
+  }
+  best_ = value;
+  return true;
+}
+
+void Monitor::warn_if_never_seen(const Engine& engine) const {
+  if (seen_at_ >= 0 || engine.state().status != Status::completed) return;
+  auto known = engine.metric_names();
+  for (const Published& published : engine.published()) known.push_back(published.name);
+  warn(
+      c10::str("the monitored metric \"", options_.metric, "\" never came; ", detail::suggest(options_.metric, known)));
+}
+
+StateDict Monitor::save() const {
+  StateDict state;
+  state.set("seen_at", seen_at_);
+  if (best_) state.set("best", *best_);
+  return state;
+}
+
+void Monitor::load(const StateDict& state) {
+  seen_at_ = state.integer("seen_at");
+  best_ = state.contains("best") ? std::optional(state.number("best")) : std::nullopt;
+}
+
+}  // namespace kindling

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <kindling/engine/state_dict.hpp>
+#include <kindling/engine/value.hpp>
+
+namespace kindling {
+
+class Engine;
+
+struct MonitorOptions {
+  /// A metric of the engine, or a published value.
+  std::string metric = "val/loss";
+  Goal goal = Goal::minimize;
+  /// A value improves on the best one only if it is better by more than this.
+  double threshold = 0;
+  /// Whether the threshold is a share of the best value's magnitude.
+  bool relative = false;
+};
+
+/// Follows one metric and its best value, for handlers that act on progress. NaN never counts as an improvement.
+class Monitor {
+ public:
+  explicit Monitor(MonitorOptions options);
+
+  /// The metric's value, once per stamp: nothing if no new one has come since the last call.
+  [[nodiscard]] std::optional<double> poll(Engine& engine);
+  /// Records a value, and returns whether it improves on the best so far.
+  bool observe(double value);
+  /// Warns if the run ended and the metric never came, which is most likely a misspelling.
+  void warn_if_never_seen(const Engine& engine) const;
+
+  [[nodiscard]] std::optional<double> best() const noexcept { return best_; }
+  [[nodiscard]] const MonitorOptions& options() const noexcept { return options_; }
+  [[nodiscard]] StateDict save() const;
+  void load(const StateDict& state);
+
+ private:
+  MonitorOptions options_;
+  std::optional<double> best_;
+  int64_t seen_at_ = -1;
+};
+
+}  // namespace kindling

@@ -1,0 +1,202 @@
+#include <kindling/engine/optim/fused_optimizer.hpp>
+
+#include <algorithm>
+#include <set>
+
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/empty_strided.h>
+#include <ATen/ops/full.h>
+#include <ATen/ops/zeros.h>
+#include <c10/core/InferenceMode.h>
+
+#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/device/device.hpp>
+
+namespace kindling::detail {
+namespace {
+
+bool same_place(const at::Tensor& tensor, const at::TensorOptions& options) {
+  return tensor.device() == options.device() && tensor.dtype() == options.dtype();
+}
+
+at::Tensor empty_laid_out_like(const at::Tensor& parameter) {
+  return at::empty_strided(parameter.sizes(), parameter.strides(), parameter.options());
+}
+
+// The kernels walk memory in order. Given unequal strides, the CPU's pair up the wrong elements without a word.
+at::Tensor laid_out_like(const at::Tensor& parameter, const at::Tensor& tensor) {
+  if (!same_place(tensor, parameter.options())) {
+    return empty_laid_out_like(parameter).copy_(upload(tensor, parameter.device()));
+  }
+  if (tensor.strides() == parameter.strides()) return tensor;
+  for (int64_t d = 0; d < tensor.dim(); ++d) {
+    if (tensor.size(d) > 1 && tensor.stride(d) != parameter.stride(d))
+      return empty_laid_out_like(parameter).copy_(tensor);
+  }
+  return tensor.as_strided(parameter.sizes(), parameter.strides());
+}
+
+}  // namespace
+
+FusedOptimizer::FusedOptimizer(const NamedTensors& parameters, double lr, double weight_decay,
+                               const std::vector<ParameterGroup>& groups, std::vector<Moment> moments)
+    : groups_{{lr, weight_decay}}, moments_(std::move(moments)) {
+  if (parameters.empty()) throw InputError("the optimizer was given no parameters");
+  for (const ParameterGroup& group : groups) {
+    groups_.push_back({group.lr.value_or(lr), group.weight_decay.value_or(weight_decay)});
+    if (std::ranges::none_of(parameters, [&](const NamedTensor& each) { return matches(group.match, each.name); })) {
+      throw InputError("no parameter matches the group \"", group.match, "\"; ",
+                       suggest(group.match, names_of(parameters)));
+    }
+  }
+  for (const Group& group : groups_) {
+    require_not_negative("lr", group.lr);
+    require_not_negative("weight_decay", group.weight_decay);
+  }
+
+  std::set<const void*> seen;
+  for (const NamedTensor& item : parameters) {
+    if (!seen.insert(item.tensor.unsafeGetTensorImpl()).second) continue;  // Tied weights take one step, not two.
+    if (!item.tensor.is_floating_point() || !item.tensor.is_leaf()) {
+      throw InputError("cannot optimize \"", item.name, "\": a parameter is a floating-point leaf tensor");
+    }
+    const auto group = std::ranges::find_if(groups, [&](const auto& each) { return matches(each.match, item.name); });
+    parameters_.add(item.name, item.tensor);
+    slots_.push_back(
+        {item.name, item.tensor, group == groups.end() ? 0 : static_cast<size_t>(group - groups.begin()) + 1});
+  }
+}
+
+// Sorts the parameters into buckets: at first, and again if the model has since moved to another device or dtype.
+void FusedOptimizer::place() {
+  const auto is_current = [&](const Bucket& bucket) {
+    return std::ranges::all_of(bucket.slots, [&](size_t i) { return same_place(slots_[i].parameter, bucket.options); });
+  };
+  if (!buckets_.empty() && std::ranges::all_of(buckets_, is_current)) return;
+
+  buckets_.clear();
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    const Slot& slot = slots_[i];
+    auto bucket = std::ranges::find_if(buckets_, [&](const Bucket& each) {
+      return each.group == slot.group && same_place(slot.parameter, each.options);
+    });
+    if (bucket == buckets_.end()) bucket = buckets_.insert(bucket, {slot.group, slot.parameter.options()});
+    bucket->slots.push_back(i);
+  }
+  for (Bucket& bucket : buckets_) {
+    const at::Device device = bucket.options.device();
+    bucket.counts = at::zeros(std::ssize(bucket.slots), bucket.options.dtype(at::kLong));
+    bucket.steps = at::zeros(std::ssize(bucket.slots), bucket.options.dtype(at::kFloat));
+    // CUDA's kernels take a float32 rate only. The CPU's take what Python gives them.
+    bucket.lr =
+        at::full({}, groups_[bucket.group].lr, bucket.options.dtype(device.is_cpu() ? at::kDouble : at::kFloat));
+    for (int64_t i = 0; i < std::ssize(bucket.slots); ++i) {
+      Slot& slot = slots_[bucket.slots[i]];
+      if (slot.count.defined()) bucket.counts[i].copy_(upload(slot.count, device));
+      slot.count = bucket.counts[i];
+      slot.step = bucket.steps[i];
+    }
+  }
+}
+
+void FusedOptimizer::lay_out_moments(Slot& slot) const {
+  if (!slot.parameter.is_non_overlapping_and_dense()) {
+    throw InputError("cannot optimize \"", slot.name, "\": its memory has gaps; make it contiguous");
+  }
+  for (size_t i = slot.moments.size(); i < moments_.size(); ++i) {
+    slot.moments.push_back(empty_laid_out_like(slot.parameter).fill_(moments_[i].initial));
+  }
+  for (at::Tensor& moment : slot.moments) moment = laid_out_like(slot.parameter, moment);
+}
+
+void FusedOptimizer::step_unless(const at::Tensor& skip) {
+  const at::NoGradGuard no_grad;
+  place();
+  for (const Bucket& bucket : buckets_) step_bucket(bucket, skip);
+}
+
+void FusedOptimizer::step_bucket(const Bucket& bucket, const at::Tensor& skip) {
+  Call call;
+  std::vector<at::Tensor> counts;
+  for (const size_t index : bucket.slots) {
+    Slot& slot = slots_[index];
+    const at::Tensor& gradient = slot.parameter.grad();
+    if (!gradient.defined()) continue;
+    if (gradient.layout() != at::kStrided) {
+      throw InputError("\"", slot.name, "\" has a sparse gradient, and this optimizer takes dense ones only");
+    }
+    lay_out_moments(slot);
+    call.parameters.push_back(slot.parameter);
+    call.gradients.push_back(laid_out_like(slot.parameter, gradient));
+    for (size_t i = 0; i < moments_.size(); ++i) call.moments.at(i).push_back(slot.moments[i]);
+    call.steps.push_back(slot.step);
+    counts.push_back(slot.count);
+  }
+  if (counts.empty()) return;
+  if (counts.size() == bucket.slots.size()) counts = {bucket.counts};
+  call.lr = bucket.lr;
+  call.weight_decay = groups_[bucket.group].weight_decay;
+  if (skip.defined()) call.skip = upload(skip, bucket.options.device());
+
+  for (const at::Tensor& count : counts) {
+    if (call.skip) {
+      count.add_(call.skip->ne(1));
+    } else {
+      count.add_(1);
+    }
+  }
+  bucket.steps.copy_(bucket.counts);
+  apply(call);
+  // The kernels do not, and autograd needs it to notice a graph that holds the old weights.
+  for (const at::Tensor& parameter : call.parameters) parameter.unsafeGetTensorImpl()->bump_version();
+}
+
+void FusedOptimizer::set_group_lr(size_t group, double lr) {
+  if (std::exchange(groups_[group].lr, lr) == lr) return;
+  for (const Bucket& bucket : buckets_) {
+    if (bucket.group == group) bucket.lr.fill_(lr);
+  }
+}
+
+StateDict FusedOptimizer::save() const {
+  StateDict state;
+  for (size_t group = 0; group < groups_.size(); ++group) state.set(c10::str("lr/", group), groups_[group].lr);
+  for (const Slot& slot : slots_) {
+    state.set("step/" + slot.name, slot.count.defined() ? slot.count : at::zeros({}, at::kLong));
+    for (size_t i = 0; i < slot.moments.size(); ++i)
+      state.set(c10::str(moments_[i].name, '/', slot.name), slot.moments[i]);
+  }
+  return state;
+}
+
+void FusedOptimizer::load(const StateDict& state) {
+  const c10::InferenceMode ordinary_tensors(false);
+  const at::NoGradGuard no_grad;
+  std::vector<double> rates(groups_.size());
+  for (size_t group = 0; group < rates.size(); ++group) {
+    rates[group] = state.number(c10::str("lr/", group));
+    require_not_negative("the saved lr", rates[group]);
+  }
+  place();
+  // In place, because a captured graph holds these addresses.
+  NamedTensors targets;
+  std::vector<Slot*> never_stepped;
+  for (Slot& slot : slots_) {
+    targets.add("step/" + slot.name, slot.count);
+    if (moments_.empty() || !state.contains(c10::str(moments_[0].name, '/', slot.name))) {
+      never_stepped.push_back(&slot);
+      continue;
+    }
+    lay_out_moments(slot);
+    for (size_t i = 0; i < moments_.size(); ++i)
+      targets.add(c10::str(moments_[i].name, '/', slot.name), slot.moments[i]);
+  }
+  targets.copy_from(state.tensors());
+  for (const Slot* slot : never_stepped) {
+    for (size_t i = 0; i < slot->moments.size(); ++i) slot->moments[i].fill_(moments_[i].initial);
+  }
+  for (size_t group = 0; group < rates.size(); ++group) set_group_lr(group, rates[group]);
+}
+
+}  // namespace kindling::detail

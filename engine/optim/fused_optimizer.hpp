@@ -1,0 +1,99 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <kindling/engine/optim/optimizer.hpp>
+
+namespace kindling {
+
+/// Other settings for some of the parameters. A parameter belongs to the first group that matches it, or else to
+/// group 0, which has the optimizer's own settings; so these are numbered from 1.
+struct ParameterGroup {
+  /// A parameter's name, in which `*` stands for any text: "*.bias".
+  std::string match;
+  std::optional<double> lr{};
+  std::optional<double> weight_decay{};
+};
+
+namespace detail {
+
+/// What our optimizers share: groups, state kept by name, and step counts and learning rates on the device.
+class FusedOptimizer : public Optimizer {
+ public:
+  void step() final { step_unless({}); }
+  void step_unless(const at::Tensor& skip) final;
+
+  [[nodiscard]] const NamedTensors& parameters() const final { return parameters_; }
+  [[nodiscard]] size_t groups() const final { return groups_.size(); }
+  [[nodiscard]] StateDict save() const final;
+  /// Matches state to parameters by name, and changes nothing unless all of it fits.
+  void load(const StateDict& state) final;
+
+ protected:
+  /// A tensor of state that each parameter has.
+  struct Moment {
+    const char* name;
+    double initial = 0;
+  };
+
+  /// The arguments of one kernel call: parameters of one group, device and dtype, that all have a gradient.
+  struct Call {
+    std::vector<at::Tensor> parameters;
+    std::vector<at::Tensor> gradients;
+    /// For each Moment, a tensor per parameter.
+    std::array<std::vector<at::Tensor>, 3> moments;
+    /// 0-dim float32, and already counting this step.
+    std::vector<at::Tensor> steps;
+    at::Tensor lr;
+    double weight_decay = 0;
+    std::optional<at::Tensor> skip;
+  };
+
+  FusedOptimizer(const NamedTensors& parameters, double lr, double weight_decay,
+                 const std::vector<ParameterGroup>& groups, std::vector<Moment> moments);
+  virtual void apply(const Call& call) const = 0;
+
+ private:
+  struct Group {
+    double lr;
+    double weight_decay;
+  };
+  struct Slot {
+    std::string name;
+    at::Tensor parameter;
+    size_t group;
+    /// Created at the first step, so that a frozen parameter has none.
+    std::vector<at::Tensor> moments{};
+    /// Views into the bucket's `counts` and `steps`.
+    at::Tensor count{};
+    at::Tensor step{};
+  };
+  /// The slots of one group, device and dtype.
+  struct Bucket {
+    size_t group;
+    at::TensorOptions options;
+    std::vector<size_t> slots{};
+    /// The kernels want float32 step counts, which stick at 2^24, so the true ones are int64.
+    at::Tensor counts{};
+    at::Tensor steps{};
+    at::Tensor lr{};
+  };
+
+  [[nodiscard]] double group_lr(size_t group) const final { return groups_.at(group).lr; }
+  void set_group_lr(size_t group, double lr) final;
+  void place();
+  void lay_out_moments(Slot& slot) const;
+  void step_bucket(const Bucket& bucket, const at::Tensor& skip);
+
+  NamedTensors parameters_;
+  std::vector<Group> groups_;
+  std::vector<Moment> moments_;
+  std::vector<Slot> slots_;
+  std::vector<Bucket> buckets_;
+};
+
+}  // namespace detail
+}  // namespace kindling

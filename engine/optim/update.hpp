@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <kindling/engine/optim/loss_scaler.hpp>
+#include <kindling/engine/optim/optimizer.hpp>
+
+namespace kindling {
+
+class Engine;
+
+struct UpdateOptions {
+  /// Batches per optimizer step. The gradient is the mean over their samples, as for one large batch.
+  int64_t accumulate = 1;
+  /// The largest total norm of the gradient.
+  std::optional<double> clip_norm{};
+  /// The largest magnitude of any element of the gradient.
+  std::optional<double> clip_value{};
+  /// Turns on dynamic loss scaling, for float16.
+  std::optional<LossScaleOptions> loss_scale{};
+};
+
+/// All that lies between a loss and new weights: backward, accumulation, loss scaling, averaging over ranks, clipping
+/// and the optimizer's step. Call `update(loss)` in the step, and attach it to the engine.
+///
+/// Gradients are dropped when a window begins, not when it ends, so handlers see those that the optimizer took.
+class Update : public Borrowable {
+ public:
+  static constexpr std::string_view name = "update";
+
+  explicit Update(OptimizerRef optimizer, const UpdateOptions& options = {});
+
+  /// `loss` is the mean over the engine's current batch.
+  void operator()(const at::Tensor& loss);
+  /// `loss` is the mean over that many samples.
+  void operator()(const at::Tensor& loss, int64_t samples);
+  /// Steps on a window that is not full. An engine does so at the end of each epoch.
+  void flush();
+
+  /// Tracks the optimizer, and makes the engine a trainer.
+  void attach(Engine& engine);
+
+  /// The number of optimizer steps so far, with those that the loss scaler skipped.
+  [[nodiscard]] int64_t count() const noexcept { return count_; }
+  /// The number of batches in the open window.
+  [[nodiscard]] int64_t pending() const noexcept { return pending_; }
+  /// The last gradient's norm before clipping, on the device. Undefined without `clip_norm`.
+  [[nodiscard]] const at::Tensor& gradient_norm() const noexcept { return gradient_norm_; }
+  [[nodiscard]] const std::optional<LossScaler>& scaler() const noexcept { return scaler_; }
+  [[nodiscard]] Optimizer& optimizer() const { return *optimizer_; }
+  [[nodiscard]] const UpdateOptions& options() const noexcept { return options_; }
+
+  /// Holds the gradients of an open window.
+  [[nodiscard]] StateDict save() const;
+  void load(const StateDict& state);
+
+ private:
+  [[nodiscard]] std::vector<at::Tensor> mean_gradients() const;
+
+  OptimizerRef optimizer_;
+  UpdateOptions options_;
+  std::optional<LossScaler> scaler_;
+  detail::Ref<Engine> engine_;
+  at::Tensor gradient_norm_;
+  int64_t count_ = 0;
+  int64_t pending_ = 0;
+  int64_t samples_ = 0;
+  /// The samples that the window would hold if all its batches were like the first. Losses are weighted against this,
+  /// so that a regular window needs no pass over the gradients to normalize them.
+  int64_t expected_samples_ = 0;
+};
+
+}  // namespace kindling

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <optional>
+
+#include <kindling/engine/batch.hpp>
+#include <kindling/engine/log.hpp>
+#include <kindling/engine/output.hpp>
+
+namespace kindling {
+
+/// How long to run. `epochs` and `iterations` are totals, and the first one reached ends the run. With neither, one
+/// epoch.
+struct Limits {
+  std::optional<int64_t> epochs{};
+  std::optional<int64_t> iterations{};
+  /// Makes an epoch this many steps of a stream that carries on, instead of one pass over the data.
+  std::optional<int64_t> epoch_length{};
+};
+
+enum class Status { idle, running, completed, terminated, interrupted, failed };
+
+/// Where a run stands. The counts start at 1 with the first epoch and the first step.
+struct State {
+  int64_t epoch = 0;
+  int64_t iteration = 0;
+  /// The iteration within this epoch.
+  int64_t epoch_iteration = 0;
+  /// The iteration, but counted on across restarts.
+  int64_t global_step = 0;
+  Limits limits{};
+  Status status = Status::idle;
+  Batch batch{};
+  Output output{};
+  /// What was thrown, during `exception_raised` and after a failed run.
+  std::exception_ptr exception{};
+
+  [[nodiscard]] Stamp stamp() const noexcept { return {epoch, iteration, global_step}; }
+};
+
+}  // namespace kindling

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+
+#include <kindling/engine/loss.hpp>
+#include <kindling/engine/model.hpp>
+#include <kindling/engine/optim/update.hpp>
+#include <kindling/engine/output.hpp>
+
+namespace kindling {
+
+class Engine;
+
+struct SupervisedOptions {
+  // As in UpdateOptions.
+  int64_t accumulate = 1;
+  std::optional<double> clip_norm{};
+  std::optional<double> clip_value{};
+};
+
+/// Forward, loss against the batch's "target", backward and update. Its output has "loss", "prediction" and "target".
+class SupervisedStep {
+ public:
+  SupervisedStep(Model model, OptimizerRef optimizer, LossFunction loss, const SupervisedOptions& options);
+
+  /// Tracks the model and the optimizer, and attaches the Update.
+  void attach(Engine& engine);
+  Output operator()(const Batch& batch);
+
+ private:
+  Model model_;
+  LossFunction loss_;
+  std::shared_ptr<Update> update_;
+};
+
+/// Forward without gradients and in evaluation mode. Its output has "prediction", and if it can, "target" and "loss".
+class EvaluationStep {
+ public:
+  EvaluationStep(Model model, LossFunction loss);
+
+  /// Makes the engine an evaluator, and gives the model its modes back whenever a run ends.
+  void attach(Engine& engine);
+  Output operator()(const Batch& batch);
+
+ private:
+  Model model_;
+  LossFunction loss_;
+  std::unique_ptr<EvaluationMode> mode_;
+};
+
+/// The usual training step, for `Engine`'s constructor.
+[[nodiscard]] SupervisedStep supervised_step(Model model, OptimizerRef optimizer, LossFunction loss,
+                                             const SupervisedOptions& options = {});
+
+/// The usual evaluation step, for `Engine`'s constructor.
+[[nodiscard]] EvaluationStep evaluation_step(Model model, LossFunction loss = nullptr);
+
+}  // namespace kindling

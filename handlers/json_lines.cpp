@@ -1,0 +1,40 @@
+#include <kindling/handlers/json_lines.hpp>
+
+#include <nlohmann/json.hpp>
+
+#include <kindling/engine/io/append_file.hpp>
+
+namespace kindling {
+namespace {
+
+nlohmann::ordered_json as_json(const Value& value) {
+  if (value.is_number()) return value.number();
+  auto list = nlohmann::ordered_json::array();
+  for (const at::Tensor& element : value.tensor().unbind()) list.push_back(as_json(Value(element)));
+  return list;
+}
+
+class JsonLinesSink final : public LogSink {
+ public:
+  explicit JsonLinesSink(const std::filesystem::path& path) : file_(path) {}
+
+  void write(const LogRow& row) override {
+    nlohmann::ordered_json object{{"event", row.event},
+                                  {"epoch", row.stamp.epoch},
+                                  {"iteration", row.stamp.iteration},
+                                  {"global_step", row.stamp.global_step}};
+    for (const auto& [name, value] : row.values) object[name] = as_json(value);
+    file_.write(object.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + '\n');
+  }
+  void flush() override { file_.sync(); }
+
+ private:
+  detail::AppendFile file_;
+};
+
+}  // namespace
+
+JsonLinesLogger::JsonLinesLogger(const std::filesystem::path& path, LoggerOptions options)
+    : Logger(std::make_shared<JsonLinesSink>(path), std::move(options)) {}
+
+}  // namespace kindling

@@ -1,0 +1,38 @@
+#include <kindling/handlers/validation.hpp>
+
+#include <ATen/core/grad_mode.h>
+#include <c10/util/ScopeExit.h>
+
+#include <kindling/engine/device/generators.hpp>
+
+namespace kindling {
+
+void Validation::attach(Engine& trainer) {
+  if (&trainer == &*evaluator_) throw InputError("an engine cannot validate itself; give Validation a second engine");
+  evaluator_->set_role(Role::evaluator);
+  trainer.on(options_.when, [this](Engine& engine) { (*this)(engine); }, {Stage::evaluation});
+}
+
+void Validation::operator()(Engine& trainer) const {
+  Engine& evaluator = *evaluator_;
+  auto modules = trainer.tracked_modules();
+  for (auto& module : evaluator.tracked_modules()) modules.push_back(std::move(module));
+  const EvaluationMode evaluation_mode(modules);
+  const auto restore_generators = c10::make_scope_exit([saved = save_generators()] { load_generators(saved); });
+  const at::NoGradGuard no_grad;
+
+  // An interrupt should not have to wait for a long validation, which the next run can repeat.
+  const bool repeatable = trainer.event() == epoch_completed || trainer.event() == iteration_completed;
+  const ScopedHandle passes_interrupt_on = evaluator.on(batch_started, [&] {
+    if (repeatable && trainer.interrupt_requested()) evaluator.interrupt();
+  });
+  if (evaluator.run(*data_, options_.limits).status == Status::interrupted) {
+    if (repeatable) trainer.postpone_event();
+    return;
+  }
+  for (const std::string& metric : evaluator.metric_names()) {
+    trainer.publish(options_.prefix + metric, evaluator.metric(metric));
+  }
+}
+
+}  // namespace kindling

@@ -1,0 +1,1 @@
+kindling_sources(kindling metrics accuracy.cpp average.cpp regression.cpp)

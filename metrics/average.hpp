@@ -1,0 +1,71 @@
+#pragma once
+
+#include <string>
+
+#include <kindling/engine/loss.hpp>
+#include <kindling/engine/metric.hpp>
+
+namespace kindling {
+
+/// What counts once in a mean.
+enum class Weighting { samples, batches };
+
+struct AverageOptions {
+  Weighting weighting = Weighting::samples;
+};
+
+/// The mean of one field. A number or a 0-dim tensor is taken as the mean over its batch, and weighs as many samples as
+/// the batch has. In any other tensor each element weighs one.
+class Average : public Metric {
+ public:
+  explicit Average(std::string field = "value", AverageOptions options = {});
+
+ protected:
+  void accumulate(MetricState& state, const MetricInputs& inputs) const override;
+  [[nodiscard]] Value finish(const MetricState& state) const override { return mean(state, total_, weight_); }
+
+ private:
+  AverageOptions options_;
+  Accumulator total_ = declare("total");
+  Accumulator weight_ = declare_count("weight");
+};
+
+/// The mean of a loss of "prediction" and "target", weighted by samples.
+class Loss : public Metric {
+ public:
+  explicit Loss(LossFunction loss);
+
+ protected:
+  void accumulate(MetricState& state, const MetricInputs& inputs) const override;
+  [[nodiscard]] Value finish(const MetricState& state) const override { return mean(state, total_, samples_); }
+
+ private:
+  LossFunction loss_;
+  Accumulator total_ = declare("total");
+  Accumulator samples_ = declare_count("samples");
+};
+
+struct RunningAverageOptions {
+  /// The old value's share in the new one.
+  double alpha = 0.98;
+};
+
+/// An exponential moving average of a field's mean per batch, which starts at the first batch's and runs on across
+/// epochs. It depends on the batching by its nature. Over ranks it is the mean of theirs.
+class RunningAverage : public Metric {
+ public:
+  explicit RunningAverage(std::string field = "value", RunningAverageOptions options = {});
+  [[nodiscard]] Window window() const override { return Window::run; }
+
+ protected:
+  void accumulate(MetricState& state, const MetricInputs& inputs) const override;
+  [[nodiscard]] Value finish(const MetricState& state) const override { return mean(state, total_, streams_); }
+
+ private:
+  RunningAverageOptions options_;
+  /// The sum of the averages of that many streams: none before the first update, and more than one after a merge.
+  Accumulator total_ = declare("total");
+  Accumulator streams_ = declare_count("streams");
+};
+
+}  // namespace kindling

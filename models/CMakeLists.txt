@@ -1,0 +1,1 @@
+kindling_sources(kindling nn cnn.cpp mlp.cpp)

@@ -1,0 +1,69 @@
+# shellcheck shell=bash
+# Shared by the scripts: pinned conda-forge environments, and builds inside them. All output goes to stderr.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${KINDLING_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/kindling}
+
+fail() {
+  echo "kindling: $*" >&2
+  exit 1
+}
+
+# Runs a command while holding a lock, so that two scripts started together do not build over each other.
+locked() {
+  local lock=$1
+  shift
+  mkdir -p "$(dirname "$lock")"
+  (
+    if command -v flock >/dev/null; then flock 9; fi
+    "$@" 9>&-
+  ) 9>"$lock"
+}
+
+create_environment() {
+  local spec=$1 prefix=$2 tool
+  [ -e "$prefix/.complete" ] && return
+  tool=$(command -v micromamba mamba conda "${MAMBA_EXE:-}" "${CONDA_EXE:-}" | head -n 1) || true
+  [ -n "$tool" ] || fail "install micromamba, mamba or conda, or build with plain CMake (docs/building.md)"
+  echo "kindling: creating the environment $prefix (once)" >&2
+  rm -rf "$prefix"
+  "$tool" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge --file "$spec" >&2 ||
+    fail "$(basename "$tool") could not create the environment in $spec"
+  touch "$prefix/.complete"
+}
+
+# Prints the prefix of the environment scripts/environments/NAME.txt, and creates it if need be.
+environment() {
+  local spec=$root/scripts/environments/$1.txt prefix
+  [ "$(uname -sm)" = "Linux x86_64" ] ||
+    fail "the pinned environments are for Linux on x86-64; elsewhere build with plain CMake (docs/building.md)"
+  prefix=$cache/environments/$1-$(cksum <"$spec" | cut -d ' ' -f 1)
+  locked "$prefix.lock" create_environment "$spec" "$prefix" || exit 1
+  echo "$prefix"
+}
+
+# Sets up the shell to build with the preset of that name.
+use_preset() {
+  preset=$1
+  KINDLING_PREFIX=$(environment cpu) || exit 1
+  build_dir=$root/build
+  [ "$preset" = cpu ] || build_dir=$root/build-$preset
+  export KINDLING_PREFIX PATH=$KINDLING_PREFIX/bin:$PATH
+  export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+}
+
+configure_and_build() {
+  local stamp=$build_dir/.configured wanted="$root $KINDLING_PREFIX ${KINDLING_WERROR:-}" log
+  if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
+    log=$(cmake --fresh -S "$root" --preset "$preset" -DKINDLING_WERROR="${KINDLING_WERROR:-OFF}" 2>&1) || fail "$log"
+    echo "$wanted" >"$stamp"
+  fi
+  [ $# -eq 0 ] && return
+  ninja -C "$build_dir" -n "$@" | grep -q 'no work to do' && return
+  ninja -C "$build_dir" -j "$(nproc)" "$@" >&2
+}
+
+# Builds these targets, silently when they are up to date.
+build() {
+  locked "$build_dir/.lock" configure_and_build "$@" || fail "the build failed"
+}

@@ -1,0 +1,44 @@
+add_custom_target(kindling_tests)
+
+# An executable of Catch2 tests. ctest runs it once for each tag.
+function(kindling_test_executable name)
+  add_executable(${name})
+  kindling_configure(${name})
+  target_link_libraries(${name} PRIVATE kindling Catch2::Catch2WithMain ZLIB::ZLIB)
+  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  # Tests spend their time in the library, so optimizing them would only slow the build.
+  target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
+  add_dependencies(kindling_tests ${name})
+  foreach(tag IN LISTS ARGN)
+    add_test(NAME ${tag} COMMAND ${name} "[${tag}]")
+    set_tests_properties(${tag} PROPERTIES SKIP_RETURN_CODE 4 TIMEOUT 900)
+  endforeach()
+endfunction()
+
+kindling_test_executable(unit_tests engine data io optim metrics handlers models)
+kindling_sources(unit_tests engine
+  engine/events_test.cpp engine/loop_test.cpp engine/resume_test.cpp engine/stopping_test.cpp)
+kindling_sources(unit_tests data
+  engine/data/files_test.cpp engine/data/loader_test.cpp engine/device/device_test.cpp engine/io/safetensors_test.cpp)
+kindling_sources(unit_tests optim
+  engine/optim/optimizer_test.cpp engine/optim/schedule_test.cpp engine/optim/update_test.cpp)
+kindling_sources(unit_tests metrics metrics/laws_test.cpp metrics/values_test.cpp handlers/logging_test.cpp)
+# These need torch::nn, torch::optim or torch::data.
+kindling_sources(unit_tests torch
+  engine/data/torch_loader_test.cpp engine/steps_test.cpp handlers/validation_test.cpp models/models_test.cpp)
+if(TARGET CURL::libcurl AND TARGET OpenSSL::Crypto)
+  kindling_sources(unit_tests data engine/io/download_test.cpp)
+endif()
+
+if(KINDLING_BUILD_TRAINER)
+  kindling_sources(unit_tests trainer apps/bad_input_test.cpp apps/trainer_test.cpp)
+  target_compile_definitions(unit_tests PRIVATE
+    KINDLING_COMMAND="$<TARGET_FILE_NAME:kindling_cli>")
+  add_dependencies(unit_tests kindling_cli)
+  add_test(NAME trainer COMMAND unit_tests "[trainer]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
+  # Driven by the Python checks, which compare it with PyTorch.
+  add_executable(replay_trainer EXCLUDE_FROM_ALL python/replay_trainer.cpp)
+  kindling_configure(replay_trainer)
+  target_link_libraries(replay_trainer PRIVATE kindling::trainer)
+endif()

@@ -1,0 +1,80 @@
+#include <kindling/engine/io/atomic_file.hpp>
+#include <kindling/engine/io/text.hpp>
+
+#include "support/files.hpp"
+
+namespace test {
+namespace {
+
+std::string safetensors_file(const std::string& header, const std::string& data) {
+  return bytes_of(labels({std::ssize(header)})) + header + data;
+}
+
+std::string bytes_entry(const std::string& name, const std::string& shape, int from, int to) {
+  return c10::str('"', name, R"(":{"dtype":"U8","shape":[)", shape, R"(],"data_offsets":[)", from, ',', to, "]}");
+}
+
+}  // namespace
+
+TEST_CASE("safetensors are read as the format describes them", "[io]") {
+  const auto content = kd::decode_safetensors(
+      safetensors_file(R"({"__metadata__":{"a":"b"},"x":{"dtype":"I16","shape":[1,2],"data_offsets":[1,5]},)" +
+                           bytes_entry("y", "", 0, 1) + "} ",
+                       "\7\1\1\xff\xff"));
+  CHECK(numbers_in(content.tensors["x"]) == Numbers{257, -1});
+  CHECK(content.tensors["y"].dim() == 0);
+  CHECK(content.metadata.at("a") == "b");
+}
+
+TEST_CASE("tensors of any dtype and layout survive a round trip", "[io]") {
+  const at::Tensor image = at::randn({2, 3, 2, 2}, seeded(0));
+  kd::NamedTensors tensors{{"last", image.contiguous(at::MemoryFormat::ChannelsLast)},
+                           {"shared", image},
+                           {"again", image},
+                           {"strided", image.select(3, 1)},
+                           {"scalar", image.sum()},
+                           {"empty", at::zeros({0, 3})}};
+  for (const auto dtype : {at::kBool, at::kChar, at::kLong, at::kHalf, at::kBFloat16, at::kDouble})
+    tensors.add(c10::str(dtype), image.to(dtype));
+  const TemporaryFolder folder;
+  kd::write_safetensors(folder / "a", {tensors});
+  CHECK(identical(kd::read_safetensors(folder / "a").tensors, tensors));
+  CHECK(folder.list() == Strings{"a"});
+}
+
+TEST_CASE("safetensors that do not add up are refused", "[io]") {
+  const auto read = [](const std::string& entries, const std::string& data) {
+    return kd::decode_safetensors(safetensors_file('{' + entries + '}', data));
+  };
+  const std::string a = bytes_entry("a", "2", 0, 2);
+  CHECK_THROWS_WITH(read(a + ',' + bytes_entry("b", "2", 1, 3), "xyz"), has("\"b\" overlaps"));
+  CHECK_THROWS_WITH(read(a + ',' + bytes_entry("b", "1", 3, 4), "wxyz"), has("hole"));
+  CHECK_THROWS_WITH(read(a + ',' + a, "xy"), has("two tensors are named \"a\""));
+  CHECK_THROWS_WITH(read(a, "x"), has("truncated"));
+  CHECK_THROWS_WITH(read(a, "xyz"), has("too long"));
+  CHECK_THROWS_WITH(read(bytes_entry("a", "3", 0, 2), "xy"), has("needs 3 bytes"));
+  CHECK_THROWS_WITH(read(bytes_entry("a", "4294967296,4294967296", 0, 0), ""), has("too large"));
+  CHECK_THROWS_WITH(read(bytes_entry("a", "-1", 0, 0), ""), has("list of sizes"));
+  CHECK_THROWS_WITH(read("\"a\":" + std::string(100000, '['), ""), has("not a JSON object"));
+  CHECK_THROWS_WITH(kd::decode_safetensors(bytes_of(labels({int64_t{1} << 40}))), has("too long"));
+}
+
+TEST_CASE("a file that is not committed leaves the old one as it was", "[io]") {
+  const TemporaryFolder folder;
+  const auto path = folder.write("a", "old");
+  kd::AtomicFile(path).write("new");
+  CHECK(read_file(path) == "old");
+  CHECK(folder.list() == Strings{"a"});
+  CHECK_THROWS_WITH(kd::write_file(folder / "none/a", ""), has("cannot write") && has("none/a"));
+}
+
+TEST_CASE("text is decoded from the encodings that people save in", "[io]") {
+  using namespace std::string_literals;
+  for (const std::string& bytes :
+       {"aé€"s, "\xef\xbb\xbf"s + "aé€", "a\xe9\x80"s, "\xff\xfe"s + "a\0\xe9\0\xac\x20"s, "\0a\0\xe9\x20\xac"s}) {
+    CHECK(kd::detail::to_utf8(bytes) == "aé€");
+  }
+  CHECK(kd::detail::to_utf8("\xff\xfe\x3d\xd8\x25\xdd") == "\U0001F525");
+}
+
+}  // namespace test

@@ -1,0 +1,108 @@
+#include "support/common.hpp"
+
+namespace test {
+namespace {
+
+void step_with(kd::Optimizer& optimizer, const kd::NamedTensors& gradients) {
+  optimizer.zero_grad();
+  for (const auto& [name, gradient] : gradients) optimizer.parameters()[name].mutable_grad() = gradient.clone();
+  optimizer.step();
+}
+
+}  // namespace
+
+TEST_CASE("the first steps follow hand arithmetic", "[optim]") {
+  const at::Tensor w = parameter({1});
+  const auto after_two_steps = [&](kd::Optimizer&& optimizer) {
+    for (const double gradient : {3, 4}) step_with(optimizer, {{"w", floats({gradient})}});
+    return w.item<double>();
+  };
+  SECTION("momentum") {
+    CHECK(after_two_steps(kd::Sgd({{"w", w}}, {.lr = 0.1, .momentum = 0.5})) == Approx(1 - 0.3 - 0.55));
+  }
+  SECTION("Adagrad") { CHECK(after_two_steps(kd::Adagrad({{"w", w}}, {.lr = 0.1})) == Approx(1 - 0.1 - 0.1 * 4 / 5)); }
+  SECTION("Adam") {
+    // The moments are 2.75 and 10.25, and both corrections 0.75.
+    CHECK(after_two_steps(kd::Adam({{"w", w}}, {.lr = 0.1, .betas = {0.5, 0.5}})) ==
+          Approx(1 - 0.1 - 0.1 * (2.75 / 0.75) / std::sqrt(10.25 / 0.75)));
+  }
+}
+
+TEST_CASE("a group's explicit weight decay of 0 stays 0", "[optim]") {
+  const kd::NamedTensors parameters{{"0.weight", parameter({1})}, {"0.bias", parameter({1})}};
+  kd::AdamW optimizer(parameters, {.lr = 1, .weight_decay = 0.05, .groups = {{.match = "*.bias", .weight_decay = 0}}});
+  step_with(optimizer, {{"0.weight", floats({0})}, {"0.bias", floats({0})}});
+  CHECK(parameters["0.weight"].item<double>() == Approx(0.95));
+  CHECK(parameters["0.bias"].item<double>() == 1);
+  CHECK_THROWS_WITH(kd::Sgd(parameters, {.groups = {{"*.bais"}}}), has("no parameter matches"));
+}
+
+TEST_CASE("a parameter with no gradient keeps its value and its step count, and a tied one steps once", "[optim]") {
+  const at::Tensor a = parameter({0});
+  const at::Tensor b = parameter({0});
+  kd::Adam optimizer({{"a", a}, {"b", b}, {"tied", a}}, {.lr = 1});
+  step_with(optimizer, {{"a", floats({5})}});
+  CHECK(b.item<double>() == 0);
+  step_with(optimizer, {{"a", floats({5})}, {"b", floats({5})}});
+  CHECK(all_near({a.item<double>(), b.item<double>()}, {-2, -1}));
+  CHECK(optimizer.save().tensor("step/b").item<int64_t>() == 1);
+}
+
+TEST_CASE("a gradient in another layout, or a change of layout or dtype, gives the same update", "[optim]") {
+  const at::Tensor plain = at::randn({2, 3, 2, 2}, seeded(0)).requires_grad_();
+  const at::Tensor moved = plain.detach().clone().requires_grad_();
+  kd::Adam reference({{"w", plain}});
+  kd::Adam optimizer({{"w", moved}});
+  for (int step = 0; step < 6; ++step) {
+    if (step == 2) moved.set_data(moved.detach().contiguous(at::MemoryFormat::ChannelsLast));
+    if (step == 4) moved.set_data(moved.detach().to(at::kDouble));
+    const at::Tensor gradient = at::randn({2, 3, 2, 2}, seeded(step + 1));
+    step_with(reference, {{"w", gradient}});
+    step_with(optimizer, {{"w", gradient.to(moved.scalar_type())}});
+  }
+  CHECK(moved.to(at::kFloat).allclose(plain, 0, 1e-6));
+}
+
+TEST_CASE("state is restored by name, and only if it all fits", "[optim]") {
+  const kd::NamedTensors first{{"a", parameter({1})}, {"b", parameter({2})}};
+  kd::Adam original(first, {.lr = 0.1});
+  step_with(original, {{"a", floats({1})}, {"b", floats({-100})}});
+
+  const kd::NamedTensors reordered{{"b", parameter({0})}, {"a", parameter({0})}};
+  reordered.copy_from(first);
+  kd::Adam restored(reordered);
+  restored.load(original.save());
+  for (kd::Adam* optimizer : {&original, &restored}) step_with(*optimizer, {{"a", floats({2})}, {"b", floats({3})}});
+  CHECK(identical(first, reordered));
+
+  kd::Adam wider({{"a", parameter({0})}, {"b", parameter({0, 0})}}, {.lr = 7});
+  CHECK_THROWS_WITH(wider.load(original.save()), has("exp_avg/b") && has("[2]") && has("[1]"));
+  CHECK(wider.lr() == 7);
+  CHECK(wider.save().tensor("step/a").item<int64_t>() == 0);
+  CHECK_THROWS_AS(kd::Adagrad(first).load(original.save()), kd::InputError);
+}
+
+TEST_CASE("the step count goes on past 2^24", "[optim]") {
+  kd::Adam optimizer({{"w", parameter({1})}});
+  step_with(optimizer, {{"w", floats({1})}});
+  const kd::StateDict state = optimizer.save();
+  state.tensor("step/w").fill_(16'777'216);
+  optimizer.load(state);
+  step_with(optimizer, {{"w", floats({1})}});
+  CHECK(optimizer.save().tensor("step/w").item<int64_t>() == 16'777'217);
+}
+
+TEST_CASE("settings that make no sense are refused, and so is an optimizer that is gone", "[optim]") {
+  const kd::NamedTensors w{{"w", parameter({1})}};
+  CHECK_THROWS_WITH(kd::Adam(w, {.lr = -1}), has("lr must be"));
+  CHECK_THROWS_WITH(kd::Adam(w, {.betas = {0.9, 1}}), has("betas"));
+  CHECK_THROWS_WITH(kd::Sgd(w, {.nesterov = true}), has("momentum"));
+  CHECK_THROWS_WITH(kd::Sgd(kd::NamedTensors()), has("no parameters"));
+
+  auto optimizer = std::make_unique<kd::Sgd>(w);
+  kd::Update update(*optimizer);
+  optimizer.reset();
+  CHECK_THROWS_WITH(update(w["w"].sum()), has("the optimizer was destroyed"));
+}
+
+}  // namespace test

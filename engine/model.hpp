@@ -53,7 +53,7 @@ class Model {
   template <detail::AnyModule T>
   Model(T&& module) {  // NOLINT(bugprone-forwarding-reference-overload)
     auto shared = detail::share_module(std::forward<T>(module));
-    forward_ = [shared](const Batch& batch) -> at::Tensor {
+    *forward_ = [shared](const Batch& batch) -> at::Tensor {
       if constexpr (requires { shared->forward(batch["input"]); }) {
         return shared->forward(batch["input"]);
       } else {
@@ -65,11 +65,13 @@ class Model {
   /// A function of the batch, and the module that it uses.
   template <detail::AnyModule T>
   Model(Forward forward, T&& module)
-      : forward_(std::move(forward)), module_(detail::share_module(std::forward<T>(module))) {}
+      : forward_(std::make_shared<Forward>(std::move(forward))),
+        module_(detail::share_module(std::forward<T>(module))) {}
   /// A function of the batch, and the tensors that it uses.
-  Model(Forward forward, NamedTensors tensors) : forward_(std::move(forward)), tensors_(std::move(tensors)) {}
+  Model(Forward forward, NamedTensors tensors)
+      : forward_(std::make_shared<Forward>(std::move(forward))), tensors_(std::move(tensors)) {}
 
-  at::Tensor operator()(const Batch& batch) const { return forward_(batch); }
+  at::Tensor operator()(const Batch& batch) const { return (*forward_)(batch); }
 
   /// The parameters, for an optimizer.
   [[nodiscard]] NamedTensors parameters() const;
@@ -85,7 +87,7 @@ class Model {
   void load(const StateDict& state) const { tensors().copy_from(state.tensors()); }
 
  private:
-  Forward forward_;
+  std::shared_ptr<Forward> forward_ = std::make_shared<Forward>();
   std::shared_ptr<torch::nn::Module> module_;
   NamedTensors tensors_;
 };

@@ -42,6 +42,18 @@ environment() {
   echo "$prefix"
 }
 
+# Prints the Python of the Python environment, once it has the packages in that requirements file.
+python_with() {
+  local prefix stamp
+  prefix=$(environment python) || exit 1
+  stamp=$prefix/.installed-$(cksum <"$1" | cut -d ' ' -f 1)
+  if [ ! -e "$stamp" ]; then
+    "$prefix/bin/python" -m pip install --quiet --root-user-action ignore -r "$1" >&2 || fail "could not install $1"
+    touch "$stamp"
+  fi
+  echo "$prefix/bin/python"
+}
+
 # Sets up the shell to build with the preset of that name.
 use_preset() {
   preset=$1

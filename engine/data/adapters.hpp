@@ -78,11 +78,10 @@ class RangeSource final : public Source {
 
   bool move_on() {
     using std::end;
-    if (std::exchange(consumed_, false)) ++*at_;
-    consumed_ = true;  // Before the comparison, which is where a loader reports a worker's exception.
-    if (*at_ != end(*range_)) return true;
-    consumed_ = false;
-    return false;
+    if (consumed_) ++*at_;
+    consumed_ = false;  // In case the comparison throws: that is where a loader fetches its first batch.
+    consumed_ = *at_ != end(*range_);
+    return consumed_;
   }
 
   bool fetch(Batch& batch) override {

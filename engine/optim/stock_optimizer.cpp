@@ -53,7 +53,9 @@ class StockOptimizer final : public Optimizer {
   }
 
   [[nodiscard]] const NamedTensors& parameters() const override {
-    if (parameters_.size() == stock_->size()) return parameters_;
+    size_t count = 0;  // The user may add a group at any time.
+    for (const auto& group : stock_->param_groups()) count += group.params().size();
+    if (parameters_.size() == count) return parameters_;
     parameters_ = {};
     for (const auto& group : stock_->param_groups()) {
       for (const at::Tensor& parameter : group.params()) parameters_.add(std::to_string(parameters_.size()), parameter);

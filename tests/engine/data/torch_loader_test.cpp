@@ -55,7 +55,7 @@ TEST_CASE("a torch loader's worker's exception reaches run, and a handler can ca
   SECTION("by default") { CHECK_THROWS_WITH(engine.run(threaded_loader(7)), has("sample is broken")); }
   SECTION("carrying on") {
     engine.on(kd::exception_raised, [&] { engine.carry_on(); });
-    CHECK(engine.run(threaded_loader(7)).iteration == 9);
+    CHECK(engine.run(threaded_loader(GENERATE(0, 7))).iteration == 9);
   }
 }
 

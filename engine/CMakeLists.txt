@@ -2,13 +2,24 @@ kindling_sources(kindling engine
   batch.cpp engine.cpp engine_loop.cpp engine_state.cpp error.cpp events.cpp fields.cpp loss.cpp metric.cpp
   metric_state.cpp monitor.cpp named_tensors.cpp observer.cpp steps.cpp value.cpp
   detail/handler_table.cpp detail/metric_set.cpp detail/names.cpp detail/read_queue.cpp detail/tracked.cpp
-  detail/worker.cpp)
+  detail/sync_observer.cpp detail/worker.cpp)
 
 kindling_sources(kindling data
-  data/dataset.cpp data/fashion_mnist.cpp data/idx.cpp data/loader.cpp data/npy.cpp data/random.cpp data/source.cpp
-  data/synthetic.cpp)
+  data/dataset.cpp data/fashion_mnist.cpp data/feeder.cpp data/idx.cpp data/loader.cpp data/npy.cpp data/random.cpp
+  data/source.cpp data/synthetic.cpp)
 
-kindling_sources(kindling device device/device.cpp device/generators.cpp device/host.cpp device/readback.cpp)
+kindling_sources(kindling device
+  device/captured_step.cpp device/device.cpp device/generators.cpp device/host.cpp device/op_trace.cpp
+  device/op_watcher.cpp device/precision.cpp device/readback.cpp device/stall_rules.cpp device/static_batch.cpp
+  device/sync_guard.cpp)
+
+# The CPU package ships CUDA headers too, so only this target tells.
+if(TARGET torch_cuda)
+  target_sources(kindling PRIVATE device/backend_cuda.cpp)
+  target_link_libraries(kindling PRIVATE CUDA::cudart CUDA::nvtx3)
+else()
+  kindling_sources(kindling device device/backend_none.cpp)
+endif()
 
 kindling_sources(kindling optim
   optim/clipping.cpp optim/curves.cpp optim/fused_optimizer.cpp optim/loss_scaler.cpp optim/optimizer.cpp

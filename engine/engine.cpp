@@ -6,6 +6,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/detail/sync_observer.hpp>
 
 namespace kindling {
 
@@ -13,7 +14,14 @@ Engine::~Engine() = default;
 
 void Engine::apply_options() {
   if (!options_.group) throw InputError("an engine needs a process group; the default is a group of one");
+  if (!options_.check_sync) return;
+  sync_observer_ = std::make_shared<detail::SyncObserver>(*options_.check_sync);
+  observe(sync_observer_);
 }
+
+SyncCounts Engine::syncs() const { return sync_observer_ ? sync_observer_->counts() : SyncCounts(); }
+
+detail::MetricSet& detail::metrics_of(Engine& engine) noexcept { return engine.values_; }
 
 Handle Engine::guarded(std::function<void()> remover) {
   Handle handle([alive = lifetime(), remove = std::move(remover)] {
@@ -94,11 +102,18 @@ void Engine::add_shared_metric(std::string name, std::shared_ptr<Metric> metric,
   if (!metric) throw InputError("the metric \"", name, "\" is a null pointer");
   if (!options.inputs.empty()) metric->set_inputs(std::move(options.inputs));
   const Window window = options.window.value_or(metric->window());
-  values_.add({std::move(name), std::move(metric), window});
+  const Metric* added = metric.get();
+  values_.add({std::move(name), std::move(metric), window, options.listed});
+  if (attaching_ == nullptr) return;
+  // A handler's own metric goes when the handler does.
+  guarded([this, added] {
+    std::erase_if(values_.metrics, [&](const auto& entry) { return entry.metric.get() == added; });
+  });
 }
 
 void Engine::update_metrics() {
-  for (const auto& entry : values_.metrics) {
+  for (auto& entry : values_.metrics) {
+    if (std::exchange(entry.updated_by_step, false)) continue;
     detail::observed(observers_, *this, {Activity::Kind::metric, entry.name},
                      [&] { entry.metric->update(state_.output, state_.batch); });
   }
@@ -120,7 +135,13 @@ Value Engine::local_metric(std::string_view name) {
   values_.throw_unknown(name);
 }
 
-std::vector<std::string> Engine::metric_names() const { return detail::names_of(values_.metrics); }
+std::vector<std::string> Engine::metric_names() const {
+  std::vector<std::string> names;
+  for (const auto& entry : values_.metrics) {
+    if (entry.listed) names.push_back(entry.name);
+  }
+  return names;
+}
 
 void Engine::read_later(const ReadRequest& request, std::function<void(const LogRow&)> receiver) {
   std::string label(event_ ? event_->name() : "");

@@ -14,10 +14,15 @@
 #include <kindling/engine/detail/metric_set.hpp>
 #include <kindling/engine/detail/read_queue.hpp>
 #include <kindling/engine/detail/tracked.hpp>
+#include <kindling/engine/device/sync_guard.hpp>
 #include <kindling/engine/distributed/process_group.hpp>
 #include <kindling/engine/state.hpp>
 
 namespace kindling {
+
+namespace detail {
+class SyncObserver;
+}
 
 /// What a further `run` means once one has ended: a trainer goes on, an evaluator starts afresh.
 enum class Role {
@@ -30,6 +35,8 @@ enum class Role {
 struct EngineOptions {
   Role role = Role::inferred;
   std::shared_ptr<ProcessGroup> group = std::make_shared<ProcessGroup>();
+  /// Keeps a SyncGuard over the data source, the step, the metrics and the handlers.
+  std::optional<SyncCheckOptions> check_sync{};
 };
 
 struct MetricOptions {
@@ -37,6 +44,8 @@ struct MetricOptions {
   std::optional<Window> window{};
   /// Fields to read instead of those that the metric declares.
   std::vector<std::string> inputs{};
+  /// Whether it is among `metric_names()`, and so logged by default.
+  bool listed = true;
 };
 
 /// Values to be read without waiting. They arrive in a LogRow, in this order and under these names.
@@ -189,8 +198,15 @@ class Engine : public Borrowable {
   [[nodiscard]] ProcessGroup& group() const noexcept { return *options_.group; }
   [[nodiscard]] Role role() const noexcept { return options_.role; }
   void set_role(Role role) noexcept { options_.role = role; }
+  /// What the option `check_sync` has counted.
+  [[nodiscard]] SyncCounts syncs() const;
+  /// How the step is being run, as the step itself reports it.
+  [[nodiscard]] const StepReport& step_path() const noexcept { return step_path_; }
+  void set_step_path(StepReport report) { step_path_ = std::move(report); }
 
  private:
+  friend detail::MetricSet& detail::metrics_of(Engine& engine) noexcept;
+
   // The next thing that the loop will do. Saved state holds these numbers.
   enum class Due { epoch_started, batch_started, fetch, iteration_started, step, epoch_completed };
   enum class Doing { loop, fetch, step, handlers };
@@ -242,6 +258,8 @@ class Engine : public Borrowable {
   std::vector<std::shared_ptr<Attachment>> attachments_;
   Attachment* attaching_ = nullptr;
   detail::Observers observers_;
+  std::shared_ptr<detail::SyncObserver> sync_observer_;
+  StepReport step_path_;
   detail::MetricSet values_;
   detail::ReadQueue reads_;
   detail::TrackedSet tracked_;

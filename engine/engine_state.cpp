@@ -36,6 +36,7 @@ Output load_output(const StateDict& state) {
 }  // namespace
 
 StateDict Engine::save() const {
+  const AllowSync deliberate;
   StateDict loop;
   for (const auto& [name, counter] : saved_counters) loop.set(name, state_.*counter);
   for (const auto& [name, limit] : saved_limits) {
@@ -61,6 +62,7 @@ StateDict Engine::save() const {
 void Engine::load(const StateDict& state) {
   if (driving_ && event_ != started) throw Error("load() must come before a run, or from a handler of `started`");
   if (!state.contains("engine/due")) throw InputError("this state was not saved by an engine");
+  const AllowSync deliberate;
   // No object can promise to check before it changes, so a failure is undone.
   const StateDict objects = tracked_.save();
   const StateDict values = values_.save();

@@ -11,6 +11,7 @@ namespace kindling {
 /// Within one event, handlers run stage by stage, and within a stage in the order added.
 enum class Stage {
   step,        ///< Work that belongs to the step, such as flushing an accumulation window. Metrics update before it.
+  guard,       ///< Checks that the run is sound, before anything is made of it.
   evaluation,  ///< Validation, so that all that follows sees fresh values.
   ordinary,
   logging,

@@ -6,6 +6,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/device/sync_guard.hpp>
 #include <kindling/engine/distributed/process_group.hpp>
 #include <kindling/engine/error.hpp>
 #include <kindling/engine/io/safetensors.hpp>
@@ -98,6 +99,16 @@ void Metric::update_from(const MetricInputs& inputs) {
   state.used_ = true;
 }
 
+bool Metric::capturable() const {
+  const auto grows = [](const detail::Declaration& each) { return each.options.merge == Merge::append; };
+  return !inputs_.empty() && std::ranges::none_of(*declarations_, grows);
+}
+
+void Metric::note_replayed_update(at::Device device) {
+  state_on(device).used_ = true;
+  value_.reset();
+}
+
 MetricState& Metric::state_on(at::Device device) {
   const auto found = std::ranges::find(states_, device, &MetricState::device);
   if (found != states_.end()) return *found;
@@ -142,15 +153,20 @@ Value Metric::value_of(const std::vector<NamedTensors>& parts) const {
   return finish(*state);
 }
 
-Value Metric::compute(const MetricSnapshot& snapshot) const { return value_of(receive(snapshot)); }
+Value Metric::compute(const MetricSnapshot& snapshot) const {
+  const detail::HostWork on_the_host;
+  return value_of(receive(snapshot));
+}
 
 Value Metric::compute() {
-  if (!value_) value_ = compute(snapshot());
-  return *value_;
+  if (value_) return *value_;
+  const AllowSync deliberate;
+  return *(value_ = compute(snapshot()));
 }
 
 Value Metric::compute(ProcessGroup& group) {
   if (group.size() == 1) return compute();
+  const AllowSync deliberate;
   // Never cached: another rank may have had an update that this one has not.
   const auto local = combined(receive(snapshot()));
   std::vector<NamedTensors> parts;
@@ -162,6 +178,7 @@ Value Metric::compute(ProcessGroup& group) {
 
 void Metric::merge(const Metric& other) {
   if (typeid(*this) != typeid(other)) throw InputError("cannot merge ", other.name_, " into ", name_);
+  const AllowSync deliberate;
   auto parts = receive(snapshot());
   for (NamedTensors& part : receive(other.snapshot())) parts.push_back(std::move(part));
   if (const auto total = combined(parts)) replace_state(total->tensors());
@@ -179,6 +196,7 @@ void Metric::replace_state(const NamedTensors& tensors) {
 }
 
 StateDict Metric::save() const {
+  const AllowSync deliberate;
   StateDict state;
   if (const auto total = combined(receive(snapshot()))) {
     for (const auto& [key, tensor] : total->tensors()) state.set(key, tensor);

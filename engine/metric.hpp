@@ -15,6 +15,9 @@
 namespace kindling {
 
 class ProcessGroup;
+namespace detail {
+class StepCapture;
+}
 
 /// When an engine resets a metric.
 enum class Window { epoch, run };
@@ -82,6 +85,8 @@ class Metric {
   [[nodiscard]] virtual Window window() const { return Window::epoch; }
   /// Which way it gets better, for the trainer's monitors.
   [[nodiscard]] virtual Goal goal() const { return Goal::minimize; }
+  /// Whether an update can be part of a graph: by default, if it has inputs and none of its state is appended to.
+  [[nodiscard]] virtual bool capturable() const;
 
  protected:
   Metric(std::string name, std::vector<std::string> inputs);
@@ -102,6 +107,9 @@ class Metric {
   [[nodiscard]] double mean(const MetricState& state, Accumulator total, Accumulator count) const;
 
  private:
+  friend class detail::StepCapture;
+
+  void note_replayed_update(at::Device device);
   void update_from(const MetricInputs& inputs);
   void update_in_order(std::initializer_list<Field> fields);
   MetricState& state_on(at::Device device);

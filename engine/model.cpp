@@ -1,5 +1,7 @@
 #include <kindling/engine/model.hpp>
 
+#include <algorithm>
+
 #include <torch/nn/module.h>
 
 namespace kindling {
@@ -31,19 +33,26 @@ StateDict Model::save() const {
   return state;
 }
 
-EvaluationMode::EvaluationMode(const std::vector<std::shared_ptr<torch::nn::Module>>& modules) {
+detail::ModuleModes::ModuleModes(const std::vector<std::shared_ptr<torch::nn::Module>>& modules) {
   for (const auto& root : modules) {
     if (!root) continue;
     modes_.emplace_back(root, root->is_training());
     for (const auto& child : root->modules(/*include_self=*/false)) modes_.emplace_back(child, child->is_training());
   }
+}
+
+bool detail::ModuleModes::unchanged() const {
+  return std::ranges::all_of(modes_, [](const auto& each) { return each.first->is_training() == each.second; });
+}
+
+EvaluationMode::EvaluationMode(const std::vector<std::shared_ptr<torch::nn::Module>>& modules) : modes_(modules) {
   for (const auto& root : modules) {
     if (root) root->eval();
   }
 }
 
 // Parents come before their children, and train() recurses, so each child has the last word on its own mode.
-EvaluationMode::~EvaluationMode() {
+void detail::ModuleModes::restore() const {
   for (const auto& [module, training] : modes_) {
     if (module->is_training() != training) module->train(training);
   }

@@ -92,16 +92,31 @@ class Model {
   NamedTensors tensors_;
 };
 
+namespace detail {
+
+/// Whether each of some modules, and each of their submodules, is in training mode.
+class ModuleModes {
+ public:
+  explicit ModuleModes(const std::vector<std::shared_ptr<torch::nn::Module>>& modules);
+  [[nodiscard]] bool unchanged() const;
+  void restore() const;
+
+ private:
+  std::vector<std::pair<std::shared_ptr<torch::nn::Module>, bool>> modes_;
+};
+
+}  // namespace detail
+
 /// Puts modules in evaluation mode, and gives each submodule its own mode back at the end of the scope.
 class EvaluationMode {
  public:
   explicit EvaluationMode(const std::vector<std::shared_ptr<torch::nn::Module>>& modules);
   EvaluationMode(const EvaluationMode&) = delete;
   EvaluationMode& operator=(const EvaluationMode&) = delete;
-  ~EvaluationMode();
+  ~EvaluationMode() { modes_.restore(); }
 
  private:
-  std::vector<std::pair<std::shared_ptr<torch::nn::Module>, bool>> modes_;
+  detail::ModuleModes modes_;
 };
 
 namespace detail {

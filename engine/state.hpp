@@ -21,6 +21,22 @@ struct Limits {
 
 enum class Status { idle, running, completed, terminated, interrupted, failed };
 
+/// The ways to run a step.
+enum class StepPath {
+  /// The fastest that applies.
+  automatic,
+  /// Operator by operator, with autograd.
+  eager,
+  /// Replayed as a CUDA graph.
+  graph,
+};
+
+struct StepReport {
+  StepPath path = StepPath::eager;
+  /// Why no faster path is taken, if one was tried.
+  std::string reason{};
+};
+
 /// Where a run stands. The counts start at 1 with the first epoch and the first step.
 struct State {
   int64_t epoch = 0;

@@ -7,11 +7,20 @@
 namespace kindling {
 namespace {
 
-Output supervised_output(const Batch& batch, const at::Tensor& prediction, const at::Tensor& loss) {
-  Output output{{"prediction", prediction}};
-  if (loss.defined()) output.set({"loss", loss});
+Output predict_and_score(const Model& model, const LossFunction& loss, const Batch& batch, Precision precision) {
+  std::optional<Autocast> autocast;
+  if (precision != Precision::float32 && batch.begin() != batch.end()) {
+    autocast.emplace(batch.begin()->as_tensor().device(), precision);
+  }
+  Output output{{"prediction", model(batch)}};
+  if (loss) output.set({"loss", loss(output["prediction"], batch["target"])});
   if (const Field* target = batch.find("target")) output.set(*target);
   return output;
+}
+
+UpdateOptions update_options(const SupervisedOptions& options) {
+  return {options.accumulate, options.clip_norm, options.clip_value,
+          options.precision == Precision::float16 ? std::optional(options.loss_scale) : std::nullopt};
 }
 
 }  // namespace
@@ -19,9 +28,9 @@ Output supervised_output(const Batch& batch, const at::Tensor& prediction, const
 SupervisedStep::SupervisedStep(Model model, OptimizerRef optimizer, LossFunction loss, const SupervisedOptions& options)
     : model_(std::move(model)),
       loss_(std::move(loss)),
-      update_(std::make_shared<Update>(std::move(optimizer), UpdateOptions{.accumulate = options.accumulate,
-                                                                           .clip_norm = options.clip_norm,
-                                                                           .clip_value = options.clip_value})) {
+      options_(options),
+      update_(std::make_shared<Update>(std::move(optimizer), update_options(options))),
+      capture_({.required = options.path == StepPath::graph}) {
   if (!loss_) throw InputError("supervised_step needs a loss");
 }
 
@@ -33,14 +42,19 @@ void SupervisedStep::attach(Engine& engine) {
   }
 }
 
-Output SupervisedStep::operator()(const Batch& batch) {
-  const at::Tensor prediction = model_(batch);
-  const at::Tensor loss = loss_(prediction, batch["target"]);
-  (*update_)(loss, batch.size());
-  return supervised_output(batch, prediction, loss);
+Output SupervisedStep::operator()(Engine& engine, const Batch& batch) {
+  if (options_.path == StepPath::eager) return eager_step(batch);
+  return capture_(engine, batch, [this](const Batch& given) { return eager_step(given); });
 }
 
-EvaluationStep::EvaluationStep(Model model, LossFunction loss) : model_(std::move(model)), loss_(std::move(loss)) {}
+Output SupervisedStep::eager_step(const Batch& batch) const {
+  Output output = predict_and_score(model_, loss_, batch, options_.precision);
+  (*update_)(output["loss"], batch.size());
+  return output;
+}
+
+EvaluationStep::EvaluationStep(Model model, LossFunction loss, const EvaluationOptions& options)
+    : model_(std::move(model)), loss_(std::move(loss)), options_(options) {}
 
 void EvaluationStep::attach(Engine& engine) {
   engine.set_role(Role::evaluator);
@@ -50,8 +64,7 @@ void EvaluationStep::attach(Engine& engine) {
 Output EvaluationStep::operator()(const Batch& batch) {
   if (!mode_) mode_ = std::make_unique<EvaluationMode>(std::vector{model_.module()});
   const at::NoGradGuard no_grad;
-  const at::Tensor prediction = model_(batch);
-  return supervised_output(batch, prediction, loss_ ? loss_(prediction, batch["target"]) : at::Tensor());
+  return predict_and_score(model_, loss_, batch, options_.precision);
 }
 
 SupervisedStep supervised_step(Model model, OptimizerRef optimizer, LossFunction loss,
@@ -59,6 +72,8 @@ SupervisedStep supervised_step(Model model, OptimizerRef optimizer, LossFunction
   return {std::move(model), std::move(optimizer), std::move(loss), options};
 }
 
-EvaluationStep evaluation_step(Model model, LossFunction loss) { return {std::move(model), std::move(loss)}; }
+EvaluationStep evaluation_step(Model model, LossFunction loss, const EvaluationOptions& options) {
+  return {std::move(model), std::move(loss), options};
+}
 
 }  // namespace kindling

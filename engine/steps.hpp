@@ -2,10 +2,13 @@
 
 #include <memory>
 
+#include <kindling/engine/device/captured_step.hpp>
+#include <kindling/engine/device/precision.hpp>
 #include <kindling/engine/loss.hpp>
 #include <kindling/engine/model.hpp>
 #include <kindling/engine/optim/update.hpp>
 #include <kindling/engine/output.hpp>
+#include <kindling/engine/state.hpp>
 
 namespace kindling {
 
@@ -16,6 +19,15 @@ struct SupervisedOptions {
   int64_t accumulate = 1;
   std::optional<double> clip_norm{};
   std::optional<double> clip_value{};
+  Precision precision = Precision::float32;
+  /// Used with float16.
+  LossScaleOptions loss_scale{};
+  /// Naming one that cannot apply is an error that says why.
+  StepPath path = StepPath::automatic;
+};
+
+struct EvaluationOptions {
+  Precision precision = Precision::float32;
 };
 
 /// Forward, loss against the batch's "target", backward and update. Its output has "loss", "prediction" and "target".
@@ -25,18 +37,22 @@ class SupervisedStep {
 
   /// Tracks the model and the optimizer, and attaches the Update.
   void attach(Engine& engine);
-  Output operator()(const Batch& batch);
+  Output operator()(Engine& engine, const Batch& batch);
 
  private:
+  [[nodiscard]] Output eager_step(const Batch& batch) const;
+
   Model model_;
   LossFunction loss_;
+  SupervisedOptions options_;
   std::shared_ptr<Update> update_;
+  detail::StepCapture capture_;
 };
 
 /// Forward without gradients and in evaluation mode. Its output has "prediction", and if it can, "target" and "loss".
 class EvaluationStep {
  public:
-  EvaluationStep(Model model, LossFunction loss);
+  EvaluationStep(Model model, LossFunction loss, const EvaluationOptions& options);
 
   /// Makes the engine an evaluator, and gives the model its modes back whenever a run ends.
   void attach(Engine& engine);
@@ -45,6 +61,7 @@ class EvaluationStep {
  private:
   Model model_;
   LossFunction loss_;
+  EvaluationOptions options_;
   std::unique_ptr<EvaluationMode> mode_;
 };
 
@@ -53,6 +70,7 @@ class EvaluationStep {
                                              const SupervisedOptions& options = {});
 
 /// The usual evaluation step, for `Engine`'s constructor.
-[[nodiscard]] EvaluationStep evaluation_step(Model model, LossFunction loss = nullptr);
+[[nodiscard]] EvaluationStep evaluation_step(Model model, LossFunction loss = nullptr,
+                                             const EvaluationOptions& options = {});
 
 }  // namespace kindling

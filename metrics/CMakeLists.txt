@@ -1,1 +1,1 @@
-kindling_sources(kindling metrics accuracy.cpp average.cpp regression.cpp)
+kindling_sources(kindling metrics accuracy.cpp average.cpp device_memory.cpp regression.cpp)

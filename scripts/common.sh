@@ -54,12 +54,25 @@ python_with() {
   echo "$prefix/bin/python"
 }
 
-# Sets up the shell to build with the preset of that name.
+# Whether there is a GPU, with a driver that can run the pinned CUDA 13.
+has_usable_gpu() {
+  local driver
+  driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | head -n 1) || return 1
+  [[ $driver =~ ^[0-9]+ ]] || return 1
+  [ "${BASH_REMATCH[0]}" -ge 580 ] && return 0
+  echo "kindling: building for the CPU, as CUDA 13 needs NVIDIA's driver 580 and this is $driver (docs/gpu.md)" >&2
+  return 1
+}
+
+# Sets up the shell to build: with KINDLING_PRESET in build-<preset>, or else for this machine in build.
 use_preset() {
-  preset=$1
-  KINDLING_PREFIX=$(environment cpu) || exit 1
-  build_dir=$root/build
-  [ "$preset" = cpu ] || build_dir=$root/build-$preset
+  preset=${KINDLING_PRESET:-$(has_usable_gpu && echo cuda || echo cpu)}
+  build_dir=$root/build${KINDLING_PRESET:+-$KINDLING_PRESET}
+  if [ "$preset" = cuda ]; then
+    KINDLING_PREFIX=$(CONDA_OVERRIDE_CUDA=13.0 environment cuda) || exit 1
+  else
+    KINDLING_PREFIX=$(environment cpu) || exit 1
+  fi
   export KINDLING_PREFIX PATH=$KINDLING_PREFIX/bin:$PATH
   export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 }
@@ -67,7 +80,8 @@ use_preset() {
 configure_and_build() {
   local stamp=$build_dir/.configured wanted="$root $KINDLING_PREFIX ${KINDLING_WERROR:-}" log
   if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
-    log=$(cmake --fresh -S "$root" --preset "$preset" -DKINDLING_WERROR="${KINDLING_WERROR:-OFF}" 2>&1) || fail "$log"
+    log=$(cmake --fresh -S "$root" -B "$build_dir" --preset "$preset" -DKINDLING_WERROR="${KINDLING_WERROR:-OFF}" 2>&1) ||
+      fail "$log"
     echo "$wanted" >"$stamp"
   fi
   [ $# -eq 0 ] && return

@@ -11,26 +11,43 @@ function(kindling_test_executable name)
   add_dependencies(kindling_tests ${name})
   foreach(tag IN LISTS ARGN)
     add_test(NAME ${tag} COMMAND ${name} "[${tag}]")
-    set_tests_properties(${tag} PROPERTIES SKIP_RETURN_CODE 4 TIMEOUT 900)
   endforeach()
 endfunction()
 
-kindling_test_executable(unit_tests engine data io optim metrics handlers models)
+kindling_test_executable(unit_tests engine data device io optim metrics handlers models)
 kindling_sources(unit_tests engine
   engine/events_test.cpp engine/loop_test.cpp engine/resume_test.cpp engine/stopping_test.cpp)
 kindling_sources(unit_tests data
   engine/data/files_test.cpp engine/data/loader_test.cpp engine/device/device_test.cpp engine/io/safetensors_test.cpp)
 kindling_sources(unit_tests optim
   engine/optim/optimizer_test.cpp engine/optim/schedule_test.cpp engine/optim/update_test.cpp)
-kindling_sources(unit_tests metrics metrics/laws_test.cpp metrics/values_test.cpp handlers/logging_test.cpp)
+kindling_sources(unit_tests metrics
+  metrics/laws_test.cpp metrics/values_test.cpp handlers/logging_test.cpp
+  handlers/nan_guard_test.cpp)
 # These need torch::nn, torch::optim or torch::data.
 kindling_sources(unit_tests torch
-  engine/data/torch_loader_test.cpp engine/steps_test.cpp handlers/validation_test.cpp models/models_test.cpp)
+  engine/data/torch_loader_test.cpp engine/device/sync_guard_test.cpp engine/steps_test.cpp
+  handlers/validation_test.cpp models/models_test.cpp)
 if(TARGET CURL::libcurl AND TARGET OpenSSL::Crypto)
   kindling_sources(unit_tests data engine/io/download_test.cpp)
 endif()
 
+# The same tests of the device path run on a GPU, where they are skipped without one, and on the simulated device. That
+# displaces CUDA, and so has an executable of its own.
+kindling_test_executable(gpu_tests)
+target_sources(gpu_tests PRIVATE engine/device/accelerator_test.cpp)
+add_test(NAME gpu COMMAND gpu_tests)
+set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 4)
+
+kindling_test_executable(sim_tests sim accelerator)
+kindling_sources(sim_tests sim_device sim/backend.cpp sim/kernels.cpp sim/runtime.cpp)
+kindling_sources(sim_tests sim sim/sim_test.cpp)
+target_sources(sim_tests PRIVATE $<TARGET_OBJECTS:gpu_tests>)
+
 if(KINDLING_BUILD_TRAINER)
+  kindling_sources(sim_tests sim sim/trainer_test.cpp)
+  target_link_libraries(sim_tests PRIVATE kindling::trainer)
+
   kindling_sources(unit_tests trainer apps/bad_input_test.cpp apps/trainer_test.cpp)
   target_compile_definitions(unit_tests PRIVATE
     KINDLING_COMMAND="$<TARGET_FILE_NAME:kindling_cli>")

@@ -17,6 +17,12 @@ from workloads import LEARNING_RATE, WORKLOADS, Workload, data_files
 HERE = Path(__file__).resolve().parent
 OURS, REFERENCE = "kindling", "ignite-tuned"
 SIDES = [OURS, REFERENCE, "ignite-quick-start", "lightning", "compile"]
+# The trainer with other settings, to show what a feature gains or costs.
+VARIANTS = {
+    OURS: [],
+    "kindling-eager": ["--set", "train.step=eager"],
+    "kindling-logging": ["--set", 'handlers=[{"type": "jsonl", "every": 100}]'],
+}
 
 
 @dataclass
@@ -64,11 +70,11 @@ def trainer_config(workload: Workload, folder: Path, options: argparse.Namespace
 
 
 def run_side(side: str, workload: Workload, folder: Path, options: argparse.Namespace, result: Result) -> None:
-    if side == OURS:
+    if side in VARIANTS:
         with tempfile.TemporaryDirectory(dir=folder) as run:
             config = folder / "config.json"
             config.write_text(json.dumps(trainer_config(workload, folder, options), default=str))
-            _, peak = run_process([options.bin / "kindling", "train", config, "--out", run])
+            _, peak = run_process([options.bin / "kindling", "train", config, "--out", run, *VARIANTS[side]])
             report = json.loads(Path(run, "summary.json").read_text())
             report["loss"] = report["metrics"]["test/loss"]
     else:
@@ -98,7 +104,7 @@ def print_table(results: dict[str, dict[str, Result]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES)
+    parser.add_argument("--sides", nargs="+", choices=sorted({*SIDES, *VARIANTS}), default=SIDES)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=int, default=2)

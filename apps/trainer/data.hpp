@@ -51,6 +51,8 @@ struct Task {
   int64_t inputs;
   /// The classes if the task is multiclass, and otherwise the targets per sample.
   int64_t outputs;
+  /// Where it will train. A model is made on the CPU, and the trainer moves it there.
+  at::Device device = at::kCPU;
 };
 
 namespace detail {

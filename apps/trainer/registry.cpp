@@ -2,6 +2,7 @@
 
 #include <kindling/apps/trainer/detail/built_in.hpp>
 #include <kindling/metrics/accuracy.hpp>
+#include <kindling/metrics/device_memory.hpp>
 #include <kindling/metrics/regression.hpp>
 #include <kindling/models/cnn.hpp>
 #include <kindling/models/mlp.hpp>
@@ -79,6 +80,13 @@ void add_metrics(Catalogue<MetricFactory>& metrics) {
       if (task.kind != TaskKind::multiclass) throw InputError("top_k_accuracy needs the loss cross_entropy");
       return std::make_shared<TopKAccuracy>(k);
     };
+  });
+  metrics.add("device_memory", "A GPU's memory, in bytes.", [](Section& section) {
+    const auto figure = section.choice<MemoryFigure>(
+        "figure",
+        {{"peak", MemoryFigure::peak}, {"allocated", MemoryFigure::allocated}, {"reserved", MemoryFigure::reserved}},
+        "The most in tensors at any time, the most in tensors after a step, or the most that LibTorch held.");
+    return [figure](const Task& task) { return std::make_shared<DeviceMemory>(task.device, figure); };
   });
   metrics.add("mae", "Mean absolute error.", read_regression_metric<MeanAbsoluteError>);
   metrics.add("mse", "Mean squared error.", read_regression_metric<MeanSquaredError>);

@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include <ATen/ops/arange.h>
+#include <ATen/ops/empty.h>
 
+#include <kindling/engine/device/backend.hpp>
 #include <kindling/engine/device/device.hpp>
+#include <kindling/engine/device/sync_guard.hpp>
 
 namespace kindling {
 namespace {
@@ -22,6 +25,21 @@ at::Tensor cumulative(const at::Tensor& weights, int64_t rows) {
   return sums;
 }
 
+// Cuts a pass into batches.
+struct Cursor {
+  std::shared_ptr<const detail::Pass> pass;
+  int64_t row;
+  int64_t batch_size;
+  bool drop_last;
+
+  bool operator()(Batch& batch) {
+    const int64_t count = std::min(batch_size, pass->data.rows() - row);
+    if (count < (drop_last ? batch_size : 1)) return false;
+    batch = Batch(detail::Rows{pass, std::exchange(row, row + count), count});
+    return true;
+  }
+};
+
 }  // namespace
 
 Loader::Loader(const Dataset& data, LoaderOptions options) : options_(std::move(options)) {
@@ -38,12 +56,22 @@ void Loader::refill(const Dataset& data, const at::Tensor& weights) {
   if (options_.weights.defined() && !weights.defined()) {
     throw InputError("this loader samples by weight, so refill() needs weights for the new data");
   }
+  const AllowSync uploads_once;
   at::Tensor sums = weights.defined() ? cumulative(weights, data.rows()) : at::Tensor();
-  data_ = data.to(options_.device.value_or(data.begin()->values.device()));
-  options_.device = data_.begin()->values.device();
+  // A tensor's device has an index, where "cuda" has none.
+  options_.device = at::empty({0}, options_.device.value_or(data.begin()->values.device())).device();
+  data_ = keeps_on_host(data) ? data : data.to(*options_.device);
   options_.weights = weights;
   cumulative_weights_ = std::move(sums);
   if (next_row_ == 0) close_pass();
+}
+
+bool Loader::keeps_on_host(const Dataset& data) const {
+  const auto is_on_host = [](const Column& column) { return column.values.is_cpu(); };
+  if (options_.placement == Placement::resident || !std::ranges::all_of(data, is_on_host)) return false;
+  if (options_.placement == Placement::streamed) return true;
+  const auto free = detail::backend()->free_memory(*options_.device);
+  return free && static_cast<int64_t>(data.bytes()) > *free / 2;
 }
 
 int64_t Loader::batches_in(int64_t rows) const {
@@ -53,6 +81,7 @@ int64_t Loader::batches_in(int64_t rows) const {
 std::optional<int64_t> Loader::size() const { return batches_in(next_row_ > 0 ? pass_->data.rows() : data_.rows()); }
 
 void Loader::begin_pass(int64_t pass) {
+  feeder_.reset();
   const uint64_t key = detail::mix(detail::mix(options_.seed, 0), pass);
   at::Tensor order;
   if (cumulative_weights_.defined()) {
@@ -62,17 +91,18 @@ void Loader::begin_pass(int64_t pass) {
   } else {
     order = at::arange(data_.rows(), at::kLong);
   }
-  pass_ =
-      std::make_shared<detail::Pass>(detail::Pass{data_, upload(order, *options_.device), options_.transform, ~key});
+  pass_ = std::make_shared<detail::Pass>(
+      detail::Pass{data_, upload(order, data_.begin()->values.device()), options_.transform, ~key});
   next_row_ = 0;
 }
 
 bool Loader::fetch(Batch& batch) {
-  const int64_t count = std::min(options_.batch_size, pass_->data.rows() - next_row_);
-  if (count < (options_.drop_last ? options_.batch_size : 1)) return false;
-  batch = Batch(detail::Rows{pass_, next_row_, count});
-  next_row_ += count;
-  return true;
+  Cursor cursor{pass_, next_row_, options_.batch_size, options_.drop_last};
+  if (!feeder_ && pass_->order.device() != options_.device) feeder_.emplace(cursor, *options_.device, /*depth=*/2);
+  Batch selected;
+  if (!cursor(feeder_ ? selected : batch)) return false;
+  next_row_ = cursor.row;
+  return !feeder_ || feeder_->next(batch);
 }
 
 StateDict Loader::save() const {

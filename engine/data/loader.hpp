@@ -3,11 +3,21 @@
 #include <memory>
 #include <optional>
 
+#include <kindling/engine/data/feeder.hpp>
 #include <kindling/engine/data/pass.hpp>
 #include <kindling/engine/data/source.hpp>
 #include <kindling/engine/state_dict.hpp>
 
 namespace kindling {
+
+/// Where data that is given on the CPU stays, when its batches are wanted on an accelerator.
+enum class Placement {
+  /// Resident if it takes at most half of the device's free memory.
+  automatic,
+  resident,
+  /// On the host. A thread gathers the next batches into pinned memory, and uploads them while the step runs.
+  streamed,
+};
 
 struct LoaderOptions {
   int64_t batch_size = 128;
@@ -21,9 +31,11 @@ struct LoaderOptions {
   /// One per row. A pass then draws as many rows as there are, with replacement and in proportion to these.
   at::Tensor weights{};
   Transform transform{};
+  Placement placement = Placement::automatic;
 };
 
-/// Batches of a data set that lies whole on the device: one gather per batch and column, and none until it is used.
+/// Batches of a data set that, if it fits, lies whole on the device: one gather per batch and column, and none until it
+/// is used.
 class Loader : public Source {
  public:
   explicit Loader(const Dataset& data, LoaderOptions options = {});
@@ -33,6 +45,7 @@ class Loader : public Source {
 
   [[nodiscard]] std::optional<int64_t> size() const override;
   [[nodiscard]] const Dataset& data() const noexcept { return data_; }
+  [[nodiscard]] bool is_streamed() const { return data_.begin()->values.device() != options_.device; }
   [[nodiscard]] const LoaderOptions& options() const noexcept { return options_; }
 
   /// The position, for use without an engine. An engine saves it by itself.
@@ -43,6 +56,7 @@ class Loader : public Source {
   void begin_pass(int64_t pass) override;
   bool fetch(Batch& batch) override;
   void skip(int64_t batches) override { next_row_ = batches * options_.batch_size; }
+  [[nodiscard]] bool keeps_on_host(const Dataset& data) const;
   [[nodiscard]] int64_t batches_in(int64_t rows) const;
 
   LoaderOptions options_;
@@ -50,6 +64,7 @@ class Loader : public Source {
   at::Tensor cumulative_weights_;
   std::shared_ptr<const detail::Pass> pass_;
   int64_t next_row_ = 0;
+  std::optional<detail::Feeder> feeder_;
 };
 
 }  // namespace kindling

@@ -9,6 +9,8 @@
 
 namespace kindling {
 
+class Engine;
+
 /// A value that a handler has published, such as "val/loss", and when.
 struct Published {
   std::string name;
@@ -24,6 +26,9 @@ struct MetricSet {
     std::string name;
     std::shared_ptr<Metric> metric;
     Window window;
+    bool listed;
+    /// Set by a step that has taken over this iteration's update.
+    bool updated_by_step = false;
   };
 
   void add(Entry entry);
@@ -37,6 +42,9 @@ struct MetricSet {
   std::vector<Entry> metrics;
   std::vector<Published> published;
 };
+
+/// For steps that update metrics themselves.
+MetricSet& metrics_of(Engine& engine) noexcept;
 
 }  // namespace detail
 }  // namespace kindling

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/device/sync_guard.hpp>
 
 namespace kindling::detail {
 
@@ -23,10 +24,14 @@ void ReadQueue::deliver_ready() {
 }
 
 void ReadQueue::deliver_all() {
+  deliver_ready();
+  if (pending_.empty()) return;
+  const AllowSync deliberate;
   while (!pending_.empty()) deliver_first();
 }
 
 void ReadQueue::deliver_first() {
+  const HostWork on_the_host;
   Pending pending = std::move(pending_.front());
   pending_.pop_front();
   for (const auto& [index, metric, snapshot] : pending.metrics) {

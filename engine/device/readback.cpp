@@ -4,11 +4,10 @@
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
-#include <c10/core/Event.h>
 #include <c10/core/InferenceMode.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <kindling/engine/device/device.hpp>
+#include <kindling/engine/device/streams.hpp>
 #include <kindling/engine/error.hpp>
 
 namespace kindling {
@@ -26,8 +25,7 @@ Readback::Readback(const NamedTensors& tensors) {
   bytes_ = at::cat(pieces);
   if (device.is_cpu()) return;
   bytes_ = detail::pinned_empty(bytes_.sizes(), at::kByte).copy_(bytes_, /*non_blocking=*/true);
-  arrived_ = std::make_shared<c10::Event>(device.type());
-  arrived_->record(c10::impl::VirtualGuardImpl(device.type()).getStream(device));
+  arrived_ = std::make_shared<c10::Event>(detail::mark(detail::current_stream(device)));
 }
 
 bool Readback::ready() const { return !arrived_ || arrived_->query(); }

@@ -88,9 +88,9 @@ void FusedOptimizer::place() {
     const at::Device device = bucket.options.device();
     bucket.counts = at::zeros(std::ssize(bucket.slots), bucket.options.dtype(at::kLong));
     bucket.steps = at::zeros(std::ssize(bucket.slots), bucket.options.dtype(at::kFloat));
-    // CUDA's kernels take a float32 rate only. The CPU's take what Python gives them.
-    bucket.lr =
-        at::full({}, groups_[bucket.group].lr, bucket.options.dtype(device.is_cpu() ? at::kDouble : at::kFloat));
+    // CUDA's kernels take a float32 rate only.
+    const bool is_wide = device.is_cpu() && bucket.options.dtype() == at::kDouble;
+    bucket.lr = at::full({}, groups_[bucket.group].lr, bucket.options.dtype(is_wide ? at::kDouble : at::kFloat));
     for (int64_t i = 0; i < std::ssize(bucket.slots); ++i) {
       Slot& slot = slots_[bucket.slots[i]];
       if (slot.count.defined()) bucket.counts[i].copy_(upload(slot.count, device));

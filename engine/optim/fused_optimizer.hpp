@@ -28,6 +28,7 @@ class FusedOptimizer : public Optimizer {
 
   [[nodiscard]] const NamedTensors& parameters() const final { return parameters_; }
   [[nodiscard]] size_t groups() const final { return groups_.size(); }
+  [[nodiscard]] bool capturable() const final { return true; }
   [[nodiscard]] StateDict save() const final;
   /// Matches state to parameters by name, and changes nothing unless all of it fits.
   void load(const StateDict& state) final;

@@ -38,6 +38,8 @@ class Optimizer : public Borrowable {
 
   [[nodiscard]] virtual StateDict save() const = 0;
   virtual void load(const StateDict& state) = 0;
+  /// Whether all that changes between steps is on the device, so that a graph can replay one.
+  [[nodiscard]] virtual bool capturable() const { return false; }
   /// Equal for two views of one optimizer.
   [[nodiscard]] virtual const void* identity() const { return this; }
 

@@ -43,6 +43,7 @@ class Schedule : public Borrowable {
   void end_epoch();
   void observe(double value);
 
+  [[nodiscard]] Optimizer& optimizer() const { return *optimizer_; }
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state);
 

@@ -85,7 +85,12 @@ void Update::flush() {
   const auto gradients = mean_gradients();
   const at::Tensor overflowed = scaler_ ? scaler_->unscale(gradients) : at::Tensor();
   if (options_.clip_value) clip_value(gradients, *options_.clip_value);
-  if (options_.clip_norm) gradient_norm_ = clip_norm(gradients, *options_.clip_norm);
+  if (options_.clip_norm) {
+    const at::Tensor norm = clip_norm(gradients, *options_.clip_norm);
+    // In place, so that it is the same tensor whether a step was replayed or not.
+    const bool is_reusable = gradient_norm_.defined() && gradient_norm_.options().type_equal(norm.options());
+    gradient_norm_ = is_reusable ? gradient_norm_.copy_(norm) : norm;
+  }
   if (scaler_) {
     optimizer_->step_unless(overflowed);
     scaler_->adjust();

@@ -43,6 +43,8 @@ class Update : public Borrowable {
 
   /// The number of optimizer steps so far, with those that the loss scaler skipped.
   [[nodiscard]] int64_t count() const noexcept { return count_; }
+  /// For a step that is replayed, and so does not call this object.
+  void count_steps_taken_elsewhere(int64_t steps) noexcept { count_ += steps; }
   /// The number of batches in the open window.
   [[nodiscard]] int64_t pending() const noexcept { return pending_; }
   /// The last gradient's norm before clipping, on the device. Undefined without `clip_norm`.

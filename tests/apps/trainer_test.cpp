@@ -126,6 +126,37 @@ TEST_CASE("check shows the plan and writes nothing, however the config was saved
   CHECK(folder.list() == Strings{"c.json"});
 }
 
+TEST_CASE("a run that diverges exits 1, names the iteration, and exports no weights", "[trainer]") {
+  const TemporaryFolder folder;
+  folder.write("c.json", small_config);
+  const Result result =
+      kindling_in(folder, {"train", "c.json", "--out", "run", "--set", R"(optimizer={"type": "sgd", "lr": 1e30})"});
+  CHECK(result.status == 1);
+  CHECK_THAT(result.err, has("diverged") && has("at iteration 2;"));
+  CHECK(read_json(folder / "run/summary.json")["status"] == "failed");
+  CHECK_FALSE(std::filesystem::exists(folder / "run/model.safetensors"));
+}
+
+TEST_CASE("--check-sync is silent on every bundled config", "[trainer]") {
+  const TemporaryFolder folder;
+  for (const std::string set : {"train", "t10k"}) {
+    folder.write(set + "-images-idx3-ubyte", idx_file(0x08, {4, 28, 28}, std::string(4 * 28 * 28, '\7')));
+    folder.write(set + "-labels-idx1-ubyte", idx_file(0x08, {4}, "\1\2\3\4"));
+  }
+  const std::string step = GENERATE("auto", "eager");
+  for (const auto& config : std::filesystem::directory_iterator(std::filesystem::absolute("configs"))) {
+    const std::string name = config.path().stem();
+    Strings arguments{"train", config.path(),       "--check-sync", "--out", name, "--set", "train.iterations=3",
+                      "--set", "train.step=" + step};
+    if (name.starts_with("fashion")) arguments.insert(arguments.end(), {"--set", "data.path=."});
+    const Result result = kindling_in(folder, arguments);
+    CHECK_THAT(result.err, !has("warning") && !has("error"));
+    const auto syncs = read_json(folder / name / "summary.json")["syncs"];
+    CHECK(syncs["unexpected"] == 0);
+    CHECK(syncs["requested"] > 0);
+  }
+}
+
 TEST_CASE("the schema comes from the declarations", "[trainer]") {
   const TemporaryFolder folder;
   const auto schema = nlohmann::json::parse(kindling_in(folder, {"schema"}).out);

@@ -1,6 +1,8 @@
 #include <kindling/apps/trainer/detail/built_in.hpp>
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/handlers/json_lines.hpp>
+#include <kindling/handlers/nan_guard.hpp>
+#include <kindling/handlers/nvtx_ranges.hpp>
 #include <kindling/handlers/progress.hpp>
 
 namespace kindling::trainer::detail {
@@ -45,6 +47,14 @@ std::function<MonitorOptions(const Run&)> monitor_keys(Section& section, const M
 void add_handlers(Catalogue<HandlerFactory>& handlers) {
   handlers.add("progress", "A progress bar on stderr, or plain lines where that is no terminal.",
                [](Section&) { return [](const Run& run) { run.trainer.attach(Progress()); }; });
+  handlers.add("nan_guard", "Fails the run when its loss or its weights are no longer finite.", [](Section& section) {
+    NanGuardOptions options;
+    options.every =
+        section.get("every", options.every, "The flag is asked for once in this many iterations.", {.at_least = 1});
+    return [options](const Run& run) { run.trainer.attach(NanGuard(options)); };
+  });
+  handlers.add("nvtx", "Marks the fetch, the step and each handler for Nsight Systems.",
+               [](Section&) { return [](const Run& run) { run.trainer.attach(NvtxRanges()); }; });
   handlers.add("jsonl", "Writes metrics.jsonl.", [](Section& section) {
     return [options = logger_keys(section)](const Run& run) {
       run.trainer.attach(JsonLinesLogger(run.folder / "metrics.jsonl", options));

@@ -28,7 +28,7 @@ int train(const Arguments& arguments, const Registry& registry) {
   const Document document = read_config(arguments);
   const auto folder = arguments.out.empty() ? default_run_folder(arguments.config) : arguments.out;
   require_no_run(folder);
-  Job job(document, registry, folder);
+  Job job(document, registry, {folder, arguments.check_sync});
   const FolderLock lock(folder);
   require_no_run(folder);  // Again, for one that came and went while the data was loading.
 
@@ -55,7 +55,7 @@ int train(const Arguments& arguments, const Registry& registry) {
 }
 
 int check(const Arguments& arguments, const Registry& registry) {
-  std::cout << Job(read_config(arguments), registry, default_run_folder(arguments.config)).plan();
+  std::cout << Job(read_config(arguments), registry, {default_run_folder(arguments.config)}).plan();
   return 0;
 }
 

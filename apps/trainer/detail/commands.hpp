@@ -15,6 +15,7 @@ struct Arguments {
   std::filesystem::path config;
   std::vector<std::string> overrides;
   std::filesystem::path out;
+  bool check_sync = false;
 };
 
 // Each returns the exit status. An InputError that leaves one means bad usage, config or data.

@@ -22,27 +22,34 @@ at::Device set_up_process(const Recipe& recipe) {
   at::set_num_threads(static_cast<int>(recipe.threads.value_or(usable_cores())));
   flush_denormals();
   keep_freed_memory();
+  allow_tf32(recipe.tf32);
+  autotune_convolutions(recipe.cudnn_autotune);
   at::manual_seed(recipe.seed);
   return device;
 }
 
 // The default loss and metrics depend on the data, so this reads the recipe again.
-Splits load_data(Recipe& recipe, const Document& document, const Registry& registry) {
+Splits load_data(Recipe& recipe, const Document& document, const Registry& registry, at::Device device) {
   const auto kind = recipe.loss ? std::optional(recipe.loss->kind) : std::nullopt;
   Splits splits =
       recipe.data.use([&](const DataFactory& read) { return prepare(read(recipe.seed), kind, recipe.seed); });
+  splits.task.device = device;
   recipe = read_recipe(document, registry, splits.task.kind);
   return splits;
 }
 
 // The weights are drawn on the CPU, so that a seed gives the same ones on every device.
-Model make_model(const Recipe& recipe, const Task& task, at::Device device) {
+Model make_model(const Recipe& recipe, const Task& task) {
   Model model = recipe.model(task);
   if (recipe.weights) {
     recipe.weights->use([&](const auto& path) { model.tensors().copy_from(read_safetensors(path).tensors); });
   }
-  model.to(device);
+  model.to(task.device);
   return model;
+}
+
+std::string name_of(StepPath path) {
+  return std::ranges::find(step_paths(), path, &std::pair<std::string, StepPath>::second)->first;
 }
 
 std::string describe_task(const Task& task) {
@@ -54,30 +61,48 @@ std::string describe_task(const Task& task) {
 
 }  // namespace
 
-Job::Job(const Document& document, const Registry& registry, std::filesystem::path folder)
-    : recipe_(read_recipe(document, registry)),
+Job::Job(const Document& document, const Registry& registry, JobOptions options)
+    : options_(std::move(options)),
+      recipe_(read_recipe(document, registry)),
       device_(set_up_process(recipe_)),
-      splits_(load_data(recipe_, document, registry)),
-      model_(make_model(recipe_, splits_.task, device_)),
+      splits_(load_data(recipe_, document, registry, device_)),
+      model_(make_model(recipe_, splits_.task)),
       optimizer_(recipe_.optimizer(model_.parameters())),
       loader_(recipe_.batch_size.use([&](int64_t size) {
-        return Loader(splits_.train, {size, recipe_.shuffle, recipe_.seed, recipe_.drop_last, device_});
+        return Loader(splits_.train, {.batch_size = size,
+                                      .shuffle = recipe_.shuffle,
+                                      .seed = recipe_.seed,
+                                      .drop_last = recipe_.drop_last,
+                                      .device = device_,
+                                      .placement = recipe_.placement});
       })),
-      evaluator_(evaluation_step(model_, recipe_.loss->function)),
-      trainer_(supervised_step(model_, optimizer_, recipe_.loss->function, recipe_.step)) {
+      evaluator_(evaluation_step(model_, recipe_.loss->function, {recipe_.step.precision})),
+      trainer_(
+          supervised_step(model_, optimizer_, recipe_.loss->function, recipe_.step),
+          {.check_sync = options_.check_sync ? std::optional(SyncCheckOptions{.device = device_}) : std::nullopt}) {
   const bool validates = splits_.validation.rows() > 0;
   add_metrics(evaluator_, recipe_.metrics, "val/");
   if (!validates) goals_.clear();
   add_metrics(trainer_, recipe_.train_metrics, "train/");
   if (validates) trainer_.attach(Validation(evaluator_, evaluation_loader(splits_.validation)));
   trainer_.attach(summary_);
-  const Run run{trainer_, model_, optimizer_, splits_.task, std::move(folder), goals_};
+  const Run run{trainer_, model_, optimizer_, splits_.task, options_.folder, goals_};
   for (const auto& handler : recipe_.handlers) handler(run);
   try_one_batch();
+  const StepReport planned = planned_path();
+  if (recipe_.step.path != StepPath::automatic && planned.path != recipe_.step.path) {
+    throw InputError(recipe_.step_place, ": \"", name_of(recipe_.step.path), "\" cannot apply: ", planned.reason);
+  }
+}
+
+StepReport Job::planned_path() const {
+  if (recipe_.step.path == StepPath::eager) return {};
+  const auto obstacle = kindling::detail::StepCapture::obstacle(trainer_, device_);
+  return obstacle ? StepReport{StepPath::eager, *obstacle} : StepReport{StepPath::graph};
 }
 
 Loader Job::evaluation_loader(const Dataset& data) const {
-  return Loader(data, {.batch_size = recipe_.eval_batch_size, .device = device_});
+  return Loader(data, {.batch_size = recipe_.eval_batch_size, .device = device_, .placement = recipe_.placement});
 }
 
 void Job::add_metrics(Engine& engine, const std::vector<Chosen<MetricFactory>>& metrics, const std::string& prefix) {
@@ -131,21 +156,25 @@ std::string Job::plan() const {
                   with_commas(std::min(by_epochs, recipe_.limits.iterations.value_or(by_epochs))), " iterations",
                   "\nmetrics    ", kindling::detail::join(logged), "\nhandlers   ",
                   kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ", device_, ", ",
-                  at::get_num_threads(), " threads, the eager step\n");
+                  at::get_num_threads(), " threads, the ", name_of(planned_path().path), " step",
+                  loader_.is_streamed() ? ", data streamed from the host\n" : "\n");
 }
 
 Json Job::summary() const {
   Json metrics = summary_.metrics();
   metrics.update(test_metrics_);
-  return {
+  Json summary{
       {"epochs", summary_.epoch_seconds().size()},
       {"iterations", trainer_.iteration()},
       {"device", device_.str()},
-      {"step", "eager"},
+      {"step", name_of(trainer_.step_path().path)},
       {"rows", {{"train", splits_.train.rows()}, {"val", splits_.validation.rows()}, {"test", splits_.test.rows()}}},
       {"selected_epoch", summary_.selected_epoch()},
       {"metrics", metrics},
       {"epoch_seconds", summary_.epoch_seconds()}};
+  if (options_.check_sync)
+    summary["syncs"] = {{"unexpected", trainer_.syncs().unexpected}, {"requested", trainer_.syncs().requested}};
+  return summary;
 }
 
 }  // namespace kindling::trainer::detail

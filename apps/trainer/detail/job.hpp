@@ -10,10 +10,15 @@
 
 namespace kindling::trainer::detail {
 
+struct JobOptions {
+  std::filesystem::path folder;
+  bool check_sync = false;
+};
+
 /// Everything that a config describes, loaded, checked and put together. Making one writes nothing to the run's folder.
 class Job {
  public:
-  Job(const Document& document, const Registry& registry, std::filesystem::path folder);
+  Job(const Document& document, const Registry& registry, JobOptions options);
 
   /// Trains, and then scores the test data.
   void run();
@@ -30,7 +35,9 @@ class Job {
   [[nodiscard]] Loader evaluation_loader(const Dataset& data) const;
   void add_metrics(Engine& engine, const std::vector<Chosen<MetricFactory>>& metrics, const std::string& prefix);
   void try_one_batch();
+  [[nodiscard]] StepReport planned_path() const;
 
+  JobOptions options_;
   Recipe recipe_;
   at::Device device_;
   Splits splits_;

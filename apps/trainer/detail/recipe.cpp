@@ -20,7 +20,7 @@ class RecipeReader {
                  "What to compute on the validation data, beside the loss. By default accuracy, or mae, rmse and r2.",
                  default_metrics(), recipe_.metrics);
     root.parts("handlers", "What else to do while training. An entry replaces the default of its type.",
-               {.kinds = registry_.handlers.kinds(), .always = {"progress", "jsonl"}},
+               {.kinds = registry_.handlers.kinds(), .always = {"progress", "jsonl", "nan_guard"}},
                [this](const std::string& type, Section& section) {
                  auto handler = choose(registry_.handlers, type, section);
                  if (section.get("enabled", true, "false turns it off."))
@@ -52,8 +52,15 @@ class RecipeReader {
         root.place("device")};
     recipe_.threads = root.integer_or_auto("threads", "LibTorch's CPU threads; auto is one per core.",
                                            {.at_least = 1, .at_most = 1024});
-    root.get<std::string>("precision", "float32", "The arithmetic of the forward and backward passes.",
-                          {.choices = {"float32"}});
+    recipe_.step.precision = root.choice<Precision>(
+        "precision",
+        {{"float32", Precision::float32}, {"bfloat16", Precision::bfloat16}, {"float16", Precision::float16}},
+        "The arithmetic of products and convolutions. Weights stay float32, and float16 comes with loss scaling.");
+    recipe_.tf32 =
+        root.get("tf32", false, "Lets a GPU compute float32 products and convolutions with a 10-bit mantissa.");
+    recipe_.cudnn_autotune =
+        root.get("cudnn_autotune", true,
+                 "Lets cuDNN pick its algorithms by timing, which can change the rounding between runs.");
   }
 
   void read_parts(Section& root) const {
@@ -101,10 +108,14 @@ class RecipeReader {
         train.optional<double>("clip_norm", "The largest total norm of the gradient.", {.above = 0});
     recipe_.step.clip_value =
         train.optional<double>("clip_value", "The largest magnitude of any element of the gradient.", {.above = 0});
-    recipe_.step_path = {
-        train.get<std::string>("step", "auto", "How a step is run; auto takes the fastest way that applies.",
-                               {.choices = {"auto", "eager"}}),
-        train.place("step")};
+    recipe_.step.path =
+        train.choice("step", step_paths(), "How a step is run; auto takes the fastest way that applies.");
+    recipe_.step_place = train.place("step");
+    recipe_.placement = train.choice<Placement>(
+        "placement",
+        {{"auto", Placement::automatic}, {"resident", Placement::resident}, {"streamed", Placement::streamed}},
+        "Whether the data lies on the GPU or is streamed to it; auto keeps it there if it takes at most half of the "
+        "free memory.");
     read_metrics(train, "What to compute on the training batches, beside the loss.", {}, recipe_.train_metrics);
   }
 
@@ -129,6 +140,12 @@ Recipe read_recipe(const Document& document, const Registry& registry, std::opti
   recipe.resolved = Section::read(document, RecipeReader(recipe, registry, task));
   recipe.resolved.erase("$schema");
   return recipe;
+}
+
+const std::vector<std::pair<std::string, StepPath>>& step_paths() {
+  static const std::vector<std::pair<std::string, StepPath>> paths{
+      {"auto", StepPath::automatic}, {"eager", StepPath::eager}, {"graph", StepPath::graph}};
+  return paths;
 }
 
 Json recipe_schema(const Registry& registry) {

@@ -6,6 +6,7 @@
 
 #include <kindling/apps/trainer/detail/document.hpp>
 #include <kindling/apps/trainer/registry.hpp>
+#include <kindling/engine/data/loader.hpp>
 #include <kindling/engine/steps.hpp>
 
 namespace kindling::trainer::detail {
@@ -38,6 +39,8 @@ struct Recipe {
   uint64_t seed = 0;
   Chosen<std::string> device;
   std::optional<int64_t> threads;
+  bool tf32 = false;
+  bool cudnn_autotune = true;
 
   Chosen<DataFactory> data;
   Chosen<ModelFactory> model;
@@ -51,7 +54,8 @@ struct Recipe {
   bool shuffle = true;
   bool drop_last = false;
   SupervisedOptions step;
-  Chosen<std::string> step_path;
+  std::string step_place;
+  Placement placement = Placement::automatic;
 
   std::vector<Chosen<MetricFactory>> train_metrics;
   std::vector<Chosen<MetricFactory>> metrics;
@@ -64,6 +68,9 @@ struct Recipe {
 
 /// The loss and the metrics are left out by default, until the task is known and the config is read again.
 Recipe read_recipe(const Document& document, const Registry& registry, std::optional<TaskKind> task = std::nullopt);
+
+/// The choices of "train.step".
+const std::vector<std::pair<std::string, StepPath>>& step_paths();
 
 Json recipe_schema(const Registry& registry);
 

@@ -127,6 +127,20 @@ TEST_CASE("data that cannot be batched is refused", "[data]") {
   CHECK_THROWS_WITH(kd::Loader(counting(2), {.weights = floats({2, -1})}), has("not negative"));
 }
 
+TEST_CASE("prefetched data comes in order, resumes exactly, and passes on its thread's exception", "[data]") {
+  kd::Loader plain(counting(20), {.batch_size = 3, .shuffle = true});
+  kd::Prefetch ahead(kd::Loader(plain.data(), plain.options()), {});
+  CHECK(ahead.size() == 7);
+  CHECK(one_pass(ahead) == one_pass(plain));
+  for (kd::Source* source : std::vector<kd::Source*>{&plain, &ahead}) source->seek({.pass = 4, .batch = 2});
+  CHECK(one_pass(ahead) == one_pass(plain));
+
+  Recorder recorder;
+  auto fails_at_3 = [next = 0]() mutable { return ++next == 3 ? throw std::runtime_error("unreadable") : next; };
+  CHECK_THROWS_WITH(recorder.engine.run(kd::Prefetch(fails_at_3, {}), {.iterations = 9}), "unreadable");
+  CHECK(recorder.seen == Ints{1, 2});
+}
+
 TEST_CASE("a split holds out its share, and loses no row", "[data]") {
   const auto [rest, held] = counting(100).split(0.2, 5);
   CHECK(held.rows() == 20);

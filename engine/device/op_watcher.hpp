@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+namespace at {
+struct RecordFunction;
+}
+
+namespace kindling::detail {
+
+/// Sees every LibTorch operator that this thread calls while it lives, with those of the backward passes that it
+/// starts. Calls come one at a time, and must not throw. Watchers are scopes: they end in the reverse order of their
+/// beginning.
+class OpWatcher {
+ public:
+  OpWatcher(const OpWatcher&) = delete;
+  OpWatcher& operator=(const OpWatcher&) = delete;
+
+  /// The newest of this thread's watchers, or null.
+  static OpWatcher* innermost() noexcept;
+  [[nodiscard]] OpWatcher* outer() const noexcept { return outer_; }
+
+  /// `depth` is the number of operators that this one was called by, since the watcher began.
+  virtual void op_started(const at::RecordFunction& op, int depth) = 0;
+  virtual void op_ended(const at::RecordFunction& op, int depth) = 0;
+
+ protected:
+  OpWatcher();
+  virtual ~OpWatcher();
+
+ private:
+  friend struct OpCallbacks;
+
+  OpWatcher* outer_;
+  uint64_t callback_ = 0;
+  int depth_ = 0;
+};
+
+}  // namespace kindling::detail

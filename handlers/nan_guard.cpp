@@ -1,0 +1,100 @@
+#include <kindling/handlers/nan_guard.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/device/sync_guard.hpp>
+#include <kindling/engine/optim/update.hpp>
+
+namespace kindling {
+
+// As a metric, the flag is saved, read without waiting and captured in a graph like any other. Its value is the number
+// of steps since the first bad one, counting that.
+class NanGuard::Flag final : public Metric {
+ public:
+  explicit Flag(std::string field) : Metric("NanGuard", {std::move(field)}) {}
+  [[nodiscard]] Window window() const override { return Window::run; }
+
+  void check(int64_t iteration, double bad_steps) const {
+    if (bad_steps == 0) return;
+    const int64_t first = iteration - static_cast<int64_t>(bad_steps) + 1;
+    throw Diverged(first, c10::str("training diverged: \"", inputs().front(), "\" was NaN or infinite at iteration ",
+                                   first, tolerated > 0 ? c10::str(" and the ", tolerated, " after it") : "",
+                                   "; try a lower learning rate or clipping, and check the scale of the data"));
+  }
+
+  /// Bad steps in a row that are no failure.
+  int64_t tolerated = 0;
+
+ private:
+  void accumulate(MetricState& state, const MetricInputs& inputs) const override {
+    const at::Tensor value = inputs[0].dim() == 0 ? inputs[0] : inputs[0].sum(at::kDouble);
+    if (tolerated == 0) {
+      state.add(poison_, value, 0);  // Zero times anything but a finite number is NaN, and stays so.
+    } else {
+      const at::Tensor& streak = state[streak_].add_(1).mul_(value.mul(0).ne(0));
+      state[poison_].masked_fill_(streak.gt(tolerated), std::numeric_limits<double>::quiet_NaN());
+    }
+    if (state.device().is_cpu()) {
+      state.add(bad_steps_, int64_t{std::isnan(*state[poison_].const_data_ptr<double>())});
+    } else {
+      state.add(bad_steps_, state[poison_].isnan());
+    }
+  }
+
+  [[nodiscard]] Value finish(const MetricState& state) const override {
+    return state.number(bad_steps_) > 0 ? state.number(bad_steps_) + static_cast<double>(tolerated) : 0;
+  }
+
+  Accumulator poison_ = declare("poison");
+  Accumulator streak_ = declare_count("streak");
+  Accumulator bad_steps_ = declare_count("bad_steps");
+};
+
+NanGuard::NanGuard(NanGuardOptions options)
+    : options_(std::move(options)), flag_(std::make_shared<Flag>(options_.field)) {
+  detail::require_at_least("every", options_.every, 1);
+  detail::require_at_least("most_skipped", options_.most_skipped, 1);
+}
+
+void NanGuard::attach(Engine& engine) {
+  engine.add_metric(flag_name(), flag_, {.listed = false});
+  const auto notice_scaling = [this](Engine& e) {
+    const bool scales =
+        std::ranges::any_of(e.attached<Update>(), [](const Update* update) { return update->scaler().has_value(); });
+    flag_->tolerated = scales ? options_.most_skipped - 1 : 0;
+  };
+  engine.on(started, notice_scaling);
+  engine.on(iteration_completed.every(options_.every) | iteration_completed.every(std::chrono::seconds(1)),
+            [this](Engine& e) {
+              e.read_later({.metrics = {flag_name()}, .local = true}, [flag = flag_](const LogRow& row) {
+                flag->check(row.stamp.iteration, row.values.at(0).value);
+              });
+            });
+  engine.on(epoch_completed | completed | interrupted, [this](Engine& e) { verify(e); }, {Stage::guard});
+}
+
+void NanGuard::verify(Engine& engine) const {
+  const AllowSync deliberate;
+  if (!flag_->empty()) flag_->check(engine.iteration(), flag_->compute());
+  // A bad gradient shows in the loss only a step later, and that step may never come.
+  std::vector<NamedTensors> weights;
+  for (const auto& module : engine.tracked_modules()) weights.push_back(Model(nullptr, module).tensors());
+  if (weights.empty()) {
+    for (const Update* update : engine.attached<Update>()) weights.push_back(update->optimizer().parameters());
+  }
+  for (const NamedTensors& tensors : weights) {
+    for (const auto& [key, tensor] : tensors) {
+      if (!tensor.is_floating_point() || std::isfinite(tensor.detach().sum().item<double>())) continue;
+      // A buffer may hold infinities on purpose, as an attention mask does.
+      if (!(tensor.requires_grad() ? tensor.isfinite().logical_not() : tensor.isnan()).any().item<bool>()) continue;
+      throw Diverged(engine.iteration(),
+                     c10::str("training diverged: \"", key, "\" is NaN or infinite after iteration ",
+                              engine.iteration(), "; try a lower learning rate or clipping"));
+    }
+  }
+}
+
+}  // namespace kindling

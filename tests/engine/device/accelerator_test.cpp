@@ -1,0 +1,216 @@
+// These run on the simulated device, and on a GPU where there is one.
+#include <ATen/ops/dropout.h>
+
+#include "support/all_handlers.hpp"
+
+namespace test {
+namespace {
+
+// The simulated device has the CPU's kernels. A GPU rounds in its own way.
+double tolerance_against_cpu(at::Device device) { return device.is_cuda() ? 1e-3 : 0; }
+double tolerance_against_itself(at::Device device) { return device.is_cuda() ? 1e-5 : 0; }
+
+// A custom step for CapturedStep: SGD on one weight, with `extra` applied to the loss.
+struct Custom {
+  Custom(at::Device device, const kd::CaptureOptions& options,
+         const std::function<at::Tensor(const at::Tensor&)>& extra)
+      : w(at::zeros({1}, device).requires_grad_()),
+        engine(kd::CapturedStep(
+            [this, extra](const kd::Batch& batch) -> kd::Output {
+              ++calls;
+              const at::Tensor loss = extra(batch["input"].mul(w).mean());
+              update(loss);
+              return {{"loss", loss}};
+            },
+            options)) {
+    engine.attach(update);
+    for (int i = 1; i <= 10; ++i) data.push_back(at::full({2}, i, w.options()));
+  }
+
+  at::Tensor w;
+  kd::Sgd optimizer{{{"w", w}}, {.lr = 1}};
+  kd::Update update{optimizer};
+  std::vector<at::Tensor> data;
+  int calls = 0;
+  kd::Engine engine;
+};
+
+}  // namespace
+
+TEST_CASE("a full run gives the CPU's results, with resident or streamed data", "[accelerator]") {
+  const at::Device device = accelerator();
+  const auto placement = GENERATE(kd::Placement::resident, kd::Placement::streamed);
+  const bool augments = GENERATE(false, true);
+  FullRunOptions options{.step = {.accumulate = 2, .clip_norm = 1, .path = kd::StepPath::eager},
+                         .placement = placement};
+  if (augments) {
+    options.transform = [](kd::Batch& batch, const kd::Randomness& random) {
+      batch.set({"input", batch["input"].add(random.uniform(2))});
+    };
+  }
+  FullRun reference(options);
+  options.device = device;
+  FullRun run(options);
+  CHECK(run.loader.is_streamed() == (placement == kd::Placement::streamed));
+  for (FullRun* each : {&reference, &run}) each->trainer.run(each->loader, {.epochs = 2});
+  check_same_results(run, reference, tolerance_against_cpu(device));
+}
+
+TEST_CASE("replay equals eager, with a schedule, dropout, a short last batch and validation", "[accelerator]") {
+  const at::Device device = accelerator();
+  FullRunOptions options{.device = device, .step = {.clip_norm = 1, .path = kd::StepPath::eager}, .dropout = 0.2};
+  options.placement = GENERATE(kd::Placement::resident, kd::Placement::streamed);
+  options.step.precision = GENERATE(kd::Precision::float32, kd::Precision::float16);
+  FullRun eager(options);
+  eager.trainer.run(eager.loader, {.epochs = 3});
+  options.step.path = kd::StepPath::graph;
+  FullRun captured(options);
+  captured.trainer.run(captured.loader, {.epochs = 3});
+  CHECK(captured.trainer.step_path().path == kd::StepPath::graph);
+  CHECK(captured.trainer.attached<kd::Update>().front()->count() == 21);
+  check_same_results(captured, eager, tolerance_against_itself(device));
+}
+
+TEST_CASE("state loaded under a captured graph is what the next replay uses", "[accelerator]") {
+  const at::Device device = accelerator();
+  FullRun run({.device = device, .dropout = 0.2});
+  kd::StateDict state;
+  const kd::Handle saver = run.trainer.on(kd::iteration_completed.once(9), [&] { state = run.trainer.save(); });
+  run.trainer.run(run.loader, {.epochs = 2});
+  const kd::StateDict weights = run.model.save();
+  const double r2 = run.trainer.metric("r2");
+  saver.remove();
+  run.trainer.load(state);
+  run.trainer.run(run.loader);
+  CHECK(run.trainer.step_path().path == kd::StepPath::graph);
+  CHECK(run.trainer.metric("r2").number() == Approx(r2));
+  for (const auto& [name, tensor] : run.model.tensors())
+    CHECK(tensor.allclose(weights.tensor(name), 0, tolerance_against_itself(device)));
+
+  FullRun on_cpu({.dropout = 0.2});
+  on_cpu.trainer.load(state);
+  CHECK(on_cpu.trainer.run(on_cpu.loader).iteration == 14);
+}
+
+TEST_CASE("a graph notices that a weight was frozen, a mode changed or the data was refilled", "[accelerator]") {
+  const at::Device device = accelerator();
+  const int change = GENERATE(0, 1, 2);
+  const auto run_with = [&](kd::StepPath path) {
+    auto run = std::make_unique<FullRun>(FullRunOptions{.device = device, .step = {.path = path}, .dropout = 0.2});
+    run->trainer.on(kd::epoch_completed.once(), [&run = *run, change] {
+      if (change == 0) run.model.parameters()["0.weight"].requires_grad_(false);
+      if (change == 1) run.mode.emplace(run.trainer.tracked_modules());
+      if (change == 2) run.loader.refill(FullRun::make_data(260));
+    });
+    run->trainer.run(run->loader, {.epochs = 3});
+    return run;
+  };
+  const auto eager = run_with(kd::StepPath::eager);
+  check_same_results(*run_with(kd::StepPath::graph), *eager, tolerance_against_itself(device));
+}
+
+TEST_CASE("a user's step is captured, and handlers see each replay's gradient", "[accelerator]") {
+  Custom custom(accelerator(), {.required = true}, std::identity());
+  custom.data[6] = custom.data[6].slice(0, 0, 1);
+  Numbers gradients;
+  custom.engine.on(kd::iteration_completed, [&] { gradients.push_back(custom.w.grad().item<double>()); });
+  custom.engine.run(custom.data);
+  CHECK(custom.w.item<double>() == -55);
+  CHECK(gradients == Numbers{1, 2, 3, 4, 5, 6, 7, 8, 9, 10});
+  CHECK(custom.calls == 5);  // Three to warm up, the capture, and the short batch.
+}
+
+TEST_CASE("a step that is not safe to capture runs as it is, and is told why", "[accelerator]") {
+  const at::Device device = accelerator();
+  int count = 0;
+  at::Tensor carried = at::zeros({}, device);
+  const at::Tensor on_host = at::zeros({});
+  const auto [extra, reason] = GENERATE_REF(table<std::function<at::Tensor(const at::Tensor&)>, std::string>({
+      {[](const at::Tensor& loss) { return loss.item<double>() > 1e9 ? loss.neg() : loss; },
+       "aten::item waits for the device"},
+      {[&](const at::Tensor& loss) { return loss.add(++count); }, "gives aten::add changes"},
+      {[&](const at::Tensor& loss) { return ++count % 2 == 0 ? loss : loss.clone(); }, "operators change"},
+      {[&](const at::Tensor& loss) { return loss.add(carried = carried.add(1)); }, "gives aten::add changes"},
+      {[&](const at::Tensor& loss) { return loss.add(on_host); }, "uses a tensor on cpu"},
+  }));
+  const CapturedWarnings warnings;
+  Custom custom(device, {}, extra);
+  custom.engine.run(custom.data);
+  CHECK(custom.w.item<double>() == -55);
+  CHECK(custom.engine.step_path().path == kd::StepPath::eager);
+  CHECK_THAT(custom.engine.step_path().reason, has(reason));
+  CHECK_THAT(warnings.text, has(reason));
+
+  Custom insisting(device, {.required = true}, extra);
+  CHECK_THROWS_WITH(insisting.engine.run(insisting.data), has("cannot be captured") && has(reason));
+}
+
+TEST_CASE("a cnn trains in mixed precision, as a graph", "[accelerator]") {
+  const at::Device device = accelerator();
+  const auto precision = GENERATE(kd::Precision::float32, kd::Precision::bfloat16);
+  at::manual_seed(0);
+  const kd::Model model = kd::cnn({.image = {2, 4, 4}, .channels = {4}, .hidden = {}, .outputs = 2});
+  model.to(device);
+  const at::Tensor target = at::arange(32).remainder(2);
+  const at::Tensor input = at::randn({32, 2, 4, 4}).add(target.view({-1, 1, 1, 1}), 3);
+  kd::AdamW optimizer(model.parameters(), {.lr = 0.02});
+  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::cross_entropy,
+                                         {.precision = precision, .path = kd::StepPath::graph}));
+  trainer.add_metric("accuracy", kd::Accuracy());
+  trainer.run(kd::Loader({{"input", input}, {"target", target}}, {.batch_size = 16, .device = device}), {.epochs = 8});
+  CHECK(trainer.metric("accuracy").number() == 1);
+  CHECK(trainer.output()["prediction"].scalar_type() ==
+        (precision == kd::Precision::float32 ? at::kFloat : at::kBFloat16));
+  CHECK(model.tensors()["1.num_batches_tracked"].item<int64_t>() == 16);
+}
+
+TEST_CASE("a forced overflow is skipped without a wait, and is no failure", "[accelerator]") {
+  const at::Device device = accelerator();
+  FullRun run({.device = device, .step = {.precision = kd::Precision::float16, .loss_scale = {.initial = 0x1p30}}});
+  const kd::StateDict before = run.model.save();
+  run.trainer.run(run.loader, {.epochs = 1});
+  const kd::LossScaler& scaler = *run.trainer.attached<kd::Update>().front()->scaler();
+  CHECK(scaler.scale().item<double>() == 0x1p23);
+  CHECK(identical(run.model.tensors(), before.tensors()));
+  const CapturedWarnings schedule_keeps_its_length;
+  run.trainer.run(run.loader, {.epochs = 3});
+  CHECK(run.optimizer.save().tensor("step/0.bias").item<int64_t>() ==
+        21 - 30 + std::ilogb(scaler.scale().item<double>()));
+  CHECK(scaler.overflowed().item<double>() == 0);
+}
+
+TEST_CASE("the guard catches a deliberate sync, blocking copies and a host index", "[accelerator]") {
+  const at::Device device = accelerator();
+  const at::Tensor values = at::ones({4}, device);
+  kd::SyncGuard guard({.on_stall = kd::OnStall::count, .device = device});
+  const auto stalls_in = [&](const auto& work) {
+    static_cast<void>(work());
+    return guard.take().size();
+  };
+  CHECK(stalls_in([&] { return values.sum().item<double>(); }) == 1);
+  CHECK(stalls_in([&] { return values.cpu(); }) == 1);
+  CHECK(stalls_in([&] { return at::tensor({1.0, 2.0}, values.options()); }) == 1);
+  CHECK(stalls_in([&] { return values.index({labels({0, 1})}); }) == 1);
+  CHECK(stalls_in([&] { return kd::upload(at::ones({4}), device); }) == 0);
+  CHECK(stalls_in([&] { return at::ones({4}).sum().item<double>(); }) == 0);
+}
+
+TEST_CASE("the NaN guard names the first bad iteration, under a graph too", "[accelerator]") {
+  Custom custom(accelerator(), {.required = true}, std::identity());
+  custom.data[6].fill_(INFINITY);
+  custom.engine.attach(kd::NanGuard());
+  CHECK_THROWS_WITH(custom.engine.run(custom.data), has("at iteration 7;"));
+}
+
+TEST_CASE("device memory is a metric", "[accelerator]") {
+  const at::Device device = accelerator();
+  std::vector<at::Tensor> kept;
+  kd::Engine engine([&] { kept.push_back(at::zeros({1 << 18}, device)); });
+  engine.add_metric("bytes", kd::DeviceMemory(device, kd::MemoryFigure::allocated));
+  Numbers bytes;
+  engine.on(kd::iteration_completed, [&] { bytes.push_back(engine.metric("bytes")); });
+  engine.run({.iterations = 2});
+  CHECK(bytes[1] - bytes[0] == 1 << 20);
+}
+
+}  // namespace test

@@ -1,0 +1,96 @@
+// Graphs, memory figures and profiler ranges for the simulated device.
+#include <kindling/engine/device/backend.hpp>
+
+#include <cstring>
+#include <mutex>
+#include <ranges>
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/record_function.h>
+#include <c10/util/ScopeExit.h>
+
+#include "sim/sim.hpp"
+
+namespace sim {
+namespace {
+
+namespace detail = kindling::detail;
+
+// A capture has to run its kernels to learn their results' shapes. It puts all memory back afterwards, and so looks as
+// if it had run nothing.
+class Graph final : public detail::Graph {
+ public:
+  static inline std::atomic<Graph*> capturing = nullptr;
+
+  explicit Graph(c10::Device device) : device_(device) {}
+
+  void capture(const std::function<void()>& work) override {
+    TORCH_CHECK(is_on_side_stream(device_), "a capture on the default stream");
+    at::Generator generator = at::detail::getDefaultCPUGenerator();
+    const auto undo = c10::make_scope_exit([&, random = generator.get_state()] {
+      capturing = nullptr;
+      generator.set_state(random);
+      for (const auto& [storage, bytes] : std::views::reverse(before_))
+        std::memcpy(storage.mutable_data(), bytes.data(), bytes.size());
+      before_.clear();
+    });
+    capturing = this;
+    work();
+  }
+
+  void replay() override {
+    const at::DisableRecordFunctionGuard unrecorded;
+    const c10::impl::ExcludeDispatchKeyGuard plain(c10::autograd_dispatch_keyset_with_ADInplaceOrView);
+    note_kernel(device_);
+    ++counters().replays;
+    for (const auto& kernel : kernels_) kernel();
+  }
+
+  void add(const std::vector<at::Tensor>& touched, std::function<void()> kernel) {
+    const std::scoped_lock lock(mutex_);
+    for (const at::Tensor& tensor : touched) {
+      const c10::Storage& storage = tensor.storage();
+      if (storage.nbytes() > 0)
+        before_.emplace_back(storage, std::string(static_cast<const char*>(storage.data()), storage.nbytes()));
+    }
+    kernels_.push_back(std::move(kernel));
+  }
+
+ private:
+  c10::Device device_;
+  std::mutex mutex_;
+  std::vector<std::function<void()>> kernels_;
+  std::vector<std::pair<c10::Storage, std::string>> before_;
+};
+
+class Backend final : public detail::Backend {
+  [[nodiscard]] bool has_graphs(c10::Device device) const override { return device.is_privateuseone(); }
+  std::unique_ptr<detail::Graph> make_graph(c10::Device device) override { return std::make_unique<Graph>(device); }
+
+  std::optional<detail::MemoryFigures> memory(c10::Device device) override {
+    if (device.is_cpu()) return std::nullopt;
+    return detail::MemoryFigures{counters().allocated_bytes, counters().peak_bytes, counters().peak_bytes};
+  }
+  std::optional<int64_t> free_memory(c10::Device /*device*/) override { return counters().free_bytes; }
+
+  [[nodiscard]] bool has_ranges() const override { return true; }
+  void push_range(const std::string& name) override { ranges().push_back(name); }
+};
+
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
+const bool installed = (detail::backend() = std::make_unique<Backend>(), true);
+
+}  // namespace
+
+std::vector<std::string>& ranges() {
+  static std::vector<std::string> names;
+  return names;
+}
+
+bool is_capturing() { return Graph::capturing != nullptr; }
+
+void record_kernel(const std::vector<at::Tensor>& touched, std::function<void()> kernel) {
+  if (Graph* graph = Graph::capturing) graph->add(touched, std::move(kernel));
+}
+
+}  // namespace sim

@@ -293,7 +293,8 @@ void Engine::restart(const Limits& limits) {
   if (driving_) throw Error("restart() cannot be called while the engine is running");
   validate(limits);
   state_ = {.global_step = state_.global_step, .limits = limits};
-  position_ = {};
+  // An evaluator sees the same batches each time. Anything else would learn less from the same shuffle again.
+  position_ = {role() == Role::evaluator ? 0 : position_.pass + (position_.batch > 0 ? 1 : 0), 0};
   due_ = Due::epoch_started;
   postponed_.reset();
   requests_ = 0;

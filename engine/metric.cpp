@@ -149,7 +149,7 @@ std::optional<MetricState> Metric::combined(const std::vector<NamedTensors>& par
 
 Value Metric::value_of(const std::vector<NamedTensors>& parts) const {
   const auto state = combined(parts);
-  if (!state) throw Error(name_, " has seen no data since it was last reset");
+  if (!state) throw EmptyMetric(name_, " has seen no data since it was last reset");
   return finish(*state);
 }
 
@@ -213,7 +213,7 @@ void Metric::load(const StateDict& state) {
 }
 
 double Metric::mean(const MetricState& state, Accumulator total, Accumulator count) const {
-  if (state.number(count) == 0) throw Error(name_, " has seen no sample that counts since it was last reset");
+  if (state.number(count) == 0) throw EmptyMetric(name_, " has seen no sample that counts since it was last reset");
   return state.number(total) / state.number(count);
 }
 

@@ -7,6 +7,7 @@
 
 #include <kindling/engine/batch.hpp>
 #include <kindling/engine/device/readback.hpp>
+#include <kindling/engine/error.hpp>
 #include <kindling/engine/metric_state.hpp>
 #include <kindling/engine/output.hpp>
 #include <kindling/engine/state_dict.hpp>
@@ -18,6 +19,12 @@ class ProcessGroup;
 namespace detail {
 class StepCapture;
 }
+
+/// What `compute()` throws when a metric has seen nothing that counts.
+class EmptyMetric : public Error {
+ public:
+  using Error::Error;
+};
 
 /// When an engine resets a metric.
 enum class Window { epoch, run };

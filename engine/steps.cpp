@@ -37,12 +37,14 @@ SupervisedStep::SupervisedStep(Model model, OptimizerRef optimizer, LossFunction
 void SupervisedStep::attach(Engine& engine) {
   engine.track_by_default("model", model_);
   engine.attach(update_);
-  if (const auto module = model_.module()) {
-    engine.on(started, [module] { detail::ensure_training(*module); }, {Stage::step, "supervised_step"});
+  if (model_.module()) {
+    // After an interrupt there is no second `started`, and the user may have called eval() to look at the model.
+    engine.on(started | interrupted, [this] { checks_mode_ = true; }, {Stage::step, "supervised_step"});
   }
 }
 
 Output SupervisedStep::operator()(Engine& engine, const Batch& batch) {
+  if (std::exchange(checks_mode_, false)) detail::ensure_training(*model_.module());
   if (options_.path == StepPath::eager) return eager_step(batch);
   return capture_(engine, batch, [this](const Batch& given) { return eager_step(given); });
 }

@@ -47,6 +47,7 @@ class SupervisedStep {
   SupervisedOptions options_;
   std::shared_ptr<Update> update_;
   detail::StepCapture capture_;
+  bool checks_mode_ = false;
 };
 
 /// Forward without gradients and in evaluation mode. Its output has "prediction", and if it can, "target" and "loss".

@@ -79,6 +79,17 @@ void NanGuard::attach(Engine& engine) {
 void NanGuard::verify(Engine& engine) const {
   const AllowSync deliberate;
   if (!flag_->empty()) flag_->check(engine.iteration(), flag_->compute());
+  for (const Update* update : engine.attached<Update>()) {
+    const int64_t skipped = update->scaler() ? update->scaler()->skipped().item<int64_t>() : 0;
+    const std::string message = c10::str(
+        "the last ", skipped, " updates all overflowed float16 and were skipped; scale the data down, or use bfloat16");
+    if (skipped >= options_.most_skipped) {
+      throw Diverged(std::max<int64_t>(1, engine.iteration() - skipped * update->options().accumulate + 1),
+                     "training diverged: " + message);
+    }
+    if (skipped > 0 && skipped == update->count() && engine.event() == completed)
+      warn("nothing was learnt: " + message);
+  }
   // A bad gradient shows in the loss only a step later, and that step may never come.
   std::vector<NamedTensors> weights;
   for (const auto& module : engine.tracked_modules()) weights.push_back(Model(nullptr, module).tensors());

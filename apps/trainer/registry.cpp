@@ -42,6 +42,11 @@ ModelFactory read_cnn(Section& section) {
       throw InputError("a cnn needs images, [channels, height, width] or [height, width], but a sample has shape ",
                        at::IntArrayRef(shape));
     }
+    if (shape[2] <= 4 && shape[0] > 4) {
+      throw InputError("a sample of shape ", at::IntArrayRef(shape),
+                       " looks like [height, width, channels], but a cnn takes the ",
+                       "channels first; save the images as numpy's transpose(0, 3, 1, 2) gives them");
+    }
     return cnn({{shape[0], shape[1], shape[2]}, channels, hidden, task.outputs, dropout});
   };
 }

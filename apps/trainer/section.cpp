@@ -160,7 +160,7 @@ struct Section::Node {
 
   [[nodiscard]] Json typed_child(const std::string& key, const Json& value, const PartOptions& options,
                                  const KindReader& reader) const {
-    const Json object = value.is_string() ? Json{{"type", value}} : value;
+    Json object = value.is_string() ? Json{{"type", value}} : value;
     const auto names = kindling::detail::names_of(options.kinds);
     if (!object.is_object()) fail(key, "expected a name, or an object with a \"type\", but got ", shown(value));
     if (!object.contains("type")) {
@@ -168,7 +168,9 @@ struct Section::Node {
         if (const auto hint = suggest(item.key(), {"type"}); hint.ends_with('?'))
           fail(dotted(key, item.key()), "unknown key; ", hint);
       }
-      fail(key, "the key \"type\" is missing; the choices are: ", kindling::detail::join(names));
+      if (options.fallback.size() != 1)
+        fail(key, "the key \"type\" is missing; the choices are: ", kindling::detail::join(names));
+      object["type"] = options.fallback.front();
     }
     const std::string type_key = value.is_string() ? key : dotted(key, "type");
     check(type_key, object["type"], schema_of<std::string>({}));
@@ -188,6 +190,8 @@ struct Section::Node {
     for (const Kind& kind : options.kinds) {
       forms.push_back(typed_child("", kind.name, options, reader));
       if (forms.back()["required"].size() == 1) short_forms.push_back(kind.name);
+      if (options.fallback == std::vector{kind.name})
+        forms.back()["required"].erase(0);  // The default needs no "type".
     }
     if (!short_forms.empty()) forms.push_back({{"type", "string"}, {"enum", short_forms}});
     return {{"anyOf", forms}};

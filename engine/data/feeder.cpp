@@ -1,5 +1,6 @@
 #include <kindling/engine/data/feeder.hpp>
 
+#include <algorithm>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -81,12 +82,19 @@ class Feeder::Pipeline {
     }
   }
 
+  static bool touches_device(const Batch& batch) {
+    if (batch.rows().pass) return !batch.rows().pass->order.is_cpu();
+    return std::ranges::any_of(batch, [](const Field& field) { return !field.number && !field.tensor.is_cpu(); });
+  }
+
   void send(Item& item) {
     if (device_.is_cpu()) {
       static_cast<void>(item.batch.begin());  // Gathers it here, and not in the step.
       return;
     }
     if (!stream_) stream_ = side_stream(device_);
+    // Whatever is on the device already may still be in the making, on the stream that this thread began with.
+    if (touches_device(item.batch)) mark(current_stream(device_)).block(*stream_);
     const c10::StreamGuard on_copy_stream(*stream_);
     const auto sent = [&](const at::Tensor& tensor) { return item.uploads.emplace_back(upload(tensor, device_)); };
     const Rows rows = item.batch.rows();

@@ -39,12 +39,13 @@ void HandlerTable::remove(Handler& handler) {
   }
 }
 
-bool HandlerTable::passes(const Entry& entry, int64_t firing, Engine& engine) {
+bool HandlerTable::passes(const Entry& entry, int64_t firing, Engine& engine, bool again) {
   return std::ranges::any_of(entry.any_of, [&](const std::shared_ptr<Condition>& condition) {
     const Filter& filter = condition->filter;
     if (filter.period && !condition->last_run) condition->last_run = std::chrono::steady_clock::now();
     if (firing <= filter.after || firing >= filter.before || firing % filter.every != 0) return false;
-    if (filter.period && std::chrono::steady_clock::now() - *condition->last_run < *filter.period) return false;
+    if (filter.period && !again && std::chrono::steady_clock::now() - *condition->last_run < *filter.period)
+      return false;
     if (!std::ranges::all_of(filter.predicates, [&](const auto& holds) { return holds(engine); })) return false;
     if (filter.period) condition->last_run = std::chrono::steady_clock::now();
     return true;

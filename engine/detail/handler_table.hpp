@@ -48,7 +48,9 @@ class HandlerTable : public std::enable_shared_from_this<HandlerTable> {
       const Handler& handler = *entry.handler;
       if (handler.removed || handler.options.stage < from) continue;
       if (handler.lifetime && handler.lifetime->expired()) continue;
-      if (entry.filtered && !passes(entry, firing, engine)) continue;
+      if (entry.filtered &&
+          !passes(entry, firing, engine, /*again=*/handler.options.stage == from && from != Stage::step))
+        continue;
       if (!run(handler)) return;
     }
   }
@@ -79,7 +81,8 @@ class HandlerTable : public std::enable_shared_from_this<HandlerTable> {
     slots_[event.id()].name = event.name();
     return slots_[event.id()];
   }
-  static bool passes(const Entry& entry, int64_t firing, Engine& engine);
+  /// `again` is for a postponed firing, whose wall-clock period has been used up already.
+  static bool passes(const Entry& entry, int64_t firing, Engine& engine, bool again);
   void remove(Handler& handler);
 
   std::vector<Slot> slots_;

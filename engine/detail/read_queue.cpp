@@ -1,6 +1,7 @@
 #include <kindling/engine/detail/read_queue.hpp>
 
 #include <algorithm>
+#include <limits>
 
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/engine/device/sync_guard.hpp>
@@ -35,7 +36,11 @@ void ReadQueue::deliver_first() {
   Pending pending = std::move(pending_.front());
   pending_.pop_front();
   for (const auto& [index, metric, snapshot] : pending.metrics) {
-    pending.row.values[index].value = metric->compute(snapshot);
+    try {
+      pending.row.values[index].value = metric->compute(snapshot);
+    } catch (const EmptyMetric&) {  // All samples so far were ignored, which the host could not know when it asked.
+      pending.row.values[index].value = std::numeric_limits<double>::quiet_NaN();
+    }
   }
   for (const Readback& readback : pending.tensors) {
     for (const auto& [name, tensor] : readback.get()) find_named(pending.row.values, name)->value = Value(tensor);

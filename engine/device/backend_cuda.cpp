@@ -20,7 +20,8 @@ class CudaGraph final : public Graph {
     c10::cuda::device_synchronize();
     // The graph allocates from a pool of its own, and cannot use what the warm-up left in the cache.
     c10::cuda::CUDACachingAllocator::emptyCache();
-    graph_.capture_begin();
+    // Our own threads keep still meanwhile, but a user's loader may be pinning memory.
+    graph_.capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
     try {
       work();
     } catch (...) {

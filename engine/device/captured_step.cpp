@@ -77,7 +77,8 @@ class StepCapture::Recording {
         graph_(backend()->make_graph(device)) {}
 
   [[nodiscard]] bool is_valid() const {
-    return premises_.hold() && metric_count_ == metrics_of(engine_).metrics.size();
+    return premises_.hold() && std::ranges::equal(all_metrics_, metrics_of(engine_).metrics, {},
+                                                  &MetricSet::Entry::metric, &MetricSet::Entry::metric);
   }
   [[nodiscard]] bool fits(const Batch& batch) const { return batch_.fits(batch); }
   [[nodiscard]] int64_t batch_size() const { return batch_.view().size(); }
@@ -89,6 +90,7 @@ class StepCapture::Recording {
       on_own_stream([&] { warm_up(step); });
     } else {
       if (steps_ == warm_up_steps) on_own_stream([&] { capture(step); });
+      if (objection_) return step(batch);
       replay();
     }
     steps_ = std::min(steps_ + 1, warm_up_steps + 1);
@@ -141,15 +143,18 @@ class StepCapture::Recording {
   void capture(const Step& step) {
     output_ = {};
     for (Update* update : engine_.attached<Update>()) updates_.push_back({{*update, "an Update"}, update->count()});
-    {
+    try {
       const std::scoped_lock alone(capture_mutex());
       graph_->capture([&] { step_and_update_metrics(step); });
+    } catch (...) {
+      objection_ = "the capture failed: " + describe(std::current_exception());
     }
     // Nothing has run yet, so what the host counted meanwhile is taken back, and counted at each replay.
     for (auto& [update, per_step] : updates_) {
       per_step = update->count() - per_step;
       update->count_steps_taken_elsewhere(-per_step);
     }
+    if (objection_) return;
     premises_.keep_gradients();
     engine_.set_step_path({StepPath::graph});
   }
@@ -168,7 +173,8 @@ class StepCapture::Recording {
   StaticBatch batch_;
   CapturePremises premises_;
   std::unique_ptr<Graph> graph_;
-  size_t metric_count_ = metrics_of(engine_).metrics.size();
+  /// Held, so that the accumulators that the graph writes to outlive it.
+  std::vector<MetricSet::Entry> all_metrics_ = metrics_of(engine_).metrics;
   std::vector<size_t> metrics_;
   std::vector<std::pair<Ref<Update>, int64_t>> updates_;
   OpTrace trace_;

@@ -25,12 +25,17 @@ StaticBatch::StaticBatch(const Batch& batch) {
         Batch(Rows{std::make_shared<Pass>(Pass{batch.rows().pass->data, batch.indices().clone()}), 0, batch.size()});
     return;
   }
+  if (batch.rows().pass) {  // No columns, but it still knows its rows' numbers.
+    batch_ = Batch(Rows{std::make_shared<Pass>(Pass{.data = {}, .order = batch.indices().clone(), .is_gathered = true}),
+                        0, batch.rows().count});
+  }
   for (const Field& field : batch) batch_.set({field.name, field.tensor.clone()});
   batch_.set_size(batch.size());
 }
 
 bool StaticBatch::fits(const Batch& batch) const {
   if (batch.size() != batch_.size() || gathers_in_graph(batch) != gathers_in_graph(batch_)) return false;
+  if (!batch.rows().pass != !batch_.rows().pass) return false;
   if (gathers_in_graph(batch)) {
     return std::ranges::equal(batch.rows().pass->data, batch_.rows().pass->data, [](const Column& a, const Column& b) {
       return a.values.is_same(b.values) && a.name == b.name && a.dtype == b.dtype && a.divisor == b.divisor;
@@ -43,10 +48,8 @@ bool StaticBatch::fits(const Batch& batch) const {
 }
 
 void StaticBatch::assign(const Batch& batch) const {
-  if (gathers_in_graph(batch)) {
-    batch_.rows().pass->order.copy_(batch.indices());
-    return;
-  }
+  if (batch.rows().pass) batch_.rows().pass->order.copy_(batch.indices());
+  if (gathers_in_graph(batch)) return;
   for (const Field& field : batch) batch_[field.name].copy_(field.tensor);
 }
 

@@ -9,7 +9,7 @@
 
 #include <kindling/engine/error.hpp>
 
-struct gzFile_s;
+struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's.
 
 namespace kindling::detail {
 

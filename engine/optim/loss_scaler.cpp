@@ -12,6 +12,7 @@ namespace kindling {
 
 LossScaler::LossScaler(const LossScaleOptions& options) : options_(options) {
   detail::require_positive("the initial loss scale", options.initial);
+  detail::require_positive("the least loss scale", options.least);
   detail::require_at_least("growth_interval", options.growth_interval, 1);
   if (!(options.growth >= 1 && options.backoff > 0 && options.backoff < 1)) {
     throw InputError("a loss scale's growth must be at least 1, and its backoff between 0 and 1");
@@ -19,11 +20,12 @@ LossScaler::LossScaler(const LossScaleOptions& options) : options_(options) {
   scale_ = at::full({}, options.initial, at::kFloat);
   good_steps_ = at::full({}, 0, at::kInt);
   overflowed_ = at::full({}, 0, at::kFloat);
+  skipped_ = at::full({}, 0, at::kLong);
 }
 
 void LossScaler::move_to(at::Device device) {
   if (scale_.device() == device) return;
-  for (at::Tensor* tensor : {&scale_, &good_steps_, &overflowed_}) *tensor = upload(*tensor, device);
+  for (at::Tensor* tensor : {&scale_, &good_steps_, &overflowed_, &skipped_}) *tensor = upload(*tensor, device);
 }
 
 at::Tensor LossScaler::scaled(const at::Tensor& loss) {
@@ -47,17 +49,20 @@ const at::Tensor& LossScaler::unscale(at::TensorList gradients) {
 
 void LossScaler::adjust() {
   at::_amp_update_scale_(scale_, good_steps_, overflowed_, options_.growth, options_.backoff, options_.growth_interval);
+  scale_.clamp_min_(options_.least);
+  skipped_.add_(1).mul_(overflowed_.eq(1));
 }
 
 StateDict LossScaler::save() const {
   StateDict state;
   state.set("scale", scale_);
   state.set("good_steps", good_steps_);
+  state.set("skipped", skipped_);
   return state;
 }
 
 void LossScaler::load(const StateDict& state) {
-  NamedTensors{{"scale", scale_}, {"good_steps", good_steps_}}.copy_from(state.tensors());
+  NamedTensors{{"scale", scale_}, {"good_steps", good_steps_}, {"skipped", skipped_}}.copy_from(state.tensors());
 }
 
 }  // namespace kindling

@@ -12,6 +12,8 @@ struct LossScaleOptions {
   double backoff = 0.5;
   /// The scale grows after this many updates in a row without an overflow.
   int64_t growth_interval = 2000;
+  /// The scale falls no lower. Otherwise one bad sample per epoch would halve it until all gradients vanish.
+  double least = 1;
 };
 
 /// Dynamic loss scaling, which keeps small float16 gradients from vanishing. The host never reads any of its state.
@@ -29,6 +31,8 @@ class LossScaler {
   /// 0-dim float32 tensors on the device.
   [[nodiscard]] const at::Tensor& scale() const noexcept { return scale_; }
   [[nodiscard]] const at::Tensor& overflowed() const noexcept { return overflowed_; }
+  /// A 0-dim int64 on the device: how many of the latest updates overflowed in a row.
+  [[nodiscard]] const at::Tensor& skipped() const noexcept { return skipped_; }
 
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state);
@@ -40,6 +44,7 @@ class LossScaler {
   at::Tensor scale_;
   at::Tensor good_steps_;
   at::Tensor overflowed_;
+  at::Tensor skipped_;
 };
 
 }  // namespace kindling

@@ -109,6 +109,9 @@ void Schedule::begin_run(const Engine& engine) {
     origin_ = update_ ? update_->count() : engine.state().global_step;
     length_ = planned;
     updates_ = epochs_ = 0;
+    if (!counts_epochs() && length_ > 0 && options_.warmup > length_) {
+      warn(c10::str("the warm-up takes ", options_.warmup, " updates, but the run has only ", length_));
+    }
   } else if (planned != length_ && length_ > 0) {
     warn(c10::str("the run is now ", planned, counts_epochs() ? " epochs" : " updates",
                   " long, but the schedule keeps the length that it began with, ", length_));

@@ -75,10 +75,12 @@ TEST_CASE("paths are relative to the config, but in --set to the working directo
   const TemporaryFolder folder;
   const at::Tensor input = at::randn({100, 2}, seeded(0));
   folder.write("job/x.npy", npy_file(input));
-  folder.write("y.npy", npy_file(input.select(1, 0).gt(0).to(at::kLong)));
+  const at::Tensor label = input.slice(1, 0, 1).gt(0);
+  const bool one_hot = GENERATE(false, true);
+  folder.write("y.npy", npy_file((one_hot ? at::cat({label.logical_not(), label}, 1) : label.view(-1)).to(at::kLong)));
   folder.write("job/c.json",
                R"({"data": {"type": "npy", "input": "x.npy", "target": "none", "test": 0.1}, "model": "mlp",
-                                "optimizer": {"type": "adam", "lr": 0.03}, "train": {"epochs": 30, "metrics": ["accuracy"]}})");
+                                "optimizer": {"lr": 0.03}, "train": {"epochs": 30, "metrics": ["accuracy"]}})");
   const std::string loss = GENERATE("null", "bce");
   REQUIRE(kindling_in(folder,
                       {"train", "job/c.json", "--set", "data.target=y.npy", "--set", "loss=" + loss, "--out", "run"})

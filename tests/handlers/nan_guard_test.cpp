@@ -62,6 +62,13 @@ TEST_CASE("weights that the last step poisoned are found, though its loss was fi
   CHECK_THROWS_WITH(engine.run({.iterations = 1}), has("\"w\" is NaN or infinite after iteration 1"));
 }
 
+TEST_CASE("the loss scale has a floor, and gradients that overflow even there are a failure", "[handlers]") {
+  Guarded guarded({.most_skipped = 5}, {.loss_scale = kd::LossScaleOptions{.initial = 4}});
+  guarded.w.register_hook([](const at::Tensor& gradient) { return gradient.mul(INFINITY); });
+  CHECK_THROWS_WITH(guarded.engine.run(Numbers(6, 1)), has("the last 6 updates all overflowed"));
+  CHECK(guarded.update.scaler()->scale().item<double>() == 1);
+}
+
 TEST_CASE("under loss scaling, skipped steps are no failure until they never end", "[handlers]") {
   const kd::NanGuardOptions options{.most_skipped = 3};
   const kd::UpdateOptions scaled{.loss_scale = kd::LossScaleOptions()};

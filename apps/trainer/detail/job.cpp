@@ -34,6 +34,9 @@ Splits load_data(Recipe& recipe, const Document& document, const Registry& regis
   Splits splits =
       recipe.data.use([&](const DataFactory& read) { return prepare(read(recipe.seed), kind, recipe.seed); });
   splits.task.device = device;
+  if (!recipe.metrics.empty() && splits.validation.rows() == 0 && splits.test.rows() == 0) {
+    warn("\"metrics\" are for the validation data, and there is none; \"train.metrics\" are for the training batches");
+  }
   recipe = read_recipe(document, registry, splits.task.kind);
   return splits;
 }

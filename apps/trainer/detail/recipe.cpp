@@ -75,7 +75,9 @@ class RecipeReader {
                 if (weights) recipe_.weights = {*weights, section.place("weights")};
               });
     root.part(
-        "loss", "By default cross_entropy for one column of integers, bce for several of 0 and 1, and otherwise mse.",
+        "loss",
+        "By default cross_entropy for integer or one-hot labels, bce for other integer columns of 0 and 1, and "
+        "otherwise mse.",
         {.kinds = registry_.losses.kinds(), .fallback = default_loss()},
         [this](const std::string& type, Section& section) { recipe_.loss = registry_.losses.read(type, section); });
     root.part("optimizer", "How gradients change the weights.",

@@ -28,18 +28,25 @@ void require_finite(const at::Tensor& values, const std::string& origin, const c
   refuse(values.isfinite().logical_not(), values, origin, what, "but must be a finite float32 number");
 }
 
+bool is_binary(const at::Tensor& targets) { return targets.eq(0).logical_or(targets.eq(1)).all().item<bool>(); }
+bool is_one_hot(const at::Tensor& targets) {
+  return targets.size(1) > 1 && is_binary(targets) && targets.sum(1).eq(1).all().item<bool>();
+}
+
 TaskKind kind_of(const Data& data) {
   const at::Tensor targets = targets_of(data.train);
   if (data.classes) return TaskKind::multiclass;
-  if (targets.is_floating_point()) return TaskKind::regression;
-  if (targets.size(1) == 1) return TaskKind::multiclass;
-  return targets.eq(0).logical_or(targets.eq(1)).all().item<bool>() ? TaskKind::binary : TaskKind::regression;
+  if (targets.is_floating_point() && !is_one_hot(targets)) return TaskKind::regression;
+  if (targets.size(1) == 1 || is_one_hot(targets)) return TaskKind::multiclass;
+  return is_binary(targets) ? TaskKind::binary : TaskKind::regression;
 }
 
 at::Tensor labels_in(const Table& table) {
   const at::Tensor targets = targets_of(table);
+  if (is_one_hot(targets)) return targets.to(at::kByte).argmax(1);
   if (targets.size(1) != 1) {
-    throw InputError(table.target_origin, ": cross_entropy takes one label per row, but the targets have shape ",
+    throw InputError(table.target_origin,
+                     ": cross_entropy takes one label or one one-hot row per sample, but the targets have shape ",
                      table.rows["target"].values.sizes(), "; for several targets of 0 and 1 use the loss bce");
   }
   require_finite(targets, table.target_origin, "label");
@@ -51,6 +58,7 @@ at::Tensor labels_in(const Table& table) {
 
 // One stray label, or a column of prices, would otherwise become thousands of empty classes.
 int64_t count_classes(const Table& table) {
+  if (const at::Tensor targets = targets_of(table); is_one_hot(targets)) return targets.size(1);
   const at::Tensor labels = labels_in(table);
   const auto highest = labels.max().item<int64_t>();
   const int64_t present = std::get<0>(at::_unique(labels)).numel();

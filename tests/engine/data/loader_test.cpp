@@ -45,6 +45,15 @@ TEST_CASE("a shuffle depends on the seed and the pass, and not on the batch size
   CHECK(first == numbers_in(at::arange(50)));
 }
 
+TEST_CASE("a restarted trainer gets a new shuffle, and an evaluator the same one", "[data]") {
+  const kd::Role role = GENERATE(kd::Role::trainer, kd::Role::evaluator);
+  kd::Loader loader(counting(50), {.shuffle = true});
+  kd::Engine engine([](const kd::Batch& batch) { return batch["input"]; }, {.role = role});
+  const Numbers first = numbers_in(engine.run(loader).output["value"]);
+  engine.restart({});
+  CHECK((numbers_in(engine.run(loader).output["value"]) == first) == (role == kd::Role::evaluator));
+}
+
 TEST_CASE("every order is about as likely as any other", "[data]") {
   kd::Loader loader(counting(3), {.shuffle = true});
   std::map<Numbers, int> counts;

@@ -131,6 +131,8 @@ TEST_CASE("a step that is not safe to capture runs as it is, and is told why", "
       {[&](const at::Tensor& loss) { return loss.add(++count); }, "gives aten::add changes"},
       {[&](const at::Tensor& loss) { return ++count % 2 == 0 ? loss : loss.clone(); }, "operators change"},
       {[&](const at::Tensor& loss) { return loss.add(carried = carried.add(1)); }, "gives aten::add changes"},
+      {[&](const at::Tensor& loss) { return ++count % 20 == 4 ? throw std::runtime_error("no room") : loss; },
+       "the capture failed: no room"},
       {[&](const at::Tensor& loss) { return loss.add(on_host); }, "uses a tensor on cpu"},
   }));
   const CapturedWarnings warnings;
@@ -141,6 +143,7 @@ TEST_CASE("a step that is not safe to capture runs as it is, and is told why", "
   CHECK_THAT(custom.engine.step_path().reason, has(reason));
   CHECK_THAT(warnings.text, has(reason));
 
+  count = 0;
   Custom insisting(device, {.required = true}, extra);
   CHECK_THROWS_WITH(insisting.engine.run(insisting.data), has("cannot be captured") && has(reason));
 }
@@ -168,11 +171,12 @@ TEST_CASE("a forced overflow is skipped without a wait, and is no failure", "[ac
   const at::Device device = accelerator();
   FullRun run({.device = device, .step = {.precision = kd::Precision::float16, .loss_scale = {.initial = 0x1p30}}});
   const kd::StateDict before = run.model.save();
+  const CapturedWarnings warnings;
   run.trainer.run(run.loader, {.epochs = 1});
+  CHECK_THAT(warnings.text, has("nothing was learnt"));
   const kd::LossScaler& scaler = *run.trainer.attached<kd::Update>().front()->scaler();
   CHECK(scaler.scale().item<double>() == 0x1p23);
   CHECK(identical(run.model.tensors(), before.tensors()));
-  const CapturedWarnings schedule_keeps_its_length;
   run.trainer.run(run.loader, {.epochs = 3});
   CHECK(run.optimizer.save().tensor("step/0.bias").item<int64_t>() ==
         21 - 30 + std::ilogb(scaler.scale().item<double>()));

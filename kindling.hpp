@@ -14,6 +14,7 @@
 #include <kindling/engine/device/precision.hpp>
 #include <kindling/engine/device/sync_guard.hpp>
 #include <kindling/engine/engine.hpp>
+#include <kindling/engine/fused/dense_step.hpp>
 #include <kindling/engine/io/safetensors.hpp>
 #include <kindling/engine/monitor.hpp>
 #include <kindling/engine/optim/clipping.hpp>
@@ -32,4 +33,6 @@
 #include <kindling/metrics/device_memory.hpp>
 #include <kindling/metrics/regression.hpp>
 #include <kindling/models/cnn.hpp>
+#include <kindling/models/embedding.hpp>
 #include <kindling/models/mlp.hpp>
+#include <kindling/models/recommender.hpp>

@@ -21,5 +21,6 @@ find_package(Threads REQUIRED)
 
 # Optional: without them, a feature is left out and says so when it is asked for.
 find_package(OpenMP QUIET COMPONENTS CXX)
+find_package(hwy 1.1 QUIET CONFIG GLOBAL)
 find_package(CURL QUIET)
 find_package(OpenSSL QUIET COMPONENTS Crypto)

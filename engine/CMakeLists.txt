@@ -23,13 +23,25 @@ endif()
 
 kindling_sources(kindling optim
   optim/clipping.cpp optim/curves.cpp optim/fused_optimizer.cpp optim/loss_scaler.cpp optim/optimizer.cpp
-  optim/optimizers.cpp optim/schedule.cpp optim/update.cpp)
+  optim/optimizers.cpp optim/schedule.cpp optim/sparse.cpp optim/update.cpp)
 
 # These need all of nlohmann_json.
 kindling_sources(kindling io io/append_file.cpp io/atomic_file.cpp io/input_file.cpp io/safetensors.cpp io/text.cpp state_dict.cpp)
 
 # These need torch::nn or torch::optim, the slowest headers by far, and share a unit with the models.
-kindling_sources(kindling nn model.cpp optim/stock_optimizer.cpp)
+kindling_sources(kindling nn model.cpp fused/recognize.cpp optim/stock_optimizer.cpp)
+
+if(TARGET hwy::hwy)
+  kindling_sources(kindling fused fused/dense_step.cpp fused/dense_tile.cpp fused/host_access.cpp)
+  # Each includes itself once per instruction set: on x86 AVX-512, AVX2 and the baseline, and on Arm NEON.
+  set(kernels fused/simd_arrays.cpp fused/simd_functions.cpp fused/simd_matrix.cpp)
+  target_sources(kindling PRIVATE ${kernels})
+  set_source_files_properties(${kernels} TARGET_DIRECTORY kindling PROPERTIES
+    COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
+  target_link_libraries(kindling PRIVATE hwy::hwy)
+else()
+  kindling_sources(kindling optim fused/absent.cpp)
+endif()
 
 if(TARGET CURL::libcurl AND TARGET OpenSSL::Crypto)
   kindling_sources(kindling io io/download.cpp)

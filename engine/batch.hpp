@@ -43,6 +43,9 @@ class Batch : public detail::Fields {
   /// For steps that gather by themselves. Its `pass` is null unless the batch came from a Loader.
   [[nodiscard]] const detail::Rows& rows() const noexcept { return rows_; }
 
+  /// Whether any field has been handed out, and so may have been changed.
+  [[nodiscard]] bool has_gathered() const noexcept { return !fields_.empty(); }
+
   /// Iterating gathers every field.
   [[nodiscard]] const Field* begin() const { return gather_all().begin(); }
   [[nodiscard]] const Field* end() const { return gather_all().end(); }

@@ -61,6 +61,7 @@ class Model {
       }
     };
     module_ = std::move(shared);
+    uses_own_forward_ = true;
   }
   /// A function of the batch, and the module that it uses.
   template <detail::AnyModule T>
@@ -79,6 +80,8 @@ class Model {
   [[nodiscard]] NamedTensors tensors() const;
   /// Null for a model made of plain tensors.
   [[nodiscard]] const std::shared_ptr<torch::nn::Module>& module() const noexcept { return module_; }
+  /// Whether it is a module and that module's `forward`, and nothing else.
+  [[nodiscard]] bool uses_own_forward() const noexcept { return uses_own_forward_; }
   /// Moves the tensors in place, so an optimizer that holds them follows.
   void to(at::Device device) const;
 
@@ -90,6 +93,7 @@ class Model {
   std::shared_ptr<Forward> forward_ = std::make_shared<Forward>();
   std::shared_ptr<torch::nn::Module> module_;
   NamedTensors tensors_;
+  bool uses_own_forward_ = false;
 };
 
 namespace detail {

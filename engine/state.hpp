@@ -27,6 +27,8 @@ enum class StepPath {
   automatic,
   /// Operator by operator, with autograd.
   eager,
+  /// In one routine of the model's own, on the CPU.
+  fused,
   /// Replayed as a CUDA graph.
   graph,
 };

@@ -3,6 +3,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include <kindling/engine/engine.hpp>
+#include <kindling/engine/fused/recognize.hpp>
 
 namespace kindling {
 namespace {
@@ -25,6 +26,31 @@ UpdateOptions update_options(const SupervisedOptions& options) {
 
 }  // namespace
 
+detail::PathChoice detail::choose_step_path(const Engine& engine, const Model& model, const LossFunction& loss,
+                                            Update& update, const SupervisedOptions& options) {
+  if (options.path == StepPath::eager) return {};
+  const NamedTensors& parameters = update.optimizer().parameters();
+  const at::Device device = parameters.empty() ? at::kCPU : parameters.begin()->tensor.device();
+  std::string reason;
+  if (options.path == StepPath::graph || (options.path == StepPath::automatic && !device.is_cpu())) {
+    const auto obstacle = StepCapture::obstacle(engine, device);
+    if (!obstacle) return {{StepPath::graph}};
+    reason = "the step cannot be captured as a graph: " + *obstacle;
+  } else {
+    try {
+      if (options.precision != Precision::float32) throw NotFused("it computes in float32");
+      auto fused = fused_step_for(model, loss, update);
+      if (options.path == StepPath::automatic && !fused->pays_off())
+        throw NotFused("the model is too large to gain from it");
+      return {{StepPath::fused}, std::move(fused)};
+    } catch (const NotFused& cause) {
+      reason = c10::str("the fused step does not apply: ", cause.what());
+    }
+  }
+  if (options.path != StepPath::automatic) throw InputError(reason);
+  return {{StepPath::eager, reason}};
+}
+
 SupervisedStep::SupervisedStep(Model model, OptimizerRef optimizer, LossFunction loss, const SupervisedOptions& options)
     : model_(std::move(model)),
       loss_(std::move(loss)),
@@ -37,16 +63,29 @@ SupervisedStep::SupervisedStep(Model model, OptimizerRef optimizer, LossFunction
 void SupervisedStep::attach(Engine& engine) {
   engine.track_by_default("model", model_);
   engine.attach(update_);
-  if (model_.module()) {
-    // After an interrupt there is no second `started`, and the user may have called eval() to look at the model.
-    engine.on(started | interrupted, [this] { checks_mode_ = true; }, {Stage::step, "supervised_step"});
-  }
+  // Between two runs the user may have changed the model, or called eval() to look at it. After an interrupt there is
+  // no second `started`.
+  engine.on(started | interrupted, [this] { path_ = StepPath::automatic; }, {Stage::step, "supervised_step"});
+}
+
+void SupervisedStep::choose_path(Engine& engine) {
+  if (model_.module()) detail::ensure_training(*model_.module());
+  auto [report, fused] = detail::choose_step_path(engine, model_, loss_, *update_, options_);
+  path_ = report.path;
+  fused_ = std::move(fused);
+  // On the CPU, autograd is the usual way for most models. On a GPU, missing a graph is worth a word.
+  if (!report.reason.empty() && !update_->optimizer().parameters().begin()->tensor.is_cpu()) warn(report.reason);
+  if (path_ != StepPath::graph) engine.set_step_path(std::move(report));
 }
 
 Output SupervisedStep::operator()(Engine& engine, const Batch& batch) {
-  if (std::exchange(checks_mode_, false)) detail::ensure_training(*model_.module());
-  if (options_.path == StepPath::eager) return eager_step(batch);
-  return capture_(engine, batch, [this](const Batch& given) { return eager_step(given); });
+  if (path_ == StepPath::automatic) choose_path(engine);
+  if (path_ == StepPath::graph)
+    return capture_(engine, batch, [this](const Batch& given) { return eager_step(given); });
+  if (fused_) {
+    if (auto output = (*fused_)(batch)) return std::move(*output);
+  }
+  return eager_step(batch);
 }
 
 Output SupervisedStep::eager_step(const Batch& batch) const {

@@ -4,6 +4,7 @@
 
 #include <kindling/engine/device/captured_step.hpp>
 #include <kindling/engine/device/precision.hpp>
+#include <kindling/engine/fused/fused_step.hpp>
 #include <kindling/engine/loss.hpp>
 #include <kindling/engine/model.hpp>
 #include <kindling/engine/optim/update.hpp>
@@ -40,6 +41,7 @@ class SupervisedStep {
   Output operator()(Engine& engine, const Batch& batch);
 
  private:
+  void choose_path(Engine& engine);
   [[nodiscard]] Output eager_step(const Batch& batch) const;
 
   Model model_;
@@ -47,7 +49,8 @@ class SupervisedStep {
   SupervisedOptions options_;
   std::shared_ptr<Update> update_;
   detail::StepCapture capture_;
-  bool checks_mode_ = false;
+  std::unique_ptr<FusedStep> fused_;
+  StepPath path_ = StepPath::automatic;
 };
 
 /// Forward without gradients and in evaluation mode. Its output has "prediction", and if it can, "target" and "loss".
@@ -65,6 +68,20 @@ class EvaluationStep {
   EvaluationOptions options_;
   std::unique_ptr<EvaluationMode> mode_;
 };
+
+namespace detail {
+
+struct PathChoice {
+  StepReport report;
+  std::unique_ptr<FusedStep> fused{};
+};
+
+/// The path that a supervised step would take in that engine. A graph has yet to pass its warm-up. Throws if the
+/// options name a path that cannot apply.
+PathChoice choose_step_path(const Engine& engine, const Model& model, const LossFunction& loss, Update& update,
+                            const SupervisedOptions& options);
+
+}  // namespace detail
 
 /// The usual training step, for `Engine`'s constructor.
 [[nodiscard]] SupervisedStep supervised_step(Model model, OptimizerRef optimizer, LossFunction loss,

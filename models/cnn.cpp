@@ -37,7 +37,7 @@ class Cnn : public torch::nn::Module {
     int64_t inputs = channels * height * width;
     for (const int64_t next : widths) {
       detail::require_at_least("a layer's width", next, 1);
-      dense_.push_back(add(torch::nn::Linear(std::exchange(inputs, next), next), options.dropout > 0 ? 3 : 2));
+      dense_.emplace_back(add(torch::nn::Linear(std::exchange(inputs, next), next), options.dropout > 0 ? 3 : 2));
     }
   }
 

@@ -3,11 +3,12 @@
 #include <torch/nn/modules/linear.h>
 
 #include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/fused/dense_step.hpp>
 
 namespace kindling {
 namespace {
 
-class Mlp : public torch::nn::Module {
+class Mlp : public torch::nn::Module, public OffersFusedStep {
  public:
   explicit Mlp(const MlpOptions& options) : Module("kindling::Mlp"), options_(options) {
     detail::require_at_least("inputs", options.inputs, 1);
@@ -19,7 +20,7 @@ class Mlp : public torch::nn::Module {
     for (const int64_t width : widths) {
       detail::require_at_least("a layer's width", width, 1);
       const std::string index = std::to_string(modules_per_layer * layers_.size());
-      layers_.push_back(register_module(index, torch::nn::Linear(std::exchange(inputs, width), width)));
+      layers_.emplace_back(register_module(index, torch::nn::Linear(std::exchange(inputs, width), width)));
     }
   }
 
@@ -33,6 +34,14 @@ class Mlp : public torch::nn::Module {
       if (options_.dropout > 0) x = at::dropout(x, options_.dropout, is_training());
     }
     return layers_.back()->forward(x);
+  }
+
+  std::unique_ptr<FusedStep> fused_step(const LossFunction& loss, Update& update) override {
+    if (options_.dropout > 0 && layers_.size() > 1) throw NotFused("it has no dropout");
+    DenseStack stack{.layers = {}, .flattens = true};
+    for (const auto& layer : layers_) stack.layers.push_back({layer->weight, layer->bias, options_.activation});
+    stack.layers.back().activation.reset();
+    return dense_step(std::move(stack), loss, update);
   }
 
  private:

@@ -3,11 +3,10 @@
 #include <cstdint>
 #include <vector>
 
+#include <kindling/engine/fused/activation.hpp>
 #include <kindling/engine/model.hpp>
 
 namespace kindling {
-
-enum class Activation { relu, tanh, sigmoid, gelu };
 
 struct MlpOptions {
   int64_t inputs;

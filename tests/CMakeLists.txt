@@ -26,8 +26,12 @@ kindling_sources(unit_tests metrics
   handlers/nan_guard_test.cpp)
 # These need torch::nn, torch::optim or torch::data.
 kindling_sources(unit_tests torch
-  engine/data/torch_loader_test.cpp engine/device/sync_guard_test.cpp engine/steps_test.cpp
+  engine/data/torch_loader_test.cpp engine/device/sync_guard_test.cpp engine/optim/sparse_test.cpp engine/steps_test.cpp
   handlers/validation_test.cpp models/models_test.cpp)
+if(TARGET hwy::hwy)
+  kindling_sources(unit_tests fused engine/fused/dense_step_test.cpp models/recommender_step_test.cpp)
+  add_test(NAME fused COMMAND unit_tests "[fused]")
+endif()
 if(TARGET CURL::libcurl AND TARGET OpenSSL::Crypto)
   kindling_sources(unit_tests data engine/io/download_test.cpp)
 endif()

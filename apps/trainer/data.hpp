@@ -51,6 +51,10 @@ struct Task {
   int64_t inputs;
   /// The classes if the task is multiclass, and otherwise the targets per sample.
   int64_t outputs;
+  /// For a model that takes ids: the highest of each input column, in any of the data, plus 1.
+  std::vector<int64_t> id_counts{};
+  /// For regression: the mean of the training targets.
+  double target_mean = 0;
   /// Where it will train. A model is made on the CPU, and the trainer moves it there.
   at::Device device = at::kCPU;
 };

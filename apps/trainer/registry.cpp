@@ -6,6 +6,7 @@
 #include <kindling/metrics/regression.hpp>
 #include <kindling/models/cnn.hpp>
 #include <kindling/models/mlp.hpp>
+#include <kindling/models/recommender.hpp>
 
 namespace kindling::trainer {
 namespace {
@@ -49,6 +50,21 @@ ModelFactory read_cnn(Section& section) {
     }
     return cnn({{shape[0], shape[1], shape[2]}, channels, hidden, task.outputs, dropout});
   };
+}
+
+ModelChoice read_recommender(Section& section) {
+  RecommenderOptions options{};
+  options.factors = section.get("factors", options.factors, "The length of each user's and each item's vector.",
+                                {.at_least = 1, .at_most = 4096});
+  options.deviation = section.get("deviation", options.deviation,
+                                  "The standard deviation of the factors' first values.", {.at_least = 0});
+  const auto make = [options](const Task& task) {
+    if (task.inputs != 2 || task.outputs != 1 || task.kind == TaskKind::multiclass) {
+      throw InputError("a recommender takes two integer columns, the user and the item, and one rating per row");
+    }
+    return recommender({task.id_counts[0], task.id_counts[1], options.factors, task.target_mean, options.deviation});
+  };
+  return {make, /*ids=*/true};
 }
 
 void add_losses(Catalogue<LossChoice>& losses) {
@@ -105,6 +121,7 @@ Registry::Registry() {
   detail::add_data_sources(data);
   models.add("mlp", "A multilayer perceptron over the flattened input.", read_mlp);
   models.add("cnn", "A small convolutional network for images.", read_cnn);
+  models.add("recommender", "Factors and biases of users and items, around the mean rating.", read_recommender);
   add_losses(losses);
   detail::add_optimizers(optimizers);
   detail::add_schedules(schedules);

@@ -34,6 +34,18 @@ struct LossChoice {
 };
 
 using ModelFactory = std::function<Model(const Task&)>;
+
+/// Usually just a factory.
+struct ModelChoice {
+  ModelChoice() = default;
+  template <std::convertible_to<ModelFactory> Factory>
+  ModelChoice(Factory factory, bool ids = false) : make(std::move(factory)), takes_ids(ids) {}
+
+  ModelFactory make;
+  /// Whether "input" is columns of row numbers, for embeddings. They come as int64, and the default loss is mse.
+  bool takes_ids = false;
+};
+
 using OptimizerFactory = std::function<OptimizerRef(const NamedTensors& parameters)>;
 using MetricFactory = std::function<std::shared_ptr<Metric>(const Task&)>;
 using HandlerFactory = std::function<void(const Run&)>;
@@ -64,7 +76,7 @@ struct Registry {
   Registry();
 
   Catalogue<DataFactory> data;
-  Catalogue<ModelFactory> models;
+  Catalogue<ModelChoice> models;
   Catalogue<LossChoice> losses;
   Catalogue<OptimizerFactory> optimizers;
   Catalogue<HandlerFactory> schedules;

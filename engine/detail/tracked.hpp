@@ -33,7 +33,7 @@ template <class T>
 concept SharedPointer = std::same_as<T, std::shared_ptr<typename T::element_type>>;
 
 template <class T>
-Tracked tracked_object(Ref<T> object) {
+Tracked tracked_object(const Ref<T>& object) {
   return {&*object, [object] { return object->save(); }, [object](const StateDict& state) { object->load(state); }};
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+
 /// Settings of the whole process that speed up training on the CPU. The library never applies them by itself.
 namespace kindling {
 
@@ -13,5 +15,11 @@ bool keep_freed_memory();
 
 /// The cores worth a thread each: LibTorch's choice, but no more than a container's CPU quota allows.
 [[nodiscard]] int usable_cores();
+
+namespace detail {
+/// Asks for huge pages behind a large block that has not been touched yet. Random access to it then misses the TLB
+/// less.
+void prefer_huge_pages(void* block, size_t bytes);
+}  // namespace detail
 
 }  // namespace kindling

@@ -12,6 +12,8 @@
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/engine/detail/require.hpp>
 #include <kindling/engine/device/device.hpp>
+#include <kindling/engine/device/host.hpp>
+#include <kindling/engine/optim/sparse.hpp>
 
 namespace kindling::detail {
 namespace {
@@ -105,7 +107,9 @@ void FusedOptimizer::lay_out_moments(Slot& slot) const {
     throw InputError("cannot optimize \"", slot.name, "\": its memory has gaps; make it contiguous");
   }
   for (size_t i = slot.moments.size(); i < moments_.size(); ++i) {
-    slot.moments.push_back(empty_laid_out_like(slot.parameter).fill_(moments_[i].initial));
+    const at::Tensor& moment = slot.moments.emplace_back(empty_laid_out_like(slot.parameter));
+    if (moment.is_cpu()) prefer_huge_pages(moment.data_ptr(), moment.nbytes());
+    moment.fill_(moments_[i].initial);
   }
   for (at::Tensor& moment : slot.moments) moment = laid_out_like(slot.parameter, moment);
 }
@@ -117,19 +121,28 @@ void FusedOptimizer::step_unless(const at::Tensor& skip) {
 }
 
 void FusedOptimizer::step_bucket(const Bucket& bucket, const at::Tensor& skip) {
+  struct Touched {
+    at::Tensor whole;
+    at::Tensor ids;
+    at::Tensor rows;
+  };
   Call call;
+  std::vector<Touched> touched;
   std::vector<at::Tensor> counts;
   for (const size_t index : bucket.slots) {
     Slot& slot = slots_[index];
     const at::Tensor& gradient = slot.parameter.grad();
     if (!gradient.defined()) continue;
-    if (gradient.layout() != at::kStrided) {
-      throw InputError("\"", slot.name, "\" has a sparse gradient, and this optimizer takes dense ones only");
-    }
     lay_out_moments(slot);
-    call.parameters.push_back(slot.parameter);
-    call.gradients.push_back(laid_out_like(slot.parameter, gradient));
-    for (size_t i = 0; i < moments_.size(); ++i) call.moments.at(i).push_back(slot.moments[i]);
+    // Of a table with a sparse gradient, the kernel gets copies of the touched rows. A row that is there several times
+    // has its whole gradient each time, so all its copies come out alike and may be written back in any order.
+    const auto rows = gradient.layout() == at::kStrided ? std::nullopt : std::optional(SummedRows(gradient));
+    const auto argument = [&](const at::Tensor& whole) {
+      return rows ? touched.emplace_back(Touched{whole, rows->ids, whole.index_select(0, rows->ids)}).rows : whole;
+    };
+    call.parameters.push_back(argument(slot.parameter));
+    call.gradients.push_back(laid_out_like(call.parameters.back(), rows ? rows->sums : gradient));
+    for (size_t i = 0; i < moments_.size(); ++i) call.moments.at(i).push_back(argument(slot.moments[i]));
     call.steps.push_back(slot.step);
     counts.push_back(slot.count);
   }
@@ -148,14 +161,42 @@ void FusedOptimizer::step_bucket(const Bucket& bucket, const at::Tensor& skip) {
   }
   bucket.steps.copy_(bucket.counts);
   apply(call);
+  for (const auto& [whole, ids, rows] : touched) whole.index_copy_(0, ids, rows);
   // The kernels do not, and autograd needs it to notice a graph that holds the old weights.
   for (const at::Tensor& parameter : call.parameters) parameter.unsafeGetTensorImpl()->bump_version();
+}
+
+void FusedOptimizer::begin_host_step(const std::vector<size_t>& places, std::vector<HostUpdate>& updates) {
+  place();
+  updates.clear();
+  std::pair<size_t, int64_t> last{};
+  for (const size_t index : places) {
+    Slot& slot = slots_[index];
+    const auto is_ready = [](const at::Tensor& each) {
+      return each.is_cpu() && each.scalar_type() == at::kFloat && each.is_contiguous();
+    };
+    if (slot.moments.size() < moments_.size() || !std::ranges::all_of(slot.moments, is_ready)) lay_out_moments(slot);
+    const std::pair group_and_step(slot.group, ++*slot.count.data_ptr<int64_t>());
+    const Group& group = groups_[slot.group];
+    const bool is_as_last = std::exchange(last, group_and_step) == group_and_step;
+    HostUpdate update{is_as_last ? updates.back().rule : rule(group.lr, group.weight_decay, last.second),
+                      slot.parameter.data_ptr<float>(),
+                      {}};
+    for (size_t i = 0; i < moments_.size(); ++i) update.moments.at(i) = slot.moments[i].data_ptr<float>();
+    updates.push_back(update);
+    slot.parameter.unsafeGetTensorImpl()->bump_version();
+  }
 }
 
 void FusedOptimizer::set_group_lr(size_t group, double lr) {
   if (std::exchange(groups_[group].lr, lr) == lr) return;
   for (const Bucket& bucket : buckets_) {
-    if (bucket.group == group) bucket.lr.fill_(lr);
+    if (bucket.group != group) continue;
+    if (bucket.lr.is_cpu() && bucket.lr.scalar_type() == at::kFloat) {
+      *bucket.lr.data_ptr<float>() = static_cast<float>(lr);  // An operator call would show in a small fused step.
+    } else {
+      bucket.lr.fill_(lr);
+    }
   }
 }
 

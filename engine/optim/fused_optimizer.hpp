@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <kindling/engine/optim/optimizer.hpp>
+#include <kindling/engine/optim/update_rule.hpp>
 
 namespace kindling {
 
@@ -33,6 +34,9 @@ class FusedOptimizer : public Optimizer {
   /// Matches state to parameters by name, and changes nothing unless all of it fits.
   void load(const StateDict& state) final;
 
+  /// For a fused CPU step: counts a step for the parameters at those places of `parameters()`, and says how to take it.
+  void begin_host_step(const std::vector<size_t>& places, std::vector<HostUpdate>& updates);
+
  protected:
   /// A tensor of state that each parameter has.
   struct Moment {
@@ -56,6 +60,8 @@ class FusedOptimizer : public Optimizer {
   FusedOptimizer(const NamedTensors& parameters, double lr, double weight_decay,
                  const std::vector<ParameterGroup>& groups, std::vector<Moment> moments);
   virtual void apply(const Call& call) const = 0;
+  /// The same arithmetic for our own kernel, at step number `step`.
+  [[nodiscard]] virtual UpdateRule rule(double lr, double weight_decay, int64_t step) const = 0;
 
  private:
   struct Group {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <kindling/engine/optim/sparse.hpp>
+
 namespace kindling {
 
 void Optimizer::zero_grad() const {
@@ -12,7 +14,10 @@ std::vector<at::Tensor> Optimizer::gradients() const {
   std::vector<at::Tensor> result;
   result.reserve(parameters().size());
   for (const auto& parameter : parameters()) {
-    if (const at::Tensor& gradient = parameter.tensor.mutable_grad(); gradient.defined()) result.push_back(gradient);
+    at::Tensor& gradient = parameter.tensor.mutable_grad();
+    if (!gradient.defined()) continue;
+    if (gradient.is_sparse()) gradient = detail::with_rows_summed(gradient);
+    result.push_back(gradient.is_sparse() ? gradient._values() : gradient);
   }
   return result;
 }

@@ -26,7 +26,7 @@ class Optimizer : public Borrowable {
   void zero_grad() const;
 
   [[nodiscard]] virtual const NamedTensors& parameters() const = 0;
-  /// The gradients that are defined.
+  /// The gradients that are defined, to be read or changed in place. Of a sparse one that is its values, summed by row.
   [[nodiscard]] std::vector<at::Tensor> gradients() const;
 
   /// The number of parameter groups.

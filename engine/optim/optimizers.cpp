@@ -1,5 +1,7 @@
 #include <kindling/engine/optim/optimizers.hpp>
 
+#include <cmath>
+
 #include <ATen/ops/_fused_adagrad.h>
 #include <ATen/ops/_fused_adam.h>
 #include <ATen/ops/_fused_adamw.h>
@@ -9,6 +11,13 @@
 #include <kindling/engine/detail/require.hpp>
 
 namespace kindling {
+namespace {
+
+using RuleKind = detail::UpdateRule::Kind;
+
+float narrow(double value) { return static_cast<float>(value); }
+
+}  // namespace
 
 Sgd::Sgd(const NamedTensors& parameters, const SgdOptions& options)
     : FusedOptimizer(parameters, options.lr, options.weight_decay, options.groups,
@@ -30,6 +39,14 @@ void Sgd::apply(const Call& call) const {
                   /*dampening=*/0, options_.nesterov, /*maximize=*/false, /*is_first_step=*/false, {}, call.skip);
 }
 
+detail::UpdateRule Sgd::rule(double lr, double weight_decay, int64_t /*step*/) const {
+  return {.kind = RuleKind::sgd,
+          .step_size = narrow(lr),
+          .weight_decay = narrow(weight_decay),
+          .momentum = narrow(options_.momentum),
+          .nesterov = options_.nesterov};
+}
+
 Adam::Adam(const NamedTensors& parameters, const AdamOptions& options, bool decoupled)
     : FusedOptimizer(parameters, options.lr, options.weight_decay.value_or(decoupled ? 0.01 : 0), options.groups,
                      options.amsgrad ? std::vector<Moment>{{"exp_avg"}, {"exp_avg_sq"}, {"max_exp_avg_sq"}}
@@ -47,6 +64,18 @@ void Adam::apply(const Call& call) const {
          std::nullopt, call.skip);
 }
 
+detail::UpdateRule Adam::rule(double lr, double weight_decay, int64_t step) const {
+  const auto [first, second] = options_.betas;
+  return {.kind = RuleKind::adam,
+          .step_size = narrow(lr / (1 - std::pow(first, step))),
+          .weight_decay = narrow(decoupled_ ? 0 : weight_decay),
+          .shrink = narrow(decoupled_ ? 1 - lr * weight_decay : 1),
+          .first_share = narrow(1 - first),
+          .second_share = narrow(1 - second),
+          .root_scale = narrow(1 / std::sqrt(1 - std::pow(second, step))),
+          .eps = narrow(options_.eps)};
+}
+
 Adagrad::Adagrad(const NamedTensors& parameters, const AdagradOptions& options)
     : FusedOptimizer(parameters, options.lr, options.weight_decay, options.groups,
                      {{"sum", options.initial_accumulator_value}}),
@@ -54,6 +83,13 @@ Adagrad::Adagrad(const NamedTensors& parameters, const AdagradOptions& options)
   detail::require_not_negative("lr_decay", options.lr_decay);
   detail::require_not_negative("initial_accumulator_value", options.initial_accumulator_value);
   detail::require_not_negative("eps", options.eps);
+}
+
+detail::UpdateRule Adagrad::rule(double lr, double weight_decay, int64_t step) const {
+  return {.kind = RuleKind::adagrad,
+          .step_size = narrow(lr / (1 + static_cast<double>(step - 1) * options_.lr_decay)),
+          .weight_decay = narrow(weight_decay),
+          .eps = narrow(options_.eps)};
 }
 
 void Adagrad::apply(const Call& call) const {

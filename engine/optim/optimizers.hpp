@@ -22,6 +22,7 @@ class Sgd final : public detail::FusedOptimizer {
 
  private:
   void apply(const Call& call) const override;
+  [[nodiscard]] detail::UpdateRule rule(double lr, double weight_decay, int64_t step) const override;
 
   SgdOptions options_;
 };
@@ -45,6 +46,7 @@ class Adam : public detail::FusedOptimizer {
 
  private:
   void apply(const Call& call) const final;
+  [[nodiscard]] detail::UpdateRule rule(double lr, double weight_decay, int64_t step) const final;
 
   AdamOptions options_;
   bool decoupled_;
@@ -71,6 +73,7 @@ class Adagrad final : public detail::FusedOptimizer {
 
  private:
   void apply(const Call& call) const override;
+  [[nodiscard]] detail::UpdateRule rule(double lr, double weight_decay, int64_t step) const override;
 
   AdagradOptions options_;
 };

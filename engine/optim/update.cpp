@@ -9,8 +9,10 @@
 #include <ATen/ops/zeros_like.h>
 
 #include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/device/device.hpp>
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/optim/clipping.hpp>
+#include <kindling/engine/optim/sparse.hpp>
 
 namespace kindling {
 
@@ -42,25 +44,43 @@ void Update::operator()(const at::Tensor& loss, int64_t samples) {
   }
   if (loss.numel() != 1)
     throw InputError("the loss must be one number, but has shape ", loss.sizes(), "; take its mean");
+  const double weight = begin_batch(samples).weight;
+  if (samples > 0) {
+    const at::Tensor weighted = weight == 1 ? loss : loss.mul(weight);
+    (scaler_ ? scaler_->scaled(weighted) : weighted).backward();
+  }
+  end_batch();
+}
+
+Update::Share Update::begin_batch(int64_t samples) {
   detail::require_at_least("the number of samples", samples, 0);
   if (pending_ == 0) {
     optimizer_->zero_grad();
     samples_ = 0;
     expected_samples_ = std::max<int64_t>(samples, 1) * options_.accumulate;
   }
-  if (samples > 0) {
-    const double share = static_cast<double>(samples) / static_cast<double>(expected_samples_);
-    const at::Tensor weighted = share == 1 ? loss : loss.mul(share);
-    (scaler_ ? scaler_->scaled(weighted) : weighted).backward();
-  }
   samples_ += samples;
-  if (++pending_ == options_.accumulate) flush();
+  return {static_cast<double>(samples) / static_cast<double>(expected_samples_), pending_ == 0};
+}
+
+void Update::end_batch(bool has_stepped) {
+  if (has_stepped) {
+    ++count_;
+  } else if (++pending_ == options_.accumulate) {
+    flush();
+  }
+}
+
+bool Update::has_other_ranks() const { return engine_ && engine_->group().size() > 1; }
+
+bool Update::is_plain_step() const {
+  return options_.accumulate == 1 && !options_.clip_norm && !options_.clip_value && !scaler_ && !has_other_ranks();
 }
 
 // The window's gradients, made the mean over its samples on all ranks.
 std::vector<at::Tensor> Update::mean_gradients() const {
   const at::NoGradGuard no_grad;
-  if (!engine_ || engine_->group().size() == 1) {
+  if (!has_other_ranks()) {
     auto gradients = optimizer_->gradients();
     if (samples_ != expected_samples_ && !gradients.empty()) {
       at::_foreach_mul_(gradients, static_cast<double>(expected_samples_) / static_cast<double>(samples_));
@@ -68,6 +88,8 @@ std::vector<at::Tensor> Update::mean_gradients() const {
     return gradients;
   }
   for (const auto& [key, parameter] : optimizer_->parameters()) {
+    if (parameter.grad().defined() && parameter.grad().is_sparse())
+      throw InputError("\"", key, "\" has a sparse gradient, and those are not averaged over ranks");
     if (parameter.requires_grad() && !parameter.grad().defined()) parameter.mutable_grad() = at::zeros_like(parameter);
   }
   auto sums = optimizer_->gradients();
@@ -82,7 +104,7 @@ std::vector<at::Tensor> Update::mean_gradients() const {
 
 void Update::flush() {
   if (std::exchange(pending_, 0) == 0) return;
-  const auto gradients = mean_gradients();
+  const auto gradients = is_plain_step() ? std::vector<at::Tensor>() : mean_gradients();
   const at::Tensor overflowed = scaler_ ? scaler_->unscale(gradients) : at::Tensor();
   if (options_.clip_value) clip_value(gradients, *options_.clip_value);
   if (options_.clip_norm) {
@@ -108,7 +130,10 @@ StateDict Update::save() const {
   state.set("expected_samples", expected_samples_);
   if (scaler_) state.nest("scaler", scaler_->save());
   for (const auto& [key, parameter] : optimizer_->parameters()) {
-    if (pending_ > 0 && parameter.grad().defined()) state.set("gradient/" + key, parameter.grad());
+    const at::Tensor& gradient = parameter.grad();
+    if (pending_ == 0 || !gradient.defined()) continue;
+    state.set("gradient/" + key, gradient.is_sparse() ? gradient._values() : gradient);
+    if (gradient.is_sparse()) state.set("rows/" + key, gradient._indices()[0]);
   }
   return state;
 }
@@ -121,7 +146,10 @@ void Update::load(const StateDict& state) {
   const StateDict saved = state.child("gradient");
   NamedTensors gradients;
   for (const auto& [key, parameter] : optimizer_->parameters()) {
-    if (saved.contains(key)) gradients.add(key, at::empty_like(parameter));
+    if (!saved.contains(key)) continue;
+    std::vector<int64_t> shape = parameter.sizes().vec();
+    if (state.contains("rows/" + key)) shape.at(0) = state.tensor("rows/" + key).numel();
+    gradients.add(key, shape == parameter.sizes() ? at::empty_like(parameter) : parameter.new_empty(shape));
   }
   gradients.copy_from(saved.tensors());
   if (scaler_) scaler_->load(state.child("scaler"));
@@ -130,7 +158,13 @@ void Update::load(const StateDict& state) {
   expected_samples_ = state.integer("expected_samples");
   pending_ = pending;
   optimizer_->zero_grad();
-  for (const auto& [key, gradient] : gradients) optimizer_->parameters()[key].mutable_grad() = gradient;
+  for (const auto& [key, values] : gradients) {
+    const at::Tensor& parameter = optimizer_->parameters()[key];
+    const bool is_sparse = state.contains("rows/" + key);
+    parameter.mutable_grad() =
+        is_sparse ? detail::sparse_rows(upload(state.tensor("rows/" + key), values.device()), values, parameter)
+                  : values;
+  }
 }
 
 }  // namespace kindling

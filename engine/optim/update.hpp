@@ -38,6 +38,20 @@ class Update : public Borrowable {
   /// Steps on a window that is not full. An engine does so at the end of each epoch.
   void flush();
 
+  /// What a batch's gradient is in its window.
+  struct Share {
+    /// What its mean loss is multiplied by.
+    double weight;
+    /// Whether it begins the window, so that there are no gradients to add to.
+    bool is_first;
+  };
+  /// For a fused step, which puts the gradients in place by itself between these two calls. If `is_plain_step`, it may
+  /// also take the optimizer's step, and says so.
+  [[nodiscard]] Share begin_batch(int64_t samples);
+  void end_batch(bool has_stepped = false);
+  /// Whether each batch's gradient goes to the optimizer as it is.
+  [[nodiscard]] bool is_plain_step() const;
+
   /// Tracks the optimizer, and makes the engine a trainer.
   void attach(Engine& engine);
 
@@ -58,6 +72,7 @@ class Update : public Borrowable {
   void load(const StateDict& state);
 
  private:
+  [[nodiscard]] bool has_other_ranks() const;
   [[nodiscard]] std::vector<at::Tensor> mean_gradients() const;
 
   OptimizerRef optimizer_;

@@ -38,6 +38,7 @@ TEST_CASE("terminate and interrupt may come from another thread", "[engine]") {
   });
   CHECK(engine.run({.iterations = int64_t{1} << 60}).status ==
         (terminates ? kd::Status::terminated : kd::Status::interrupted));
+  stopper.get();
 }
 
 TEST_CASE("terminate_epoch completes the epoch, and the next begins at its start", "[engine]") {

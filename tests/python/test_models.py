@@ -91,3 +91,44 @@ def test_numpy_dtypes_and_binary_targets(train, tmp_path, dtype, order):
     targets = torch.tensor(y.astype(np.float32))
     assert ours["val/loss"] == pytest.approx(F.binary_cross_entropy_with_logits(logits, targets).item(), rel=1e-5)
     assert ours["val/accuracy"] == pytest.approx(1 - metrics.hamming_loss(targets, logits > 0))
+
+
+@pytest.mark.parametrize("step", ["fused", "eager"])
+@pytest.mark.parametrize(
+    ("optimizer", "theirs"),
+    [("adam", torch.optim.SparseAdam), ("adagrad", torch.optim.Adagrad), ("sgd", torch.optim.SGD)],
+)
+def test_recommender_follows_sparse_optimizers(train, tmp_path, step, optimizer, theirs):
+    random = np.random.default_rng(3)
+    x, y = random.integers([60, 20], size=(400, 2)), random.integers(1, 6, size=400)
+    np.save(tmp_path / "x.npy", x)
+    np.save(tmp_path / "y.npy", y)
+    # SparseAdam adds eps before the bias correction, and Adam after it.
+    options = {"lr": 0.05} if optimizer == "sgd" else {"lr": 0.05, "eps": 1e-20}
+    config = {
+        "device": "cpu",
+        "data": {"type": "npy", "input": "x.npy", "target": "y.npy", "validation": 0},
+        "model": {"type": "recommender", "factors": 6},
+        "optimizer": {"type": optimizer, **options},
+        "train": {"epochs": 3, "batch_size": 50, "shuffle": False, "step": step},
+    }
+    start = load_file(train(config, "--set", "optimizer.lr=0", out="start") / "model.safetensors")
+    ours = load_file(train(config) / "model.safetensors")
+
+    assert start.pop("mean").item() == pytest.approx(y.mean())
+    tables = {
+        name.removesuffix(".weight"): nn.Embedding.from_pretrained(value, freeze=False, sparse=True)
+        for name, value in start.items()
+    }
+    python = theirs([table.weight for table in tables.values()], **options)
+    for _ in range(3):
+        for ids, ratings in zip(torch.tensor(x).split(50), torch.tensor(y).float().split(50), strict=True):
+            users, items = ids.T
+            dots = (tables["user_factors"](users) * tables["item_factors"](items)).sum(1)
+            python.zero_grad()
+            F.mse_loss(
+                dots + (tables["user_bias"](users) + tables["item_bias"](items))[:, 0] + y.mean(), ratings
+            ).backward()
+            python.step()
+    for name, table in tables.items():
+        torch.testing.assert_close(ours[f"{name}.weight"], table.weight.detach(), rtol=1e-4, atol=1e-4)

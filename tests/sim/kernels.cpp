@@ -67,7 +67,7 @@ void adopt_shape(const at::Tensor& tensor, const at::Tensor& like) {
 const at::Tensor& resize(const at::Tensor& self, at::IntArrayRef size, std::optional<at::MemoryFormat> format) {
   const InsideKernel inside;
   if (self.sizes() != size) adopt_shape(self, at::empty(size, self.options().device(at::kCPU), format));
-  return self;
+  return self;  // NOLINT(bugprone-return-const-ref-from-parameter): the operator's signature.
 }
 
 at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {

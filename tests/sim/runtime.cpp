@@ -182,8 +182,8 @@ c10::Allocator* device_allocator() {
 bool is_pinned(const void* data) {
   const std::scoped_lock lock(runtime().mutex);
   const auto* byte = static_cast<const char*>(data);
-  auto block = runtime().pinned_blocks.upper_bound(byte);
-  return block != runtime().pinned_blocks.begin() && (--block, byte <= block->first + block->second);
+  const auto after = runtime().pinned_blocks.upper_bound(byte);
+  return after != runtime().pinned_blocks.begin() && byte <= std::prev(after)->first + std::prev(after)->second;
 }
 
 bool is_on_side_stream(c10::Device device) { return Guard().getStream(device).id() != 0; }

@@ -20,7 +20,7 @@ struct MetricCase {
 };
 
 template <class M, class... Arguments>
-auto maker(Arguments... arguments) {
+auto maker(const Arguments&... arguments) {
   return [=] { return std::make_shared<M>(arguments...); };
 }
 

@@ -31,8 +31,9 @@ at::Device set_up_process(const Recipe& recipe) {
 // The default loss and metrics depend on the data, so this reads the recipe again.
 Splits load_data(Recipe& recipe, const Document& document, const Registry& registry, at::Device device) {
   const auto kind = recipe.loss ? std::optional(recipe.loss->kind) : std::nullopt;
-  Splits splits =
-      recipe.data.use([&](const DataFactory& read) { return prepare(read(recipe.seed), kind, recipe.seed); });
+  Splits splits = recipe.data.use([&](const DataFactory& read) {
+    return prepare(read(recipe.seed), kind, recipe.model.value.takes_ids, recipe.seed);
+  });
   splits.task.device = device;
   if (!recipe.metrics.empty() && splits.validation.rows() == 0 && splits.test.rows() == 0) {
     warn("\"metrics\" are for the validation data, and there is none; \"train.metrics\" are for the training batches");
@@ -43,7 +44,7 @@ Splits load_data(Recipe& recipe, const Document& document, const Registry& regis
 
 // The weights are drawn on the CPU, so that a seed gives the same ones on every device.
 Model make_model(const Recipe& recipe, const Task& task) {
-  Model model = recipe.model(task);
+  Model model = recipe.model.use([&](const ModelChoice& choice) { return choice.make(task); });
   if (recipe.weights) {
     recipe.weights->use([&](const auto& path) { model.tensors().copy_from(read_safetensors(path).tensors); });
   }
@@ -92,16 +93,11 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
   const Run run{trainer_, model_, optimizer_, splits_.task, options_.folder, goals_};
   for (const auto& handler : recipe_.handlers) handler(run);
   try_one_batch();
-  const StepReport planned = planned_path();
-  if (recipe_.step.path != StepPath::automatic && planned.path != recipe_.step.path) {
-    throw InputError(recipe_.step_place, ": \"", name_of(recipe_.step.path), "\" cannot apply: ", planned.reason);
-  }
-}
-
-StepReport Job::planned_path() const {
-  if (recipe_.step.path == StepPath::eager) return {};
-  const auto obstacle = kindling::detail::StepCapture::obstacle(trainer_, device_);
-  return obstacle ? StepReport{StepPath::eager, *obstacle} : StepReport{StepPath::graph};
+  planned_ = Chosen<SupervisedOptions>{recipe_.step, recipe_.step_place}.use([&](const SupervisedOptions& step) {
+    return kindling::detail::choose_step_path(trainer_, model_, recipe_.loss->function,
+                                              *trainer_.attached<Update>().front(), step)
+        .report;
+  });
 }
 
 Loader Job::evaluation_loader(const Dataset& data) const {
@@ -123,7 +119,7 @@ void Job::add_metrics(Engine& engine, const std::vector<Chosen<MetricFactory>>& 
 // Shows now whether the model, the loss and the metrics fit the data.
 void Job::try_one_batch() {
   const StateDict generators = save_generators();
-  recipe_.model.use([&](const ModelFactory& /*made*/) {
+  recipe_.model.use([&](const ModelChoice& /*made*/) {
     const at::Tensor first_rows = at::arange(std::min<int64_t>(2, splits_.train.rows()), at::kLong);
     try {
       evaluator_.run(evaluation_loader(splits_.train.select(first_rows)));
@@ -159,7 +155,8 @@ std::string Job::plan() const {
                   with_commas(std::min(by_epochs, recipe_.limits.iterations.value_or(by_epochs))), " iterations",
                   "\nmetrics    ", kindling::detail::join(logged), "\nhandlers   ",
                   kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ", device_, ", ",
-                  at::get_num_threads(), " threads, the ", name_of(planned_path().path), " step",
+                  at::get_num_threads(), " threads, the ", name_of(planned_.path), " step",
+                  planned_.reason.empty() ? "" : " (" + planned_.reason + ')',
                   loader_.is_streamed() ? ", data streamed from the host\n" : "\n");
 }
 

@@ -35,7 +35,6 @@ class Job {
   [[nodiscard]] Loader evaluation_loader(const Dataset& data) const;
   void add_metrics(Engine& engine, const std::vector<Chosen<MetricFactory>>& metrics, const std::string& prefix);
   void try_one_batch();
-  [[nodiscard]] StepReport planned_path() const;
 
   JobOptions options_;
   Recipe recipe_;
@@ -47,6 +46,7 @@ class Job {
   Summary summary_;
   Engine evaluator_;
   Engine trainer_;
+  StepReport planned_;
   std::map<std::string, Goal> goals_;
   Json test_metrics_ = Json::object();
 };

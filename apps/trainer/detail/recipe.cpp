@@ -145,8 +145,10 @@ Recipe read_recipe(const Document& document, const Registry& registry, std::opti
 }
 
 const std::vector<std::pair<std::string, StepPath>>& step_paths() {
-  static const std::vector<std::pair<std::string, StepPath>> paths{
-      {"auto", StepPath::automatic}, {"eager", StepPath::eager}, {"graph", StepPath::graph}};
+  static const std::vector<std::pair<std::string, StepPath>> paths{{"auto", StepPath::automatic},
+                                                                   {"eager", StepPath::eager},
+                                                                   {"fused", StepPath::fused},
+                                                                   {"graph", StepPath::graph}};
   return paths;
 }
 

@@ -20,7 +20,7 @@ struct Chosen {
 
   /// Does `work` with the value, and puts the place before any complaint about it.
   template <class Work>
-  auto use(const Work& work) const {
+  auto use(const Work& work) const {  // NOLINT(modernize-use-nodiscard): the work may return nothing.
     try {
       return work(value);
     } catch (const InputError& error) {
@@ -43,7 +43,7 @@ struct Recipe {
   bool cudnn_autotune = true;
 
   Chosen<DataFactory> data;
-  Chosen<ModelFactory> model;
+  Chosen<ModelChoice> model;
   std::optional<Chosen<std::filesystem::path>> weights;
   std::optional<LossChoice> loss;
   Chosen<OptimizerFactory> optimizer;

@@ -74,7 +74,24 @@ int64_t count_classes(const Table& table) {
   return std::max<int64_t>(2, highest + 1);
 }
 
-Dataset checked(const Table& table, const Task& task) {
+// Raises `counts` to cover the table's ids.
+Column as_ids(const Table& table, std::vector<int64_t>& counts) {
+  constexpr int64_t most_ids = 1'000'000'000;
+  const at::Tensor& values = table.rows["input"].values;
+  if (values.is_floating_point() || values.dim() != 2) {
+    throw InputError(table.input_origin, ": this model takes columns of integer ids, but the input is ",
+                     values.scalar_type(), " of shape ", values.sizes());
+  }
+  const at::Tensor ids = values.to(at::kLong);
+  refuse(ids.lt(0).logical_or(ids.ge(most_ids)), ids, table.input_origin, "id",
+         "but ids count from 0, and stay below a billion");
+  const at::Tensor highest = ids.amax(0);
+  for (size_t i = 0; i < counts.size(); ++i)
+    counts[i] = std::max(counts[i], highest[static_cast<int64_t>(i)].item<int64_t>() + 1);
+  return {"input", ids};
+}
+
+Dataset checked(const Table& table, Task& task) {
   const Column& input = table.rows["input"];
   if (input.values.sizes().slice(1) != at::IntArrayRef(task.input_shape)) {
     throw InputError(table.input_origin, ": a sample has shape ", input.values.sizes().slice(1),
@@ -101,13 +118,17 @@ Dataset checked(const Table& table, const Task& task) {
   }
 
   Dataset result;
-  for (const Column& column : table.rows) result.add(column.name == "target" ? Column{"target", targets} : column);
+  for (const Column& column : table.rows) {
+    const bool is_ids = column.name == "input" && !task.id_counts.empty();
+    result.add(column.name == "target" ? Column{"target", targets} : (is_ids ? as_ids(table, task.id_counts) : column));
+  }
   return result;
 }
 
 }  // namespace
 
-Splits prepare(const Data& data, std::optional<TaskKind> kind, uint64_t seed) {
+Splits prepare(const Data& data, std::optional<TaskKind> kind, bool takes_ids, uint64_t seed) {
+  if (takes_ids && !kind) kind = TaskKind::regression;
   if (data.train.rows.rows() == 0) throw InputError("there are no training rows");
   if (data.validation.fraction + data.test.fraction >= 1)
     throw InputError("validation and test leave no rows to train on");
@@ -116,7 +137,9 @@ Splits prepare(const Data& data, std::optional<TaskKind> kind, uint64_t seed) {
             targets_of(data.train).size(1)};
   if (task.kind == TaskKind::multiclass) task.outputs = data.classes ? *data.classes : count_classes(data.train);
 
-  Splits splits{task, checked(data.train, task), {}, {}};
+  if (takes_ids) task.id_counts.resize(task.inputs);
+
+  Splits splits{{}, checked(data.train, task), {}, {}};
   const auto all_rows = static_cast<double>(splits.train.rows());
   const auto hold_out = [&](const HeldOut& held_out) {
     if (held_out.table) return checked(*held_out.table, task);
@@ -128,6 +151,9 @@ Splits prepare(const Data& data, std::optional<TaskKind> kind, uint64_t seed) {
   };
   splits.test = hold_out(data.test);
   splits.validation = hold_out(data.validation);
+  if (task.kind == TaskKind::regression)
+    task.target_mean = splits.train["target"].values.mean(at::kDouble).item<double>();
+  splits.task = task;
   return splits;
 }
 

@@ -15,6 +15,6 @@ struct Splits {
 };
 
 /// Checks every row: inputs and targets are finite, and labels are in range. Without `kind`, the targets decide it.
-Splits prepare(const Data& data, std::optional<TaskKind> kind, uint64_t seed);
+Splits prepare(const Data& data, std::optional<TaskKind> kind, bool takes_ids, uint64_t seed);
 
 }  // namespace kindling::trainer::detail

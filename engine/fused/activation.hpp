@@ -1,0 +1,7 @@
+#pragma once
+
+namespace kindling {
+
+enum class Activation { relu, tanh, sigmoid, gelu };
+
+}  // namespace kindling

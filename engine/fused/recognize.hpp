@@ -1,0 +1,11 @@
+#pragma once
+
+#include <kindling/engine/fused/fused_step.hpp>
+#include <kindling/engine/model.hpp>
+
+namespace kindling::detail {
+
+/// The step that the model offers, or for a Sequential of dense layers `dense_step`. Otherwise it throws NotFused.
+std::unique_ptr<FusedStep> fused_step_for(const Model& model, const LossFunction& loss, Update& update);
+
+}  // namespace kindling::detail

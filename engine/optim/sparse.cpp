@@ -1,0 +1,35 @@
+#include <kindling/engine/optim/sparse.hpp>
+
+#include <ATen/ops/_sparse_coo_tensor_unsafe.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/where.h>
+
+#include <kindling/engine/error.hpp>
+
+namespace kindling::detail {
+
+SummedRows::SummedRows(const at::Tensor& sparse_gradient) {
+  if (!sparse_gradient.is_sparse() || sparse_gradient.sparse_dim() != 1) {
+    throw InputError("a sparse gradient must be a list of whole rows, as an embedding's is");
+  }
+  at::Tensor order;
+  std::tie(ids, order) = sparse_gradient._indices()[0].sort(/*stable=*/true, 0);
+  is_first = ids.ne(at::cat({ids.new_full({1}, -1), ids}).slice(0, 0, -1));
+  const at::Tensor groups = is_first.cumsum(0).sub_(1);
+  const at::Tensor values = sparse_gradient._values().index_select(0, order);
+  sums = values.new_zeros(values.sizes()).index_add_(0, groups, values).index_select(0, groups);
+}
+
+at::Tensor sparse_rows(const at::Tensor& ids, const at::Tensor& values, const at::Tensor& parameter) {
+  return at::_sparse_coo_tensor_unsafe(ids.unsqueeze(0), values, parameter.sizes(),
+                                       values.options().layout(at::kSparse));
+}
+
+at::Tensor with_rows_summed(const at::Tensor& sparse_gradient) {
+  const SummedRows rows(sparse_gradient);
+  std::vector<int64_t> column(rows.sums.dim(), 1);
+  column[0] = rows.ids.size(0);
+  return sparse_rows(rows.ids, at::where(rows.is_first.view(column), rows.sums, 0), sparse_gradient);
+}
+
+}  // namespace kindling::detail

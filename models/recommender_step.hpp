@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include <kindling/engine/fused/fused_step.hpp>
+
+namespace kindling::detail {
+
+/// The recommender's fused CPU step. `tables` are the users' factors and bias, then the items'.
+std::unique_ptr<FusedStep> recommender_step(const std::vector<at::Tensor>& tables, const at::Tensor& mean,
+                                            const LossFunction& loss, Update& update);
+
+}  // namespace kindling::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "support/common.hpp"
+
+namespace test {
+
+/// The norm of the difference over the norm of what was expected, of all the tensors together.
+inline double relative_error(const std::vector<at::Tensor>& actual, const std::vector<at::Tensor>& expected) {
+  double difference = 0;
+  double size = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const at::Tensor wide = expected[i].detach().to(at::kDouble);
+    difference += actual.at(i).detach().to(at::kDouble).sub(wide).square().sum().item<double>();
+    size += wide.square().sum().item<double>();
+  }
+  return std::sqrt(difference / size);
+}
+
+inline std::vector<at::Tensor> tensors_of(const kd::Model& model) {
+  std::vector<at::Tensor> tensors;
+  for (const auto& item : model.tensors()) tensors.push_back(item.tensor);
+  return tensors;
+}
+
+using OptimizerMaker = std::function<kd::OptimizerRef(const kd::NamedTensors&)>;
+
+template <class Optimizer, class Options>
+OptimizerMaker optimizer_with(const Options& options) {
+  return [options](const kd::NamedTensors& parameters) { return std::make_shared<Optimizer>(parameters, options); };
+}
+
+/// Their eps is large, or else a gradient near zero would make a whole step out of rounding.
+inline std::vector<std::pair<std::string, OptimizerMaker>> all_optimizers() {
+  return {
+      {"sgd", optimizer_with<kd::Sgd>(kd::SgdOptions{.lr = 0.02})},
+      {"momentum", optimizer_with<kd::Sgd>(kd::SgdOptions{.lr = 0.005, .momentum = 0.8, .weight_decay = 0.1})},
+      {"nesterov", optimizer_with<kd::Sgd>(kd::SgdOptions{.lr = 0.005, .momentum = 0.8, .nesterov = true})},
+      {"adam", optimizer_with<kd::Adam>(
+                   kd::AdamOptions{.betas = {0.8, 0.9}, .eps = 1e-3, .weight_decay = 0.01, .amsgrad = true})},
+      {"adamw",
+       optimizer_with<kd::AdamW>(kd::AdamOptions{.eps = 1e-3, .weight_decay = 0.5, .groups = {{"*bias*", 0.003, 0}}})},
+      {"adagrad", optimizer_with<kd::Adagrad>(
+                      kd::AdagradOptions{.lr = 0.003, .lr_decay = 0.01, .initial_accumulator_value = 0.001})},
+  };
+}
+
+}  // namespace test

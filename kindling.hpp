@@ -26,6 +26,7 @@
 #include <kindling/handlers/logger.hpp>
 #include <kindling/handlers/nan_guard.hpp>
 #include <kindling/handlers/nvtx_ranges.hpp>
+#include <kindling/handlers/profiler.hpp>
 #include <kindling/handlers/progress.hpp>
 #include <kindling/handlers/validation.hpp>
 #include <kindling/metrics/accuracy.hpp>

@@ -1,1 +1,3 @@
 kindling_sources(kindling handlers json_lines.cpp logger.cpp nan_guard.cpp nvtx_ranges.cpp progress.cpp validation.cpp)
+kindling_sources(kindling handlers
+  detail/chrome_trace.cpp detail/step_probe.cpp detail/timeline.cpp profile_report.cpp profile_verdict.cpp profiler.cpp)

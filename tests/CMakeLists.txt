@@ -23,7 +23,7 @@ kindling_sources(unit_tests optim
   engine/optim/optimizer_test.cpp engine/optim/schedule_test.cpp engine/optim/update_test.cpp)
 kindling_sources(unit_tests metrics
   metrics/laws_test.cpp metrics/values_test.cpp handlers/logging_test.cpp
-  handlers/nan_guard_test.cpp)
+  handlers/nan_guard_test.cpp handlers/profiler_test.cpp)
 # These need torch::nn, torch::optim or torch::data.
 kindling_sources(unit_tests torch
   engine/data/torch_loader_test.cpp engine/device/sync_guard_test.cpp engine/optim/sparse_test.cpp engine/steps_test.cpp
@@ -45,14 +45,14 @@ set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 4)
 
 kindling_test_executable(sim_tests sim accelerator)
 kindling_sources(sim_tests sim_device sim/backend.cpp sim/kernels.cpp sim/runtime.cpp)
-kindling_sources(sim_tests sim sim/sim_test.cpp)
+kindling_sources(sim_tests sim sim/profiler_test.cpp sim/sim_test.cpp)
 target_sources(sim_tests PRIVATE $<TARGET_OBJECTS:gpu_tests>)
 
 if(KINDLING_BUILD_TRAINER)
   kindling_sources(sim_tests sim sim/trainer_test.cpp)
   target_link_libraries(sim_tests PRIVATE kindling::trainer)
 
-  kindling_sources(unit_tests trainer apps/bad_input_test.cpp apps/trainer_test.cpp)
+  kindling_sources(unit_tests trainer apps/bad_input_test.cpp apps/profile_test.cpp apps/trainer_test.cpp)
   target_compile_definitions(unit_tests PRIVATE
     KINDLING_COMMAND="$<TARGET_FILE_NAME:kindling_cli>")
   add_dependencies(unit_tests kindling_cli)

@@ -31,6 +31,7 @@ struct Flag {
 const std::vector<Command>& commands() {
   static const std::vector<Command> all{
       {"train", "Train, and write the run's folder", true, {"out", "set", "check-sync"}, detail::train},
+      {"profile", "Train briefly, and show where the time goes", true, {"out", "set"}, detail::profile},
       {"check", "Check the config and the data, and show the plan", true, {"set"}, detail::check},
       {"schema", "Print the config's JSON Schema, for editors", false, {}, detail::schema},
   };

@@ -135,6 +135,11 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     land_before(*event, /*downloads_too=*/true);
     return true;
   }
+  // In milliseconds, at a microsecond for each kernel.
+  double elapsedTime(void* first, void* second, c10::DeviceIndex /*index*/) const override {
+    const int64_t kernels = static_cast<Event*>(second)->completes_at - static_cast<Event*>(first)->completes_at;
+    return static_cast<double>(kernels) / 1e3;
+  }
   void synchronizeEvent(void* event) const override {
     wait_for(static_cast<Event*>(event)->stream.device(), "an event");
   }

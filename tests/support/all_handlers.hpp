@@ -54,6 +54,7 @@ struct FullRun {
     trainer.attach(kd::Progress({.stream = &progress, .period = std::chrono::milliseconds(5)}));
     trainer.attach(kd::Logger(log, {.when = kd::iteration_completed | kd::epoch_completed, .outputs = {"loss"}}));
     trainer.attach(kd::JsonLinesLogger(folder / "log.jsonl", {.when = kd::iteration_completed.every(10)}));
+    trainer.attach(kd::Profiler({.device = options.device}));
   }
 
   static kd::Model make_model(const FullRunOptions& given) {

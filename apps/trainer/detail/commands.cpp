@@ -1,11 +1,13 @@
 #include <kindling/apps/trainer/detail/commands.hpp>
 
+#include <chrono>
 #include <iostream>
 
 #include <kindling/apps/trainer/detail/job.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/engine/io/atomic_file.hpp>
 #include <kindling/engine/io/safetensors.hpp>
+#include <kindling/handlers/profiler.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -20,6 +22,17 @@ Json write_summary(const Job& job, const std::filesystem::path& folder, Json sum
   summary.update(job.summary());
   write_file(folder / "summary.json", to_text(summary, 2) + '\n');
   return summary;
+}
+
+// Two epochs, so that the handlers of an epoch's end are seen in proportion.
+void stop_when_profiled(Engine& trainer) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
+  const auto is_enough = [deadline](const Engine& e) {
+    const int64_t whole_epochs = e.event() == epoch_completed ? e.epoch() : e.epoch() - 1;
+    return (whole_epochs >= 2 && e.iteration() >= 200) || std::chrono::steady_clock::now() >= deadline;
+  };
+  trainer.on(iteration_completed.when(is_enough) | epoch_completed.when(is_enough), [](Engine& e) { e.terminate(); },
+             {.name = "end_of_profile"});
 }
 
 }  // namespace
@@ -51,6 +64,28 @@ int train(const Arguments& arguments, const Registry& registry) {
   result.erase("epoch_seconds");
   result["folder"] = folder.string();
   std::cout << to_text(result) << '\n';
+  return 0;
+}
+
+int profile(const Arguments& arguments, const Registry& registry) {
+  const Document document = read_config(arguments);
+  const auto folder = arguments.out.empty() ? default_run_folder(arguments.config) : arguments.out;
+  require_no_run(folder);
+  Job job(document, registry, {folder});
+  const FolderLock lock(folder);
+  require_no_run(folder);
+
+  std::cerr << job.plan() << "folder     " << folder.string() << '\n';
+  const auto profiler = job.trainer().attach(Profiler({.device = job.device()}));
+  stop_when_profiled(job.trainer());
+  try {
+    job.run();
+    std::cout << profiler->report();
+    profiler->write_trace(folder / "trace.json");
+  } catch (...) {
+    throw Error(describe(std::current_exception()));  // Whatever it was, it is now a failure while running.
+  }
+  std::cout << "trace      " << (folder / "trace.json").string() << '\n';
   return 0;
 }
 

@@ -20,6 +20,7 @@ struct Arguments {
 
 // Each returns the exit status. An InputError that leaves one means bad usage, config or data.
 int train(const Arguments& arguments, const Registry& registry);
+int profile(const Arguments& arguments, const Registry& registry);
 int check(const Arguments& arguments, const Registry& registry);
 int schema(const Arguments& arguments, const Registry& registry);
 

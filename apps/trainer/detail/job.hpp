@@ -29,6 +29,7 @@ class Job {
   [[nodiscard]] Json summary() const;
   [[nodiscard]] const Json& config() const noexcept { return recipe_.resolved; }
   [[nodiscard]] const Model& model() const noexcept { return model_; }
+  [[nodiscard]] at::Device device() const noexcept { return device_; }
   [[nodiscard]] Engine& trainer() noexcept { return trainer_; }
 
  private:

@@ -1,0 +1,54 @@
+#include <kindling/handlers/profile_report.hpp>
+
+#include <algorithm>
+#include <iomanip>
+#include <sstream>
+
+#include <kindling/engine/detail/names.hpp>
+
+namespace kindling {
+namespace {
+
+std::string verdict_in_words(const ProfileReport& report) {
+  switch (report.verdict) {
+    case Verdict::starved_of_data: return "starved of data";
+    case Verdict::stalled_by_handler: return "stalled by " + report.culprit;
+    case Verdict::dense_embedding: return "dense gradients on a large embedding";
+    case Verdict::bound_by_overhead: return "bound by overhead";
+    case Verdict::bound_by_compute: return "bound by compute";
+    case Verdict::unmeasured: break;
+  }
+  return "nothing was measured";
+}
+
+std::string profile_table(const ProfileReport& report) {
+  const std::string heading = "activity";
+  size_t longest = heading.size();
+  for (const ProfileRow& row : report.rows) longest = std::max(longest, row.name.size());
+
+  std::ostringstream table;
+  table << std::fixed;
+  const auto line = [&](const std::string& name, const auto& calls, const auto& seconds, const auto& share,
+                        const auto& host_seconds) {
+    table << name << std::string(longest - name.size(), ' ') << std::setw(12) << calls;
+    table << std::setprecision(4) << std::setw(12) << seconds << std::setprecision(1) << std::setw(8) << share;
+    if (!report.device.is_cpu()) table << std::setprecision(4) << std::setw(14) << host_seconds;
+    table << '\n';
+  };
+  line(heading, "calls", "seconds", "%", "host seconds");
+  for (const ProfileRow& row : report.rows)
+    line(row.name, detail::with_commas(row.calls), row.seconds, 100 * row.share, row.host_seconds);
+  return table.str();
+}
+
+}  // namespace
+
+std::ostream& operator<<(std::ostream& out, const ProfileReport& report) {
+  if (report.verdict != Verdict::unmeasured) {
+    out << profile_table(report) << "\nmeasured   " << detail::with_commas(report.iterations) << " iterations on "
+        << report.device << '\n';
+  }
+  return out << "verdict    " << verdict_in_words(report) << "\nremedy     " << report.remedy << '\n';
+}
+
+}  // namespace kindling

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <c10/core/Device.h>
+
+#include <kindling/engine/observer.hpp>
+#include <kindling/engine/state.hpp>
+
+namespace kindling {
+
+/// The time that one activity took, without that of the activities within it.
+struct ProfileRow {
+  /// As `Activity::describe` gives it.
+  std::string name{};
+  /// Empty for the time outside all activities.
+  std::optional<Activity::Kind> kind{};
+  int64_t calls = 0;
+  /// By the device's clock, which on the CPU is the host's.
+  double seconds = 0;
+  /// Of all rows' `seconds`.
+  double share = 0;
+  double host_seconds = 0;
+  /// The part of `host_seconds` in which the device finished work that had been queued before.
+  double waiting_seconds = 0;
+};
+
+/// A gradient for all rows of an embedding table, from a batch that looked up `indices` of them.
+struct DenseGradient {
+  int64_t rows = 0;
+  int64_t width = 0;
+  int64_t indices = 0;
+};
+
+/// What a Profiler has measured.
+struct ProfileFigures {
+  c10::Device device = c10::kCPU;
+  int64_t iterations = 0;
+  std::vector<ProfileRow> rows{};
+  StepPath path = StepPath::eager;
+  /// The top-level operators of one early step.
+  int64_t operators = 0;
+  std::vector<DenseGradient> dense_gradients{};
+};
+
+enum class Verdict {
+  /// The run has not got past the warm-up.
+  unmeasured,
+  starved_of_data,
+  /// By a handler or a metric.
+  stalled_by_handler,
+  dense_embedding,
+  bound_by_overhead,
+  bound_by_compute,
+};
+
+/// The figures, with the slowest row first, and what they mean.
+struct ProfileReport : ProfileFigures {
+  Verdict verdict = Verdict::unmeasured;
+  /// The name of the row that the verdict is about.
+  std::string culprit{};
+  std::string remedy{};
+};
+
+/// Works out the shares and the verdict, from the figures alone. docs/profiler.md gives the rules.
+[[nodiscard]] ProfileReport diagnose(ProfileFigures figures);
+
+/// Prints a table, the verdict and the remedy.
+std::ostream& operator<<(std::ostream& out, const ProfileReport& report);
+
+}  // namespace kindling

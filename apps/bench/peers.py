@@ -1,4 +1,4 @@
-"""Trains one workload as one of the Python peers does, and prints its epoch times and final loss as JSON."""
+"""Runs one workload as one of the Python peers does, and prints its epoch times and final loss as JSON."""
 
 import argparse
 import json
@@ -6,13 +6,16 @@ import logging
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from peer_models import make_model
+from torch import Tensor
 from torch.nn import functional
-from workloads import LEARNING_RATE, WORKLOADS, Workload
+from workloads import ENGINE, LEARNING_RATE, SCORED_ROWS, WORKLOADS, Workload
 
 LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "mse": functional.mse_loss,
@@ -21,16 +24,8 @@ LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-def make_model(workload: Workload) -> nn.Module:
-    if workload.model == "cnn":
-        layers: list[nn.Module] = []
-        for inputs, outputs in [(1, 32), (32, 64)]:
-            layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.ReLU(), nn.MaxPool2d(2)]
-        return nn.Sequential(
-            *layers, nn.Flatten(), nn.Linear(3136, 128), nn.ReLU(), nn.Dropout(0.25), nn.Linear(128, 10)
-        )
-    pairs = zip(workload.widths, workload.widths[1:], strict=False)
-    return nn.Sequential(*[layer for pair in pairs for layer in (nn.Linear(*pair), nn.ReLU())][:-1])
+class NotApplicable(Exception):
+    """The peer cannot do this workload."""
 
 
 class ResidentBatches:
@@ -48,31 +43,42 @@ class ResidentBatches:
 
 
 class Job:
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.workload = WORKLOADS[options.workload]
-        self.device = torch.device(options.device)
-        self.epochs = 1 + self.workload.epochs
-        self.x, self.y = torch.from_numpy(np.load(options.input)), torch.from_numpy(np.load(options.target))
-        if self.workload.model == "mlp":
+    def __init__(self, workload: Workload, folder: Path, device: str, tuned: bool) -> None:
+        self.workload = workload
+        self.device = torch.device(device)
+        self.x, self.y = (torch.from_numpy(np.load(file)) for file in workload.files(folder))
+        if workload.model == "mlp":
             self.x = self.x.flatten(1)
-        self.model = make_model(self.workload).to(self.device)
-        self.loss = LOSSES[self.workload.loss]
+        self.model = make_model(workload, self.y).to(self.device)
+        if tuned and workload.model == "cnn":
+            self.model.to(memory_format=torch.channels_last)
+        self.loss = LOSSES[workload.loss]
+        self.optimizer: torch.optim.Optimizer = (
+            torch.optim.SparseAdam(self.model.parameters(), LEARNING_RATE)
+            if workload.tables
+            else torch.optim.Adam(self.model.parameters(), LEARNING_RATE, fused=tuned or None)
+        )
         self.stamps: list[float] = []
+
+    def start_afresh(self) -> None:
+        """Forgets the warm-up. It works in place: a copy would count as peak memory, and new tensors would be cold."""
+        for module in self.model.modules():
+            getattr(module, "reset_parameters", lambda: None)()
+        for state in self.optimizer.state.values():
+            state.update({key: value.zero_() if isinstance(value, Tensor) else 0 for key, value in state.items()})
+        self.stamps.clear()
 
     def stamp(self) -> None:
         if self.device.type == "cuda":
             torch.cuda.synchronize()
         self.stamps.append(time.perf_counter())
 
-    def tuned(self) -> tuple[ResidentBatches, torch.optim.Optimizer]:
-        if self.workload.model == "cnn":
-            self.model.to(memory_format=torch.channels_last)
-        batches = ResidentBatches(self.x.to(self.device), self.y.to(self.device), self.workload.batch_size)
-        return batches, torch.optim.Adam(self.model.parameters(), LEARNING_RATE, fused=True)
+    def batches(self, rows: int) -> ResidentBatches:
+        return ResidentBatches(self.x[:rows].to(self.device), self.y[:rows].to(self.device), self.workload.batch_size)
 
-    def step_function(
-        self, optimizer: torch.optim.Optimizer, loss_of: Callable[[Tensor, Tensor], Tensor]
-    ) -> Callable[[Any], Tensor]:
+    def step_function(self, loss_of: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Any], Tensor]:
+        optimizer = self.optimizer
+
         def step(batch: Any) -> Tensor:
             optimizer.zero_grad()
             loss = loss_of(*batch)
@@ -85,35 +91,38 @@ class Job:
     def loss_of(self, x: Tensor, y: Tensor) -> Tensor:
         return self.loss(self.model(x), y)
 
-    def run_ignite(self, trainer: Any, batches: Any) -> None:
+    @cached_property
+    def compiled_loss_of(self) -> Callable[[Tensor, Tensor], Tensor]:
+        """Made once, so that the timed epochs run what the warm-up has compiled."""
+        return torch.compile(self.loss_of, dynamic=False)
+
+    def run_ignite(self, trainer: Any, batches: Any, epochs: int) -> None:
         from ignite.engine import Events
 
         trainer.add_event_handler(Events.STARTED | Events.EPOCH_COMPLETED, lambda: self.stamp())
-        trainer.run(batches, max_epochs=self.epochs)
+        trainer.run(batches, max_epochs=epochs)
 
 
-def ignite_quick_start(job: Job) -> None:
+def ignite_quick_start(job: Job, rows: int, epochs: int) -> None:
     from ignite.engine import create_supervised_trainer
     from torch.utils.data import DataLoader, TensorDataset
 
-    optimizer = torch.optim.Adam(job.model.parameters(), LEARNING_RATE)
-    trainer = create_supervised_trainer(job.model, optimizer, job.loss, device=job.device)
-    job.run_ignite(trainer, DataLoader(TensorDataset(job.x, job.y), job.workload.batch_size, shuffle=True))
+    trainer = create_supervised_trainer(job.model, job.optimizer, job.loss, device=job.device)
+    loader = DataLoader(TensorDataset(job.x[:rows], job.y[:rows]), job.workload.batch_size, shuffle=True)
+    job.run_ignite(trainer, loader, epochs)
 
 
-def ignite_tuned(job: Job) -> None:
+def ignite_tuned(job: Job, rows: int, epochs: int) -> None:
     from ignite.engine import Engine
 
-    batches, optimizer = job.tuned()
-    step = job.step_function(optimizer, job.loss_of)
-    job.run_ignite(Engine(lambda _engine, batch: step(batch)), batches)
+    step = job.step_function(job.loss_of)
+    job.run_ignite(Engine(lambda _engine, batch: step(batch)), job.batches(rows), epochs)
 
 
-def lightning_tuned(job: Job) -> None:
+def lightning_tuned(job: Job, rows: int, epochs: int) -> None:
     import lightning
 
     logging.disable(logging.WARNING)
-    batches, optimizer = job.tuned()
 
     class Module(lightning.LightningModule):
         def __init__(self) -> None:
@@ -124,7 +133,7 @@ def lightning_tuned(job: Job) -> None:
             return job.loss_of(*batch)
 
         def configure_optimizers(self) -> torch.optim.Optimizer:
-            return optimizer
+            return job.optimizer
 
         def on_train_start(self) -> None:
             job.stamp()
@@ -132,19 +141,25 @@ def lightning_tuned(job: Job) -> None:
         def on_train_epoch_end(self) -> None:
             job.stamp()
 
-    lightning.Trainer(accelerator=job.device.type, devices=1, max_epochs=job.epochs, barebones=True).fit(
-        Module(), batches
-    )
+    trainer = lightning.Trainer(accelerator=job.device.type, devices=1, max_epochs=epochs, barebones=True)
+    trainer.fit(Module(), job.batches(rows))
 
 
-def compiled(job: Job) -> None:
-    batches, optimizer = job.tuned()
-    step = job.step_function(optimizer, torch.compile(job.loss_of, dynamic=False))
+def compiled(job: Job, rows: int, epochs: int) -> None:
+    step = job.step_function(job.compiled_loss_of)
+    batches = job.batches(rows)
     job.stamp()
-    for _ in range(job.epochs):
-        for batch in batches:
-            step(batch)
-        job.stamp()
+    try:
+        for _ in range(epochs):
+            for batch in batches:
+                step(batch)
+            job.stamp()
+    except Exception as error:
+        # It is tried rather than ruled out, so that a release which can do it gets its figure.
+        if job.workload.tables and "sparse" in str(error).lower():
+            line = next(line for line in str(error).splitlines() if "sparse" in line.lower())
+            raise NotApplicable(f"torch.compile fails on sparse gradients ({line.strip()[:120]})") from error
+        raise
 
 
 PEERS = {
@@ -155,10 +170,39 @@ PEERS = {
 }
 
 
+def time_training(peer: str, workload: Workload, folder: Path, device: str) -> dict[str, Any]:
+    job = Job(workload, folder, device, tuned=peer != "ignite-quick-start")
+    try:
+        PEERS[peer](job, workload.warm_up_rows(device), 1)
+    except NotApplicable as reason:
+        return {"not_applicable": str(reason)}
+    job.start_afresh()
+    PEERS[peer](job, workload.rows, workload.epochs)
+    with torch.no_grad():
+        job.model.to(job.device).eval()
+        loss = job.loss_of(job.x[:SCORED_ROWS].to(job.device), job.y[:SCORED_ROWS].to(job.device)).item()
+    return {"epoch_seconds": np.diff(job.stamps).tolist(), "loss": loss}
+
+
+def time_engine() -> dict[str, Any]:
+    from ignite.engine import Engine, Events
+
+    engine = Engine(lambda _engine, _batch: None)
+    for _ in range(5):
+        engine.add_event_handler(Events.ITERATION_COMPLETED, lambda _engine: None)
+    # The first epoch warms up.
+    stamps: list[float] = []
+    engine.add_event_handler(Events.EPOCH_COMPLETED, lambda: stamps.append(time.perf_counter()))
+    engine.run(max_epochs=1 + ENGINE.epochs, epoch_length=ENGINE.rows)
+    return {"epoch_seconds": np.diff(stamps).tolist()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("peer", "workload", "input", "target", "device"):
-        parser.add_argument(name)
+    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("folder", type=Path, help="where make_data.py has written")
+    parser.add_argument("device")
     parser.add_argument("threads", type=int)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -167,12 +211,11 @@ def main() -> None:
     torch.set_num_threads(options.threads)
     torch.manual_seed(0)
 
-    job = Job(options)
-    PEERS[options.peer](job)
-    with torch.no_grad():
-        job.model.to(job.device).eval()
-        loss = job.loss_of(job.x[:2048].to(job.device), job.y[:2048].to(job.device)).item()
-    print(json.dumps({"epoch_seconds": np.diff(job.stamps).tolist(), "loss": loss}))
+    workload = WORKLOADS[options.workload]
+    if workload is ENGINE:
+        print(json.dumps(time_engine()))
+    else:
+        print(json.dumps(time_training(options.peer, workload, options.folder, options.device)))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,12 @@
-"""The workloads, and their data. Every side reads the same .npy files."""
+"""The workloads."""
 
-import gzip
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
-USERS, ITEMS, RATINGS, FACTORS = 1_000_000, 100_000, 1_000_000, 64
+FACTORS = 64
 LEARNING_RATE = 1e-3
+# Every side's final loss is taken on this many of the first rows.
+SCORED_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -16,13 +14,18 @@ class Workload:
     name: str
     data: str
     model: str
-    # For an mlp, the widths from input to output.
-    widths: tuple[int, ...]
     loss: str
     batch_size: int
     rows: int
-    # Timed epochs per round, after one that warms up.
+    # Timed epochs per round.
     epochs: int
+    rounds: int
+    # Where an epoch is long, peers on the CPU warm up on this many full batches instead.
+    warm_up_batches: int | None = None
+    # For an mlp, the widths from input to output.
+    widths: tuple[int, ...] = ()
+    # For a recommender, the numbers of users and of items.
+    tables: tuple[int, ...] = ()
 
     @property
     def flop(self) -> float | None:
@@ -30,39 +33,38 @@ class Workload:
         weights = [a * b for a, b in zip(self.widths, self.widths[1:], strict=False)]
         return 2.0 * self.rows * (3 * sum(weights) - weights[0]) if weights else None
 
+    def warm_up_rows(self, device: str) -> int:
+        """A prefix ends in a batch as ragged as an epoch's last, so that whatever compiles has seen both shapes."""
+        if self.warm_up_batches is None or device != "cpu":
+            return self.rows
+        return self.warm_up_batches * self.batch_size + self.rows % self.batch_size
+
+    def files(self, folder: Path, part: str = "all") -> tuple[Path, Path]:
+        """The input's and the target's file, of "all" rows or of the "scored" ones."""
+        stem = "-".join(map(str, [self.data, self.rows, *self.tables, part]))
+        return folder / f"{stem}-input.npy", folder / f"{stem}-target.npy"
+
+
+SMALL = Workload("small", "smooth", "mlp", "mse", 2562, 51_230, epochs=10, rounds=3, widths=(3, *[48] * 7, 1))
+FASHION = Workload(
+    "fashion-mlp", "fashion", "mlp", "cross_entropy", 128, 60_000, epochs=3, rounds=3, widths=(784, 256, 128, 10)
+)
+RECOMMENDER = Workload(
+    "recommender", "ratings", "recommender", "l1", 50_000, 1_000_000, epochs=1, rounds=2, tables=(1_000_000, 100_000)
+)
+# An empty step and five handlers. Each of its rows is one iteration.
+ENGINE = Workload("engine", "", "", "", 1, 100_000, epochs=2, rounds=2)
 
 WORKLOADS = {
     each.name: each
     for each in [
-        Workload("small", "smooth", "mlp", (3, *[48] * 7, 1), "mse", 2562, 51_230, 10),
-        Workload("small-64", "smooth", "mlp", (3, *[48] * 7, 1), "mse", 64, 51_230, 3),
-        Workload("fashion-mlp", "fashion", "mlp", (784, 256, 128, 10), "cross_entropy", 128, 60_000, 3),
-        Workload("fashion-cnn", "fashion", "cnn", (), "cross_entropy", 128, 60_000, 1),
-        Workload("wide", "smooth", "mlp", (3, *[768] * 7, 1), "mse", 2562, 51_230, 1),
+        SMALL,
+        replace(SMALL, name="small-64", batch_size=64, epochs=2),
+        FASHION,
+        replace(FASHION, name="fashion-cnn", model="cnn", widths=(), epochs=1, rounds=2, warm_up_batches=10),
+        replace(RECOMMENDER, warm_up_batches=3),
+        replace(RECOMMENDER, name="recommender-1k", batch_size=1024, warm_up_batches=50),
+        replace(SMALL, name="wide", widths=(3, *[768] * 7, 1), epochs=1, rounds=2, warm_up_batches=2),
+        ENGINE,
     ]
 }
-
-
-def read_idx(name: str, header: int) -> np.ndarray:
-    if not FASHION_MNIST.exists():
-        raise SystemExit("the Fashion-MNIST workloads need Debian's package dataset-fashion-mnist")
-    return np.frombuffer(gzip.decompress((FASHION_MNIST / f"{name}.gz").read_bytes()), np.uint8, offset=header)
-
-
-def make_data(workload: Workload) -> tuple[np.ndarray, np.ndarray]:
-    random = np.random.default_rng(0)
-    if workload.data == "fashion":
-        images = read_idx("train-images-idx3-ubyte", 16).reshape(-1, 1, 28, 28)
-        return images.astype(np.float32) / 255, read_idx("train-labels-idx1-ubyte", 8).astype(np.int64)
-    x = random.uniform(-1, 1, (workload.rows, 3)).astype(np.float32)
-    y = (np.sin(x * [1, 2, 3]) + x * np.roll(x, -1, 1) / 2).sum(1, keepdims=True) / 3**0.5
-    return x, y.astype(np.float32)
-
-
-def data_files(workload: Workload, folder: Path) -> tuple[Path, Path]:
-    """The input's and the target's file, written if they are not there yet."""
-    files = folder / f"{workload.data}-input.npy", folder / f"{workload.data}-target.npy"
-    if not files[1].exists():
-        for file, array in zip(files, make_data(workload), strict=True):
-            np.save(file, array)
-    return files

@@ -1,0 +1,13 @@
+add_executable(bench_libtorch_tutorial EXCLUDE_FROM_ALL libtorch_tutorial.cpp)
+kindling_configure(bench_libtorch_tutorial)
+target_link_libraries(bench_libtorch_tutorial PRIVATE kindling)
+
+add_executable(bench_library EXCLUDE_FROM_ALL library.cpp)
+kindling_configure(bench_library)
+target_link_libraries(bench_library PRIVATE kindling Threads::Threads)
+if(TARGET hwy::hwy)
+  target_sources(bench_library PRIVATE fma_peak.cpp)
+  target_link_libraries(bench_library PRIVATE hwy::hwy)
+else()
+  target_sources(bench_library PRIVATE fma_peak_absent.cpp)
+endif()

@@ -1,0 +1,67 @@
+"""Figures of our own that need no peer: how costs scale, what metrics take, and whether memory stays flat."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from results import OURS, Finding, Result
+from runner import Failed, Runner
+from workloads import WORKLOADS, Workload
+
+
+def take_turns(runner: Runner, lesser: Workload, greater: Workload) -> tuple[Result, Result]:
+    results = Result(), Result()
+    for _ in range(2):
+        for workload, result in zip((lesser, greater), results, strict=True):
+            runner.run(OURS, workload, result)
+            if result.error:
+                raise Failed(result.error)
+    return results
+
+
+def growth(what: str, before: float, after: float, unit: str) -> Finding:
+    return Finding(what, f"{after / before:.2f}x", f"{before:,.1f} to {after:,.1f} {unit}")
+
+
+def rows(runner: Runner) -> list[Finding]:
+    workload = replace(WORKLOADS["small"], epochs=5)
+    few, many = take_turns(runner, workload, replace(workload, rows=10 * workload.rows))
+    return [
+        growth("`small`, ten times the rows: epoch time", few.median * 1e3, many.median * 1e3, "ms"),
+        growth("`small`, ten times the rows: peak memory", few.peak_bytes / 1e6, many.peak_bytes / 1e6, "MB"),
+    ]
+
+
+def tables(runner: Runner) -> list[Finding]:
+    workload = replace(WORKLOADS["recommender-1k"], epochs=2)
+    results = take_turns(runner, replace(workload, tables=tuple(size // 10 for size in workload.tables)), workload)
+    steps = -(-workload.rows // workload.batch_size)
+    small, large = (result.median / steps * 1e6 for result in results)
+    return [growth("`recommender-1k`, tables ten times as large: time per step", small, large, "µs")]
+
+
+def metrics(runner: Runner) -> list[Finding]:
+    report = runner.library("metrics", WORKLOADS["fashion-mlp"])
+    part, whole = report["metric_seconds"], report["epoch_seconds"]
+    what = "`fashion-mlp`, eager: share of the loss and accuracy metrics"
+    return [Finding(what, f"{part / whole:.1%}", f"{part * 1e3:,.1f} of {whole * 1e3:,.1f} ms")]
+
+
+def memory(runner: Runner) -> list[Finding]:
+    report = runner.library("memory", WORKLOADS["small-64"])
+    what = "`small-64`, from step 1,000 to step 100,000: resident memory"
+    return [growth(what, report["bytes_after_1000"] / 1e6, report["bytes_after_100000"] / 1e6, "MB")]
+
+
+CHECKS: dict[str, Callable[[Runner], list[Finding]]] = {
+    "rows": rows,
+    "tables": tables,
+    "metrics": metrics,
+    "memory": memory,
+}
+
+
+def run_check(name: str, runner: Runner) -> list[Finding]:
+    try:
+        return CHECKS[name](runner)
+    except Failed as error:
+        return [Finding(name, "failed", str(error), failed=True)]

@@ -1,0 +1,29 @@
+"""Describes the machine and the libraries, without importing them."""
+
+import contextlib
+import platform
+import re
+import subprocess
+from importlib import metadata
+from pathlib import Path
+
+
+def describe_machine(device: str, threads: int) -> str:
+    cpu = platform.machine()
+    with contextlib.suppress(OSError):
+        if found := re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            cpu = found[1]
+    if device == "cpu":
+        return f"{cpu}, {threads} threads"
+    with contextlib.suppress(OSError, subprocess.CalledProcessError):
+        names = subprocess.check_output(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"], text=True)
+        device += f" ({', '.join(names.splitlines())})"
+    return f"{device} with {cpu}, {threads} threads"
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"Python": platform.python_version()}
+    for name, package in [("PyTorch", "torch"), ("Ignite", "pytorch-ignite"), ("Lightning", "lightning")]:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(package)
+    return versions

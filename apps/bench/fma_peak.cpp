@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
-#include <numeric>
-#include <thread>
+#include <future>
 #include <utility>
 #include <vector>
 
@@ -59,14 +58,14 @@ double fma_peak(int threads) {
   using Clock = std::chrono::steady_clock;
   double best = 0;
   for (int run = 0; run < 20; ++run) {
-    std::vector<double> operations(static_cast<size_t>(threads));
-    std::vector<std::thread> workers;
-    workers.reserve(operations.size());
+    std::vector<std::future<double>> workers(threads);
     const auto began = Clock::now();
-    for (double& done : operations) workers.emplace_back([&done] { done = HWY_DYNAMIC_DISPATCH(run_chains)(); });
-    for (std::thread& worker : workers) worker.join();
+    for (auto& worker : workers)
+      worker = std::async(std::launch::async, [] { return HWY_DYNAMIC_DISPATCH(run_chains)(); });
+    double operations = 0;
+    for (auto& worker : workers) operations += worker.get();
     const double seconds = std::chrono::duration<double>(Clock::now() - began).count();
-    best = std::max(best, std::accumulate(operations.begin(), operations.end(), 0.0) / seconds);
+    best = std::max(best, operations / seconds);
   }
   return best;
 }

@@ -13,7 +13,7 @@ SummedRows::SummedRows(const at::Tensor& sparse_gradient) {
     throw InputError("a sparse gradient must be a list of whole rows, as an embedding's is");
   }
   at::Tensor order;
-  std::tie(ids, order) = sparse_gradient._indices()[0].sort(/*stable=*/true, 0);
+  std::tie(ids, order) = sparse_gradient._indices()[0].sort(/*stable=*/true, /*dim=*/0, /*descending=*/false);
   is_first = ids.ne(at::cat({ids.new_full({1}, -1), ids}).slice(0, 0, -1));
   const at::Tensor groups = is_first.cumsum(0).sub_(1);
   const at::Tensor values = sparse_gradient._values().index_select(0, order);

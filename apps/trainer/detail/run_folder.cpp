@@ -30,7 +30,7 @@ void require_no_run(const std::filesystem::path& folder) {
   if (std::filesystem::exists(folder, ignored) && !std::filesystem::is_directory(folder, ignored)) {
     throw InputError(folder.string(), " is a file, but the run needs a folder");
   }
-  for (const char* name : {"config.json", "metrics.jsonl", "summary.json", "model.safetensors"}) {
+  for (const char* name : {"config.json", "metrics.jsonl", "summary.json", "model.safetensors", "trace.json"}) {
     if (std::filesystem::exists(folder / name, ignored)) {
       throw InputError(folder.string(), " already holds a run (it has ", name, "); choose another folder with --out");
     }

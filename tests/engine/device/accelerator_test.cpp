@@ -167,6 +167,24 @@ TEST_CASE("a cnn trains in mixed precision, as a graph", "[accelerator]") {
   CHECK(model.tensors()["1.num_batches_tracked"].item<int64_t>() == 16);
 }
 
+TEST_CASE("the recommender updates its touched rows without a sync, as on the CPU", "[accelerator]") {
+  const at::Device device = accelerator();
+  const kd::Dataset data{{"input", at::randint(30, {100, 2}, seeded(0), at::kLong)},
+                         {"target", at::randn({100}, seeded(1))}};
+  const auto trained = [&](at::Device where, kd::StepPath path) {
+    at::manual_seed(0);
+    const kd::Model model = kd::recommender({.users = 30, .items = 30, .factors = 4});
+    model.to(where);
+    kd::Adam optimizer(model.parameters(), {.eps = 1e-3});
+    kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse, {.clip_norm = 0.1, .path = path}),
+                       {.check_sync = kd::SyncCheckOptions{kd::OnStall::raise, where}});
+    trainer.run(kd::Loader(data, {.batch_size = 16, .device = where}), {.epochs = 2});
+    return model.tensors()["user_factors.weight"].cpu();
+  };
+  const auto path = GENERATE(kd::StepPath::eager, kd::StepPath::automatic);
+  CHECK(trained(device, path).allclose(trained(at::kCPU, kd::StepPath::eager), 0, tolerance_against_cpu(device)));
+}
+
 TEST_CASE("a forced overflow is skipped without a wait, and is no failure", "[accelerator]") {
   const at::Device device = accelerator();
   FullRun run({.device = device, .step = {.precision = kd::Precision::float16, .loss_scale = {.initial = 0x1p30}}});

@@ -83,13 +83,13 @@ void Engine::add_tracked(std::string name, detail::Tracked tracked, bool automat
   tracked_.add(std::move(tracked));
 }
 
-void Engine::run_handlers(Event event, Stage from) {
+void Engine::run_handlers(const Event& event, Stage from) {
   const auto restore_outer = c10::make_scope_exit([this, outer = event_, timed = in_timed_handler_] {
     event_ = outer;
     in_timed_handler_ = timed;
   });
   const bool outer_is_timed = in_timed_handler_;
-  event_ = event;
+  event_ = &event;
   handlers_->for_each_due(event, from, *this, [&](const detail::HandlerTable::Handler& handler) {
     in_timed_handler_ = outer_is_timed || handler.timed;
     detail::observed(observers_, *this, {Activity::Kind::handler, handler.options.name, event.name()},
@@ -145,8 +145,8 @@ std::vector<std::string> Engine::metric_names() const {
 
 void Engine::read_later(const ReadRequest& request, std::function<void(const LogRow&)> receiver) {
   std::string label(event_ ? event_->name() : "");
-  if (event_ == epoch_completed) label = "epoch";
-  if (event_ == iteration_completed) label = "iteration";
+  if (event() == epoch_completed) label = "epoch";
+  if (event() == iteration_completed) label = "iteration";
   detail::ReadQueue::Pending pending{{std::move(label), state_.stamp()}, std::move(receiver)};
   const auto add = [&values = pending.row.values](const std::string& name, Value value) {
     if (detail::find_named(values, name) != nullptr) throw InputError("\"", name, "\" is asked for twice in one read");

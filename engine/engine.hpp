@@ -70,7 +70,9 @@ class Engine : public Borrowable {
   template <class Step>
   explicit Engine(Step step, EngineOptions options = {}) : options_(std::move(options)) {
     const auto owned = std::make_shared<Step>(std::move(step));
-    step_ = [owned](Engine& engine, const Batch& batch) { return detail::call_step(*owned, engine, batch); };
+    step_ = [owned](Engine& engine, const Batch& batch, Output& output) {
+      detail::call_step(*owned, engine, batch, output);
+    };
     if constexpr (requires { owned->attach(*this); }) owned->attach(*this);
     apply_options();
   }
@@ -132,7 +134,7 @@ class Engine : public Borrowable {
   template <class T>
   [[nodiscard]] std::vector<T*> attached() const;
   /// Runs an event's handlers now.
-  void fire(Event event) {
+  void fire(const Event& event) {
     if (handlers_->count(event)) run_handlers(event, Stage::step);
   }
   /// Lets `observer` see each fetch, step, metric update and handler.
@@ -190,7 +192,9 @@ class Engine : public Borrowable {
   [[nodiscard]] const Batch& batch() const noexcept { return state_.batch; }
   [[nodiscard]] const Output& output() const noexcept { return state_.output; }
   /// The event whose handlers are running, if any.
-  [[nodiscard]] std::optional<Event> event() const noexcept { return event_; }
+  [[nodiscard]] std::optional<Event> event() const noexcept {
+    return event_ != nullptr ? std::optional(*event_) : std::nullopt;
+  }
   /// During a run, if the data's length is known.
   [[nodiscard]] std::optional<int64_t> iterations_per_epoch() const;
   /// The iteration at which the limits will end the run, if that is known.
@@ -229,7 +233,7 @@ class Engine : public Borrowable {
   bool heed_requests();
   bool fetch();
   void take_step();
-  void fire_then(Event event, Due next);
+  void fire_then(const Event& event, Due next);
   void end_run(Status status);
   bool recover();
   [[nodiscard]] bool holds_batch() const noexcept { return due_ == Due::iteration_started || due_ == Due::step; }
@@ -240,7 +244,7 @@ class Engine : public Borrowable {
 
   // Handlers and metrics, in engine.cpp.
   void apply_options();
-  void run_handlers(Event event, Stage from);
+  void run_handlers(const Event& event, Stage from);
   Handle add_handler(const Trigger& trigger, std::function<void(Engine&)> function, HandlerOptions options);
   Handle add_attachment(Attachment attachment, const std::function<void()>& attach);
   void add_shared_metric(std::string name, std::shared_ptr<Metric> metric, MetricOptions options);
@@ -253,7 +257,7 @@ class Engine : public Borrowable {
 
   EngineOptions options_;
   State state_;
-  std::function<Output(Engine&, const Batch&)> step_;
+  std::function<void(Engine&, const Batch&, Output&)> step_;
   std::shared_ptr<detail::HandlerTable> handlers_ = std::make_shared<detail::HandlerTable>();
   std::vector<std::shared_ptr<Attachment>> attachments_;
   Attachment* attaching_ = nullptr;
@@ -272,7 +276,7 @@ class Engine : public Borrowable {
 
   Due due_ = Due::epoch_started;
   Doing doing_ = Doing::loop;
-  std::optional<Event> event_;
+  const Event* event_ = nullptr;
   std::optional<Event> postponed_;
   std::atomic<unsigned> requests_ = 0;
   bool start_due_ = true;

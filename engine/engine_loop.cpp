@@ -36,7 +36,8 @@ bool Engine::advance() {
   if (requests_.load(std::memory_order_relaxed) != 0 && !heed_requests()) return false;
   if (postponed_) {
     doing_ = Doing::handlers;
-    run_handlers(*std::exchange(postponed_, std::nullopt), Stage::evaluation);
+    const Event event = *std::exchange(postponed_, std::nullopt);
+    run_handlers(event, Stage::evaluation);
     return true;
   }
   const bool has_data = source_ != nullptr || offered_;
@@ -94,7 +95,7 @@ bool Engine::advance() {
 }
 
 // What is due is set first, so that state saved by one of the handlers goes on after this event.
-void Engine::fire_then(Event event, Due next) {
+void Engine::fire_then(const Event& event, Due next) {
   due_ = next;
   doing_ = Doing::handlers;
   fire(event);
@@ -158,13 +159,13 @@ bool Engine::fetch() {
 
 void Engine::take_step() {
   doing_ = Doing::step;
-  detail::observed(observers_, *this, {Activity::Kind::step}, [&] { state_.output = step_(*this, state_.batch); });
+  detail::observed(observers_, *this, {Activity::Kind::step}, [&] { step_(*this, state_.batch, state_.output); });
   state_.output.detach();
   state_.batch.detach();
   if (!state_.output.has_size() && state_.batch.has_samples()) state_.output.set_size(state_.batch.size());
   due_ = Due::batch_started;  // The step is taken, even if a metric refuses its output.
   doing_ = Doing::handlers;
-  update_metrics();
+  if (!values_.metrics.empty()) update_metrics();
 }
 
 std::optional<int64_t> Engine::epoch_limit() const {
@@ -220,14 +221,14 @@ bool Engine::recover() {
   };
   while (!reads_.empty()) whatever_it_throws([&] { reads_.deliver_all(); });
   handlers_->count(exception_raised);
-  event_ = exception_raised;
+  event_ = &exception_raised;
   whatever_it_throws([&] {
     handlers_->for_each_due(exception_raised, Stage::step, *this, [&](const auto& handler) {
       whatever_it_throws([&] { handler.function(*this); });
       return true;
     });
   });
-  event_.reset();
+  event_ = nullptr;
 
   if (!carry_on_ || failed == Doing::loop) {
     state_.status = Status::failed;
@@ -306,10 +307,10 @@ void Engine::restart(const Limits& limits) {
 }
 
 void Engine::postpone_event() {
-  if (event_ != iteration_completed && event_ != epoch_completed) {
+  if (event() != iteration_completed && event() != epoch_completed) {
     throw Error("only iteration_completed and epoch_completed can be postponed");
   }
-  postponed_ = event_;
+  postponed_ = event();
   interrupt();
 }
 

@@ -60,7 +60,7 @@ StateDict Engine::save() const {
 }
 
 void Engine::load(const StateDict& state) {
-  if (driving_ && event_ != started) throw Error("load() must come before a run, or from a handler of `started`");
+  if (driving_ && event() != started) throw Error("load() must come before a run, or from a handler of `started`");
   if (!state.contains("engine/due")) throw InputError("this state was not saved by an engine");
   const AllowSync deliberate;
   // No object can promise to check before it changes, so a failure is undone.

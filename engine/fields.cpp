@@ -27,12 +27,6 @@ void Fields::set(Field field) {
   }
 }
 
-void Fields::detach() {
-  for (const Field& field : fields_) {
-    if (field.tensor.defined() && field.tensor.requires_grad()) field.tensor = field.tensor.detach();
-  }
-}
-
 const Field* Fields::find_field(std::string_view name) const noexcept { return find_named(fields_, name); }
 
 int64_t Fields::leading_size() const {

@@ -38,7 +38,11 @@ class Fields {
   /// Adds a field, or replaces the one of that name.
   void set(Field field);
   /// Replaces tensors that require a gradient with detached ones.
-  void detach();
+  void detach() {
+    for (const Field& field : fields_) {
+      if (field.tensor.defined() && field.tensor.requires_grad()) field.tensor = field.tensor.detach();
+    }
+  }
 
   /// A user's own object, which Kindling passes on untouched.
   std::any payload;

@@ -32,6 +32,12 @@ class Output : public detail::Fields {
   [[nodiscard]] bool has_size() const noexcept { return size_.has_value(); }
   void set_size(int64_t samples) noexcept { size_ = samples; }
 
+  void clear() noexcept {
+    fields_.clear();
+    payload.reset();
+    size_.reset();
+  }
+
   [[nodiscard]] auto begin() const noexcept { return fields_.begin(); }
   [[nodiscard]] auto end() const noexcept { return fields_.end(); }
 };

@@ -29,34 +29,44 @@ class IdGroups {
     const int bits = std::bit_width(2 * ids.size());
     places_.assign(size_t{1} << bits, none);
     next_.resize(ids.size());
-    groups.clear();
+    groups_.clear();
     for (auto sample = static_cast<int32_t>(ids.size()); sample-- > 0;) {
       const int64_t id = ids[sample];
       // Sixteen biases share a cache line, so they share a worker.
       if (workers > 1 && static_cast<int64_t>((hash(id >> 4) >> 32) * workers >> 32) != worker) continue;
       size_t place = hash(id) >> (64 - bits);
-      while (places_[place] != none && groups[places_[place]].id != id) place = (place + 1) & (places_.size() - 1);
+      while (places_[place] != none && groups_[places_[place]].id != id) place = (place + 1) & (places_.size() - 1);
       if (places_[place] == none) {
-        places_[place] = static_cast<int32_t>(groups.size());
-        groups.push_back({id, none});
+        places_[place] = static_cast<int32_t>(groups_.size());
+        groups_.push_back({id, none});
       }
-      next_[sample] = std::exchange(groups[places_[place]].first, sample);
+      next_[sample] = std::exchange(groups_[places_[place]].first, sample);
     }
   }
 
   [[nodiscard]] int32_t after(int32_t sample) const { return next_[sample]; }
 
-  std::vector<Group> groups;
+  /// Calls `work` with each group, and `prefetch` well before.
+  template <class Prefetch, class Work>
+  void for_each(const Prefetch& prefetch, const Work& work) const {
+    constexpr size_t ahead = 16;
+    for (size_t i = 0; i < groups_.size() + ahead; ++i) {
+      if (i < groups_.size()) prefetch(groups_[i].id, groups_[i].first);
+      if (i >= ahead) work(groups_[i - ahead].id, groups_[i - ahead].first);
+    }
+  }
 
  private:
   static uint64_t hash(int64_t id) { return static_cast<uint64_t>(id) * 0x9e3779b97f4a7c15; }
 
+  std::vector<Group> groups_;
   std::vector<int32_t> places_;
   std::vector<int32_t> next_;
 };
 
+// Into the second-level cache, which can have more fetches under way than the first.
 void prefetch_floats(const float* first, int64_t count) {
-  for (int64_t at = 0; at < count; at += simd::lanes) __builtin_prefetch(first + at);
+  for (int64_t at = 0; at < count; at += simd::lanes) __builtin_prefetch(first + at, /*rw=*/0, /*locality=*/2);
 }
 
 // The factors and the bias of the users, or of the items.
@@ -131,7 +141,6 @@ class RecommenderStep final : public FusedStep {
 
  private:
   static constexpr int64_t least_samples_per_worker = 128;
-  static constexpr size_t ahead = 8;
 
   struct alignas(64) Workspace {
     IdGroups groups;
@@ -161,18 +170,17 @@ class RecommenderStep final : public FusedStep {
   // Predicts, and updates the users. The items' gradients need the users' old factors, so those are set aside.
   void step_users(const Side& users, const Side& items, const float* targets, float* predictions, int64_t worker,
                   int64_t workers) {
-    auto& [by_user, gradient] = workspaces_[worker];
+    IdGroups& by_user = workspaces_[worker].groups;
+    std::vector<float>& gradient = workspaces_[worker].gradient;
     by_user.build(user_ids_, worker, workers);
     const float mean = *mean_.const_data_ptr<float>();
     const float scale = 1 / static_cast<float>(user_ids_.size());
     auto* old_users = old_users_.data_ptr<float>();
-    for (size_t i = 0; i < by_user.groups.size(); ++i) {
-      if (i + ahead < by_user.groups.size()) {
-        const auto [id, first] = by_user.groups[i + ahead];
-        users.prefetch_all(id);
-        items.prefetch_weights(item_ids_[first]);
-      }
-      const auto [user, first] = by_user.groups[i];
+    const auto prefetch = [&](int64_t user, int32_t first) {
+      users.prefetch_all(user);
+      items.prefetch_weights(item_ids_[first]);
+    };
+    by_user.for_each(prefetch, [&](int64_t user, int32_t first) {
       gradient.assign(width_, 0);
       float bias_gradient = 0;
       for (int32_t sample = first; sample != IdGroups::none; sample = by_user.after(sample)) {
@@ -186,20 +194,19 @@ class RecommenderStep final : public FusedStep {
         simd::scale(users.row(user), old_users + sample * width_, width_, slope * scale);
       }
       users.update(user, gradient.data(), bias_gradient);
-    }
+    });
   }
 
   void step_items(const Side& items, int64_t worker, int64_t workers) {
-    auto& [by_item, gradient] = workspaces_[worker];
+    IdGroups& by_item = workspaces_[worker].groups;
+    std::vector<float>& gradient = workspaces_[worker].gradient;
     by_item.build(item_ids_, worker, workers);
     const auto* old_users = old_users_.const_data_ptr<float>();
-    for (size_t i = 0; i < by_item.groups.size(); ++i) {
-      if (i + ahead < by_item.groups.size()) {
-        const auto [id, first] = by_item.groups[i + ahead];
-        items.prefetch_all(id);
-        prefetch_floats(old_users + first * width_, width_);
-      }
-      const auto [item, first] = by_item.groups[i];
+    const auto prefetch = [&](int64_t item, int32_t first) {
+      items.prefetch_all(item);
+      prefetch_floats(old_users + first * width_, width_);
+    };
+    by_item.for_each(prefetch, [&](int64_t item, int32_t first) {
       gradient.assign(width_, 0);
       float bias_gradient = 0;
       for (int32_t sample = first; sample != IdGroups::none; sample = by_item.after(sample)) {
@@ -207,7 +214,7 @@ class RecommenderStep final : public FusedStep {
         simd::add_scaled(old_users + sample * width_, gradient.data(), width_, 1);
       }
       items.update(item, gradient.data(), bias_gradient);
-    }
+    });
   }
 
   [[nodiscard]] at::Tensor mean_loss(const at::Tensor& predictions, const at::Tensor& targets) const {

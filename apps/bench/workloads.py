@@ -45,7 +45,7 @@ class Workload:
         return folder / f"{stem}-input.npy", folder / f"{stem}-target.npy"
 
 
-SMALL = Workload("small", "smooth", "mlp", "mse", 2562, 51_230, epochs=10, rounds=3, widths=(3, *[48] * 7, 1))
+SMALL = Workload("small", "smooth", "mlp", "mse", 2562, 51_230, epochs=20, rounds=5, widths=(3, *[48] * 7, 1))
 FASHION = Workload(
     "fashion-mlp", "fashion", "mlp", "cross_entropy", 128, 60_000, epochs=3, rounds=3, widths=(784, 256, 128, 10)
 )
@@ -53,13 +53,13 @@ RECOMMENDER = Workload(
     "recommender", "ratings", "recommender", "l1", 50_000, 1_000_000, epochs=1, rounds=2, tables=(1_000_000, 100_000)
 )
 # An empty step and five handlers. Each of its rows is one iteration.
-ENGINE = Workload("engine", "", "", "", 1, 100_000, epochs=2, rounds=2)
+ENGINE = Workload("engine", "", "", "", 1, 100_000, epochs=3, rounds=5)
 
 WORKLOADS = {
     each.name: each
     for each in [
         SMALL,
-        replace(SMALL, name="small-64", batch_size=64, epochs=2),
+        replace(SMALL, name="small-64", batch_size=64, epochs=3),
         FASHION,
         replace(FASHION, name="fashion-cnn", model="cnn", widths=(), epochs=1, rounds=2, warm_up_batches=10),
         replace(RECOMMENDER, warm_up_batches=3),

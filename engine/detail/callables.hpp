@@ -19,28 +19,28 @@ class Engine;
 namespace kindling::detail {
 
 template <class Function, class... Arguments>
-Output call_for_output(Function& function, Arguments&... arguments) {
+void call_for_output(Output& output, Function& function, Arguments&... arguments) {
   if constexpr (std::is_void_v<std::invoke_result_t<Function&, Arguments&...>>) {
     function(arguments...);
-    return {};
+    output.clear();
   } else {
-    return function(arguments...);
+    output = function(arguments...);
   }
 }
 
 template <class Step>
-Output call_step(Step& step, Engine& engine, const Batch& batch) {
+void call_step(Step& step, Engine& engine, const Batch& batch, Output& output) {
   if constexpr (std::invocable<Step&, const Batch&>) {
-    return call_for_output(step, batch);
+    call_for_output(output, step, batch);
   } else if constexpr (std::invocable<Step&, Engine&, const Batch&>) {
-    return call_for_output(step, engine, batch);
+    call_for_output(output, step, engine, batch);
   } else if constexpr (std::invocable<Step&, const Batch&, Engine&>) {
-    return call_for_output(step, batch, engine);
+    call_for_output(output, step, batch, engine);
   } else if constexpr (std::invocable<Step&, Engine&>) {
-    return call_for_output(step, engine);
+    call_for_output(output, step, engine);
   } else {
     static_assert(std::invocable<Step&>, "a step takes (const Batch&), (Engine&, const Batch&), (Engine&) or nothing");
-    return call_for_output(step);
+    call_for_output(output, step);
   }
 }
 

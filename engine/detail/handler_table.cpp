@@ -9,7 +9,7 @@ Handle HandlerTable::add(const Trigger& trigger, Handler handler) {
   if (handler.options.name.empty()) handler.options.name = c10::str('#', added_);
   const auto added = std::make_shared<Handler>(std::move(handler));
   for (const Filter& filter : trigger.filters()) {
-    auto& current = slot(filter.event).entries;
+    const auto& current = slot(filter.event).entries;
     auto entries = current ? *current : std::vector<Entry>();
     auto entry = std::ranges::find(entries, added, &Entry::handler);
     if (entry == entries.end()) {
@@ -20,7 +20,7 @@ Handle HandlerTable::add(const Trigger& trigger, Handler handler) {
     added->timed |= filter.period.has_value();
     entry->filtered &= filter.every > 1 || filter.after > 0 || filter.before < Filter{filter.event}.before ||
                        filter.period || !filter.predicates.empty();
-    current = std::make_shared<const std::vector<Entry>>(std::move(entries));
+    replace(slot(filter.event), std::move(entries));
   }
   return Handle([table = weak_from_this(), weak = std::weak_ptr(added)] {
     const auto owner = table.lock();
@@ -29,13 +29,24 @@ Handle HandlerTable::add(const Trigger& trigger, Handler handler) {
   });
 }
 
+void HandlerTable::add_slot(const Event& event) {
+  slots_.resize(std::max(slots_.size(), event.id() + 1));
+  slots_[event.id()].name = event.name();
+}
+
+void HandlerTable::replace(Slot& slot, std::vector<Entry> entries) {
+  auto old = std::exchange(slot.entries,
+                           entries.empty() ? nullptr : std::make_unique<const std::vector<Entry>>(std::move(entries)));
+  if (firings_under_way_ > 0) replaced_.push_back(std::move(old));
+}
+
 void HandlerTable::remove(Handler& handler) {
   handler.removed = true;
   for (Slot& each : slots_) {
     if (!each.entries) continue;
     auto entries = *each.entries;
     if (std::erase_if(entries, [](const Entry& entry) { return entry.handler->removed; }) == 0) continue;
-    each.entries = entries.empty() ? nullptr : std::make_shared<const std::vector<Entry>>(std::move(entries));
+    replace(each, std::move(entries));
   }
 }
 

@@ -2,7 +2,10 @@
 
 #include <chrono>
 #include <memory>
+#include <utility>
 #include <vector>
+
+#include <c10/util/ScopeExit.h>
 
 #include <kindling/engine/detail/observers.hpp>
 #include <kindling/engine/events.hpp>
@@ -31,7 +34,7 @@ class HandlerTable : public std::enable_shared_from_this<HandlerTable> {
   Handle add(const Trigger& trigger, Handler handler);
 
   /// Counts a firing, and returns whether any handler listens for it.
-  bool count(Event event) {
+  bool count(const Event& event) {
     Slot& found = slot(event);
     ++found.firings;
     return found.entries != nullptr;
@@ -39,10 +42,14 @@ class HandlerTable : public std::enable_shared_from_this<HandlerTable> {
 
   /// Calls `run` with each handler, from stage `from` on, whose filters pass the latest firing, until it returns false.
   template <class Run>
-  void for_each_due(Event event, Stage from, Engine& engine, const Run& run) {
+  void for_each_due(const Event& event, Stage from, Engine& engine, const Run& run) {
     // Changes replace the list, so this firing goes on over the one it began with.
-    const auto entries = slot(event).entries;
-    if (!entries) return;
+    const std::vector<Entry>* entries = slot(event).entries.get();
+    if (entries == nullptr) return;
+    ++firings_under_way_;
+    const auto done = c10::make_scope_exit([this] {
+      if (--firings_under_way_ == 0 && !replaced_.empty()) std::exchange(replaced_, {});
+    });
     const int64_t firing = slot(event).firings;
     for (const Entry& entry : *entries) {
       const Handler& handler = *entry.handler;
@@ -73,19 +80,24 @@ class HandlerTable : public std::enable_shared_from_this<HandlerTable> {
   struct Slot {
     std::string_view name;
     int64_t firings = 0;
-    std::shared_ptr<const std::vector<Entry>> entries;
+    std::unique_ptr<const std::vector<Entry>> entries;
   };
 
-  Slot& slot(Event event) {
-    if (event.id() >= slots_.size()) slots_.resize(event.id() + 1);
-    slots_[event.id()].name = event.name();
+  Slot& slot(const Event& event) {
+    if (event.id() >= slots_.size() || slots_[event.id()].name.empty()) [[unlikely]]
+      add_slot(event);
     return slots_[event.id()];
   }
+  void add_slot(const Event& event);
+  void replace(Slot& slot, std::vector<Entry> entries);
   /// `again` is for a postponed firing, whose wall-clock period has been used up already.
   static bool passes(const Entry& entry, int64_t firing, Engine& engine, bool again);
   void remove(Handler& handler);
 
   std::vector<Slot> slots_;
+  /// Lists that a firing may still be going through.
+  std::vector<std::unique_ptr<const std::vector<Entry>>> replaced_;
+  int firings_under_way_ = 0;
   int64_t added_ = 0;
 };
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <vector>
+
+#include <c10/macros/Macros.h>
+#include <c10/util/FunctionRef.h>
 
 #include <kindling/engine/observer.hpp>
 
@@ -10,27 +12,17 @@ namespace kindling::detail {
 
 using Observers = std::vector<std::shared_ptr<Observer>>;
 
-template <class Work>
-void observe_with(std::span<const std::shared_ptr<Observer>> observers, const Engine& engine, const Activity& activity,
-                  const Work& work) {
-  if (observers.empty()) return work();
-  observers.front()->enter(engine, activity);
-  try {
-    observe_with(observers.subspan(1), engine, activity, work);
-  } catch (...) {
-    observers.front()->leave(engine, activity, /*failed=*/true);
-    throw;
-  }
-  observers.front()->leave(engine, activity, /*failed=*/false);
-}
+void observe_all(const Observers& observers, const Engine& engine, const Activity& activity,
+                 c10::function_ref<void()> work);
 
 /// Does `work` between the observers' calls. With no observer that costs one branch.
 template <class Work>
-void observed(const Observers& observers, const Engine& engine, const Activity& activity, const Work& work) {
+C10_ALWAYS_INLINE void observed(const Observers& observers, const Engine& engine, const Activity& activity,
+                                const Work& work) {
   if (observers.empty()) [[likely]] {
     work();
   } else {
-    observe_with(Observers(observers), engine, activity, work);  // A copy, since the work may add or remove one.
+    observe_all(observers, engine, activity, work);
   }
 }
 

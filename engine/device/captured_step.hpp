@@ -59,7 +59,11 @@ class CapturedStep {
   }
 
   Output operator()(Engine& engine, const Batch& batch) {
-    return capture_(engine, batch, [&](const Batch& given) { return detail::call_step(step_, engine, given); });
+    return capture_(engine, batch, [&](const Batch& given) {
+      Output output;
+      detail::call_step(step_, engine, given, output);
+      return output;
+    });
   }
 
  private:

@@ -25,17 +25,19 @@ constexpr int registers = HWY_TARGET <= HWY_AVX3 || !HWY_ARCH_X86 ? 32 : 16;
 constexpr int most_vectors = registers == 32 ? 4 : 3;
 constexpr int block_rows(int vectors) { return std::min(8, (registers - vectors - 1) / vectors / 2 * 2); }
 
-// `columns` of the last vector belong to C.
-template <int Rows, int Vectors>
-HWY_NOINLINE void multiply_block(const Product& p, int64_t row, int64_t column, int64_t columns) {
+// If it is ragged, only `columns` of the last vector belong to C.
+template <int Rows, int Vectors, bool Ragged>
+HWY_INLINE void multiply_block(const Product& p, int64_t row, int64_t column, int64_t columns) {
   std::array<std::array<Vector, Vectors>, Rows> sums;
   float* const c = p.c + row * p.c_row_stride + column;
   const int64_t c_stride = p.c_row_stride;
   const auto each = [&](const auto& work) HWY_ATTR __attribute__((always_inline)) {
+    int64_t start = 0;
 #pragma GCC unroll 8
-    for (int r = 0; r < Rows; ++r) {
+    for (int r = 0; r < Rows; ++r, start += c_stride) {
+      asm("" : "+r"(start));  // Or else GCC works out every address beforehand, and spills them.
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = work(sums[r][v], r, r * c_stride + v * width, v == Vectors - 1);
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = work(sums[r][v], r, start + v * width, Ragged && v == Vectors - 1);
     }
   };
   each([&](Vector, int r, int64_t, bool) HWY_ATTR { return hn::Set(d, p.bias != nullptr ? p.bias[row + r] : 0); });
@@ -58,9 +60,8 @@ HWY_NOINLINE void multiply_block(const Product& p, int64_t row, int64_t column, 
   const int64_t offset = c - p.c;
   const Vector zero = hn::Zero(d);
   if (p.accumulate) {
-    each([&](Vector sum, int, int64_t at, bool last) HWY_ATTR {
-      return hn::Add(sum, last && columns < width ? hn::LoadN(d, c + at, columns) : hn::LoadU(d, c + at));
-    });
+    each([&](Vector sum, int, int64_t at, bool last)
+             HWY_ATTR { return hn::Add(sum, last ? hn::LoadN(d, c + at, columns) : hn::LoadU(d, c + at)); });
   } else if (p.relu) {  // Not Max, which would swallow a NaN.
     each([&](Vector sum, int, int64_t, bool) HWY_ATTR { return hn::IfThenZeroElse(hn::Lt(sum, zero), sum); });
   } else if (const float* passed = p.passed) {
@@ -75,15 +76,20 @@ HWY_NOINLINE void multiply_block(const Product& p, int64_t row, int64_t column, 
   });
 }
 
+template <int Vectors, bool Ragged>
+HWY_NOINLINE void multiply_rows(const Product& p, int64_t column, int64_t columns) {
+  constexpr int rows = block_rows(Vectors);
+  int64_t row = 0;
+  for (; row + rows <= p.m; row += rows) multiply_block<rows, Vectors, Ragged>(p, row, column, columns);
+  for (; row + 4 <= p.m; row += 4) multiply_block<4, Vectors, Ragged>(p, row, column, columns);
+  for (; row + 2 <= p.m; row += 2) multiply_block<2, Vectors, Ragged>(p, row, column, columns);
+  if (row < p.m) multiply_block<1, Vectors, Ragged>(p, row, column, columns);
+}
+
 template <int Vectors>
 void multiply_panel(const Product& p, int64_t column) {
-  constexpr int rows = block_rows(Vectors);
-  const int64_t columns = std::min(width, p.n - column - (Vectors - 1) * width);
-  int64_t row = 0;
-  for (; row + rows <= p.m; row += rows) multiply_block<rows, Vectors>(p, row, column, columns);
-  for (; row + 4 <= p.m; row += 4) multiply_block<4, Vectors>(p, row, column, columns);
-  for (; row + 2 <= p.m; row += 2) multiply_block<2, Vectors>(p, row, column, columns);
-  if (row < p.m) multiply_block<1, Vectors>(p, row, column, columns);
+  const int64_t columns = p.n - column - (Vectors - 1) * width;
+  columns < width ? multiply_rows<Vectors, true>(p, column, columns) : multiply_rows<Vectors, false>(p, column, width);
 }
 
 void multiply(const Product& p) {
@@ -125,8 +131,11 @@ void transpose(const float* from, int64_t from_stride, float* to, int64_t to_str
 
 void sum_rows(const float* tile, int64_t rows, int64_t samples, float* sums, bool accumulate) {
   for (int64_t row = 0; row < rows; ++row) {
-    Vector sum = hn::Zero(d);
-    for (int64_t at = 0; at < samples; at += width) sum = hn::Add(sum, hn::Load(d, tile + row * tile_width + at));
+    Vector sum = hn::Load(d, tile + row * tile_width);
+#pragma GCC unroll 16
+    for (int64_t at = width; at < tile_width; at += width) {
+      if (at < samples) sum = hn::Add(sum, hn::Load(d, tile + row * tile_width + at));
+    }
     sums[row] = hn::ReduceSum(d, sum) + (accumulate ? sums[row] : 0);
   }
 }

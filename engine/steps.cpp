@@ -82,9 +82,17 @@ Output SupervisedStep::operator()(Engine& engine, const Batch& batch) {
   if (path_ == StepPath::automatic) choose_path(engine);
   if (path_ == StepPath::graph)
     return capture_(engine, batch, [this](const Batch& given) { return eager_step(given); });
-  if (fused_) {
-    if (auto output = (*fused_)(batch)) return std::move(*output);
+  if (!fused_) return eager_step(batch);
+  auto output = (*fused_)(batch);
+  if (output) {
+    has_fused_ = true;
+    if (engine.step_path().path != StepPath::fused) engine.set_step_path({StepPath::fused});
+    return std::move(*output);
   }
+  constexpr const char* misfit =
+      "the fused step does not apply: it cannot take the batch's dtypes, shapes or labels, or the model has changed";
+  if (options_.path == StepPath::fused && !has_fused_) throw InputError(misfit);
+  engine.set_step_path({StepPath::eager, misfit});
   return eager_step(batch);
 }
 

@@ -51,6 +51,7 @@ class SupervisedStep {
   detail::StepCapture capture_;
   std::unique_ptr<FusedStep> fused_;
   StepPath path_ = StepPath::automatic;
+  bool has_fused_ = false;
 };
 
 /// Forward without gradients and in evaluation mode. Its output has "prediction", and if it can, "target" and "loss".

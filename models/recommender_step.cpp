@@ -104,6 +104,10 @@ class RecommenderStep final : public FusedStep {
         loss_(bundled_loss(loss)),
         update_(update),
         width_(tables[0].size(1)) {
+    if (tables[0].size(0) != tables[1].numel() || tables[2].size(0) != tables[3].numel() ||
+        tables[2].size(1) != width_) {
+      throw NotFused("the tables' sizes do not fit together");
+    }
     if (loss_ != simd::LossKind::mse && loss_ != simd::LossKind::l1)
       throw NotFused("the recommender's takes the losses mse and l1");
     if (!tables_.can_update_directly())
@@ -188,7 +192,8 @@ class RecommenderStep final : public FusedStep {
         predictions[sample] = simd::dot(users.row(user), items.row(item), width_) + users.bias.weights[user] +
                               items.bias.weights[item] + mean;
         const float error = predictions[sample] - targets[sample];
-        const float slope = loss_ == simd::LossKind::mse ? 2 * error : (error == 0 ? 0 : std::copysign(1.0F, error));
+        const float slope =
+            loss_ == simd::LossKind::mse ? 2 * error : (std::abs(error) > 0 ? std::copysign(1.0F, error) : 0);
         bias_gradient += deltas_[sample] = slope * scale;
         simd::add_scaled(items.row(item), gradient.data(), width_, slope * scale);
         simd::scale(users.row(user), old_users + sample * width_, width_, slope * scale);

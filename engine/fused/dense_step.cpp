@@ -76,7 +76,7 @@ class DenseStep final : public FusedStep {
     const auto target = HostRows::of(batch, "target");
     if (!input || !target || !fits(*input, *target) || !parameters_.are_plain()) return std::nullopt;
     const int64_t samples = batch.size();
-    const at::Tensor targets = gather_targets(*target, samples);
+    const at::Tensor targets = gather_targets(batch, *target);
     if (!targets.defined()) return std::nullopt;
 
     const Update::Share share = update_.begin_batch(samples);
@@ -130,20 +130,23 @@ class DenseStep final : public FusedStep {
   }
 
   // Fills `targets_`, and returns the batch's "target". That is undefined if a label is no class.
-  at::Tensor gather_targets(const HostRows& target, int64_t samples) {
+  at::Tensor gather_targets(const Batch& batch, const HostRows& target) {
+    const int64_t samples = batch.size();
     targets_.resize(samples * target.width());
     target.read(0, samples, targets_.data(), target.width());
     const auto is_class = [&](float label) { return label >= 0 && label < static_cast<float>(outputs()); };
     if (loss_ == simd::LossKind::cross_entropy && !std::ranges::all_of(targets_, is_class)) return {};
 
+    // Only these two come through float32 unharmed.
+    const bool is_labels = target.dtype() == at::kLong && loss_ == simd::LossKind::cross_entropy;
+    if (!is_labels && target.dtype() != at::kFloat) return batch["target"];
     const std::array shape{samples, target.width()};
-    const at::IntArrayRef sizes(shape.data(), 1 + target.sample_shape().size());
-    const at::Tensor gathered = detail::host_tensor(sizes, target.dtype() == at::kLong ? at::kLong : at::kFloat);
+    at::Tensor gathered = detail::host_tensor({shape.data(), 1 + target.sample_shape().size()}, target.dtype());
     const auto fill = [&]<class T>(T* to) {
       std::ranges::transform(targets_, to, [](float value) { return static_cast<T>(value); });
     };
-    target.dtype() == at::kLong ? fill(gathered.data_ptr<int64_t>()) : fill(gathered.data_ptr<float>());
-    return gathered.scalar_type() == target.dtype() ? gathered : gathered.to(target.dtype());
+    is_labels ? fill(gathered.data_ptr<int64_t>()) : fill(gathered.data_ptr<float>());
+    return gathered;
   }
 
   // Makes our arrays the parameters' gradients, with what an open window holds: that may have come from autograd or a

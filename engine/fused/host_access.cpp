@@ -14,8 +14,10 @@ namespace {
 
 bool is_readable(const Column& column) {
   const at::ScalarType stored = column.values.scalar_type();
-  if (at::isFloatingType(column.dtype.value_or(stored))) return stored == at::kFloat || stored == at::kByte;
-  return stored == at::kLong || stored == at::kInt || stored == at::kByte;
+  const at::ScalarType delivered = column.dtype.value_or(stored);
+  if (delivered == at::kFloat) return stored == at::kByte || (stored == at::kFloat && column.divisor == 1);
+  return (delivered == at::kLong || delivered == stored) &&
+         (stored == at::kLong || stored == at::kInt || stored == at::kByte);
 }
 
 }  // namespace
@@ -25,11 +27,11 @@ std::optional<HostRows> HostRows::of(const Batch& batch, std::string_view name) 
   const Rows& selection = batch.rows();
   const Column* column =
       is_plain_selection(selection) && !batch.has_gathered() ? find_named(selection.pass->data, name) : nullptr;
-  if (column != nullptr && column->values.is_cpu() && is_readable(*column)) {
+  if (column != nullptr && column->values.is_cpu() && is_readable(*column) && batch.size() == selection.count) {
     rows.values_ = column->values;
     rows.dtype_ = column->dtype.value_or(column->values.scalar_type());
     rows.order_ = selection.pass->order.const_data_ptr<int64_t>() + selection.begin;
-    rows.scale_ = static_cast<float>(1 / column->divisor);
+    rows.divisor_ = static_cast<float>(column->divisor);
   } else {
     const Field* field = batch.find(name);
     if (field == nullptr || field->number) return std::nullopt;
@@ -55,12 +57,13 @@ void HostRows::read_as(int64_t first, int64_t count, float* to, int64_t stride) 
     const auto* row = reinterpret_cast<const Stored*>(address(first + i));
     // A loop this short lets the CPU fetch many rows at once by itself.
     if (width_ < simd::lanes || (!std::same_as<Stored, float> && !std::same_as<Stored, uint8_t>)) {
-      for (int64_t column = 0; column < width_; ++column) to[column] = static_cast<float>(row[column]) * scale_;
+      for (int64_t column = 0; column < width_; ++column)
+        to[column] = std::same_as<Stored, uint8_t> ? row[column] / divisor_ : static_cast<float>(row[column]);
       continue;
     }
     if (i + ahead < count) prefetch(first + i + ahead);
-    if constexpr (std::same_as<Stored, float>) simd::scale(row, to, width_, scale_);
-    if constexpr (std::same_as<Stored, uint8_t>) simd::convert(row, to, width_, scale_);
+    if constexpr (std::same_as<Stored, float>) simd::scale(row, to, width_, 1);
+    if constexpr (std::same_as<Stored, uint8_t>) simd::convert(row, to, width_, divisor_);
   }
 }
 
@@ -118,10 +121,15 @@ TrainedParameters::TrainedParameters(std::vector<at::Tensor> parameters, const U
     const size_t place = found - known.begin();
     if (std::ranges::count(places_, place) > 0) throw NotFused("two layers share a weight");
     places_.push_back(place);
+    shapes_.push_back(parameter.sizes().vec());
   }
 }
 
-bool TrainedParameters::are_plain() const { return std::ranges::all_of(parameters_, is_plain_parameter); }
+bool TrainedParameters::are_plain() const {
+  return std::ranges::equal(parameters_, shapes_, [](const at::Tensor& parameter, at::IntArrayRef shape) {
+    return is_plain_parameter(parameter) && parameter.sizes() == shape;
+  });
+}
 
 bool TrainedParameters::can_update_directly() const {
   return update_.is_plain_step() && dynamic_cast<FusedOptimizer*>(&update_.optimizer()) != nullptr;

@@ -44,7 +44,7 @@ class HostRows {
   const int64_t* order_ = nullptr;
   int64_t width_ = 0;
   int64_t row_bytes_ = 0;
-  float scale_ = 1;
+  float divisor_ = 1;
 };
 
 /// Which of the bundled losses this is. Throws NotFused for any other.
@@ -60,7 +60,7 @@ class TrainedParameters {
   TrainedParameters(std::vector<at::Tensor> parameters, const Update& update);
 
   [[nodiscard]] const std::vector<at::Tensor>& tensors() const noexcept { return parameters_; }
-  /// Whether they are all still plain. A handler may freeze one, or move the model.
+  /// Whether they are all still plain, and of their shapes. A handler may freeze or resize one, or move the model.
   [[nodiscard]] bool are_plain() const;
   /// Whether nothing comes between the gradient and one of our optimizers, so that the step may apply the update
   /// itself.
@@ -71,6 +71,7 @@ class TrainedParameters {
  private:
   std::vector<at::Tensor> parameters_;
   const Update& update_;
+  std::vector<std::vector<int64_t>> shapes_;
   std::vector<size_t> places_;
   std::vector<HostUpdate> updates_;
 };

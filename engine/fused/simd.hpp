@@ -59,8 +59,9 @@ enum class LossKind { mse, l1, huber, bce, cross_entropy };
 double loss_and_delta(LossKind kind, const float* outputs, const float* targets, float* delta, int64_t rows,
                       int64_t samples, float scale);
 
+/// to = from / divisor
+void convert(const uint8_t* from, float* to, int64_t count, float divisor);
 /// to = from * scale
-void convert(const uint8_t* from, float* to, int64_t count, float scale);
 void scale(const float* from, float* to, int64_t count, float scale);
 /// to += from * scale
 void add_scaled(const float* from, float* to, int64_t count, float scale);

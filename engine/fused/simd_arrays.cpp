@@ -40,13 +40,13 @@ HWY_INLINE void along(int64_t count, const Work& work) {
   if (at < count) work(Span<false>{at, count - at});
 }
 
-void convert(const uint8_t* from, float* to, int64_t count, float scale) {
+void convert(const uint8_t* from, float* to, int64_t count, float divisor) {
   const hn::RebindToSigned<Floats> integers;
   const hn::Rebind<uint8_t, Floats> bytes;
   along(count, [&](auto span) HWY_ATTR {
     const auto values =
         span.count == width ? hn::LoadU(bytes, from + span.at) : hn::LoadN(bytes, from + span.at, span.count);
-    span.store(to, hn::Mul(hn::ConvertTo(d, hn::PromoteTo(integers, values)), hn::Set(d, scale)));
+    span.store(to, hn::Div(hn::ConvertTo(d, hn::PromoteTo(integers, values)), hn::Set(d, divisor)));
   });
 }
 
@@ -117,8 +117,8 @@ HWY_EXPORT(add_scaled);
 HWY_EXPORT(dot);
 HWY_EXPORT(update);
 
-void convert(const uint8_t* from, float* to, int64_t count, float scale) {
-  HWY_DYNAMIC_DISPATCH(convert)(from, to, count, scale);
+void convert(const uint8_t* from, float* to, int64_t count, float divisor) {
+  HWY_DYNAMIC_DISPATCH(convert)(from, to, count, divisor);
 }
 void scale(const float* from, float* to, int64_t count, float scale) {
   HWY_DYNAMIC_DISPATCH(scale)(from, to, count, scale);

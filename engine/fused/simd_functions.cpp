@@ -72,9 +72,10 @@ HWY_INLINE ValueAndSlope elementwise_loss(LossKind kind, Vector output, Vector t
   const Vector error = hn::Sub(output, target);
   switch (kind) {
     case LossKind::mse: return {hn::Mul(error, error), hn::Add(error, error)};
-    case LossKind::l1: return {hn::Abs(error), hn::IfThenZeroElse(hn::Eq(error, all(0)), hn::CopySign(all(1), error))};
+    case LossKind::l1:
+      return {hn::Abs(error), hn::IfThenElseZero(hn::Gt(hn::Abs(error), all(0)), hn::CopySign(all(1), error))};
     case LossKind::huber: {
-      const Vector clipped = hn::Clamp(error, all(-1), all(1));
+      const Vector clipped = keeping_nan(error, hn::Clamp(error, all(-1), all(1)));
       return {hn::Mul(clipped, hn::NegMulAdd(all(0.5), clipped, error)), clipped};
     }
     default: {

@@ -111,7 +111,13 @@ void FusedOptimizer::lay_out_moments(Slot& slot) const {
     if (moment.is_cpu()) prefer_huge_pages(moment.data_ptr(), moment.nbytes());
     moment.fill_(moments_[i].initial);
   }
-  for (at::Tensor& moment : slot.moments) moment = laid_out_like(slot.parameter, moment);
+  for (at::Tensor& moment : slot.moments) {
+    if (moment.sizes() != slot.parameter.sizes()) {
+      throw InputError("\"", slot.name, "\" now has shape ", slot.parameter.sizes(),
+                       ", but the optimizer's state for it has shape ", moment.sizes(), "; make a new optimizer");
+    }
+    moment = laid_out_like(slot.parameter, moment);
+  }
 }
 
 void FusedOptimizer::step_unless(const at::Tensor& skip) {
@@ -124,6 +130,7 @@ void FusedOptimizer::step_bucket(const Bucket& bucket, const at::Tensor& skip) {
   struct Touched {
     at::Tensor whole;
     at::Tensor ids;
+    at::Tensor firsts;
     at::Tensor rows;
   };
   Call call;
@@ -134,11 +141,12 @@ void FusedOptimizer::step_bucket(const Bucket& bucket, const at::Tensor& skip) {
     const at::Tensor& gradient = slot.parameter.grad();
     if (!gradient.defined()) continue;
     lay_out_moments(slot);
-    // Of a table with a sparse gradient, the kernel gets copies of the touched rows. A row that is there several times
-    // has its whole gradient each time, so all its copies come out alike and may be written back in any order.
+    // Of a table with a sparse gradient, the kernel gets copies of the touched rows. Where a row is there several
+    // times, its first copy is written back each time, so the order of the writes does not matter.
     const auto rows = gradient.layout() == at::kStrided ? std::nullopt : std::optional(SummedRows(gradient));
     const auto argument = [&](const at::Tensor& whole) {
-      return rows ? touched.emplace_back(Touched{whole, rows->ids, whole.index_select(0, rows->ids)}).rows : whole;
+      return rows ? touched.emplace_back(Touched{whole, rows->ids, rows->firsts, whole.index_select(0, rows->ids)}).rows
+                  : whole;
     };
     call.parameters.push_back(argument(slot.parameter));
     call.gradients.push_back(laid_out_like(call.parameters.back(), rows ? rows->sums : gradient));
@@ -161,7 +169,7 @@ void FusedOptimizer::step_bucket(const Bucket& bucket, const at::Tensor& skip) {
   }
   bucket.steps.copy_(bucket.counts);
   apply(call);
-  for (const auto& [whole, ids, rows] : touched) whole.index_copy_(0, ids, rows);
+  for (const auto& [whole, ids, firsts, rows] : touched) whole.index_copy_(0, ids, rows.index_select(0, firsts));
   // The kernels do not, and autograd needs it to notice a graph that holds the old weights.
   for (const at::Tensor& parameter : call.parameters) parameter.unsafeGetTensorImpl()->bump_version();
 }
@@ -172,8 +180,9 @@ void FusedOptimizer::begin_host_step(const std::vector<size_t>& places, std::vec
   std::pair<size_t, int64_t> last{};
   for (const size_t index : places) {
     Slot& slot = slots_[index];
-    const auto is_ready = [](const at::Tensor& each) {
-      return each.is_cpu() && each.scalar_type() == at::kFloat && each.is_contiguous();
+    const auto is_ready = [&](const at::Tensor& each) {
+      return each.is_cpu() && each.scalar_type() == at::kFloat && each.is_contiguous() &&
+             each.sizes() == slot.parameter.sizes();
     };
     if (slot.moments.size() < moments_.size() || !std::ranges::all_of(slot.moments, is_ready)) lay_out_moments(slot);
     const std::pair group_and_step(slot.group, ++*slot.count.data_ptr<int64_t>());

@@ -13,12 +13,15 @@ struct SummedRows {
   at::Tensor ids;
   /// For each entry, the whole sum of its row.
   at::Tensor sums;
-  /// Marks the first entry of each row.
-  at::Tensor is_first;
+  /// For each entry, the place of its row's first entry.
+  at::Tensor firsts;
 };
 
 /// A gradient of the shape of `parameter`, with `values` in the rows `ids`.
 at::Tensor sparse_rows(const at::Tensor& ids, const at::Tensor& values, const at::Tensor& parameter);
+
+/// The sum of two, as one list. Autograd's own sum would coalesce a long list on CUDA, and wait.
+at::Tensor joined_rows(const at::Tensor& first, const at::Tensor& second);
 
 /// The same gradient with each row's sum in one entry and zeros in its others, so that its values have its norm.
 at::Tensor with_rows_summed(const at::Tensor& sparse_gradient);

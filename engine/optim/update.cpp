@@ -47,7 +47,20 @@ void Update::operator()(const at::Tensor& loss, int64_t samples) {
   const double weight = begin_batch(samples).weight;
   if (samples > 0) {
     const at::Tensor weighted = weight == 1 ? loss : loss.mul(weight);
+    std::vector<std::pair<at::Tensor*, at::Tensor>> earlier_rows;
+    for (const auto& parameter : optimizer_->parameters()) {
+      at::Tensor& gradient = parameter.tensor.mutable_grad();
+      if (gradient.defined() && gradient.is_sparse())
+        earlier_rows.emplace_back(&gradient, std::exchange(gradient, at::Tensor()));
+    }
     (scaler_ ? scaler_->scaled(weighted) : weighted).backward();
+    for (const auto& [gradient, earlier] : earlier_rows) {
+      if (!gradient->defined()) {
+        *gradient = earlier;
+      } else {
+        *gradient = gradient->is_sparse() ? detail::joined_rows(earlier, *gradient) : gradient->add_(earlier);
+      }
+    }
   }
   end_batch();
 }

@@ -183,6 +183,42 @@ TEST_CASE("what the fused step cannot take goes through autograd, in the same wi
   CHECK(relative_error(trained(kd::StepPath::fused), trained(kd::StepPath::eager)) < 1e-5);
 }
 
+TEST_CASE("a change to the model during a run is noticed", "[fused]") {
+  namespace nn = torch::nn;
+  const nn::Linear last(4, 1);
+  const nn::Dropout dropout(0.0);
+  nn::Sequential model(nn::Linear(3, 4), dropout, last);
+  kd::Adam optimizer(model->named_parameters());
+  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse));
+  const kd::Batch batch{{"input", at::ones({2, 3})}, {"target", at::ones({2})}};
+  trainer.start();
+  trainer.step(batch);
+  CHECK(trainer.step_path().path == kd::StepPath::fused);
+  const int change = GENERATE(0, 1, 2);
+  if (change == 0) last->weight.register_hook([](const at::Tensor& gradient) { return gradient.mul(0); });
+  if (change == 1) model[1]->as<nn::Dropout>()->options.p(0.5);
+  if (change == 2) model->push_back(nn::Tanh());
+  trainer.step(batch);
+  CHECK(trainer.step_path().path == kd::StepPath::eager);
+}
+
+TEST_CASE("a weight that was resized is an error, and naming the fused step for data that it cannot take is too",
+          "[fused]") {
+  const kd::Model model = kd::recommender({.users = 2, .items = 2});
+  kd::Adam optimizer(model.parameters());
+  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse));
+  const kd::Batch batch{{"input", labels({1, 1}).view({1, 2})}, {"target", floats({1})}};
+  trainer.run(std::vector{batch}, {.epochs = 1});
+  for (const auto& [name, table] : model.parameters()) table.set_data(at::cat({table, table}).detach());
+  CHECK_THROWS_WITH(trainer.run(std::vector{batch}, {.epochs = 2}), has("make a new optimizer"));
+
+  const kd::Model dense = tanh_mlp(2, 2);
+  kd::Sgd sgd(dense.parameters());
+  kd::Engine insisting(kd::supervised_step(dense, sgd, kd::loss::cross_entropy, {.path = kd::StepPath::fused}));
+  CHECK_THROWS_WITH(insisting.run(std::vector{std::pair(at::ones({1, 3}), at::full({1, 2}, 0.5))}),
+                    has("does not apply"));
+}
+
 TEST_CASE("the fused step does not hide a NaN", "[fused]") {
   const int activation = GENERATE(range(0, 4));
   const auto loss = GENERATE(kd::loss::l1, kd::loss::huber, kd::loss::bce, kd::loss::cross_entropy);

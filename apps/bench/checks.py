@@ -10,7 +10,7 @@ from workloads import WORKLOADS, Workload
 
 def take_turns(runner: Runner, lesser: Workload, greater: Workload) -> tuple[Result, Result]:
     results = Result(), Result()
-    for _ in range(2):
+    for _ in range(5):
         for workload, result in zip((lesser, greater), results, strict=True):
             runner.run(OURS, workload, result)
             if result.error:

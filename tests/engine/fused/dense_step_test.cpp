@@ -133,7 +133,7 @@ TEST_CASE("the fused step is repeatable, and resumes exactly from the middle of 
     kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::cross_entropy, {.accumulate = accumulate}));
     if (!state.empty()) trainer.load(state);
     trainer.on(kd::iteration_completed.once(5), [&] { state = trainer.save(); });
-    trainer.run(kd::Loader(kd::synthetic({.rows = 5000, .classes = 4}), {.batch_size = 600, .shuffle = true}),
+    trainer.run(kd::Loader(kd::synthetic({.rows = 5000, .classes = 4}), {.batch_size = 1100, .shuffle = true}),
                 {.epochs = 2});
     CHECK(trainer.step_path().path == kd::StepPath::fused);
     return model.tensors();

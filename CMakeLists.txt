@@ -18,6 +18,8 @@ add_library(kindling::kindling ALIAS kindling)
 kindling_configure(kindling)
 kindling_link_headers(kindling.hpp engine metrics handlers models apps)
 target_compile_features(kindling PUBLIC cxx_std_20)
+# at::RecordFunction has another layout without it, and the LibTorch that hands us one is a release build.
+target_compile_definitions(kindling PRIVATE NDEBUG)
 target_include_directories(kindling PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 target_link_libraries(kindling PUBLIC torch nlohmann_json::nlohmann_json PRIVATE ZLIB::ZLIB Threads::Threads)
 if(TARGET OpenMP::OpenMP_CXX)

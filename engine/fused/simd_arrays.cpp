@@ -33,6 +33,17 @@ struct Span {
   }
 };
 
+// One value, such as a row's bias. A masked load would also fetch the next cache line, which nobody has asked for.
+struct Single {
+  int64_t at;
+
+  [[nodiscard]] HWY_INLINE Vector load(const float* array) const { return hn::Set(d, array[at]); }
+  HWY_INLINE Vector store(float* array, Vector values) const {  // NOLINT(modernize-use-nodiscard)
+    array[at] = hn::GetLane(values);
+    return values;
+  }
+};
+
 template <class Work>
 HWY_INLINE void along(int64_t count, const Work& work) {
   int64_t at = 0;
@@ -74,11 +85,12 @@ void update(const HostUpdate& parameter, const float* gradient, int64_t first, i
   float* const mean = moment(0);
   // `direction` takes the gradient, keeps the moments, and returns what the step size multiplies.
   const auto step = [&](const auto& direction) HWY_ATTR {
-    along(count, [&](auto span) HWY_ATTR {
+    const auto step_span = [&](auto span) HWY_ATTR {
       const Vector weight = span.load(weights);
       const Vector change = direction(span, hn::MulAdd(weight, hn::Set(d, rule.weight_decay), span.load(gradient)));
       span.store(weights, hn::NegMulAdd(change, hn::Set(d, rule.step_size), hn::Mul(weight, hn::Set(d, rule.shrink))));
-    });
+    };
+    count == 1 ? step_span(Single{0}) : along(count, step_span);
   };
   const auto blend = [](Vector old, Vector next, float share)
                          HWY_ATTR { return hn::MulAdd(hn::Sub(next, old), hn::Set(d, share), old); };

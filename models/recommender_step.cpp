@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include <ATen/Parallel.h>
 
@@ -33,7 +34,7 @@ class IdGroups {
     for (auto sample = static_cast<int32_t>(ids.size()); sample-- > 0;) {
       const int64_t id = ids[sample];
       // Sixteen biases share a cache line, so they share a worker.
-      if (workers > 1 && static_cast<int64_t>((hash(id >> 4) >> 32) * workers >> 32) != worker) continue;
+      if (workers > 1 && std::cmp_not_equal((hash(id >> 4) >> 32) * workers >> 32, worker)) continue;
       size_t place = hash(id) >> (64 - bits);
       while (places_[place] != none && groups_[places_[place]].id != id) place = (place + 1) & (places_.size() - 1);
       if (places_[place] == none) {

@@ -26,8 +26,8 @@ Batch to_batch(Element&& element) {
   } else if constexpr (requires { element.operator at::Tensor&(); }) {
     return Batch{Field("input", element.data)};
   } else if constexpr (requires {
-                         requires std::tuple_size<Plain>::value ==
-                                      2;  // NOLINT(modernize-type-traits): the _v form is a hard error.
+                         // NOLINTNEXTLINE(modernize-type-traits): the _v form is a hard error.
+                         requires std::tuple_size<Plain>::value == 2;
                          Field("", std::get<0>(element)), Field("", std::get<1>(element));
                        }) {
     return Batch{Field("input", std::get<0>(element)), Field("target", std::get<1>(element))};

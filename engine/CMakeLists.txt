@@ -1,5 +1,5 @@
 kindling_sources(kindling engine
-  batch.cpp engine.cpp engine_loop.cpp engine_state.cpp error.cpp events.cpp fields.cpp loss.cpp metric.cpp
+  batch.cpp engine.cpp engine_loop.cpp engine_state.cpp error.cpp events.cpp fields.cpp log.cpp loss.cpp metric.cpp
   metric_state.cpp monitor.cpp named_tensors.cpp observer.cpp steps.cpp value.cpp
   detail/handler_table.cpp detail/metric_set.cpp detail/names.cpp detail/observers.cpp
   detail/read_queue.cpp detail/tracked.cpp

@@ -181,6 +181,9 @@ class Engine : public Borrowable {
     add_tracked(std::move(name), detail::make_tracked(std::forward<T>(object)), /*automatic=*/true);
   }
   [[nodiscard]] std::vector<std::shared_ptr<torch::nn::Module>> tracked_modules() const { return tracked_.modules(); }
+  [[nodiscard]] std::vector<std::pair<std::string, OptimizerRef>> tracked_optimizers() const {
+    return tracked_.optimizers();
+  }
   /// The whole run: counters, the event due, the data position, random generators, metrics and tracked objects.
   [[nodiscard]] StateDict save() const;
   /// Makes the next run, or one that is firing `started`, continue from `state`. If it throws, nothing has changed.

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <kindling/engine/state_dict.hpp>
 #include <kindling/engine/value.hpp>
 
 namespace kindling {
@@ -18,26 +19,69 @@ struct Stamp {
   bool operator==(const Stamp&) const = default;
 };
 
+enum class Status { idle, running, completed, terminated, interrupted, failed };
+
 struct NamedValue {
   std::string name;
   Value value;
 };
 
-/// The values that a logger took at one moment.
+/// The finite elements of a tensor, in bins of equal width from `min` to `max`.
+struct Histogram {
+  std::string name;
+  double min = 0;
+  double max = 0;
+  double sum = 0;
+  double sum_of_squares = 0;
+  std::vector<double> counts{};
+};
+
+struct NamedText {
+  std::string name;
+  std::string text;
+};
+
+/// What a logger took at one moment.
 struct LogRow {
   /// "epoch" for `epoch_completed`, "iteration" for `iteration_completed`, and otherwise the event's name.
   std::string event{};
   Stamp stamp{};
   std::vector<NamedValue> values{};
+  std::vector<Histogram> histograms{};
+  /// Each is uint8 of shape [height, width, channels], with 1, 3 or 4 channels.
+  std::vector<NamedTensor> images{};
+  std::vector<NamedText> texts{};
 };
 
-/// Where a Logger's rows go. Calls come one at a time and in order, but not on the training thread.
+/// Where a run takes up its log.
+struct LogStart {
+  /// Where the run stands. New rows are at this step or later.
+  Stamp stamp{};
+  /// Whether it is resumed, so that what an earlier attempt logged beyond this point is void.
+  bool resumes = false;
+  /// For a resumed run: what the sink saved there. It is empty if the run starts over.
+  StateDict saved{};
+};
+
+/// Where a Logger's rows go. Calls come one at a time and in order, but not on the training thread. A sink touches
+/// nothing before `begin`.
 class LogSink {
  public:
   virtual ~LogSink() = default;
+
+  /// A run begins, or goes on after `end`.
+  virtual void begin(const LogStart& /*start*/) {}
   virtual void write(const LogRow& row) = 0;
-  /// Makes the rows written so far durable.
+  /// Makes the rows written so far durable. A checkpoint waits for this.
   virtual void flush() {}
+  /// What `begin` needs to take the log back to this moment.
+  [[nodiscard]] virtual StateDict save() const { return {}; }
+  /// The run has stopped. `flush` follows.
+  virtual void end(Status /*status*/) {}
 };
+
+/// A row's values as single numbers. A tensor of up to 1,000 gives "NAME/0", "NAME/1" and so on, or "NAME/0/0" with two
+/// dimensions, and a larger one is left out.
+[[nodiscard]] std::vector<std::pair<std::string, double>> numbers_of(const LogRow& row);
 
 }  // namespace kindling

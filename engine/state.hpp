@@ -19,8 +19,6 @@ struct Limits {
   std::optional<int64_t> epoch_length{};
 };
 
-enum class Status { idle, running, completed, terminated, interrupted, failed };
-
 /// The ways to run a step.
 enum class StepPath {
   /// The fastest that applies.

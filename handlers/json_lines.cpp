@@ -16,19 +16,33 @@ nlohmann::ordered_json as_json(const Value& value) {
 
 class JsonLinesSink final : public LogSink {
  public:
-  explicit JsonLinesSink(const std::filesystem::path& path) : file_(path) {}
+  explicit JsonLinesSink(const std::filesystem::path& path) : path_(path), file_(path) {}
+
+  void begin(const LogStart& start) override {
+    if (!start.resumes || file_.cut_to(start.saved.empty() ? 0 : start.saved.integer("bytes"))) return;
+    warn(path_.string() + " has lost rows since the checkpoint was saved");
+  }
 
   void write(const LogRow& row) override {
+    if (row.values.empty() && row.histograms.size() + row.images.size() > 0 && row.texts.empty()) return;
     nlohmann::ordered_json object{{"event", row.event},
                                   {"epoch", row.stamp.epoch},
                                   {"iteration", row.stamp.iteration},
                                   {"global_step", row.stamp.global_step}};
     for (const auto& [name, value] : row.values) object[name] = as_json(value);
+    for (const auto& [name, text] : row.texts) object[name] = text;
     file_.write(object.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + '\n');
   }
   void flush() override { file_.sync(); }
 
+  [[nodiscard]] StateDict save() const override {
+    StateDict state;
+    state.set("bytes", file_.size());
+    return state;
+  }
+
  private:
+  std::filesystem::path path_;
   detail::AppendFile file_;
 };
 

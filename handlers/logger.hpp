@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,8 +12,19 @@
 namespace kindling {
 
 namespace detail {
-class Worker;
+class LogChannel;
 }
+
+/// How much to log of the weights, or of their gradients. Each level includes those before it.
+enum class Detail {
+  none,
+  /// The 2-norm of them all, as "weight_norm" or "gradient_norm".
+  total,
+  /// That of each tensor, as "weight_norm/NAME".
+  tensors,
+  /// A histogram of each tensor, as "weights/NAME" or "gradients/NAME".
+  histograms,
+};
 
 struct LoggerOptions {
   Trigger when = epoch_completed;
@@ -24,6 +36,14 @@ struct LoggerOptions {
   std::string prefix = "train/";
   /// Whether to log published values, such as "val/loss", at the iteration they belong to.
   bool published = true;
+  /// Whether to log the tracked optimizers' rates, as "lr".
+  bool learning_rates = false;
+  /// Of the tracked optimizers' parameters.
+  Detail weights = Detail::none;
+  /// As the optimizer took them. A row in the middle of an accumulation window has none.
+  Detail gradients = Detail::none;
+  /// Tensors and numbers of your own.
+  std::function<Output(Engine&)> values{};
 };
 
 /// Sends rows of values to a sink. It never waits for the device, and the sink runs on a thread of its own. If the sink
@@ -35,15 +55,34 @@ class Logger : public Borrowable {
 
   explicit Logger(std::shared_ptr<LogSink> sink, LoggerOptions options = {});
 
+  /// Logs other things at other times to the same sink. Call it before attaching.
+  void also(LoggerOptions options);
   void attach(Engine& engine);
 
- private:
-  void log(Engine& engine) const;
-  void flush(Engine& engine) const;
+  // For handlers. Each logs a row at the present iteration, which sinks that have no use for it pass over.
 
-  std::shared_ptr<LogSink> sink_;
-  LoggerOptions options_;
-  std::shared_ptr<detail::Worker> worker_;
+  /// `image` is [height, width] or [channels, height, width], with 1, 3 or 4 channels: uint8, or floats from 0 to 1.
+  void log_image(const std::string& label, const at::Tensor& image) const;
+  void log_histogram(const std::string& label, const at::Tensor& values) const;
+  void log_text(const std::string& label, const std::string& text) const;
+
+  [[nodiscard]] StateDict save() const;
+  void load(const StateDict& state);
+
+ protected:
+  /// Runs `task` where the sink runs, after the rows logged so far, and waits for it. Only the first rank does.
+  void with_sink(const std::function<void()>& task) const;
+
+ private:
+  void log(const LoggerOptions& options) const;
+  void send(const ReadRequest& request, std::function<void(LogRow&)> arrange) const;
+  [[nodiscard]] Engine& engine() const;
+
+  std::shared_ptr<detail::LogChannel> channel_;
+  std::vector<LoggerOptions> rules_;
+  detail::Ref<Engine> engine_;
+  /// What there was to log of the gradients when the loaded state was saved. The gradients themselves are gone.
+  StateDict saved_gradients_;
 };
 
 }  // namespace kindling

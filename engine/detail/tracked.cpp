@@ -15,7 +15,7 @@ Tracked tracked_model(const Model& model) {
 
 Tracked tracked_optimizer(const OptimizerRef& optimizer) {
   return {optimizer->identity(), [optimizer] { return optimizer->save(); },
-          [optimizer](const StateDict& state) { optimizer->load(state); }};
+          [optimizer](const StateDict& state) { optimizer->load(state); }, nullptr, optimizer};
 }
 
 std::string as_key(std::string_view name) {
@@ -57,6 +57,14 @@ std::vector<std::shared_ptr<torch::nn::Module>> TrackedSet::modules() const {
   std::vector<std::shared_ptr<torch::nn::Module>> result;
   for (const Tracked& tracked : objects_) {
     if (tracked.module) result.push_back(tracked.module);
+  }
+  return result;
+}
+
+std::vector<std::pair<std::string, OptimizerRef>> TrackedSet::optimizers() const {
+  std::vector<std::pair<std::string, OptimizerRef>> result;
+  for (const Tracked& tracked : objects_) {
+    if (tracked.optimizer) result.emplace_back(tracked.name, *tracked.optimizer);
   }
   return result;
 }

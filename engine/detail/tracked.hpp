@@ -17,6 +17,7 @@ struct Tracked {
   std::function<StateDict()> save;
   std::function<void(const StateDict&)> load;
   std::shared_ptr<torch::nn::Module> module{};
+  std::optional<OptimizerRef> optimizer{};
   std::string name{};
   /// Whether Kindling chose the name, rather than the user.
   bool automatic = false;
@@ -65,6 +66,7 @@ class TrackedSet {
   void add(Tracked tracked);
   void remove(const void* identity);
   [[nodiscard]] std::vector<std::shared_ptr<torch::nn::Module>> modules() const;
+  [[nodiscard]] std::vector<std::pair<std::string, OptimizerRef>> optimizers() const;
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state) const;
 

@@ -1,6 +1,7 @@
 #include <kindling/engine/io/append_file.hpp>
 
 #include <cerrno>
+#include <utility>
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -9,8 +10,20 @@
 
 namespace kindling::detail {
 
-AppendFile::~AppendFile() {
-  if (descriptor_ >= 0) close(descriptor_);
+void AppendFile::close() {
+  if (descriptor_ >= 0) ::close(std::exchange(descriptor_, -1));
+}
+
+int64_t AppendFile::size() const {
+  std::error_code error;
+  const auto bytes = std::filesystem::file_size(path_, error);
+  return error ? 0 : static_cast<int64_t>(bytes);
+}
+
+bool AppendFile::cut_to(int64_t bytes) {
+  const int64_t held = size();
+  if (held > bytes && truncate(path_.c_str(), bytes) != 0) throw_write_error(path_);
+  return held >= bytes;
 }
 
 void AppendFile::write(std::string_view bytes) {

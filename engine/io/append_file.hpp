@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string_view>
 
@@ -11,11 +12,17 @@ class AppendFile {
   explicit AppendFile(std::filesystem::path path) : path_(std::move(path)) {}
   AppendFile(const AppendFile&) = delete;
   AppendFile& operator=(const AppendFile&) = delete;
-  ~AppendFile();
+  ~AppendFile() { close(); }
 
   /// Unbuffered, so that `tail -f` and a crash both see every row.
   void write(std::string_view bytes);
   void sync();
+  /// 0 for what is not there, or is no regular file.
+  [[nodiscard]] int64_t size() const;
+  /// Drops all but the first `bytes`, and says whether there were as many.
+  bool cut_to(int64_t bytes);
+  /// The next write opens the file again, as it must after the file has been replaced.
+  void close();
 
  private:
   std::filesystem::path path_;

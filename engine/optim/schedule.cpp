@@ -9,13 +9,6 @@
 namespace kindling {
 namespace {
 
-const Update* update_of(const Engine& engine, const Optimizer& optimizer) {
-  for (const Update* update : engine.attached<Update>()) {
-    if (update->optimizer().identity() == optimizer.identity()) return update;
-  }
-  return nullptr;
-}
-
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // 0 if it is not known.
@@ -101,7 +94,7 @@ void Schedule::observe(double value) {
 }
 
 void Schedule::begin_run(const Engine& engine) {
-  const Update* update = update_of(engine, *optimizer_);
+  const Update* update = detail::update_of(engine, *optimizer_);
   update_ = update != nullptr ? detail::Ref<const Update>(*update, "the Update") : detail::Ref<const Update>();
   const int64_t planned =
       options_.length.value_or(planned_length(engine, counts_epochs(), update_ ? update_->options().accumulate : 1));

@@ -180,4 +180,11 @@ void Update::load(const StateDict& state) {
   }
 }
 
+const Update* detail::update_of(const Engine& engine, const Optimizer& optimizer) {
+  for (const Update* update : engine.attached<Update>()) {
+    if (update->optimizer().identity() == optimizer.identity()) return update;
+  }
+  return nullptr;
+}
+
 }  // namespace kindling

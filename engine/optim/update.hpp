@@ -88,4 +88,9 @@ class Update : public Borrowable {
   int64_t expected_samples_ = 0;
 };
 
+namespace detail {
+/// The engine's Update for that optimizer, or null.
+const Update* update_of(const Engine& engine, const Optimizer& optimizer);
+}  // namespace detail
+
 }  // namespace kindling

@@ -1,0 +1,70 @@
+#include <kindling/handlers/detail/log_channel.hpp>
+
+namespace kindling::detail {
+
+void LogChannel::attach(Engine& engine) {
+  writes_ = engine.group().rank() == 0;
+  engine.on(started, [this](Engine& e) { begin(e.state().stamp()); }, {Stage::guard});
+  engine.on(completed | interrupted | exception_raised, [this](Engine& e) { end(e); }, {Stage::logging});
+}
+
+void LogChannel::push(std::function<void()> task) {
+  if (writes_) worker_.push(std::move(task));
+}
+
+void LogChannel::begin(const Stamp& stamp) {
+  const auto saved = std::exchange(resume_at_, std::nullopt);
+  has_begun_ = is_open_ = true;
+  push([sink = sink_, start = LogStart{stamp, saved.has_value(), saved.value_or(StateDict())}] { sink->begin(start); });
+}
+
+void LogChannel::write(LogRow row) {
+  if (!is_open_) begin(row.stamp);  // After an interrupt there is no second `started`.
+  push([sink = sink_, taken = std::move(row)] { sink->write(taken); });
+}
+
+void LogChannel::end(Engine& engine) {
+  engine.finish_reads();
+  if (!is_open_ && (!has_begun_ || engine.event() == exception_raised)) return;
+  if (!is_open_) begin(engine.state().stamp());
+  is_open_ = false;
+  const Status status = engine.event() == exception_raised ? Status::failed : engine.state().status;
+  run([this, status] {
+    sink_->end(status);
+    sink_->flush();
+  });
+}
+
+void LogChannel::run(const std::function<void()>& task) {
+  // `task` may refer to the caller's stack, so an earlier failure must not get out before it has run.
+  worker_.wait();
+  push(task);
+  worker_.wait();
+}
+
+std::shared_future<void> LogChannel::flush() {
+  const auto task = std::make_shared<std::packaged_task<void()>>([sink = sink_, is_due = writes_ && has_begun_] {
+    if (is_due) sink->flush();
+  });
+  std::shared_future<void> done = task->get_future();
+  worker_.push([task] { (*task)(); });
+  return done;
+}
+
+StateDict LogChannel::place() {
+  StateDict state;
+  state.set("has_begun", has_begun_ || resume_at_.has_value());
+  if (resume_at_) {
+    state.nest("sink", *resume_at_);
+  } else if (has_begun_) {
+    run([&] { state.nest("sink", sink_->save()); });
+  }
+  return state;
+}
+
+void LogChannel::resume_at(const StateDict& place) {
+  const bool is_untouched = place.contains("has_begun") && !place.flag("has_begun");
+  resume_at_ = is_untouched ? std::nullopt : std::optional(place.child("sink"));
+}
+
+}  // namespace kindling::detail

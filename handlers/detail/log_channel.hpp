@@ -1,0 +1,44 @@
+#pragma once
+
+#include <future>
+#include <memory>
+
+#include <kindling/engine/detail/worker.hpp>
+#include <kindling/engine/engine.hpp>
+#include <kindling/engine/log.hpp>
+
+namespace kindling::detail {
+
+/// A sink and its thread. Every Logger attaches one, which is how a checkpoint finds the logs that it must follow.
+class LogChannel {
+ public:
+  static constexpr std::string_view name = "log";
+
+  explicit LogChannel(std::shared_ptr<LogSink> sink) : sink_(std::move(sink)) {}
+
+  void attach(Engine& engine);
+  void write(LogRow row);
+  /// Runs `task` on the sink's thread, and waits for it.
+  void run(const std::function<void()>& task);
+  /// Ready once the rows written so far are durable.
+  [[nodiscard]] std::shared_future<void> flush();
+
+  /// The sink's place, which a later `resume_at` takes it back to.
+  [[nodiscard]] StateDict place();
+  /// Takes effect when the run begins, so until then another call can undo it. Empty means from the beginning.
+  void resume_at(const StateDict& place);
+
+ private:
+  void begin(const Stamp& stamp);
+  void end(Engine& engine);
+  void push(std::function<void()> task);
+
+  std::shared_ptr<LogSink> sink_;
+  bool writes_ = true;
+  bool has_begun_ = false;
+  bool is_open_ = false;
+  std::optional<StateDict> resume_at_;
+  Worker worker_;
+};
+
+}  // namespace kindling::detail

@@ -5,18 +5,17 @@
 #include <cstring>
 #include <fstream>
 #include <functional>
-#include <set>
 
 #include <ATen/ops/empty.h>
 #include <nlohmann/json.hpp>
 
 #include <kindling/engine/io/atomic_file.hpp>
 #include <kindling/engine/io/input_file.hpp>
+#include <kindling/engine/io/safetensors_header.hpp>
 
 namespace kindling {
 namespace {
 
-constexpr uint64_t most_header_bytes = 100'000'000;
 constexpr size_t most_dimensions = 32;
 
 struct DtypeName {
@@ -57,6 +56,11 @@ void encode(const Safetensors& content, const std::function<void(std::string_vie
   }
   std::string text = header.dump();
   text.resize((text.size() + 7) / 8 * 8, ' ');
+  try {
+    detail::check_safetensors_header(text);
+  } catch (const InputError& cause) {
+    throw Error("this safetensors file could not be read back: ", cause.what());
+  }
   const uint64_t length = text.size();
   write({reinterpret_cast<const char*>(&length), sizeof length});
   write(text);
@@ -89,7 +93,8 @@ HeaderEntry parse_entry(const std::string& name, const nlohmann::json& entry) {
   const auto dtype = entry.find("dtype");
   if (dtype == entry.end() || !dtype->is_string()) throw InputError("\"", name, "\" has no dtype");
   const auto* const type = std::ranges::find(dtype_names, dtype->get<std::string>(), &DtypeName::name);
-  if (type == dtype_names.end()) throw InputError("\"", name, "\" has the unsupported dtype ", dtype->dump());
+  if (type == dtype_names.end())
+    throw InputError("\"", name, "\" has the unsupported dtype ", dtype->dump().substr(0, 40));
   auto shape = sizes_in(entry, "shape", name);
   const auto offsets = sizes_in(entry, "data_offsets", name);
   const int64_t bytes = detail::checked_bytes(shape, type->dtype);
@@ -100,44 +105,17 @@ HeaderEntry parse_entry(const std::string& name, const nlohmann::json& entry) {
   return {name, type->dtype, std::move(shape), {offsets[0], offsets[1]}};
 }
 
-// nlohmann_json would keep the last of two equal keys, and build any depth of nesting.
-class HeaderCheck : public nlohmann::json::json_sax_t {
- public:
-  bool key(string_t& name) override {
-    if (depth_ == 1 && !names_.insert(name).second) throw InputError("two tensors are named \"", name, "\"");
-    return true;
-  }
-  bool start_object(size_t /*size*/) override { return ++depth_ <= 2; }
-  bool start_array(size_t /*size*/) override { return ++depth_ == 3; }
-  bool end_object() override { return depth_-- > 0; }
-  bool end_array() override { return end_object(); }
-  bool null() override { return depth_ > 0; }
-  bool boolean(bool /*value*/) override { return null(); }
-  bool number_integer(number_integer_t /*value*/) override { return null(); }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return null(); }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return null(); }
-  bool string(string_t& /*value*/) override { return null(); }
-  bool binary(binary_t& /*value*/) override { return false; }
-  bool parse_error(size_t /*at*/, const std::string& /*token*/, const nlohmann::json::exception& /*error*/) override {
-    return false;
-  }
-
- private:
-  int depth_ = 0;
-  std::set<std::string> names_;
-};
-
 // Reads `size` bytes in all, from start to end, through `read`.
 Safetensors decode(uint64_t size, const std::function<void(void*, size_t)>& read) {
   uint64_t length = 0;
   if (size < sizeof length) throw InputError("it is too short to be a safetensors file");
   read(&length, sizeof length);
-  if (length > most_header_bytes) throw InputError("it is not a safetensors file: its header would be too long");
+  if (length > detail::most_header_bytes)
+    throw InputError("it is not a safetensors file: its header would be too long");
   if (length > size - sizeof length) throw InputError("it is truncated in its header");
   std::string text(length, '\0');
   read(text.data(), length);
-  HeaderCheck check;
-  if (!nlohmann::json::sax_parse(text, &check)) throw InputError("its header is not a JSON object of tensors");
+  detail::check_safetensors_header(text);
 
   Safetensors content;
   std::vector<HeaderEntry> entries;

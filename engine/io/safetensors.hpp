@@ -17,7 +17,8 @@ struct Safetensors {
 
 /// Writes atomically. Tensors may be on any device and in any layout.
 void write_safetensors(const std::filesystem::path& path, const Safetensors& content);
-/// Returns tensors on the CPU. Overlaps, holes, repeated names and sizes that do not add up are refused.
+/// Returns tensors on the CPU. Overlaps, holes, repeated names and sizes that do not add up are refused. So
+/// is a header of over 100 MB, 100,000 tensors or 2,000,000 JSON values, or with a name of over 4,096 bytes.
 [[nodiscard]] Safetensors read_safetensors(const std::filesystem::path& path);
 
 /// The same, in memory.

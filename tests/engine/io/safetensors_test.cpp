@@ -59,6 +59,30 @@ TEST_CASE("safetensors that do not add up are refused", "[io]") {
   CHECK_THROWS_WITH(kd::decode_safetensors(bytes_of(labels({int64_t{1} << 40}))), has("too long"));
 }
 
+TEST_CASE("a safetensors header past a limit is refused before it is taken apart", "[io]") {
+  const auto read = [](const std::string& entries) {
+    return kd::decode_safetensors(safetensors_file('{' + entries + '}', ""));
+  };
+  std::string tensors = bytes_entry("0", "0", 0, 0);
+  for (int i = 1; i < 100'000; ++i) tensors += ',' + bytes_entry(std::to_string(i), "0", 0, 0);
+  CHECK(read(tensors + R"(,"__metadata__":{})").tensors.size() == 100'000);
+  CHECK_THROWS_WITH(read(tensors + ',' + bytes_entry("more", "0", 0, 0)), has("limit of 100,000 tensors"));
+
+  std::string list = "1";
+  for (int i = 0; i < 2'000'000; ++i) list += ",1";
+  CHECK_THROWS_WITH(read(bytes_entry("a", list, 0, 0)), has("limit of 2,000,000 values"));
+  CHECK_THROWS_WITH(read(std::string(2'000'001, '\n') + '?'), has("limit of 2,000,000 control characters"));
+  CHECK(read(bytes_entry(std::string(4096, 'a'), "0", 0, 0)).tensors.size() == 1);
+  CHECK_THROWS_WITH(read(bytes_entry(std::string(4097, 'a'), "0", 0, 0)), has("limit of 4,096 bytes"));
+}
+
+TEST_CASE("safetensors that could not be read back are not written", "[io]") {
+  const TemporaryFolder folder;
+  CHECK_THROWS_WITH(kd::write_safetensors(folder / "a", {.tensors = {{std::string(4097, 'a'), at::ones({1})}}}),
+                    has("could not be read back") && has("4,096"));
+  CHECK(folder.list().empty());
+}
+
 TEST_CASE("a file that is not committed leaves the old one as it was", "[io]") {
   const TemporaryFolder folder;
   const auto path = folder.write("a", "old");

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace kindling::detail {
+
+/// Text that is safe between tags and in quoted attributes.
+std::string html_escape(std::string_view text);
+/// `<tag attributes>markup</tag>`.
+std::string html_element(std::string_view tag, std::string_view markup, std::string_view attributes = {});
+/// A number for people: `0.1235`, `12,345`, `1.5e-7`, `NaN`. It does not depend on the locale.
+std::string readable_number(double number, int digits = 4);
+/// The style sheet of a report.
+std::string_view report_style();
+
+}  // namespace kindling::detail

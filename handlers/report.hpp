@@ -1,0 +1,56 @@
+#pragma once
+
+#include <filesystem>
+
+#include <kindling/engine/monitor.hpp>
+#include <kindling/handlers/logger.hpp>
+
+namespace kindling {
+
+struct ReportOptions {
+  std::string title{};
+  /// Marks the best epoch. The metric goes by its logged name. By default "val/loss" if that is logged, or else
+  /// "train/loss".
+  std::optional<MonitorOptions> best{};
+  LoggerOptions logging{};
+};
+
+/// Writes a self-contained HTML page of a run's curves and results whenever the run ends, however it ends.
+///
+/// Long curves are thinned out evenly, but the best epoch is exact. Throughput is this rank's, by the host's clock and
+/// without validation. What the setters are given is not saved with the run.
+class Report : public Logger {
+ public:
+  static constexpr std::string_view name = "report";
+
+  explicit Report(const std::filesystem::path& path, ReportOptions options = {});
+
+  void attach(Engine& engine);
+
+  /// Adds a line to the overview, or replaces the one with this label.
+  void set_fact(const std::string& label, const std::string& text);
+  /// Adds preformatted text at the end of the page, or replaces that under this heading.
+  void set_section(const std::string& heading, const std::string& text);
+  /// Once epochs have passed, their best is sought among those that the table of epochs has kept.
+  void set_best(const MonitorOptions& best);
+  /// Labels the square matrices and the vectors that have this many classes.
+  void set_class_names(std::vector<std::string> names);
+  /// Overrides what the engine says, until a run starts or fails.
+  void set_status(const std::string& text, const std::string& error = {});
+  /// Writes the page now, atomically.
+  void write();
+
+  [[nodiscard]] StateDict save() const;
+  void load(const StateDict& state);
+
+ private:
+  class Sink;
+  struct Stopwatch;
+
+  Report(std::shared_ptr<Sink> sink, const LoggerOptions& logging);
+
+  std::shared_ptr<Sink> sink_;
+  std::shared_ptr<Stopwatch> stopwatch_;
+};
+
+}  // namespace kindling

@@ -1,0 +1,137 @@
+// Field numbers are those of TensorBoard's event.proto, summary.proto, histogram.proto and tensor.proto.
+#include <kindling/handlers/detail/event_records.hpp>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <chrono>
+#include <cmath>
+#include <numeric>
+
+#include <kindling/handlers/detail/png.hpp>
+
+namespace kindling::detail {
+namespace {
+
+template <class Unsigned>
+std::string little_endian(Unsigned value) {
+  std::string bytes;
+  for (size_t i = 0; i < sizeof value; ++i) bytes += static_cast<char>(value >> (8 * i));
+  return bytes;
+}
+
+/// A protobuf message, built field by field.
+struct Proto {
+  Proto& integer(int field, uint64_t value) { return varint(field << 3).varint(value); }
+  Proto& float64(int field, double value) {
+    return varint(field << 3 | 1).raw(little_endian(std::bit_cast<uint64_t>(value)));
+  }
+  Proto& float32(int field, float value) {
+    return varint(field << 3 | 5).raw(little_endian(std::bit_cast<uint32_t>(value)));
+  }
+  Proto& text(int field, std::string_view value) { return varint(field << 3 | 2).varint(value.size()).raw(value); }
+  Proto& message(int field, const Proto& value) { return text(field, value.bytes); }
+  Proto& packed(int field, const std::vector<double>& values) {
+    std::string all;
+    for (const double value : values) all += little_endian(std::bit_cast<uint64_t>(value));
+    return text(field, all);
+  }
+
+  Proto& varint(uint64_t value) {
+    for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
+    bytes += static_cast<char>(value);
+    return *this;
+  }
+  Proto& raw(std::string_view more) {
+    bytes += more;
+    return *this;
+  }
+
+  std::string bytes;
+};
+
+std::string summary_of(const std::string& tag, const Proto& content) {
+  return Proto().message(1, Proto().text(1, tag).raw(content.bytes)).bytes;
+}
+
+std::string with_masked_crc(const std::string& bytes) {
+  return bytes + little_endian<uint32_t>(std::rotr(crc32c(bytes), 15) + 0xa282ead8U);
+}
+
+std::string event_record(int64_t step, const Proto& content) {
+  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+  const std::string event = Proto().float64(1, now.count()).integer(2, step).raw(content.bytes).bytes;
+  return with_masked_crc(little_endian<uint64_t>(event.size())) + with_masked_crc(event);
+}
+
+// TensorBoard renders Markdown, but not within a fence, and nothing in the text can close one this long.
+std::string fenced(const std::string& text) {
+  std::string fence = "```";
+  size_t run = 0;
+  for (const char letter : text) {
+    run = letter == '`' ? run + 1 : 0;
+    if (run == fence.size()) fence += '`';
+  }
+  return fence + '\n' + text + '\n' + fence;
+}
+
+}  // namespace
+
+uint32_t crc32c(std::string_view bytes) {
+  static constexpr auto table = [] {
+    std::array<uint32_t, 256> entries{};
+    for (uint32_t byte = 0; byte < entries.size(); ++byte) {
+      uint32_t crc = byte;
+      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) != 0 ? 0x82f63b78U : 0);
+      entries[byte] = crc;
+    }
+    return entries;
+  }();
+  uint32_t crc = ~0U;
+  for (const char byte : bytes) crc = table[(crc ^ static_cast<uint8_t>(byte)) & 0xff] ^ (crc >> 8);
+  return ~crc;
+}
+
+std::string scalar_summary(const std::string& tag, double value) {
+  return summary_of(tag, Proto().float32(2, static_cast<float>(value)));
+}
+
+std::string histogram_summary(const std::string& tag, const Histogram& histogram) {
+  const double total = std::accumulate(histogram.counts.begin(), histogram.counts.end(), 0.0);
+  // Bins of no width would all be drawn in one place.
+  const std::vector<double> counts = histogram.min < histogram.max ? histogram.counts : std::vector{total};
+  std::vector<double> upper_edges(counts.size());
+  for (size_t bin = 0; bin < counts.size(); ++bin) {
+    upper_edges[bin] =
+        std::lerp(histogram.min, histogram.max, static_cast<double>(bin + 1) / static_cast<double>(counts.size()));
+  }
+  Proto content;
+  content.float64(1, histogram.min).float64(2, histogram.max).float64(3, total);
+  content.float64(4, histogram.sum).float64(5, histogram.sum_of_squares).packed(6, upper_edges).packed(7, counts);
+  return summary_of(tag, Proto().message(5, content));
+}
+
+std::string image_summary(const std::string& tag, const at::Tensor& image) {
+  Proto content;
+  content.integer(1, image.size(0)).integer(2, image.size(1)).integer(3, image.size(2)).text(4, png_file(image));
+  return summary_of(tag, Proto().message(4, content));
+}
+
+std::string text_summary(const std::string& tag, const std::string& text) {
+  constexpr int string_type = 7;
+  const Proto tensor = Proto().integer(1, string_type).message(2, Proto()).text(8, fenced(text));
+  const Proto metadata = Proto().message(1, Proto().text(1, "text"));
+  return summary_of(tag, Proto().message(8, tensor).message(9, metadata));
+}
+
+std::string opening_records(int64_t first_step) {
+  constexpr int session_start = 1;
+  const std::string version = event_record(0, Proto().text(3, "brain.Event:2"));
+  return version + event_record(first_step, Proto().message(7, Proto().integer(1, session_start)));
+}
+
+std::string summary_record(int64_t step, const std::string& summary) {
+  return event_record(step, Proto().text(5, summary));
+}
+
+}  // namespace kindling::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <string>
+
+namespace kindling::detail {
+
+struct HttpServer {
+  /// With no credentials in it, and no slash at its end.
+  std::string url{};
+  /// With no user, the token is sent, if there is one.
+  std::string user{};
+  std::string password{};
+  std::string token{};
+  /// A file of certificates to trust in place of the system's.
+  std::string certificates{};
+  /// For a whole request.
+  std::chrono::milliseconds timeout{};
+};
+
+struct HttpReply {
+  /// 0 if no reply came. The body then says why.
+  long status = 0;
+  std::string body{};
+  std::chrono::seconds retry_after{};
+};
+
+/// Throws an InputError that names `purpose`, if this build cannot make requests.
+void require_http(const std::string& purpose);
+
+/// Posts JSON, or gets `path` if there is none. It follows no redirect, and gives up soon after `cancelled` is set.
+[[nodiscard]] HttpReply http_request(const HttpServer& server, const std::string& path, const std::string& json,
+                                     const std::atomic<bool>& cancelled);
+
+}  // namespace kindling::detail

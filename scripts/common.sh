@@ -42,10 +42,10 @@ environment() {
   echo "$prefix"
 }
 
-# Prints the Python of the Python environment, once it has the packages in that requirements file.
+# Prints the Python of an environment (by default "python"), once it has the packages in that requirements file.
 python_with() {
   local prefix stamp
-  prefix=$(environment python) || exit 1
+  prefix=$(environment "${2:-python}") || exit 1
   stamp=$prefix/.installed-$(cksum <"$1" | cut -d ' ' -f 1)
   if [ ! -e "$stamp" ]; then
     "$prefix/bin/python" -m pip install --quiet --root-user-action ignore -r "$1" >&2 || fail "could not install $1"

@@ -27,7 +27,9 @@ kindling_sources(kindling optim
   optim/optimizers.cpp optim/schedule.cpp optim/sparse.cpp optim/update.cpp)
 
 # These need all of nlohmann_json.
-kindling_sources(kindling io io/append_file.cpp io/atomic_file.cpp io/input_file.cpp io/safetensors.cpp io/text.cpp state_dict.cpp)
+kindling_sources(kindling io
+  io/append_file.cpp io/atomic_file.cpp io/checkpoint_file.cpp io/checksum.cpp io/csv_text.cpp io/folder_lock.cpp
+  io/input_file.cpp io/safetensors.cpp io/safetensors_header.cpp io/text.cpp state_dict.cpp)
 
 # These need torch::nn or torch::optim, the slowest headers by far, and share a unit with the models.
 kindling_sources(kindling nn model.cpp fused/recognize.cpp optim/stock_optimizer.cpp)

@@ -184,6 +184,8 @@ class Engine : public Borrowable {
   [[nodiscard]] std::vector<std::pair<std::string, OptimizerRef>> tracked_optimizers() const {
     return tracked_.optimizers();
   }
+  /// The tracked models' parameters and buffers. With several models, each name begins with its model's.
+  [[nodiscard]] NamedTensors tracked_weights() const { return tracked_.weights(); }
   /// The whole run: counters, the event due, the data position, random generators, metrics and tracked objects.
   [[nodiscard]] StateDict save() const;
   /// Makes the next run, or one that is firing `started`, continue from `state`. If it throws, nothing has changed.

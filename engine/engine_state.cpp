@@ -43,6 +43,7 @@ StateDict Engine::save() const {
     if (state_.limits.*limit) loop.set(name, *(state_.limits.*limit));
   }
   loop.set("due", static_cast<int64_t>(due_));
+  loop.set("step_path", static_cast<int64_t>(step_path_.path));
   loop.set("pass", position_.pass);
   // A batch that was fetched and not yet stepped on is fetched again.
   loop.set("batch", position_.batch - (holds_batch() && !refetch_due_ ? 1 : 0));
@@ -93,6 +94,7 @@ void Engine::restore(const StateDict& loop) {
     if (loop.contains(name)) state.limits.*limit = count(name);
   }
   const auto due = static_cast<Due>(count("due", static_cast<int64_t>(Due::epoch_completed)));
+  const auto step_path = static_cast<StepPath>(count("step_path", static_cast<int64_t>(StepPath::graph)));
   const Position position{count("pass"), count("batch")};
   const auto requests = static_cast<unsigned>(count("requests", terminate_request | terminate_epoch_request));
   const auto postponed = loop.contains("postponed") ? std::optional(Event(loop.text("postponed"))) : std::nullopt;
@@ -101,6 +103,7 @@ void Engine::restore(const StateDict& loop) {
   state_ = std::move(state);
   due_ = due;
   position_ = position;
+  step_path_.path = step_path;  // For a run that has no step left to take.
   postponed_ = postponed;
   requests_ = requests | (driving_ ? requests_.load() : 0);
   refetch_due_ = holds_batch();

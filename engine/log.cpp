@@ -17,6 +17,18 @@ void add_numbers(const std::string& name, const Value& value, std::vector<std::p
 
 }  // namespace
 
+StateDict Stamp::save() const {
+  StateDict state;
+  state.set("epoch", epoch);
+  state.set("iteration", iteration);
+  state.set("global_step", global_step);
+  return state;
+}
+
+void Stamp::load(const StateDict& state) {
+  *this = {state.integer("epoch"), state.integer("iteration"), state.integer("global_step")};
+}
+
 std::vector<std::pair<std::string, double>> numbers_of(const LogRow& row) {
   constexpr int64_t most_elements = 1000;
   std::vector<std::pair<std::string, double>> numbers;

@@ -17,6 +17,8 @@ struct Stamp {
   int64_t global_step = 0;
 
   bool operator==(const Stamp&) const = default;
+  [[nodiscard]] StateDict save() const;
+  void load(const StateDict& state);
 };
 
 enum class Status { idle, running, completed, terminated, interrupted, failed };

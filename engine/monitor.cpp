@@ -12,6 +12,13 @@ Monitor::Monitor(MonitorOptions options) : options_(std::move(options)) {
   if (!(options_.threshold >= 0)) throw InputError("the threshold must not be negative, but is ", options_.threshold);
 }
 
+Trigger Monitor::trigger() const {
+  return epoch_completed | iteration_completed.when([metric = options_.metric](const Engine& engine) {
+    const Published* published = detail::find_named(engine.published(), metric);
+    return published != nullptr && published->stamp == engine.state().stamp();
+  });
+}
+
 std::optional<double> Monitor::poll(Engine& engine) {
   int64_t stamp = engine.state().global_step;
   if (const Published* published = detail::find_named(engine.published(), options_.metric)) {

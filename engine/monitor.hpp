@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include <kindling/engine/events.hpp>
 #include <kindling/engine/state_dict.hpp>
 #include <kindling/engine/value.hpp>
 
@@ -25,6 +26,8 @@ class Monitor {
  public:
   explicit Monitor(MonitorOptions options);
 
+  /// When to `poll`: after each epoch, and after an iteration at which the metric was published.
+  [[nodiscard]] Trigger trigger() const;
   /// The metric's value, once per stamp: nothing if no new one has come since the last call.
   [[nodiscard]] std::optional<double> poll(Engine& engine);
   /// Records a value, and returns whether it improves on the best so far.

@@ -54,6 +54,13 @@ StateDict StateDict::child(const std::string& name) const {
   return result;
 }
 
+StateDict StateDict::on_host() const {
+  StateDict result;
+  for (const auto& [key, tensor] : tensors_) result.tensors_.add(key, tensor.cpu());
+  result.values_ = values_;
+  return result;
+}
+
 bool StateDict::contains(std::string_view name) const { return tensors_.contains(name) || values_.contains(name); }
 
 }  // namespace kindling

@@ -18,6 +18,10 @@ class StateDict {
  public:
   using Scalar = std::variant<bool, int64_t, double, std::string>;
 
+  StateDict() = default;
+  /// Takes these tensors without copying them, so nothing else may change them.
+  explicit StateDict(NamedTensors tensors) : tensors_(std::move(tensors)) {}
+
   /// Keeps a detached copy, on the tensor's own device.
   void set(const std::string& name, const at::Tensor& tensor);
   void set(const std::string& name, Scalar value);
@@ -34,6 +38,9 @@ class StateDict {
   [[nodiscard]] nlohmann::json json(std::string_view name) const;
   /// Everything under `name/`, which may be nothing.
   [[nodiscard]] StateDict child(const std::string& name) const;
+
+  /// The same with every tensor on the CPU. This waits for the device.
+  [[nodiscard]] StateDict on_host() const;
 
   [[nodiscard]] bool contains(std::string_view name) const;
   [[nodiscard]] bool empty() const noexcept { return tensors_.empty() && values_.empty(); }

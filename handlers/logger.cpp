@@ -33,8 +33,8 @@ void Logger::attach(Engine& engine) {
     return std::ranges::count(e.published(), e.state().stamp(), &Published::stamp) > 0;
   };
   for (const LoggerOptions& rule : rules_) {
-    engine.on(rule.published ? rule.when | iteration_completed.when(has_news) : rule.when, [this, &rule] { log(rule); },
-              {Stage::logging});
+    engine.on(rule.published ? rule.when | (iteration_completed | epoch_completed).when(has_news) : rule.when,
+              [this, &rule] { log(rule); }, {Stage::logging});
   }
   engine.attach(channel_);
 }

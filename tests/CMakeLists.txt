@@ -18,12 +18,19 @@ kindling_test_executable(unit_tests engine data device io optim metrics handlers
 kindling_sources(unit_tests engine
   engine/events_test.cpp engine/loop_test.cpp engine/resume_test.cpp engine/stopping_test.cpp)
 kindling_sources(unit_tests data
-  engine/data/files_test.cpp engine/data/loader_test.cpp engine/device/device_test.cpp engine/io/safetensors_test.cpp)
+  engine/data/files_test.cpp engine/data/loader_test.cpp engine/device/device_test.cpp engine/io/safetensors_test.cpp
+  engine/io/checkpoint_file_test.cpp)
 kindling_sources(unit_tests optim
   engine/optim/optimizer_test.cpp engine/optim/schedule_test.cpp engine/optim/update_test.cpp)
 kindling_sources(unit_tests metrics
   metrics/laws_test.cpp metrics/values_test.cpp handlers/logging_test.cpp
   handlers/nan_guard_test.cpp handlers/profiler_test.cpp)
+kindling_sources(unit_tests handlers
+  handlers/checkpoint_test.cpp handlers/sinks_test.cpp handlers/stopping_test.cpp handlers/training_aids_test.cpp)
+kindling_sources(unit_tests dashboards handlers/report_test.cpp handlers/tensorboard_test.cpp)
+if(TARGET CURL::libcurl)
+  kindling_sources(unit_tests dashboards handlers/mlflow_test.cpp)
+endif()
 # These need torch::nn, torch::optim or torch::data.
 kindling_sources(unit_tests torch
   engine/data/torch_loader_test.cpp engine/device/sync_guard_test.cpp engine/optim/sparse_test.cpp engine/steps_test.cpp
@@ -52,14 +59,22 @@ if(KINDLING_BUILD_TRAINER)
   kindling_sources(sim_tests sim sim/trainer_test.cpp)
   target_link_libraries(sim_tests PRIVATE kindling::trainer)
 
-  kindling_sources(unit_tests trainer apps/bad_input_test.cpp apps/profile_test.cpp apps/trainer_test.cpp)
+  kindling_sources(unit_tests trainer apps/bad_input_test.cpp apps/profile_test.cpp apps/resume_test.cpp
+    apps/trainer_test.cpp)
   target_compile_definitions(unit_tests PRIVATE
     KINDLING_COMMAND="$<TARGET_FILE_NAME:kindling_cli>")
   add_dependencies(unit_tests kindling_cli)
   add_test(NAME trainer COMMAND unit_tests "[trainer]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  add_test(NAME killed COMMAND unit_tests "[killed]")
 
   # Driven by the Python checks, which compare it with PyTorch.
   add_executable(replay_trainer EXCLUDE_FROM_ALL python/replay_trainer.cpp)
   kindling_configure(replay_trainer)
   target_link_libraries(replay_trainer PRIVATE kindling::trainer)
 endif()
+
+# Driven by the checks against the real TensorBoard and MLflow.
+add_executable(log_known_values EXCLUDE_FROM_ALL dashboards/log_known_values.cpp)
+kindling_configure(log_known_values)
+target_compile_options(log_known_values PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
+target_link_libraries(log_known_values PRIVATE kindling)

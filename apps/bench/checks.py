@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from statistics import quantiles
 
 from results import OURS, Finding, Result
 from runner import Failed, Runner
@@ -46,6 +47,20 @@ def metrics(runner: Runner) -> list[Finding]:
     return [Finding(what, f"{part / whole:.1%}", f"{part * 1e3:,.1f} of {whole * 1e3:,.1f} ms")]
 
 
+def handlers(runner: Runner) -> list[Finding]:
+    report = runner.library("handlers", WORKLOADS["fashion-mlp"])
+    costs = [full / bare - 1 for bare, full in zip(report["bare_seconds"], report["full_seconds"], strict=True)]
+    low, middle, high = quantiles(costs, n=4)
+    part, whole = sum(report["handler_seconds"]), sum(report["full_seconds"])
+    what = "`fashion-mlp`, default handlers and TensorBoard"
+    return [
+        Finding(
+            f"{what}: added wall time", f"{middle:.1%}", f"quartiles {low:.1%} and {high:.1%} of {len(costs)} pairs"
+        ),
+        Finding(f"{what}: their share of the training thread", f"{part / whole:.1%}", f"{part:,.2f} of {whole:,.2f} s"),
+    ]
+
+
 def memory(runner: Runner) -> list[Finding]:
     report = runner.library("memory", WORKLOADS["small-64"])
     what = "`small-64`, from step 1,000 to step 100,000: resident memory"
@@ -56,6 +71,7 @@ CHECKS: dict[str, Callable[[Runner], list[Finding]]] = {
     "rows": rows,
     "tables": tables,
     "metrics": metrics,
+    "handlers": handlers,
     "memory": memory,
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <fstream>
 #include <memory>
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,17 +39,19 @@ struct MlpJob {
   Loader loader;
 };
 
-class MetricClock final : public Observer {
+class ActivityClock final : public Observer {
  public:
+  explicit ActivityClock(Activity::Kind kind) : kind_(kind) {}
   void enter(const Engine& /*engine*/, const Activity& activity) override {
-    if (activity.kind == Activity::Kind::metric) began_ = Clock::now();
+    if (activity.kind == kind_) began_ = Clock::now();
   }
   void leave(const Engine& /*engine*/, const Activity& activity, bool /*failed*/) override {
-    if (activity.kind == Activity::Kind::metric) seconds_ += seconds_since(began_);
+    if (activity.kind == kind_) seconds_ += seconds_since(began_);
   }
   [[nodiscard]] double seconds() const noexcept { return seconds_; }
 
  private:
+  Activity::Kind kind_;
   Clock::time_point began_;
   double seconds_ = 0;
 };
@@ -89,7 +92,7 @@ Json measure_metrics(const Json& settings) {
   trainer.add_metric("accuracy", Accuracy());
   trainer.run(job.loader, {.epochs = 1});  // It warms up.
 
-  const auto clock = std::make_shared<MetricClock>();
+  const auto clock = std::make_shared<ActivityClock>(Activity::Kind::metric);
   trainer.observe(clock);
   const auto epochs = settings.at("epochs").get<int64_t>();
   const auto began = Clock::now();
@@ -97,6 +100,40 @@ Json measure_metrics(const Json& settings) {
   const double seconds = seconds_since(began);
   const auto count = static_cast<double>(epochs);
   return Json::object({{"metric_seconds", clock->seconds() / count}, {"epoch_seconds", seconds / count}});
+}
+
+// Whole short runs, with and without the handlers by turns, so that each run pays for its own threads' writing.
+Json measure_handlers(const Json& settings) {
+  const auto folder = std::filesystem::path(settings.at("folder").get<std::string>()) / "handlers";
+  MlpJob job(settings);
+  const StateDict weights = job.model.save();
+  const StateDict moments = job.optimizer.save();
+  Json figures = Json::object();
+  for (int turn = 0; turn < 60; ++turn) {
+    const bool is_full = turn % 4 == 1 || turn % 4 == 2;
+    job.model.load(weights);
+    job.optimizer.load(moments);
+    std::ostringstream progress;
+    Engine trainer(supervised_step(job.model, job.optimizer, loss::cross_entropy));
+    trainer.add_metric("loss", Average("loss"));
+    const auto clock = std::make_shared<ActivityClock>(Activity::Kind::handler);
+    if (is_full) {
+      trainer.attach(Progress({.stream = &progress, .bar = true}));
+      trainer.attach(JsonLinesLogger(folder / "metrics.jsonl", {.learning_rates = true}));
+      trainer.attach(NanGuard());
+      trainer.attach(Checkpoint(folder / "checkpoints"));
+      trainer.attach(Report(folder / "report.html"));
+      trainer.attach(TensorBoardLogger(
+          folder / "tensorboard", {.when = iteration_completed.every(100) | epoch_completed, .learning_rates = true}));
+      trainer.observe(clock);
+    }
+    const auto began = Clock::now();
+    trainer.run(job.loader, {.epochs = 5});
+    figures[is_full ? "full_seconds" : "bare_seconds"].push_back(seconds_since(began));
+    if (is_full) figures["handler_seconds"].push_back(clock->seconds());
+    std::filesystem::remove_all(folder);
+  }
+  return figures;
 }
 
 Json measure_memory(const Json& settings) {
@@ -122,7 +159,8 @@ int main(int argc, char** argv) {
   if (subcommand == "engine") return bench::report(argv[2], bench::measure_engine);
   if (subcommand == "peak") return bench::report(argv[2], bench::measure_peak);
   if (subcommand == "metrics") return bench::report(argv[2], bench::measure_metrics);
+  if (subcommand == "handlers") return bench::report(argv[2], bench::measure_handlers);
   if (subcommand == "memory") return bench::report(argv[2], bench::measure_memory);
-  std::cerr << "usage: bench_library engine|peak|metrics|memory SETTINGS_AS_JSON\n";
+  std::cerr << "usage: bench_library engine|peak|metrics|handlers|memory SETTINGS_AS_JSON\n";
   return 2;
 }

@@ -23,7 +23,6 @@ SIDES = [OURS, REFERENCE, "ignite-quick-start", "lightning", "compile", TUTORIAL
 VARIANTS = {
     OURS: [],
     "kindling-eager": ["--set", "train.step=eager"],
-    "kindling-logging": ["--set", 'handlers=[{"type": "jsonl", "every": 100}]'],
 }
 Report = dict[str, Any]
 
@@ -113,6 +112,7 @@ class Runner:
             "warm_up_rows": workload.warm_up_rows(self.device),
             "scored_rows": SCORED_ROWS,
             "lr": LEARNING_RATE,
+            "folder": str(self.folder),
             "device": self.device,
             "threads": self.threads,
         }
@@ -131,6 +131,7 @@ class Runner:
             "loss": workload.loss,
             "optimizer": {"type": "adam", "lr": LEARNING_RATE},
             "train": {"epochs": 1 + workload.epochs, "batch_size": workload.batch_size},
+            "handlers": [{"type": "checkpoint", "enabled": False}],
         }
 
     def _trainer(self, side: str, workload: Workload) -> Report:

@@ -127,6 +127,7 @@ Registry::Registry() {
   detail::add_schedules(schedules);
   add_metrics(metrics);
   detail::add_handlers(handlers);
+  detail::add_loggers(handlers);
 }
 
 }  // namespace kindling::trainer

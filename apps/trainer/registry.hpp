@@ -25,6 +25,8 @@ struct Run {
   std::filesystem::path folder;
   /// The values that each epoch logs, such as "val/loss", and which way each gets better.
   std::map<std::string, Goal> goals;
+  /// The config as text, under dotted keys and without its handlers, for experiment trackers.
+  std::map<std::string, std::string> settings{};
 };
 
 struct LossChoice {

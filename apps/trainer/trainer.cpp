@@ -30,7 +30,7 @@ struct Flag {
 
 const std::vector<Command>& commands() {
   static const std::vector<Command> all{
-      {"train", "Train, and write the run's folder", true, {"out", "set", "check-sync"}, detail::train},
+      {"train", "Train, and write the run's folder", true, {"out", "set", "resume", "check-sync"}, detail::train},
       {"profile", "Train briefly, and show where the time goes", true, {"out", "set"}, detail::profile},
       {"check", "Check the config and the data, and show the plan", true, {"set"}, detail::check},
       {"schema", "Print the config's JSON Schema, for editors", false, {}, detail::schema},
@@ -42,6 +42,7 @@ const std::vector<Flag>& flags() {
   static const std::vector<Flag> all{
       {"out", "DIR", "The run's folder (default: runs/<config name>-<time>)"},
       {"set", "KEY=VALUE", "Change a key, as in train.epochs=3; the value is JSON or bare text; may be repeated"},
+      {"resume", "", "Continue the folder's run from its newest whole checkpoint, or begin it if there is none"},
       {"check-sync", "", "Report whatever would make the host wait for a GPU; needs no GPU"},
   };
   return all;
@@ -87,6 +88,7 @@ Arguments arguments_of(const Command& command, const cxxopts::ParseResult& parse
     if (given.value().empty() || given.value().starts_with("--")) throw InputError("--", given.key(), " needs a value");
     if (given.key() == "set") arguments.overrides.push_back(given.value());
     if (given.key() == "check-sync") arguments.check_sync = given.as<bool>();
+    if (given.key() == "resume") arguments.resume = given.as<bool>();
     if (given.key() == "out") arguments.out = given.value();
   }
   return arguments;

@@ -44,12 +44,9 @@ StateDict MetricSet::save() const {
   state.set("published", static_cast<int64_t>(published.size()));
   for (size_t i = 0; i < published.size(); ++i) {
     const auto& [name, value, stamp] = published[i];
-    StateDict item;
+    StateDict item = stamp.save();
     item.set("name", name);
     item.set("value", value.tensor());
-    item.set("epoch", stamp.epoch);
-    item.set("iteration", stamp.iteration);
-    item.set("global_step", stamp.global_step);
     state.nest(c10::str("published/", i), item);
   }
   return state;
@@ -66,8 +63,9 @@ void MetricSet::load(const StateDict& state) {
   published.clear();
   for (int64_t i = 0; i < state.integer("published"); ++i) {
     const StateDict item = state.child(c10::str("published/", i));
-    publish({item.text("name"), Value(item.tensor("value")),
-             Stamp{item.integer("epoch"), item.integer("iteration"), item.integer("global_step")}});
+    Stamp stamp;
+    stamp.load(item);
+    publish({item.text("name"), Value(item.tensor("value")), stamp});
   }
 }
 

@@ -9,13 +9,12 @@ namespace kindling::detail {
 Tracked tracked_model(const Model& model) {
   const void* identity = model.module().get();
   if (identity == nullptr && !model.tensors().empty()) identity = model.tensors().begin()->tensor.unsafeGetTensorImpl();
-  return {identity, [model] { return model.save(); }, [model](const StateDict& state) { model.load(state); },
-          model.module()};
+  return {identity, [model] { return model.save(); }, [model](const StateDict& state) { model.load(state); }, model};
 }
 
 Tracked tracked_optimizer(const OptimizerRef& optimizer) {
   return {optimizer->identity(), [optimizer] { return optimizer->save(); },
-          [optimizer](const StateDict& state) { optimizer->load(state); }, nullptr, optimizer};
+          [optimizer](const StateDict& state) { optimizer->load(state); }, std::nullopt, optimizer};
 }
 
 std::string as_key(std::string_view name) {
@@ -56,7 +55,7 @@ void TrackedSet::remove(const void* identity) {
 std::vector<std::shared_ptr<torch::nn::Module>> TrackedSet::modules() const {
   std::vector<std::shared_ptr<torch::nn::Module>> result;
   for (const Tracked& tracked : objects_) {
-    if (tracked.module) result.push_back(tracked.module);
+    if (tracked.model && tracked.model->module()) result.push_back(tracked.model->module());
   }
   return result;
 }
@@ -65,6 +64,17 @@ std::vector<std::pair<std::string, OptimizerRef>> TrackedSet::optimizers() const
   std::vector<std::pair<std::string, OptimizerRef>> result;
   for (const Tracked& tracked : objects_) {
     if (tracked.optimizer) result.emplace_back(tracked.name, *tracked.optimizer);
+  }
+  return result;
+}
+
+NamedTensors TrackedSet::weights() const {
+  const bool has_several =
+      std::ranges::count_if(objects_, [](const Tracked& each) { return each.model.has_value(); }) > 1;
+  NamedTensors result;
+  for (const Tracked& tracked : objects_) {
+    for (const auto& [key, tensor] : tracked.model ? tracked.model->tensors() : NamedTensors())
+      result.add(has_several ? c10::str(tracked.name, '.', key) : key, tensor);
   }
   return result;
 }
@@ -84,7 +94,7 @@ void TrackedSet::load(const StateDict& state) const {
     if (tracked.lapsed()) continue;
     if (!state.contains(as_key(tracked.name))) {
       // A handler may be new since the save. A model never is.
-      if (tracked.automatic && !tracked.module) {
+      if (tracked.automatic && !tracked.model) {
         warn(c10::str("the saved run has no state for \"", tracked.name, "\", which starts afresh"));
         continue;
       }

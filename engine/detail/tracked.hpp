@@ -16,7 +16,7 @@ struct Tracked {
   const void* identity;
   std::function<StateDict()> save;
   std::function<void(const StateDict&)> load;
-  std::shared_ptr<torch::nn::Module> module{};
+  std::optional<Model> model{};
   std::optional<OptimizerRef> optimizer{};
   std::string name{};
   /// Whether Kindling chose the name, rather than the user.
@@ -67,6 +67,7 @@ class TrackedSet {
   void remove(const void* identity);
   [[nodiscard]] std::vector<std::shared_ptr<torch::nn::Module>> modules() const;
   [[nodiscard]] std::vector<std::pair<std::string, OptimizerRef>> optimizers() const;
+  [[nodiscard]] NamedTensors weights() const;
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state) const;
 

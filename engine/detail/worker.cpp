@@ -31,6 +31,11 @@ void Worker::wait() {
   rethrow_failure();
 }
 
+void Worker::check() {
+  const std::scoped_lock lock(mutex_);
+  rethrow_failure();
+}
+
 void Worker::rethrow_failure() {
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }

@@ -22,6 +22,8 @@ class Worker {
   void push(std::function<void()> task);
   /// Waits until all tasks are done.
   void wait();
+  /// Rethrows what a task threw, without waiting.
+  void check();
 
  private:
   void work();

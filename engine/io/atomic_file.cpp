@@ -27,6 +27,14 @@ void sync_folder(const std::filesystem::path& folder) {
 
 }  // namespace
 
+void detail::remove_unfinished_files(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with('.') && name.ends_with(".partial")) std::filesystem::remove(entry, ignored);
+  }
+}
+
 void detail::throw_write_error(const std::filesystem::path& path) {
   const std::string cause = system_error_text();
   throw Error("cannot write ", path.string(), ": ", cause);

@@ -30,6 +30,8 @@ class AtomicFile {
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 namespace detail {
+/// Removes what the AtomicFiles of a killed process have left in a folder. Nobody else may be writing there.
+void remove_unfinished_files(const std::filesystem::path& folder);
 /// Writes all of `bytes` to an open file, or throws an error that names `path`.
 void write_fully(int descriptor, std::string_view bytes, const std::filesystem::path& path);
 [[noreturn]] void throw_write_error(const std::filesystem::path& path);

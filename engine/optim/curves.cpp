@@ -76,4 +76,16 @@ double OneCycle::operator()(const Point& at) const {
   return cosine_between(at.base_lr, start / end_divisor, (position - peak) / (last - peak));
 }
 
+double Piecewise::operator()(const Point& at) const {
+  const auto position_of = &std::pair<int64_t, double>::first;
+  if (points.empty() || std::ranges::adjacent_find(points, std::greater_equal(), position_of) != points.end())
+    throw InputError("a Piecewise curve needs points, at rising positions");
+  const auto next = std::ranges::upper_bound(points, at.position, {}, position_of);
+  if (next == points.begin() || next == points.end())
+    return at.base_lr * (next == points.end() ? next - 1 : next)->second;
+  const auto [from, value] = *(next - 1);
+  const double share = static_cast<double>(at.position - from) / static_cast<double>(next->first - from);
+  return at.base_lr * std::lerp(value, next->second, share);
+}
+
 }  // namespace kindling::schedule

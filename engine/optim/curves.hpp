@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include <kindling/engine/monitor.hpp>
@@ -80,6 +81,13 @@ struct OneCycle {
   double rise = 0.3;
   double start_divisor = 25;
   double end_divisor = 1e4;
+
+  double operator()(const Point& at) const;
+};
+
+/// Straight lines between points of (position, share of the base rate), and level before the first and after the last.
+struct Piecewise {
+  std::vector<std::pair<int64_t, double>> points;
 
   double operator()(const Point& at) const;
 };

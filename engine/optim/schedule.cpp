@@ -122,10 +122,7 @@ void Schedule::attach(Engine& engine) {
   };
   engine.on(iteration_started, before_step, {Stage::step});
   if (!plateau_) return;
-  const auto is_published = [this](Engine& e) {
-    return detail::find_named(e.published(), plateau_->options.monitor.metric) != nullptr;
-  };
-  engine.on(epoch_completed | iteration_completed.when(is_published), [this](Engine& e) {
+  engine.on(plateau_->monitor.trigger(), [this](Engine& e) {
     if (const auto value = plateau_->monitor.poll(e)) observe(*value);
   });
   engine.on(completed, [this](Engine& e) { plateau_->monitor.warn_if_never_seen(e); });

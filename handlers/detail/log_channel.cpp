@@ -15,12 +15,18 @@ void LogChannel::push(std::function<void()> task) {
 void LogChannel::begin(const Stamp& stamp) {
   const auto saved = std::exchange(resume_at_, std::nullopt);
   has_begun_ = is_open_ = true;
-  push([sink = sink_, start = LogStart{stamp, saved.has_value(), saved.value_or(StateDict())}] { sink->begin(start); });
+  push([this, start = LogStart{stamp, saved.has_value(), saved.value_or(StateDict())}] {
+    is_usable_ = false;
+    sink_->begin(start);
+    is_usable_ = true;
+  });
 }
 
 void LogChannel::write(LogRow row) {
   if (!is_open_) begin(row.stamp);  // After an interrupt there is no second `started`.
-  push([sink = sink_, taken = std::move(row)] { sink->write(taken); });
+  push([this, taken = std::move(row)] {
+    if (is_usable_) sink_->write(taken);
+  });
 }
 
 void LogChannel::end(Engine& engine) {
@@ -30,6 +36,7 @@ void LogChannel::end(Engine& engine) {
   is_open_ = false;
   const Status status = engine.event() == exception_raised ? Status::failed : engine.state().status;
   run([this, status] {
+    if (!is_usable_) return;
     sink_->end(status);
     sink_->flush();
   });
@@ -43,8 +50,8 @@ void LogChannel::run(const std::function<void()>& task) {
 }
 
 std::shared_future<void> LogChannel::flush() {
-  const auto task = std::make_shared<std::packaged_task<void()>>([sink = sink_, is_due = writes_ && has_begun_] {
-    if (is_due) sink->flush();
+  const auto task = std::make_shared<std::packaged_task<void()>>([this] {
+    if (is_usable_) sink_->flush();
   });
   std::shared_future<void> done = task->get_future();
   worker_.push([task] { (*task)(); });

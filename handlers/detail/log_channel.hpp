@@ -37,6 +37,8 @@ class LogChannel {
   bool writes_ = true;
   bool has_begun_ = false;
   bool is_open_ = false;
+  /// Whether the sink's `begin` went well. Only its thread looks at this.
+  bool is_usable_ = false;
   std::optional<StateDict> resume_at_;
   Worker worker_;
 };

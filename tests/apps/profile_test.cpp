@@ -10,7 +10,7 @@ TEST_CASE("profile stops by itself, prints a report, and writes a trace but no w
   INFO(result.err);
   REQUIRE(result.status == 0);
   CHECK_THAT(result.out, has("the data source") && has("the step") && has("verdict") && has("remedy"));
-  CHECK(folder.list("run") == Strings{"metrics.jsonl", "trace.json"});
+  CHECK(folder.list("run") == Strings{"checkpoints", "metrics.jsonl", "report.html", "trace.json"});
   CHECK(read_json_lines(folder / "run/metrics.jsonl").size() <= 5);  // Of 40 iterations each.
   CHECK(read_json(folder / "run/trace.json").at("traceEvents").size() > 1);
 

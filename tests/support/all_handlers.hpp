@@ -54,6 +54,20 @@ struct FullRun {
     trainer.attach(kd::Progress({.stream = &progress, .period = std::chrono::milliseconds(5)}));
     trainer.attach(kd::Logger(log, {.when = kd::iteration_completed | kd::epoch_completed, .outputs = {"loss"}}));
     trainer.attach(kd::JsonLinesLogger(folder / "log.jsonl", {.when = kd::iteration_completed.every(10)}));
+    trainer.attach(kd::CsvLogger(folder / "log.csv", {.when = kd::iteration_completed.every(10),
+                                                      .learning_rates = true,
+                                                      .weights = kd::Detail::histograms,
+                                                      .gradients = kd::Detail::histograms}));
+    trainer.attach(
+        kd::Checkpoint(folder / "checkpoints", {.keep_best = 1, .best = {"val/accuracy", kd::Goal::maximize}}));
+    trainer.attach(kd::EarlyStopping({{"val/accuracy", kd::Goal::maximize}, 1000}));
+    trainer.attach(kd::BestWeights({"val/accuracy", kd::Goal::maximize}));
+    trainer.attach(kd::WeightAverage(model));
+    trainer.attach(kd::OutputStore({"prediction"}));
+    trainer.attach(kd::TimeLimit(std::chrono::hours(1)));
+    trainer.attach(kd::Timer());
+    trainer.attach(kd::Report(folder / "report.html"));
+    trainer.attach(kd::TensorBoardLogger(folder / "tensorboard"));
     trainer.attach(kd::Profiler({.device = options.device}));
   }
 

@@ -45,6 +45,11 @@ class Command {
 
   void signal(int number) const { kill(pid_, number); }
 
+  [[nodiscard]] bool is_running() const {
+    siginfo_t ended{};
+    return waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == 0;
+  }
+
   Result wait() {
     int status = 0;
     waitpid(std::exchange(pid_, 0), &status, 0);

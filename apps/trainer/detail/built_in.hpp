@@ -9,11 +9,17 @@ void add_data_sources(Catalogue<DataFactory>& data);
 void add_optimizers(Catalogue<OptimizerFactory>& optimizers);
 void add_schedules(Catalogue<HandlerFactory>& schedules);
 void add_handlers(Catalogue<HandlerFactory>& handlers);
+void add_loggers(Catalogue<HandlerFactory>& handlers);
 
-/// Reads the keys of whatever follows a metric: "metric", "goal", "threshold" and "relative".
-std::function<MonitorOptions(const Run&)> monitor_keys(Section& section, const MonitorOptions& defaults);
+using MonitorFactory = std::function<MonitorOptions(const Run&)>;
+/// Reads the keys of whatever follows a metric: "metric" and "goal".
+MonitorFactory metric_keys(Section& section);
+/// The same, and "threshold" and "relative".
+MonitorFactory monitor_keys(Section& section, const MonitorOptions& defaults);
 
 /// The monitor for a value under its logged name, such as "train/loss". Throws if the run has no such value.
-MonitorOptions monitor_of(const Run& run, const std::string& logged_name);
+MonitorOptions monitor_of(const Run& run, const std::string& name);
+/// The reverse.
+std::string logged_name(const Run& run, const MonitorOptions& monitor);
 
 }  // namespace kindling::trainer::detail

@@ -1,46 +1,95 @@
 #include <kindling/apps/trainer/detail/built_in.hpp>
 #include <kindling/engine/detail/names.hpp>
-#include <kindling/handlers/json_lines.hpp>
+#include <kindling/handlers/checkpoint.hpp>
+#include <kindling/handlers/early_stopping.hpp>
 #include <kindling/handlers/nan_guard.hpp>
 #include <kindling/handlers/nvtx_ranges.hpp>
 #include <kindling/handlers/progress.hpp>
+#include <kindling/handlers/time_limit.hpp>
+#include <kindling/handlers/timer.hpp>
+#include <kindling/handlers/weight_average.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
 
-LoggerOptions logger_keys(Section& section) {
+// The validation loss, or without validation data the training loss.
+std::string default_metric(const Run& run) { return run.goals.contains("val/loss") ? "val/loss" : "train/loss"; }
+
+HandlerFactory read_checkpoint_keys(Section& section) {
+  CheckpointOptions options;
   const auto every = section.optional<int64_t>(
-      "every", "Also log once in this many iterations, not only after each epoch.", {.at_least = 1});
-  if (!every) return {};
-  return {.when = iteration_completed.every(*every) | epoch_completed};
+      "every", "Also save once in this many iterations, not only after each epoch.", {.at_least = 1});
+  if (every) options.when = iteration_completed.every(*every) | epoch_completed;
+  options.keep = section.get("keep", options.keep, "How many of the latest to keep.", {.at_least = 1});
+  options.keep_best =
+      section.get("keep_best", options.keep_best, "How many to keep for their metric.", {.at_least = 0});
+  return [options, monitor = metric_keys(section)](const Run& run) {
+    CheckpointOptions own = options;
+    own.best = monitor(run);
+    run.trainer.attach(Checkpoint(run.folder / "checkpoints", own));
+  };
+}
+
+HandlerFactory read_early_stopping(Section& section) {
+  const auto monitor = monitor_keys(section, {});
+  const auto patience = section.get("patience", EarlyStoppingOptions().patience,
+                                    "Stops after this many epochs in a row without improvement.", {.at_least = 1});
+  return [=](const Run& run) { run.trainer.attach(EarlyStopping({monitor(run), patience})); };
+}
+
+HandlerFactory read_time_limit(Section& section) {
+  const std::chrono::duration<double> limit(section.required<double>("seconds", "The limit.", {.above = 0}));
+  return [=](const Run& run) { run.trainer.attach(TimeLimit(limit)); };
+}
+
+HandlerFactory read_weight_average(Section& section) {
+  WeightAverageOptions options;
+  options.decay =
+      section.get("decay", options.decay, "The old average's share at each step.", {.at_least = 0, .below = 1});
+  options.warmup =
+      section.get("warmup", options.warmup, "Whether the decay begins low, so that the first weights fade.");
+  return [=](const Run& run) { run.trainer.attach(WeightAverage(run.model, options)); };
 }
 
 }  // namespace
 
-MonitorOptions monitor_of(const Run& run, const std::string& logged_name) {
-  const auto found = run.goals.find(logged_name);
+MonitorOptions monitor_of(const Run& run, const std::string& name) {
+  const auto found = run.goals.find(name);
   if (found == run.goals.end()) {
     std::vector<std::string> known;
     known.reserve(run.goals.size());
     for (const auto& each : run.goals) known.push_back(each.first);
-    throw InputError("this run has no metric \"", logged_name, "\"; it has ", kindling::detail::join(known));
+    throw InputError("this run has no metric \"", name, "\"; it has ", kindling::detail::join(known));
   }
   constexpr std::string_view own = "train/";
-  return {logged_name.substr(logged_name.starts_with(own) ? own.size() : 0), found->second};
+  return {name.substr(name.starts_with(own) ? own.size() : 0), found->second};
 }
 
-std::function<MonitorOptions(const Run&)> monitor_keys(Section& section, const MonitorOptions& defaults) {
-  const auto metric = section.get("metric", defaults.metric, "The value to follow, under its logged name.");
+std::string logged_name(const Run& run, const MonitorOptions& monitor) {
+  return run.goals.contains("train/" + monitor.metric) ? "train/" + monitor.metric : monitor.metric;
+}
+
+MonitorFactory metric_keys(Section& section) {
+  const auto metric = section.optional<std::string>(
+      "metric", "The value to follow, under its logged name. By default val/loss, or with no validation train/loss.");
   const auto goal = section.choice<std::optional<Goal>>(
       "goal", {{"auto", std::nullopt}, {"minimize", Goal::minimize}, {"maximize", Goal::maximize}},
       "Which way it gets better. By default, the metric's own way.");
+  return [=](const Run& run) {
+    const MonitorOptions own = monitor_of(run, metric.value_or(default_metric(run)));
+    return MonitorOptions{own.metric, goal.value_or(own.goal)};
+  };
+}
+
+MonitorFactory monitor_keys(Section& section, const MonitorOptions& defaults) {
+  const MonitorFactory metric = metric_keys(section);
   const auto threshold =
       section.get("threshold", defaults.threshold, "An improvement must be larger than this.", {.at_least = 0});
   const auto relative =
       section.get("relative", defaults.relative, "Whether the threshold is a share of the best value.");
   return [=](const Run& run) {
-    const MonitorOptions own = monitor_of(run, metric);
-    return MonitorOptions{own.metric, goal.value_or(own.goal), threshold, relative};
+    const MonitorOptions own = metric(run);
+    return MonitorOptions{own.metric, own.goal, threshold, relative};
   };
 }
 
@@ -55,11 +104,12 @@ void add_handlers(Catalogue<HandlerFactory>& handlers) {
   });
   handlers.add("nvtx", "Marks the fetch, the step and each handler for Nsight Systems.",
                [](Section&) { return [](const Run& run) { run.trainer.attach(NvtxRanges()); }; });
-  handlers.add("jsonl", "Writes metrics.jsonl.", [](Section& section) {
-    return [options = logger_keys(section)](const Run& run) {
-      run.trainer.attach(JsonLinesLogger(run.folder / "metrics.jsonl", options));
-    };
-  });
+  handlers.add("checkpoint", "Saves the run in checkpoints/, for --resume.", read_checkpoint_keys);
+  handlers.add("early_stopping", "Ends the run when a metric stops improving.", read_early_stopping);
+  handlers.add("time_limit", "Ends the run after some wall time. --resume goes on from there.", read_time_limit);
+  handlers.add("weight_average", "Validates and exports a moving average of the weights.", read_weight_average);
+  handlers.add("timer", "Logs each epoch's training time, as time/epoch.",
+               [](Section&) { return [](const Run& run) { run.trainer.attach(Timer({.publish = "time/epoch"})); }; });
 }
 
 }  // namespace kindling::trainer::detail

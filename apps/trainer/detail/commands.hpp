@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <kindling/apps/trainer/detail/document.hpp>
 #include <kindling/apps/trainer/registry.hpp>
 
 namespace kindling::trainer::detail {
@@ -16,7 +17,11 @@ struct Arguments {
   std::vector<std::string> overrides;
   std::filesystem::path out;
   bool check_sync = false;
+  bool resume = false;
 };
+
+/// The config file, with the overrides applied.
+Document read_config(const Arguments& arguments);
 
 // Each returns the exit status. An InputError that leaves one means bad usage, config or data.
 int train(const Arguments& arguments, const Registry& registry);

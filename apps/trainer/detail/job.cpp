@@ -4,12 +4,17 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/arange.h>
 
+#include <kindling/apps/trainer/detail/built_in.hpp>
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/generators.hpp>
 #include <kindling/engine/device/host.hpp>
 #include <kindling/engine/io/safetensors.hpp>
+#include <kindling/handlers/early_stopping.hpp>
+#include <kindling/handlers/report.hpp>
+#include <kindling/handlers/time_limit.hpp>
 #include <kindling/handlers/validation.hpp>
+#include <kindling/handlers/weight_average.hpp>
 #include <kindling/metrics/average.hpp>
 
 namespace kindling::trainer::detail {
@@ -52,6 +57,19 @@ Model make_model(const Recipe& recipe, const Task& task) {
   return model;
 }
 
+std::map<std::string, std::string> settings_of(const Json& config, const std::string& parent = {}) {
+  std::map<std::string, std::string> settings;
+  for (const auto& [name, value] : config.items()) {
+    const std::string key = dotted(parent, name);
+    if (value.is_object()) {
+      settings.merge(settings_of(value, key));
+    } else if (!value.is_null() && key != "handlers") {
+      settings[key] = value.is_string() ? value.get<std::string>() : to_text(value);
+    }
+  }
+  return settings;
+}
+
 std::string name_of(StepPath path) {
   return std::ranges::find(step_paths(), path, &std::pair<std::string, StepPath>::second)->first;
 }
@@ -90,8 +108,10 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
   add_metrics(trainer_, recipe_.train_metrics, "train/");
   if (validates) trainer_.attach(Validation(evaluator_, evaluation_loader(splits_.validation)));
   trainer_.attach(summary_);
-  const Run run{trainer_, model_, optimizer_, splits_.task, options_.folder, goals_};
+  const Run run{trainer_, model_, optimizer_, splits_.task, options_.folder, goals_, settings_of(config())};
   for (const auto& handler : recipe_.handlers) handler(run);
+  arrange_selection(run);
+  trainer_.track("run", RunIdentity(recipe_.resolved, splits_));
   try_one_batch();
   planned_ = Chosen<SupervisedOptions>{recipe_.step, recipe_.step_place}.use([&](const SupervisedOptions& step) {
     return kindling::detail::choose_step_path(trainer_, model_, recipe_.loss->function,
@@ -116,6 +136,25 @@ void Job::add_metrics(Engine& engine, const std::vector<Chosen<MetricFactory>>& 
   }
 }
 
+void Job::arrange_selection(const Run& run) {
+  weights_ = model_.tensors();
+  if (const auto averages = trainer_.attached<WeightAverage>(); !averages.empty()) {
+    weights_ = averages.front()->weights();
+    validates_average_ = averages.front()->use_in(evaluator_);
+  }
+  const auto stoppers = trainer_.attached<EarlyStopping>();
+  const auto stops_by = stoppers.empty() ? std::nullopt : std::optional(stoppers.front()->monitor().options());
+  const std::string name = recipe_.select.value.value_or(stops_by ? logged_name(run, *stops_by) : "last");
+  recipe_.resolved["train"]["select"] = name;
+  if (name == "last") return;
+  MonitorOptions monitor = recipe_.select.use([&](const auto& /*given*/) { return monitor_of(run, name); });
+  if (stops_by && stops_by->metric == monitor.metric) monitor.goal = stops_by->goal;
+  for (Report* report : trainer_.attached<Report>()) report->set_best({name, monitor.goal});
+  best_ = std::make_shared<BestWeights>(monitor, weights_);
+  trainer_.attach(best_);
+  summary_.follow(best_);
+}
+
 // Shows now whether the model, the loss and the metrics fit the data.
 void Job::try_one_batch() {
   const StateDict generators = save_generators();
@@ -131,8 +170,10 @@ void Job::try_one_batch() {
 }
 
 void Job::run() {
-  trainer_.run(loader_, recipe_.limits);
-  if (splits_.test.rows() == 0) return;
+  const Status status = trainer_.run(loader_, recipe_.limits).status;
+  validates_average_.remove();
+  model_.tensors().copy_from(best_ && best_->stamp() ? best_->weights() : weights_);
+  if (splits_.test.rows() == 0 || status == Status::interrupted) return;
   evaluator_.run(evaluation_loader(splits_.test));
   add_metrics_of(evaluator_, "test/", test_metrics_);
 }
@@ -158,6 +199,17 @@ std::string Job::plan() const {
                   at::get_num_threads(), " threads, the ", name_of(planned_.path), " step",
                   planned_.reason.empty() ? "" : " (" + planned_.reason + ')',
                   loader_.is_streamed() ? ", data streamed from the host\n" : "\n");
+}
+
+Json Job::outcome() const {
+  const Status status = trainer_.state().status;
+  if (status != Status::terminated) return {{"status", status == Status::interrupted ? "interrupted" : "completed"}};
+  Json outcome{{"status", "early_stopped"}};
+  if (std::ranges::any_of(trainer_.attached<TimeLimit>(), &TimeLimit::has_stopped))
+    outcome["stopped_by"] = "time_limit";
+  if (std::ranges::any_of(trainer_.attached<EarlyStopping>(), &EarlyStopping::has_stopped))
+    outcome["stopped_by"] = "early_stopping";
+  return outcome;
 }
 
 Json Job::summary() const {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include <kindling/apps/trainer/detail/recipe.hpp>
+#include <kindling/apps/trainer/detail/run_identity.hpp>
 #include <kindling/apps/trainer/detail/summary.hpp>
 #include <kindling/apps/trainer/detail/task.hpp>
 #include <kindling/engine/data/loader.hpp>
@@ -20,12 +21,14 @@ class Job {
  public:
   Job(const Document& document, const Registry& registry, JobOptions options);
 
-  /// Trains, and then scores the test data.
+  /// Trains, gives the model the selected weights, and unless it was interrupted scores the test data.
   void run();
 
   /// What a run would do, for `kindling check`.
   [[nodiscard]] std::string plan() const;
-  /// The content of summary.json, but for its status.
+  /// How a run that did not fail has ended, as summary.json says it.
+  [[nodiscard]] Json outcome() const;
+  /// The rest of summary.json.
   [[nodiscard]] Json summary() const;
   [[nodiscard]] const Json& config() const noexcept { return recipe_.resolved; }
   [[nodiscard]] const Model& model() const noexcept { return model_; }
@@ -35,6 +38,7 @@ class Job {
  private:
   [[nodiscard]] Loader evaluation_loader(const Dataset& data) const;
   void add_metrics(Engine& engine, const std::vector<Chosen<MetricFactory>>& metrics, const std::string& prefix);
+  void arrange_selection(const Run& run);
   void try_one_batch();
 
   JobOptions options_;
@@ -45,6 +49,10 @@ class Job {
   OptimizerRef optimizer_;
   Loader loader_;
   Summary summary_;
+  /// What is validated, selected and exported: the model's tensors, or their moving average.
+  NamedTensors weights_;
+  Handle validates_average_;
+  std::shared_ptr<BestWeights> best_;
   Engine evaluator_;
   Engine trainer_;
   StepReport planned_;

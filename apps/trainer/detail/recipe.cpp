@@ -19,13 +19,13 @@ class RecipeReader {
     read_metrics(root,
                  "What to compute on the validation data, beside the loss. By default accuracy, or mae, rmse and r2.",
                  default_metrics(), recipe_.metrics);
-    root.parts("handlers", "What else to do while training. An entry replaces the default of its type.",
-               {.kinds = registry_.handlers.kinds(), .always = {"progress", "jsonl", "nan_guard"}},
-               [this](const std::string& type, Section& section) {
-                 auto handler = choose(registry_.handlers, type, section);
-                 if (section.get("enabled", true, "false turns it off."))
-                   recipe_.handlers.push_back(std::move(handler));
-               });
+    root.parts(
+        "handlers", "What else to do while training. An entry replaces the default of its type.",
+        {.kinds = registry_.handlers.kinds(), .always = {"progress", "jsonl", "nan_guard", "checkpoint", "report"}},
+        [this](const std::string& type, Section& section) {
+          auto handler = choose(registry_.handlers, type, section);
+          if (section.get("enabled", true, "false turns it off.")) recipe_.handlers.push_back(std::move(handler));
+        });
   }
 
  private:
@@ -118,6 +118,11 @@ class RecipeReader {
         {{"auto", Placement::automatic}, {"resident", Placement::resident}, {"streamed", Placement::streamed}},
         "Whether the data lies on the GPU or is streamed to it; auto keeps it there if it takes at most half of the "
         "free memory.");
+    recipe_.select = {
+        train.optional<std::string>("select",
+                                    "Whose weights are exported and tested: the last epoch's, or the best one's by a "
+                                    "metric such as val/loss. By default early stopping's metric, or else last."),
+        train.place("select")};
     read_metrics(train, "What to compute on the training batches, beside the loss.", {}, recipe_.train_metrics);
   }
 

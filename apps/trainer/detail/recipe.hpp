@@ -57,6 +57,9 @@ struct Recipe {
   std::string step_place;
   Placement placement = Placement::automatic;
 
+  /// "last", or a metric's logged name.
+  Chosen<std::optional<std::string>> select;
+
   std::vector<Chosen<MetricFactory>> train_metrics;
   std::vector<Chosen<MetricFactory>> metrics;
   /// The schedule, if there is one, and the handlers that are enabled.

@@ -1,16 +1,25 @@
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 
+#include <algorithm>
 #include <array>
-#include <cerrno>
 #include <ctime>
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
-#include <kindling/engine/io/input_file.hpp>
+#include <kindling/engine/error.hpp>
+#include <kindling/handlers/checkpoint.hpp>
 
 namespace kindling::trainer::detail {
+namespace {
+
+std::string folder_prefix(const std::filesystem::path& config) {
+  return c10::str("runs/", config.stem().string(), '-');
+}
+
+// As in 20260131-235959 or 20260131-235959-2.
+bool is_time(std::string_view text) {
+  return text.size() >= 15 && text.find('-') == 8 && text.find_first_not_of("0123456789-") == std::string_view::npos;
+}
+
+}  // namespace
 
 std::filesystem::path default_run_folder(const std::filesystem::path& config) {
   const std::time_t now = std::time(nullptr);
@@ -18,39 +27,43 @@ std::filesystem::path default_run_folder(const std::filesystem::path& config) {
   localtime_r(&now, &local);
   std::array<char, 32> time{};
   std::strftime(time.data(), time.size(), "%Y%m%d-%H%M%S", &local);
-  const std::string name = c10::str("runs/", config.stem().string(), '-', time.data());
+  const std::string name = folder_prefix(config) + time.data();
   std::filesystem::path folder = name;
   std::error_code ignored;
   for (int n = 2; std::filesystem::exists(folder, ignored); ++n) folder = c10::str(name, '-', n);
   return folder;
 }
 
-void require_no_run(const std::filesystem::path& folder) {
+std::filesystem::path latest_run_folder(const std::filesystem::path& config) {
   std::error_code ignored;
-  if (std::filesystem::exists(folder, ignored) && !std::filesystem::is_directory(folder, ignored)) {
+  const auto beside = config.has_parent_path() ? config.parent_path() : ".";
+  if (config.filename() == "config.json" && std::filesystem::exists(beside / "checkpoints", ignored)) return beside;
+  const std::string prefix = folder_prefix(config);
+  std::string latest;
+  for (const auto& entry : std::filesystem::directory_iterator("runs", ignored)) {
+    const std::string name = entry.path();
+    if (name.starts_with(prefix) && is_time(name.substr(prefix.size())) && holds_run(name))
+      latest = std::max(latest, name);
+  }
+  return latest.empty() ? default_run_folder(config) : std::filesystem::path(latest);
+}
+
+bool holds_run(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(folder, ignored)) return false;
+  if (!std::filesystem::is_directory(folder, ignored))
     throw InputError(folder.string(), " is a file, but the run needs a folder");
-  }
-  for (const char* name : {"config.json", "metrics.jsonl", "summary.json", "model.safetensors", "trace.json"}) {
-    if (std::filesystem::exists(folder / name, ignored)) {
-      throw InputError(folder.string(), " already holds a run (it has ", name, "); choose another folder with --out");
-    }
-  }
+  constexpr std::array files{"config.json",       "metrics.jsonl", "metrics.csv", "summary.json",
+                             "model.safetensors", "report.html",   "trace.json"};
+  return std::ranges::any_of(files,
+                             [&](const char* name) { return std::filesystem::exists(folder / name, ignored); }) ||
+         !checkpoints_in(folder / "checkpoints").empty();
 }
 
-FolderLock::FolderLock(const std::filesystem::path& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) throw InputError("cannot create the folder ", folder.string(), ": ", error.message());
-  descriptor_ = access(folder.c_str(), W_OK) == 0 ? open(folder.c_str(), O_RDONLY | O_CLOEXEC) : -1;
-  if (descriptor_ < 0)
-    throw InputError("cannot write to the folder ", folder.string(), ": ", kindling::detail::system_error_text());
-  // Some network file systems have no locks. That is no reason to refuse the run.
-  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    close(descriptor_);
-    throw InputError("another trainer is running in ", folder.string());
-  }
+void require_no_run(const std::filesystem::path& folder) {
+  if (holds_run(folder))
+    throw InputError(folder.string(),
+                     " already holds a run; continue it with --resume, or choose another folder with --out");
 }
-
-FolderLock::~FolderLock() { close(descriptor_); }
 
 }  // namespace kindling::trainer::detail

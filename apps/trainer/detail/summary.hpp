@@ -1,10 +1,10 @@
 #pragma once
 
-#include <chrono>
+#include <memory>
 #include <vector>
 
 #include <kindling/apps/trainer/detail/document.hpp>
-#include <kindling/engine/engine.hpp>
+#include <kindling/handlers/best_weights.hpp>
 
 namespace kindling::trainer::detail {
 
@@ -14,6 +14,8 @@ class Summary : public Borrowable {
   static constexpr std::string_view name = "summary";
 
   void attach(Engine& trainer);
+  /// Selects the epoch of those weights, instead of the last.
+  void follow(std::shared_ptr<const BestWeights> best) { best_ = std::move(best); }
 
   /// Each epoch's training time, without validation.
   [[nodiscard]] const std::vector<double>& epoch_seconds() const noexcept { return epoch_seconds_; }
@@ -21,8 +23,11 @@ class Summary : public Borrowable {
   /// The selected epoch's values, under their logged names.
   [[nodiscard]] const Json& metrics() const noexcept { return metrics_; }
 
+  [[nodiscard]] StateDict save() const;
+  void load(const StateDict& state);
+
  private:
-  std::chrono::steady_clock::time_point epoch_began_;
+  std::shared_ptr<const BestWeights> best_;
   std::vector<double> epoch_seconds_;
   int64_t selected_epoch_ = 0;
   Json metrics_ = Json::object();

@@ -80,6 +80,7 @@ TEST_CASE("state loaded under a captured graph is what the next replay uses", "[
   const kd::StateDict weights = run.model.save();
   const double r2 = run.trainer.metric("r2");
   saver.remove();
+  std::filesystem::remove_all(run.folder / "checkpoints");
   run.trainer.load(state);
   run.trainer.run(run.loader);
   CHECK(run.trainer.step_path().path == kd::StepPath::graph);

@@ -1,0 +1,82 @@
+#include <iostream>
+
+#include <kindling/apps/trainer/detail/built_in.hpp>
+#include <kindling/handlers/csv_logger.hpp>
+#include <kindling/handlers/json_lines.hpp>
+#include <kindling/handlers/mlflow.hpp>
+#include <kindling/handlers/report.hpp>
+#include <kindling/handlers/table_logger.hpp>
+#include <kindling/handlers/tensorboard.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+LoggerOptions logger_keys(Section& section) {
+  const std::vector<std::pair<std::string, Detail>> levels{{"none", Detail::none},
+                                                           {"total", Detail::total},
+                                                           {"tensors", Detail::tensors},
+                                                           {"histograms", Detail::histograms}};
+  LoggerOptions options;
+  const auto every = section.optional<int64_t>(
+      "every", "Also log once in this many iterations, not only after each epoch.", {.at_least = 1});
+  if (every) options.when = iteration_completed.every(*every) | epoch_completed;
+  if (section.get("batch_loss", false, "Whether to log the last batch's own loss, as output/loss."))
+    options.outputs = {"loss"};
+  options.learning_rates = section.get("learning_rates", true, "Whether to log the learning rates.");
+  options.weights =
+      section.choice("weights", levels, "The weights' total norm, also each tensor's, or also histograms.");
+  options.gradients = section.choice("gradients", levels, "The same for the gradients.");
+  return options;
+}
+
+std::filesystem::path full_path_of(const Run& run) {
+  return std::filesystem::absolute(run.folder / "").lexically_normal().parent_path();
+}
+
+HandlerFactory read_mlflow(Section& section) {
+  MlflowOptions server;
+  server.uri =
+      section.optional<std::string>("uri", "The tracking server. By default MLFLOW_TRACKING_URI.").value_or("");
+  server.experiment = section.get("experiment", server.experiment, "It is created if need be.");
+  const auto name = section.optional<std::string>("run_name", "By default, the name of the run's folder.");
+  return [server, name, options = logger_keys(section)](const Run& run) {
+    if (server.uri.find('@') != std::string::npos)
+      throw InputError(
+          "the config is saved with the run, so give credentials in MLFLOW_TRACKING_USERNAME and "
+          "MLFLOW_TRACKING_PASSWORD, not in the uri");
+    MlflowOptions own = server;
+    own.run_name = name.value_or(full_path_of(run).filename());
+    own.run_key = full_path_of(run);
+    own.params = run.settings;
+    run.trainer.attach(MlflowLogger(own, options));
+  };
+}
+
+template <class FileLogger>
+auto file_logger(const char* name) {
+  return [name](Section& section) {
+    return [name, options = logger_keys(section)](const Run& run) {
+      run.trainer.attach(FileLogger(run.folder / name, options));
+    };
+  };
+}
+
+}  // namespace
+
+void add_loggers(Catalogue<HandlerFactory>& handlers) {
+  handlers.add("jsonl", "Writes metrics.jsonl.", file_logger<JsonLinesLogger>("metrics.jsonl"));
+  handlers.add("csv", "Writes metrics.csv.", file_logger<CsvLogger>("metrics.csv"));
+  handlers.add("tensorboard", "Writes event files in tensorboard/.", file_logger<TensorBoardLogger>("tensorboard"));
+  handlers.add("mlflow", "Logs to an MLflow server, with the config as parameters.", read_mlflow);
+  handlers.add("report", "Writes report.html.", [](Section& section) {
+    return [options = logger_keys(section)](const Run& run) {
+      run.trainer.attach(
+          Report(run.folder / "report.html", {.title = full_path_of(run).filename(), .logging = options}));
+    };
+  });
+  handlers.add("table", "Prints a table on stderr.", [](Section& section) {
+    return [options = logger_keys(section)](const Run& run) { run.trainer.attach(TableLogger(std::cerr, options)); };
+  });
+}
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <kindling/apps/trainer/detail/document.hpp>
+#include <kindling/apps/trainer/detail/task.hpp>
+#include <kindling/engine/state_dict.hpp>
+
+namespace kindling::trainer::detail {
+
+/// Throws unless a run that began with the config `before` may go on with `now`.
+void require_same_run(const Json& before, const Json& now);
+
+/// The config and the data, as part of a checkpoint, so that loading one from another run fails. It borrows both.
+class RunIdentity {
+ public:
+  RunIdentity(const Json& config, const Splits& data) : config_(config), data_(data) {}
+
+  [[nodiscard]] StateDict save() const;
+  void load(const StateDict& state) const;
+
+ private:
+  [[nodiscard]] const std::string& fingerprint() const;
+
+  const Json& config_;
+  const Splits& data_;
+  mutable std::optional<std::string> fingerprint_;
+};
+
+}  // namespace kindling::trainer::detail

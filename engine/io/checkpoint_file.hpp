@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+
+#include <kindling/engine/error.hpp>
+#include <kindling/engine/state_dict.hpp>
+
+namespace kindling {
+
+/// The version that is written. Every earlier one can be read.
+inline constexpr int checkpoint_format = 1;
+
+/// A file that is cut short, altered, or no checkpoint at all.
+class DamagedCheckpoint : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Writes `state` atomically, as a safetensors file with a format version and a checksum.
+void write_checkpoint(const std::filesystem::path& path, const StateDict& state);
+/// Returns the state with its tensors on the CPU, once all of the file has been checked.
+[[nodiscard]] StateDict read_checkpoint(const std::filesystem::path& path);
+
+}  // namespace kindling

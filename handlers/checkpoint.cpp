@@ -1,0 +1,167 @@
+#include <kindling/handlers/checkpoint.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/io/atomic_file.hpp>
+#include <kindling/engine/io/folder_lock.hpp>
+#include <kindling/handlers/detail/checkpoint_folder.hpp>
+#include <kindling/handlers/detail/log_channel.hpp>
+#include <kindling/handlers/nan_guard.hpp>
+
+namespace kindling {
+
+Checkpoint::Checkpoint(std::filesystem::path folder, CheckpointOptions options)
+    : folder_(std::move(folder)),
+      options_(std::move(options)),
+      monitor_(options_.best),
+      worker_(std::make_shared<detail::Worker>()) {
+  detail::require_at_least("keep", options_.keep, 1);
+  detail::require_at_least("keep_best", options_.keep_best, 0);
+}
+
+void Checkpoint::attach(Engine& engine) {
+  const auto write_if_new = [this](Engine& e) {
+    // The end of the last epoch may have brought one more update.
+    const bool is_stale = e.state().status == Status::completed && written_at_ == iteration_completed;
+    if (e.state().global_step != written_step_ || is_stale) write(e);
+  };
+  engine.on(started, [this](Engine& e) { begin(e); }, {Stage::step});
+  if (options_.keep_best > 0) {
+    const auto write_if_good = [this](Engine& e) {
+      const auto score = monitor_.poll(e);
+      if (score && ranks_among_best(e.state().global_step, *score)) write(e);
+    };
+    engine.on(monitor_.trigger(), write_if_good, {Stage::checkpoint});
+    engine.on(completed, [this](Engine& e) { monitor_.warn_if_never_seen(e); });
+  }
+  const auto write_once = [this](Engine& e) {
+    if (e.state().global_step != written_step_ || e.event() != written_at_) write(e);
+  };
+  engine.on(options_.when, write_once, {Stage::checkpoint});
+  // A resumed run fires `completed` again, so what its handlers do, such as restoring the best weights, is not saved.
+  engine.on(completed, write_if_new, {Stage::guard});
+  engine.on(interrupted, write_if_new, {Stage::checkpoint});
+  engine.on(iteration_completed.every(std::chrono::seconds(1)), [this] { worker_->check(); }, {Stage::checkpoint});
+  const auto finish = [this] {
+    const auto held_until_done = std::exchange(lock_, nullptr);
+    worker_->wait();
+  };
+  engine.on(completed | interrupted | exception_raised, finish, {Stage::checkpoint});
+}
+
+void Checkpoint::begin(Engine& engine) {
+  const bool is_first = engine.group().rank() == 0;
+  if (is_first && !lock_) lock_ = std::make_shared<detail::FolderLock>(folder_);
+  if (std::exchange(options_.resume, false)) resume_from(folder_, engine);
+  const std::vector<int64_t> steps = detail::checkpoint_steps(folder_);
+  const int64_t step = engine.state().global_step;
+  written_step_ = steps.empty() ? -1 : steps.back();
+  if (written_step_ > step) {
+    throw InputError(folder_.string(), " holds another run's checkpoints, up to step ", written_step_,
+                     ", and this one is at step ", step, "; resume from them, or choose another folder");
+  }
+  if (!is_first) return;
+  // An earlier attempt may have been killed in the middle of these.
+  detail::remove_unfinished_files(folder_);
+  if (written_step_ == step) detail::prune_checkpoints(folder_, options_.keep, best_steps());
+}
+
+bool Checkpoint::ranks_among_best(int64_t step, double score) {
+  if (std::isnan(score)) return false;
+  const auto is_worse = [&](const Scored& other) {
+    return options_.best.goal == Goal::minimize ? other.score > score : other.score < score;
+  };
+  const auto place = std::ranges::find_if(best_, is_worse);
+  if (place - best_.begin() >= options_.keep_best) return false;
+  best_.insert(place, {step, score});
+  if (std::ssize(best_) > options_.keep_best) best_.resize(options_.keep_best);
+  return true;
+}
+
+void Checkpoint::write(Engine& engine) {
+  worker_->wait();  // So that there is one snapshot in memory at most.
+  for (const NanGuard* guard : engine.attached<NanGuard>()) guard->verify(engine);
+  const AllowSync deliberate;
+  StateDict state = engine.save().on_host();
+  written_step_ = engine.state().global_step;
+  written_at_ = engine.event();
+  if (engine.group().rank() != 0) return;
+
+  std::vector<std::shared_future<void>> logs;
+  for (detail::LogChannel* log : engine.attached<detail::LogChannel>()) logs.push_back(log->flush());
+  worker_->push([logs, snapshot = std::move(state), folder = folder_, step = written_step_, keep = options_.keep,
+                 spared = best_steps()] {
+    for (const auto& durable : logs) durable.get();
+    write_checkpoint(detail::checkpoint_path(folder, step), snapshot);
+    detail::prune_checkpoints(folder, keep, spared);
+  });
+}
+
+std::vector<int64_t> Checkpoint::best_steps() const {
+  std::vector<int64_t> steps(best_.size());
+  std::ranges::transform(best_, steps.begin(), &Scored::step);
+  return steps;
+}
+
+std::optional<std::filesystem::path> Checkpoint::best() const {
+  if (best_.empty()) return std::nullopt;
+  return detail::checkpoint_path(folder_, best_.front().step);
+}
+
+StateDict Checkpoint::save() const {
+  StateDict state;
+  state.nest("monitor", monitor_.save());
+  for (size_t i = 0; i < best_.size(); ++i) {
+    state.set(c10::str("best/", i, "/step"), best_[i].step);
+    state.set(c10::str("best/", i, "/score"), best_[i].score);
+  }
+  return state;
+}
+
+void Checkpoint::load(const StateDict& state) {
+  monitor_.load(state.child("monitor"));
+  best_.clear();
+  for (size_t i = 0; state.contains(c10::str("best/", i, "/step")); ++i)
+    best_.push_back({state.integer(c10::str("best/", i, "/step")), state.number(c10::str("best/", i, "/score"))});
+}
+
+std::vector<std::filesystem::path> checkpoints_in(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> paths;
+  for (const int64_t step : detail::checkpoint_steps(folder)) paths.push_back(detail::checkpoint_path(folder, step));
+  return paths;
+}
+
+std::optional<std::filesystem::path> resume_from(const std::filesystem::path& folder, Engine& engine) {
+  std::optional<std::filesystem::path> resumed;
+  std::vector<std::filesystem::path> damaged;
+  for (auto paths = checkpoints_in(folder); !resumed && !paths.empty(); paths.pop_back()) {
+    StateDict state;
+    try {
+      state = read_checkpoint(paths.back());
+    } catch (const DamagedCheckpoint& error) {
+      warn(c10::str("passing over a damaged checkpoint: ", error.what()));
+      damaged.push_back(paths.back());
+      continue;
+    }
+    try {
+      engine.load(state);
+    } catch (const InputError& error) {
+      throw InputError("cannot resume from ", paths.back().string(), ": ", error.what());
+    }
+    resumed = paths.back();
+  }
+  // Only now, so that a run that is refused leaves the folder as it was.
+  for (const auto& path : damaged) {
+    std::error_code error;
+    std::filesystem::rename(path, path.string() + ".damaged", error);
+    if (error) throw InputError("cannot set ", path.string(), " aside: ", error.message());
+  }
+  if (resumed) return resumed;
+  if (!damaged.empty()) warn(folder.string() + " has no whole checkpoint, so the run starts from the beginning");
+  for (detail::LogChannel* log : engine.attached<detail::LogChannel>()) log->resume_at({});
+  return std::nullopt;
+}
+
+}  // namespace kindling

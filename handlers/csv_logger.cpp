@@ -1,0 +1,123 @@
+#include <kindling/handlers/csv_logger.hpp>
+
+#include <algorithm>
+#include <fstream>
+#include <limits>
+
+#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/io/append_file.hpp>
+#include <kindling/engine/io/atomic_file.hpp>
+#include <kindling/engine/io/csv_text.hpp>
+
+namespace kindling {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+// A row stays one line, so that rows can be counted.
+std::string one_line_cell(std::string text) {
+  std::ranges::replace_if(text, [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
+  return detail::csv_cell(text);
+}
+
+// The cells keep their quotes.
+Cells split_cells(std::string_view line) {
+  Cells cells(1);
+  bool is_quoted = false;
+  for (const char letter : line) {
+    is_quoted = is_quoted != (letter == '"');
+    if (letter == ',' && !is_quoted) {
+      cells.emplace_back();
+    } else if (letter != '\r') {
+      cells.back() += letter;
+    }
+  }
+  return cells;
+}
+
+class CsvSink final : public LogSink {
+ public:
+  explicit CsvSink(const std::filesystem::path& path) : path_(path), file_(path) {}
+
+  void begin(const LogStart& start) override {
+    columns_ = {"event", "epoch", "iteration", "global_step"};
+    lines_ = 0;
+    if (start.resumes && start.saved.empty()) file_.cut_to(0);
+    if (file_.size() == 0) return;
+    std::string header;
+    std::getline(std::ifstream(path_), header);
+    const Cells held = split_cells(header);
+    if (held.size() < columns_.size() || !std::equal(columns_.begin(), columns_.end(), held.begin()))
+      throw InputError(path_.string(), " is there already, and is not a CsvLogger's file");
+    columns_ = held;
+    if (!start.resumes) return rewrite(std::numeric_limits<int64_t>::max());
+    columns_.resize(std::min<size_t>(columns_.size(), start.saved.integer("columns")));
+    rewrite(start.saved.integer("lines"));
+  }
+
+  void write(const LogRow& row) override {
+    const auto numbers = numbers_of(row);
+    if (numbers.empty()) return;
+    Cells cells{one_line_cell(row.event), std::to_string(row.stamp.epoch), std::to_string(row.stamp.iteration),
+                std::to_string(row.stamp.global_step)};
+    const size_t known = columns_.size();
+    for (const auto& [name, number] : numbers) {
+      const std::string heading = one_line_cell(name);
+      const size_t column = std::ranges::find(columns_, heading) - columns_.begin();
+      if (column == columns_.size()) columns_.push_back(heading);
+      cells.resize(columns_.size());
+      cells[column] = detail::number_text(number);
+    }
+    if (lines_ == 0) {
+      append(columns_);
+    } else if (columns_.size() > known) {
+      rewrite(lines_);
+    }
+    append(cells);
+  }
+
+  void flush() override { file_.sync(); }
+
+  [[nodiscard]] StateDict save() const override {
+    StateDict state;
+    state.set("lines", lines_);
+    state.set("columns", std::ssize(columns_));
+    return state;
+  }
+
+ private:
+  void append(const Cells& cells) {
+    file_.write(detail::join(cells, ",") + '\n');
+    ++lines_;
+  }
+
+  // Keeps that many lines, and gives them the present columns.
+  void rewrite(int64_t lines) {
+    std::ifstream old(path_);
+    AtomicFile file(path_);
+    std::string text;
+    lines_ = 0;
+    for (std::string line; lines_ < lines && std::getline(old, line); ++lines_) {
+      Cells cells = lines_ == 0 ? columns_ : split_cells(line);
+      cells.resize(columns_.size());
+      text += detail::join(cells, ",") + '\n';
+      if (text.size() > 1 << 20) file.write(std::exchange(text, {}));
+    }
+    file.write(text);
+    file.commit();
+    file_.close();
+  }
+
+  std::filesystem::path path_;
+  detail::AppendFile file_;
+  Cells columns_;
+  /// With the header.
+  int64_t lines_ = 0;
+};
+
+}  // namespace
+
+CsvLogger::CsvLogger(const std::filesystem::path& path, LoggerOptions options)
+    : Logger(std::make_shared<CsvSink>(path), std::move(options)) {}
+
+}  // namespace kindling

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <kindling/engine/engine.hpp>
+
+namespace kindling {
+
+struct LrFinderOptions {
+  double start = 1e-6;
+  double end = 10;
+  /// The rate grows by the same factor at each of them.
+  int64_t iterations = 100;
+  /// The old value's share in the running mean of the loss.
+  double smoothing = 0.8;
+  /// The search ends when that mean has risen above its lowest value by this many times that value's magnitude.
+  double divergence = 4;
+  /// The field of the step's output.
+  std::string field = "loss";
+};
+
+struct LrSearch {
+  std::vector<double> rates{};
+  /// Smoothed.
+  std::vector<double> losses{};
+  /// The rate at which the loss fell fastest. Nothing if it never fell.
+  std::optional<double> suggestion{};
+};
+
+namespace detail {
+LrSearch find_lr(Engine& engine, Optimizer& optimizer, Source& data, const LrFinderOptions& options);
+}
+
+/// Trains briefly at rising rates, and then puts back all that the engine tracks. Call it before you attach a schedule,
+/// loggers or checkpoints. It reads the loss at every step.
+template <class Data>
+[[nodiscard]] LrSearch find_lr(Engine& engine, const OptimizerRef& optimizer, Data&& data,
+                               const LrFinderOptions& options = {}) {
+  return detail::find_lr(engine, *optimizer, *as_source(std::forward<Data>(data)), options);
+}
+
+}  // namespace kindling

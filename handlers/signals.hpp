@@ -1,0 +1,28 @@
+#pragma once
+
+#include <csignal>
+
+#include <kindling/engine/engine.hpp>
+
+namespace kindling {
+
+/// While it lives, SIGINT and SIGTERM interrupt an engine, which lets a Checkpoint save the run. Further signals change
+/// nothing, except that a SIGINT a second or more after the first one ends the process. A process has one at a time.
+class InterruptOnSignal {
+ public:
+  /// The engine must outlive it.
+  explicit InterruptOnSignal(Engine& engine);
+  InterruptOnSignal(const InterruptOnSignal&) = delete;
+  InterruptOnSignal& operator=(const InterruptOnSignal&) = delete;
+  /// Puts the earlier signal handlers back.
+  ~InterruptOnSignal();
+
+  /// The first signal that came, or 0.
+  [[nodiscard]] int signal() const noexcept;
+
+ private:
+  struct sigaction earlier_interrupt_{};
+  struct sigaction earlier_terminate_{};
+};
+
+}  // namespace kindling

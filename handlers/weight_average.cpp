@@ -1,0 +1,82 @@
+#include <kindling/handlers/weight_average.hpp>
+
+#include <algorithm>
+
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/_foreach_copy.h>
+#include <ATen/ops/_foreach_lerp.h>
+
+#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/optim/update.hpp>
+
+namespace kindling {
+
+WeightAverage::WeightAverage(const Model& model, const WeightAverageOptions& options) : options_(options) {
+  detail::require_fraction("decay", options.decay);
+  for (const auto& [key, tensor] : model.tensors()) {
+    if (tensor.requires_grad()) parameters_.push_back(tensor);
+    weights_.add(key, tensor.requires_grad() ? averages_.emplace_back(tensor.detach().clone()) : tensor);
+  }
+  if (parameters_.empty()) throw InputError("the model has no parameter to average");
+}
+
+void WeightAverage::attach(Engine& trainer) {
+  const auto follow = [this](Engine& e) {
+    const auto updates = e.attached<Update>();
+    int64_t steps = updates.empty() ? e.state().global_step : 0;
+    for (const Update* each : updates) steps += each->count();
+    if (std::exchange(steps_seen_, steps) != steps) update();
+  };
+  // The end of an epoch may bring the step of a short accumulation window.
+  trainer.on(iteration_completed | epoch_completed, follow, {Stage::guard});
+}
+
+void WeightAverage::update() {
+  if (parameters_.front().device() != averages_.front().device())
+    throw InputError("the model has moved to ", parameters_.front().device(), " since its WeightAverage was made");
+  const at::NoGradGuard no_grad;
+  const auto n = static_cast<double>(updates_++);
+  const double decay = options_.warmup ? std::min(options_.decay, (1 + n) / (10 + n)) : options_.decay;
+  n == 0 ? at::_foreach_copy_(averages_, parameters_) : at::_foreach_lerp_(averages_, parameters_, 1 - decay);
+}
+
+Handle WeightAverage::use_in(Engine& evaluator) {
+  const detail::Ref<WeightAverage> self(*this, "the WeightAverage");
+  const HandlerOptions first{Stage::step, std::string(name)};
+  const Handle in = evaluator.on(started, [self] { self->put_average_in(); }, first);
+  const Handle out =
+      evaluator.on(completed | interrupted | exception_raised, [self] { self->put_weights_back(); }, first);
+  return Handle([in, out] {
+    in.remove();
+    out.remove();
+  });
+}
+
+// By copying, since a captured step holds the parameters' addresses.
+void WeightAverage::put_average_in() {
+  if (updates_ == 0 || !set_aside_.empty()) return;
+  const at::NoGradGuard no_grad;
+  for (const at::Tensor& parameter : parameters_) set_aside_.push_back(parameter.detach().clone());
+  at::_foreach_copy_(parameters_, averages_);
+}
+
+void WeightAverage::put_weights_back() {
+  const at::NoGradGuard no_grad;
+  if (!set_aside_.empty()) at::_foreach_copy_(parameters_, std::exchange(set_aside_, {}));
+}
+
+StateDict WeightAverage::save() const {
+  StateDict state;
+  for (const auto& [key, tensor] : weights_) state.set(key, tensor);
+  state.set("updates", updates_);
+  state.set("steps_seen", steps_seen_);
+  return state;
+}
+
+void WeightAverage::load(const StateDict& state) {
+  weights_.copy_from(state.tensors());
+  updates_ = state.integer("updates");
+  steps_seen_ = state.integer("steps_seen");
+}
+
+}  // namespace kindling

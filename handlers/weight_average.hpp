@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <kindling/engine/engine.hpp>
+
+namespace kindling {
+
+struct WeightAverageOptions {
+  /// The old average's share at each update. The first update copies the weights.
+  double decay = 0.999;
+  /// Whether update n, counted from 0, has a decay of at most (1 + n) / (10 + n), so that the first weights soon fade.
+  bool warmup = true;
+};
+
+/// An exponential moving average of a model's parameters, updated on their device after each optimizer step.
+class WeightAverage : public Borrowable {
+ public:
+  static constexpr std::string_view name = "weight_average";
+
+  /// The model must be on its device by now.
+  explicit WeightAverage(const Model& model, const WeightAverageOptions& options = {});
+
+  /// It follows the steps of the engine's Updates, or with none its iterations.
+  void attach(Engine& trainer);
+  /// Has the model hold the average whenever `evaluator` runs.
+  Handle use_in(Engine& evaluator);
+  /// For use without an engine.
+  void update();
+
+  /// The averaged parameters and the model's own buffers, under the model's names.
+  [[nodiscard]] const NamedTensors& weights() const noexcept { return weights_; }
+
+  [[nodiscard]] StateDict save() const;
+  void load(const StateDict& state);
+
+ private:
+  void put_average_in();
+  void put_weights_back();
+
+  WeightAverageOptions options_;
+  std::vector<at::Tensor> parameters_;
+  std::vector<at::Tensor> averages_;
+  NamedTensors weights_;
+  /// The model's own parameters, while it holds the average.
+  std::vector<at::Tensor> set_aside_;
+  int64_t updates_ = 0;
+  int64_t steps_seen_ = 0;
+};
+
+}  // namespace kindling

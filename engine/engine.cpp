@@ -101,6 +101,7 @@ void Engine::run_handlers(const Event& event, Stage from) {
 void Engine::add_shared_metric(std::string name, std::shared_ptr<Metric> metric, MetricOptions options) {
   if (!metric) throw InputError("the metric \"", name, "\" is a null pointer");
   if (!options.inputs.empty()) metric->set_inputs(std::move(options.inputs));
+  if (options.transform) metric->set_transform(std::move(options.transform));
   const Window window = options.window.value_or(metric->window());
   const Metric* added = metric.get();
   values_.add({std::move(name), std::move(metric), window, options.listed});

@@ -44,6 +44,8 @@ struct MetricOptions {
   std::optional<Window> window{};
   /// Fields to read instead of those that the metric declares.
   std::vector<std::string> inputs{};
+  /// Applied to those inputs.
+  MetricTransform transform{};
   /// Whether it is among `metric_names()`, and so logged by default.
   bool listed = true;
 };

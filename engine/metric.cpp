@@ -10,7 +10,6 @@
 #include <kindling/engine/distributed/process_group.hpp>
 #include <kindling/engine/error.hpp>
 #include <kindling/engine/io/safetensors.hpp>
-#include <kindling/engine/metric.hpp>
 
 namespace kindling {
 
@@ -92,11 +91,24 @@ void Metric::update_from(const MetricInputs& inputs) {
   MetricState& state = state_on(device.value_or(at::kCPU));
   value_.reset();
   try {
-    accumulate(state, inputs);
+    transform_ ? accumulate_transformed(state, inputs) : accumulate(state, inputs);
   } catch (const InputError& error) {
     throw InputError(name_, ": ", error.what());
   }
   state.used_ = true;
+}
+
+void Metric::accumulate_transformed(MetricState& state, const MetricInputs& inputs) const {
+  std::vector<at::Tensor> tensors;
+  tensors.reserve(inputs.fields.size());
+  for (const Field* field : inputs.fields) tensors.push_back(field->as_tensor());
+  transform_(tensors);
+  if (tensors.size() != inputs.fields.size()) throw InputError("its transform must keep the number of inputs");
+  c10::SmallVector<Field, 4> fields;
+  MetricInputs changed{.fields = {}, .samples = inputs.samples};
+  for (at::Tensor& tensor : tensors) fields.emplace_back("", std::move(tensor));
+  for (const Field& field : fields) changed.fields.push_back(&field);
+  accumulate(state, changed);
 }
 
 bool Metric::capturable() const {

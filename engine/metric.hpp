@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,6 +37,10 @@ struct MetricInputs {
 
   const at::Tensor& operator[](size_t index) const { return fields[index]->as_tensor(); }
 };
+
+/// Changes a metric's inputs, given in their declared order, before they are counted. It replaces tensors, and must not
+/// change them in place.
+using MetricTransform = std::function<void(std::vector<at::Tensor>& inputs)>;
 
 /// A metric's state as it was at one moment, on its way to the host.
 class MetricSnapshot {
@@ -88,6 +93,8 @@ class Metric {
   [[nodiscard]] const std::vector<std::string>& inputs() const noexcept { return inputs_; }
   /// Makes it read other fields than those it declared, such as {"logits", "label"}.
   void set_inputs(std::vector<std::string> inputs);
+  void set_transform(MetricTransform transform) { transform_ = std::move(transform); }
+  [[nodiscard]] const MetricTransform& transform() const noexcept { return transform_; }
   /// The window that an engine gives it unless told otherwise.
   [[nodiscard]] virtual Window window() const { return Window::epoch; }
   /// Which way it gets better, for the trainer's monitors.
@@ -118,6 +125,7 @@ class Metric {
 
   void note_replayed_update(at::Device device);
   void update_from(const MetricInputs& inputs);
+  void accumulate_transformed(MetricState& state, const MetricInputs& inputs) const;
   void update_in_order(std::initializer_list<Field> fields);
   MetricState& state_on(at::Device device);
   [[nodiscard]] std::optional<MetricState> combined(const std::vector<NamedTensors>& parts) const;
@@ -127,6 +135,7 @@ class Metric {
 
   std::string name_;
   std::vector<std::string> inputs_;
+  MetricTransform transform_;
   std::shared_ptr<detail::Declarations> declarations_ = std::make_shared<detail::Declarations>();
   std::vector<MetricState> states_;
   /// State that was loaded or merged before any update. It moves to the device of the first one.

@@ -1,8 +1,13 @@
 #include <kindling/apps/trainer/data.hpp>
 
 #include <kindling/engine/data/random.hpp>
+#include <kindling/engine/error.hpp>
 
 namespace kindling::trainer {
+
+Dataset InputReader::encode(const std::vector<Record>& /*records*/) const {
+  throw InputError("this run was not trained on a table, so it takes tensors and not records");
+}
 
 std::function<std::optional<HeldOut>(uint64_t)> detail::held_out_key(
     Section& section, const std::string& key, std::optional<double> fallback, const std::string& summary,
@@ -24,7 +29,8 @@ DataFactory with_held_out(Section& section, const std::function<TableFactory(Sec
       section, "validation", 0.2, "The share of the rows to validate on, 0 for none, or data of its own.", table_keys);
   const auto test =
       detail::held_out_key(section, "test", 0, "The same for data that is scored once, at the end.", table_keys);
-  return [=](uint64_t seed) {
+  return [=](const DataRequest& request) {
+    const uint64_t seed = request.seed;
     return Data{train(seed), validation(seed).value_or(HeldOut()), test(seed).value_or(HeldOut())};
   };
 }

@@ -2,10 +2,13 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
+#include <kindling/apps/trainer/input_reader.hpp>
 #include <kindling/apps/trainer/section.hpp>
+#include <kindling/apps/trainer/task.hpp>
 #include <kindling/engine/data/dataset.hpp>
 
 namespace kindling::trainer {
@@ -31,33 +34,32 @@ struct Data {
   HeldOut test{};
   /// The number of classes, if the source knows it. Otherwise the training labels tell.
   std::optional<int64_t> classes{};
+  /// The kind of task, if the source has settled it. Otherwise the loss or the targets do.
+  std::optional<TaskKind> kind{};
+  TargetMeaning targets{};
+  /// If the source has numbered the ids itself: how many each column has. Id 0 is then for those not seen in training.
+  std::vector<int64_t> id_counts{};
+  /// For `eval` and `predict`. By default they take .npy and IDX files.
+  std::shared_ptr<const InputReader> reader{};
+  /// What the source did to the data, a line each, for the plan.
+  std::vector<std::string> notes{};
 };
 
-using DataFactory = std::function<Data(uint64_t seed)>;
+/// What the rest of the config wants of a data source.
+struct DataRequest {
+  uint64_t seed = 0;
+  /// What the loss implies, if the config names one.
+  std::optional<TaskKind> kind{};
+  /// Whether the model takes columns of ids.
+  bool takes_ids = false;
+};
+
+using DataFactory = std::function<Data(const DataRequest&)>;
 using TableFactory = std::function<Table(uint64_t seed)>;
 
 /// For data sources: reads a table's own keys with `table_keys`, and "validation" and "test", each of which is a
 /// fraction or an object of those same keys.
 DataFactory with_held_out(Section& section, const std::function<TableFactory(Section&)>& table_keys);
-
-enum class TaskKind { regression, multiclass, binary };
-
-/// What the data and the loss ask of a model.
-struct Task {
-  TaskKind kind;
-  /// One sample's shape.
-  std::vector<int64_t> input_shape;
-  /// The values in one sample.
-  int64_t inputs;
-  /// The classes if the task is multiclass, and otherwise the targets per sample.
-  int64_t outputs;
-  /// For a model that takes ids: the highest of each input column, in any of the data, plus 1.
-  std::vector<int64_t> id_counts{};
-  /// For regression: the mean of the training targets.
-  double target_mean = 0;
-  /// Where it will train. A model is made on the CPU, and the trainer moves it there.
-  at::Device device = at::kCPU;
-};
 
 namespace detail {
 /// Reads "validation" or "test". Where the config has neither a fraction nor an object, the result is nothing.

@@ -46,6 +46,8 @@ struct ModelChoice {
   ModelFactory make;
   /// Whether "input" is columns of row numbers, for embeddings. They come as int64, and the default loss is mse.
   bool takes_ids = false;
+  /// The file under the model's key "path", if it cannot be made without it. The run's folder gets a copy.
+  std::filesystem::path source_file{};
 };
 
 using OptimizerFactory = std::function<OptimizerRef(const NamedTensors& parameters)>;
@@ -84,6 +86,8 @@ struct Registry {
   Catalogue<HandlerFactory> schedules;
   Catalogue<MetricFactory> metrics;
   Catalogue<HandlerFactory> handlers;
+  /// By their `type`: what makes each kind of InputReader from its saved form.
+  std::map<std::string, std::function<std::shared_ptr<const InputReader>(const nlohmann::json&)>> readers;
 };
 
 }  // namespace kindling::trainer

@@ -19,7 +19,9 @@ Json plain_number(double value) { return value == std::floor(value) ? Json(stati
 
 template <class T>
 Json schema_of(const Rule& rule) {
-  if constexpr (requires { typename T::allocator_type; } && !std::same_as<T, std::string>) {
+  if constexpr (requires { typename T::mapped_type; }) {
+    return {{"type", "object"}, {"additionalProperties", schema_of<typename T::mapped_type>(rule)}};
+  } else if constexpr (requires { typename T::allocator_type; } && !std::same_as<T, std::string>) {
     Json schema{{"type", "array"}, {"items", schema_of<typename T::value_type>(rule)}};
     if (rule.length) schema["minItems"] = schema["maxItems"] = *rule.length;
     return schema;
@@ -102,6 +104,10 @@ struct Section::Node {
         fail(key, "expected a list of ", schema["minItems"].dump(), ", but got one of ", value.size());
       }
       for (size_t i = 0; i < value.size(); ++i) check(dotted(key, std::to_string(i)), value[i], schema["items"]);
+    } else if (type == "object") {
+      expect(value.is_object(), "an object, {...}");
+      for (const auto& item : value.items())
+        check(dotted(key, item.key()), item.value(), schema["additionalProperties"]);
     } else if (type == "boolean") {
       expect(value.is_boolean(), "true or false");
     } else if (type == "string") {
@@ -251,7 +257,37 @@ KINDLING_CONFIG_VALUE(std::filesystem::path);
 KINDLING_CONFIG_VALUE(std::vector<int64_t>);
 KINDLING_CONFIG_VALUE(std::vector<double>);
 KINDLING_CONFIG_VALUE(std::vector<std::string>);
+using NumbersByName = std::map<std::string, double>;
+using TextsByName = std::map<std::string, std::string>;
+KINDLING_CONFIG_VALUE(NumbersByName);
+KINDLING_CONFIG_VALUE(TextsByName);
 #undef KINDLING_CONFIG_VALUE
+
+std::vector<std::string> Section::names(const std::string& key, const std::string& summary) {
+  using Names = std::vector<std::string>;
+  const Json none = Json::array();
+  const Json* value =
+      node_.declare(key, summary, any_of({schema_of<std::string>({}), schema_of<Names>({}), null_schema()}), &none);
+  if (value == nullptr || value->is_null()) return {};
+  return node_.take<Names>(key, value->is_string() ? Json::array({*value}) : *value, {});
+}
+
+std::optional<std::string> Section::label(const std::string& key, const std::string& summary) {
+  const Json null;
+  const Json* value = node_.declare(key, summary, {{"type", {"string", "number", "boolean", "null"}}}, &null);
+  if (value == nullptr || value->is_null()) return std::nullopt;
+  return node_.take<std::string>(key, value->is_number() || value->is_boolean() ? Json(value->dump()) : *value, {});
+}
+
+std::variant<NumbersByName, std::string> Section::choice_or_numbers(const std::string& key, const std::string& summary,
+                                                                    const Rule& rule) {
+  const Json none = Json::object();
+  const Json* value = node_.declare(
+      key, summary, any_of({schema_of<std::string>(rule), schema_of<NumbersByName>(rule), null_schema()}), &none);
+  if (value == nullptr || value->is_null()) return {};
+  if (value->is_string()) return node_.take<std::string>(key, *value, rule);
+  return node_.take<NumbersByName>(key, *value, rule);
+}
 
 std::optional<int64_t> Section::integer_or_auto(const std::string& key, const std::string& summary, const Rule& rule) {
   const Json automatic = "auto";

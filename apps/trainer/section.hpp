@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include <nlohmann/json_fwd.hpp>
@@ -40,7 +42,7 @@ struct Kind {
 /// values, and leaves all other work to the factory that it returns.
 ///
 /// A value is a `bool`, `int64_t`, `double`, `std::string`, `std::filesystem::path`, or a vector of `int64_t`, `double`
-/// or `std::string`.
+/// or `std::string`, or a map from `std::string` to `double` or `std::string`.
 class Section {
  public:
   using Reader = std::function<void(Section&)>;
@@ -60,6 +62,15 @@ class Section {
   std::optional<T> optional(const std::string& key, const std::string& summary, const Rule& rule = {});
   /// Nothing for "auto", the default.
   std::optional<int64_t> integer_or_auto(const std::string& key, const std::string& summary, const Rule& rule = {});
+
+  /// A list of names, or just one. By default, none.
+  std::vector<std::string> names(const std::string& key, const std::string& summary);
+  /// A class's label, given as text, a number, true or false.
+  std::optional<std::string> label(const std::string& key, const std::string& summary);
+  /// One of the rule's choices, or numbers by name. By default, no numbers.
+  std::variant<std::map<std::string, double>, std::string> choice_or_numbers(const std::string& key,
+                                                                             const std::string& summary,
+                                                                             const Rule& rule);
 
   /// One of several names, of which the first is the default.
   template <class T>

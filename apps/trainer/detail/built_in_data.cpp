@@ -15,8 +15,8 @@ using Path = std::filesystem::path;
 using PairReader = Dataset (*)(const Path& input, const Path& target);
 
 DataFactory with_classes(DataFactory factory, std::optional<int64_t> classes) {
-  return [factory = std::move(factory), classes](uint64_t seed) {
-    Data data = factory(seed);
+  return [factory = std::move(factory), classes](const DataRequest& request) {
+    Data data = factory(request);
     data.classes = classes;
     return data;
   };
@@ -83,7 +83,8 @@ DataFactory read_fashion_mnist(Section& section) {
       "A share of the training images, 0 for none, or IDX files. By default, the 10,000 test images.", files);
   const auto test = held_out_key(section, "test", 0,
                                  "The same for data that is scored once, at the end; null for the test images.", files);
-  return [=](uint64_t seed) {
+  return [=](const DataRequest& request) {
+    const uint64_t seed = request.seed;
     const FashionMnist sets = fashion_mnist(options);
     const HeldOut test_images{Table{sets.test, "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"}};
     return Data{{sets.train, "train-images-idx3-ubyte", "train-labels-idx1-ubyte"},

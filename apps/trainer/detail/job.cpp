@@ -37,7 +37,8 @@ at::Device set_up_process(const Recipe& recipe) {
 Splits load_data(Recipe& recipe, const Document& document, const Registry& registry, at::Device device) {
   const auto kind = recipe.loss ? std::optional(recipe.loss->kind) : std::nullopt;
   Splits splits = recipe.data.use([&](const DataFactory& read) {
-    return prepare(read(recipe.seed), kind, recipe.model.value.takes_ids, recipe.seed);
+    return prepare(read({recipe.seed, kind, recipe.model.value.takes_ids}), kind, recipe.model.value.takes_ids,
+                   recipe.seed);
   });
   splits.task.device = device;
   if (!recipe.metrics.empty() && splits.validation.rows() == 0 && splits.test.rows() == 0) {

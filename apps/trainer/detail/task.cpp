@@ -99,12 +99,13 @@ Dataset checked(const Table& table, Task& task) {
   }
   require_finite(input.values, table.input_origin, "input");
 
+  const bool has_targets = kindling::detail::find_named(table.rows, "target") != nullptr;
   at::Tensor targets;
-  if (task.kind == TaskKind::multiclass) {
+  if (has_targets && task.kind == TaskKind::multiclass) {
     targets = labels_in(table);
     refuse(targets.ge(task.outputs), targets, table.target_origin, "label",
            c10::str("which is out of range: the classes are 0 to ", task.outputs - 1));
-  } else {
+  } else if (has_targets) {
     targets = targets_of(table).to(at::kFloat);
     if (targets.size(1) != task.outputs) {
       throw InputError(table.target_origin, ": it has ", targets.size(1),
@@ -112,7 +113,7 @@ Dataset checked(const Table& table, Task& task) {
     }
     require_finite(targets, table.target_origin, "target");
   }
-  if (task.kind == TaskKind::binary) {
+  if (has_targets && task.kind == TaskKind::binary) {
     refuse(targets.ne(0).logical_and(targets.ne(1)), targets, table.target_origin, "label",
            "which is out of range: bce takes 0 and 1");
   }
@@ -128,6 +129,7 @@ Dataset checked(const Table& table, Task& task) {
 }  // namespace
 
 Splits prepare(const Data& data, std::optional<TaskKind> kind, bool takes_ids, uint64_t seed) {
+  if (!kind) kind = data.kind;
   if (takes_ids && !kind) kind = TaskKind::regression;
   if (data.train.rows.rows() == 0) throw InputError("there are no training rows");
   if (data.validation.fraction + data.test.fraction >= 1)
@@ -137,9 +139,12 @@ Splits prepare(const Data& data, std::optional<TaskKind> kind, bool takes_ids, u
             targets_of(data.train).size(1)};
   if (task.kind == TaskKind::multiclass) task.outputs = data.classes ? *data.classes : count_classes(data.train);
 
+  task.targets = data.targets;
+  task.id_counts = data.id_counts;
+  task.zero_is_unknown = !data.id_counts.empty();
   if (takes_ids) task.id_counts.resize(task.inputs);
 
-  Splits splits{{}, checked(data.train, task), {}, {}};
+  Splits splits{{}, checked(data.train, task), {}, {}, data.reader, data.notes};
   const auto all_rows = static_cast<double>(splits.train.rows());
   const auto hold_out = [&](const HeldOut& held_out) {
     if (held_out.table) return checked(*held_out.table, task);
@@ -155,6 +160,16 @@ Splits prepare(const Data& data, std::optional<TaskKind> kind, bool takes_ids, u
     task.target_mean = splits.train["target"].values.mean(at::kDouble).item<double>();
   splits.task = task;
   return splits;
+}
+
+Dataset conform(const Table& table, const Task& task) {
+  Task widened = task;
+  Dataset rows = checked(table, widened);
+  if (widened.id_counts != task.id_counts) {
+    throw InputError(table.input_origin, ": the model has ", at::IntArrayRef(task.id_counts),
+                     " ids, but these rows need ", at::IntArrayRef(widened.id_counts));
+  }
+  return rows;
 }
 
 }  // namespace kindling::trainer::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <kindling/engine/data/dataset.hpp>
+
+namespace kindling::trainer {
+
+/// What `eval` or `predict` was given.
+struct Input {
+  std::filesystem::path path;
+  /// Whether the targets are wanted. Rows that have none are then left out.
+  bool with_targets = false;
+  /// For formats that keep the targets in a file of their own.
+  std::filesystem::path target_path{};
+};
+
+/// One sample of a table, by column name. A column that is left empty is filled like a missing cell.
+using Record = std::map<std::string, std::variant<std::string, double>>;
+
+/// Some consecutive rows of an input.
+struct InputChunk {
+  /// "input", and if it was asked for "target", as the data source delivered them for training.
+  Dataset rows;
+  /// For each of the reader's `id_names`, a cell per row, as it came.
+  std::vector<std::vector<std::string>> ids{};
+};
+
+/// Reads further data as a data source read the training data. It holds what was fitted, and is saved with the run.
+class InputReader {
+ public:
+  virtual ~InputReader() = default;
+
+  /// The name under which the registry's `readers` can make it again, from what `save` returns.
+  [[nodiscard]] virtual std::string type() const = 0;
+  [[nodiscard]] virtual nlohmann::json save() const = 0;
+
+  /// Hands the rows to `take` in order, a bounded number at a time. Each chunk has at least one.
+  virtual void read(const Input& input, const std::function<void(const InputChunk&)>& take) const = 0;
+  /// The columns that come back with the predictions. They are known before `read` is called.
+  [[nodiscard]] virtual std::vector<std::string> id_names(const Input& /*input*/) const { return {}; }
+  /// "input" for rows that a program has in memory. By default it throws.
+  [[nodiscard]] virtual Dataset encode(const std::vector<Record>& records) const;
+};
+
+}  // namespace kindling::trainer

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <c10/core/Device.h>
+
+namespace kindling::trainer {
+
+enum class TaskKind { regression, multiclass, binary };
+
+/// What the targets stand for, so that results can be given in the user's own terms.
+struct TargetMeaning {
+  /// One per target, if they have names.
+  std::vector<std::string> names{};
+  /// The labels of the classes 0, 1 and so on, if they are not just those numbers. For a binary task, those of 0 and 1.
+  std::vector<std::string> classes{};
+  /// For regression targets that were standardized, one of each per target: its own value is `value * scale + offset`.
+  std::vector<double> offsets{};
+  std::vector<double> scales{};
+};
+
+/// What the data and the loss ask of a model.
+struct Task {
+  TaskKind kind;
+  /// One sample's shape.
+  std::vector<int64_t> input_shape;
+  /// The values in one sample.
+  int64_t inputs;
+  /// The classes if the task is multiclass, and otherwise the targets per sample.
+  int64_t outputs;
+  /// For a model that takes ids: the highest of each input column, in any of the data, plus 1.
+  std::vector<int64_t> id_counts{};
+  /// For regression: the mean of the training targets.
+  double target_mean = 0;
+  /// Where it will train. A model is made on the CPU, and the trainer moves it there.
+  c10::Device device = c10::kCPU;
+  TargetMeaning targets{};
+  /// For a model that takes ids: whether id 0 of each column stands for any that training has not seen.
+  bool zero_is_unknown = false;
+  /// With two classes: which is the positive one, and above what probability it is predicted.
+  int64_t positive_class = 1;
+  double threshold = 0.5;
+};
+
+}  // namespace kindling::trainer

@@ -77,4 +77,25 @@ at::Tensor loss::cross_entropy(const at::Tensor& prediction, const at::Tensor& t
   return at::cross_entropy_loss(widened(prediction), labels.scalar_type() == at::kLong ? labels : labels.to(at::kLong));
 }
 
+LossFunction loss::weighted_cross_entropy(at::Tensor weights) {
+  return [by_class = std::move(weights)](const at::Tensor& prediction, const at::Tensor& target) {
+    const at::Tensor logits = widened(prediction);
+    const at::Tensor labels = detail::labels_for(prediction, target).to(at::kLong);
+    if (by_class.sizes() != at::IntArrayRef{logits.size(1)})
+      throw InputError("there are ", logits.size(1), " classes, but the weights have shape ", by_class.sizes());
+    return at::cross_entropy_loss(logits, labels, by_class.to(logits.scalar_type()), at::Reduction::Sum)
+        .div(labels.numel());
+  };
+}
+
+LossFunction loss::weighted_bce(at::Tensor weights) {
+  if (weights.dim() == 0 || weights.size(0) != 2)
+    throw InputError("bce takes weights of shape [2] or [2, targets], not ", weights.sizes());
+  return [of_zero = weights[0], of_one = weights[1]](const at::Tensor& prediction, const at::Tensor& target) {
+    return elementwise(prediction, target, [&](const at::Tensor& p, const at::Tensor& t) {
+      return at::binary_cross_entropy_with_logits(p, t, t.mul(of_one.sub(of_zero)).add(of_zero));
+    });
+  };
+}
+
 }  // namespace kindling

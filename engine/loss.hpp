@@ -21,6 +21,14 @@ at::Tensor cross_entropy(const at::Tensor& prediction, const at::Tensor& target)
 /// Logits against targets between 0 and 1.
 at::Tensor bce(const at::Tensor& prediction, const at::Tensor& target);
 
+// These multiply each sample's loss by its class's weight, and take the plain mean. LibTorch's would divide by the
+// batch's total weight, and so depend on the batching. The weights must be on the logits' device.
+
+/// With one weight per class, against integer labels.
+[[nodiscard]] LossFunction weighted_cross_entropy(at::Tensor weights);
+/// With the weights of 0 and of 1: `[2]`, or `[2, targets]`.
+[[nodiscard]] LossFunction weighted_bce(at::Tensor weights);
+
 }  // namespace loss
 
 namespace detail {

@@ -61,6 +61,8 @@ if(KINDLING_BUILD_TRAINER)
 
   kindling_sources(unit_tests trainer apps/bad_input_test.cpp apps/profile_test.cpp apps/resume_test.cpp
     apps/trainer_test.cpp)
+  kindling_sources(unit_tests inference apps/inference_test.cpp)
+  target_link_libraries(unit_tests PRIVATE kindling::trainer)
   target_compile_definitions(unit_tests PRIVATE
     KINDLING_COMMAND="$<TARGET_FILE_NAME:kindling_cli>")
   add_dependencies(unit_tests kindling_cli)

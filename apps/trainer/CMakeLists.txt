@@ -12,6 +12,9 @@ kindling_sources(kindling_trainer built_in
 kindling_sources(kindling_trainer commands
   trainer.cpp detail/commands.cpp detail/job.cpp detail/recipe.cpp detail/run_folder.cpp detail/run_identity.cpp
   detail/summary.cpp detail/task.cpp detail/train.cpp)
+kindling_sources(kindling_trainer commands detail/assembly.cpp detail/objective.cpp)
+kindling_sources(kindling_trainer inference
+  predictor.cpp detail/inference.cpp detail/prediction_csv.cpp detail/preprocessing.cpp detail/trained_run.cpp)
 
 add_executable(kindling_cli main.cpp)
 kindling_configure(kindling_cli)

@@ -1,6 +1,7 @@
 #include <kindling/apps/trainer/registry.hpp>
 
 #include <kindling/apps/trainer/detail/built_in.hpp>
+#include <kindling/apps/trainer/detail/objective.hpp>
 #include <kindling/metrics/accuracy.hpp>
 #include <kindling/metrics/device_memory.hpp>
 #include <kindling/metrics/regression.hpp>
@@ -62,7 +63,12 @@ ModelChoice read_recommender(Section& section) {
     if (task.inputs != 2 || task.outputs != 1 || task.kind == TaskKind::multiclass) {
       throw InputError("a recommender takes two integer columns, the user and the item, and one rating per row");
     }
-    return recommender({task.id_counts[0], task.id_counts[1], options.factors, task.target_mean, options.deviation});
+    Model model =
+        recommender({task.id_counts[0], task.id_counts[1], options.factors, task.target_mean, options.deviation});
+    // No training row has that id, so it keeps these zeros, and gets the mean plus the other's bias.
+    for (const auto& table : task.zero_is_unknown ? model.parameters() : NamedTensors())
+      table.tensor.detach()[0].zero_();
+    return model;
   };
   return {make, /*ids=*/true};
 }
@@ -75,8 +81,9 @@ void add_losses(Catalogue<LossChoice>& losses) {
   add("l1", "Mean absolute error.", {loss::l1});
   add("huber", "Squared error up to 1, and absolute error beyond.", {loss::huber});
   add("cross_entropy", "Classification, with one label per row, counted from 0.",
-      {loss::cross_entropy, TaskKind::multiclass});
-  add("bce", "Classification, with one or more targets of 0 or 1 per row.", {loss::bce, TaskKind::binary});
+      {loss::cross_entropy, TaskKind::multiclass, loss::weighted_cross_entropy});
+  add("bce", "Classification, with one or more targets of 0 or 1 per row.",
+      {loss::bce, TaskKind::binary, loss::weighted_bce});
 }
 
 template <class M>
@@ -92,8 +99,10 @@ void add_metrics(Catalogue<MetricFactory>& metrics) {
   metrics.add("accuracy", "The share of labels that are predicted right.", [](Section&) {
     return [](const Task& task) {
       if (task.kind == TaskKind::regression) throw InputError("accuracy needs the loss cross_entropy or bce");
-      const bool binary = task.kind == TaskKind::binary;
-      return std::make_shared<Accuracy>(AccuracyOptions{binary ? Predictions::logits : Predictions::classes});
+      if (task.kind == TaskKind::multiclass && task.threshold == 0.5) return std::make_shared<Accuracy>();
+      auto metric = std::make_shared<Accuracy>(AccuracyOptions{Predictions::logits});
+      metric->set_transform(detail::as_binary(task, /*at_threshold=*/true));
+      return metric;
     };
   });
   metrics.add("top_k_accuracy", "The share of labels that are among the k highest scores.", [](Section& section) {

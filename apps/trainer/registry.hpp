@@ -33,6 +33,8 @@ struct LossChoice {
   LossFunction function;
   /// How the targets are to be read.
   TaskKind kind = TaskKind::regression;
+  /// If it takes class weights: the same loss with those, as `[classes]` or for a binary task `[2, targets]`.
+  std::function<LossFunction(at::Tensor weights)> weighted{};
 };
 
 using ModelFactory = std::function<Model(const Task&)>;

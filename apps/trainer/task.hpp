@@ -43,6 +43,9 @@ struct Task {
   /// With two classes: which is the positive one, and above what probability it is predicted.
   int64_t positive_class = 1;
   double threshold = 0.5;
+  /// What a sample of each class weighs in the loss, if not 1. For a binary task: each target's of 0, then each one's
+  /// of 1.
+  std::vector<double> class_weights{};
 };
 
 }  // namespace kindling::trainer

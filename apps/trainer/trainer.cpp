@@ -16,7 +16,8 @@ using detail::Arguments;
 struct Command {
   std::string name;
   std::string summary;
-  bool takes_config;
+  /// As the help shows them. One in brackets may be left out.
+  std::vector<std::string> operands;
   std::vector<std::string> flags;
   int (*run)(const Arguments&, const Registry&);
 };
@@ -30,17 +31,30 @@ struct Flag {
 
 const std::vector<Command>& commands() {
   static const std::vector<Command> all{
-      {"train", "Train, and write the run's folder", true, {"out", "set", "resume", "check-sync"}, detail::train},
-      {"profile", "Train briefly, and show where the time goes", true, {"out", "set"}, detail::profile},
-      {"check", "Check the config and the data, and show the plan", true, {"set"}, detail::check},
-      {"schema", "Print the config's JSON Schema, for editors", false, {}, detail::schema},
+      {"train", "Train, and write the run's folder", {"CONFIG"}, {"out", "set", "resume", "check-sync"}, detail::train},
+      {"eval",
+       "Print a run's metrics on a file, or on its validation data",
+       {"RUN_DIR", "[INPUT]"},
+       {"target", "checkpoint", "device"},
+       detail::eval},
+      {"predict",
+       "Write a run's predictions for a file or folder, as CSV",
+       {"RUN_DIR", "INPUT"},
+       {"out", "checkpoint", "device"},
+       detail::predict},
+      {"profile", "Train briefly, and show where the time goes", {"CONFIG"}, {"out", "set"}, detail::profile},
+      {"check", "Check the config and the data, and show the plan", {"CONFIG"}, {"set"}, detail::check},
+      {"schema", "Print the config's JSON Schema, for editors", {}, {}, detail::schema},
   };
   return all;
 }
 
 const std::vector<Flag>& flags() {
   static const std::vector<Flag> all{
-      {"out", "DIR", "The run's folder (default: runs/<config name>-<time>)"},
+      {"out", "PATH", "The run's folder (default: runs/<config name>-<time>); for predict, the file (default: stdout)"},
+      {"target", "FILE", "The targets, if INPUT is an array"},
+      {"checkpoint", "FILE", "Take this checkpoint's weights instead of the exported ones"},
+      {"device", "NAME", "cpu, cuda, cuda:1 and so on (default: a GPU if there is one)"},
       {"set", "KEY=VALUE", "Change a key, as in train.epochs=3; the value is JSON or bare text; may be repeated"},
       {"resume", "", "Continue the folder's run from its newest whole checkpoint, or begin it if there is none"},
       {"check-sync", "", "Report whatever would make the host wait for a GPU; needs no GPU"},
@@ -57,7 +71,9 @@ std::string usage() {
 
 cxxopts::Options options_of(const Command& command) {
   cxxopts::Options options("kindling " + command.name, command.summary);
-  options.custom_help(command.takes_config ? "CONFIG [OPTION...]" : "").set_width(110).allow_unrecognised_options();
+  options.custom_help(command.flags.empty() ? "" : kindling::detail::join(command.operands, " ") + " [OPTION...]")
+      .set_width(110)
+      .allow_unrecognised_options();
   for (const std::string& name : command.flags) {
     const Flag& flag = *kindling::detail::find_named(flags(), name);
     if (flag.value.empty()) {
@@ -72,23 +88,31 @@ cxxopts::Options options_of(const Command& command) {
 
 Arguments arguments_of(const Command& command, const cxxopts::ParseResult& parsed) {
   Arguments arguments;
+  size_t operands = 0;
   for (const std::string& word : parsed.unmatched()) {
     if (word.starts_with('-')) {
       std::vector<std::string> known{"--help"};
       for (const std::string& flag : command.flags) known.push_back("--" + flag);
       throw InputError(command.name, " has no option ", word, "; ", kindling::detail::suggest(word, known));
     }
-    if (!command.takes_config || !arguments.config.empty()) throw InputError("unexpected argument \"", word, "\"");
-    arguments.config = word;
+    if (operands == command.operands.size() || word.empty()) throw InputError("unexpected argument \"", word, "\"");
+    (operands++ == 0 ? arguments.subject : arguments.input) = word;
   }
-  if (command.takes_config && arguments.config.empty()) {
-    throw InputError(command.name, " needs a config file, as in: kindling ", command.name, " configs/quickstart.json");
+  if (operands < command.operands.size() && !command.operands[operands].starts_with('[')) {
+    if (command.operands[operands] == "CONFIG")
+      throw InputError(command.name, " needs a config file, as in: kindling ", command.name,
+                       " configs/quickstart.json");
+    throw InputError(command.operands[operands], " is missing: kindling ", command.name, ' ',
+                     kindling::detail::join(command.operands, " "));
   }
   for (const auto& given : parsed.arguments()) {
     if (given.value().empty() || given.value().starts_with("--")) throw InputError("--", given.key(), " needs a value");
     if (given.key() == "set") arguments.overrides.push_back(given.value());
     if (given.key() == "check-sync") arguments.check_sync = given.as<bool>();
     if (given.key() == "resume") arguments.resume = given.as<bool>();
+    if (given.key() == "target") arguments.target = given.value();
+    if (given.key() == "checkpoint") arguments.checkpoint = given.value();
+    if (given.key() == "device") arguments.device = given.value();
     if (given.key() == "out") arguments.out = given.value();
   }
   return arguments;

@@ -9,13 +9,13 @@
 namespace kindling::trainer::detail {
 
 Document read_config(const Arguments& arguments) {
-  Document document(arguments.config);
+  Document document(arguments.subject);
   for (const std::string& assignment : arguments.overrides) document.set(assignment);
   return document;
 }
 
 int check(const Arguments& arguments, const Registry& registry) {
-  std::cout << Job(read_config(arguments), registry, {default_run_folder(arguments.config)}).plan();
+  std::cout << Job(read_config(arguments), registry, {default_run_folder(arguments.subject)}).plan();
   return 0;
 }
 

@@ -13,7 +13,12 @@ inline constexpr int exit_failure = 1;
 inline constexpr int exit_bad_input = 2;
 
 struct Arguments {
-  std::filesystem::path config;
+  /// The config, or the run's folder.
+  std::filesystem::path subject;
+  std::filesystem::path input;
+  std::filesystem::path target;
+  std::filesystem::path checkpoint;
+  std::string device = "auto";
   std::vector<std::string> overrides;
   std::filesystem::path out;
   bool check_sync = false;
@@ -25,6 +30,8 @@ Document read_config(const Arguments& arguments);
 
 // Each returns the exit status. An InputError that leaves one means bad usage, config or data.
 int train(const Arguments& arguments, const Registry& registry);
+int eval(const Arguments& arguments, const Registry& registry);
+int predict(const Arguments& arguments, const Registry& registry);
 int profile(const Arguments& arguments, const Registry& registry);
 int check(const Arguments& arguments, const Registry& registry);
 int schema(const Arguments& arguments, const Registry& registry);

@@ -4,18 +4,20 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/arange.h>
 
+#include <kindling/apps/trainer/detail/assembly.hpp>
 #include <kindling/apps/trainer/detail/built_in.hpp>
+#include <kindling/apps/trainer/detail/trained_run.hpp>
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/generators.hpp>
-#include <kindling/engine/device/host.hpp>
+#include <kindling/engine/io/atomic_file.hpp>
+#include <kindling/engine/io/input_file.hpp>
 #include <kindling/engine/io/safetensors.hpp>
 #include <kindling/handlers/early_stopping.hpp>
 #include <kindling/handlers/report.hpp>
 #include <kindling/handlers/time_limit.hpp>
 #include <kindling/handlers/validation.hpp>
 #include <kindling/handlers/weight_average.hpp>
-#include <kindling/metrics/average.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -24,22 +26,14 @@ using kindling::detail::with_commas;
 
 at::Device set_up_process(const Recipe& recipe) {
   const at::Device device = recipe.device.use([](const std::string& name) { return choose_device(name); });
-  at::set_num_threads(static_cast<int>(recipe.threads.value_or(usable_cores())));
-  flush_denormals();
-  keep_freed_memory();
-  allow_tf32(recipe.tf32);
-  autotune_convolutions(recipe.cudnn_autotune);
+  set_up_arithmetic(recipe);
   at::manual_seed(recipe.seed);
   return device;
 }
 
 // The default loss and metrics depend on the data, so this reads the recipe again.
 Splits load_data(Recipe& recipe, const Document& document, const Registry& registry, at::Device device) {
-  const auto kind = recipe.loss ? std::optional(recipe.loss->kind) : std::nullopt;
-  Splits splits = recipe.data.use([&](const DataFactory& read) {
-    return prepare(read({recipe.seed, kind, recipe.model.value.takes_ids}), kind, recipe.model.value.takes_ids,
-                   recipe.seed);
-  });
+  Splits splits = load_splits(recipe);
   splits.task.device = device;
   if (!recipe.metrics.empty() && splits.validation.rows() == 0 && splits.test.rows() == 0) {
     warn("\"metrics\" are for the validation data, and there is none; \"train.metrics\" are for the training batches");
@@ -75,6 +69,12 @@ std::string name_of(StepPath path) {
   return std::ranges::find(step_paths(), path, &std::pair<std::string, StepPath>::second)->first;
 }
 
+std::string indented(const std::vector<std::string>& notes) {
+  std::string text;
+  for (const std::string& note : notes) text += "\n           " + note;
+  return text;
+}
+
 std::string describe_task(const Task& task) {
   const std::string inputs = c10::str("samples of shape ", at::IntArrayRef(task.input_shape), ", ", task.outputs);
   if (task.kind == TaskKind::multiclass) return inputs + " classes";
@@ -90,6 +90,8 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
       device_(set_up_process(recipe_)),
       splits_(load_data(recipe_, document, registry, device_)),
       model_(make_model(recipe_, splits_.task)),
+      loss_(
+          recipe_.classes.use([&](const ClassOptions& /*settled*/) { return loss_for(*recipe_.loss, splits_.task); })),
       optimizer_(recipe_.optimizer(model_.parameters())),
       loader_(recipe_.batch_size.use([&](int64_t size) {
         return Loader(splits_.train, {.batch_size = size,
@@ -99,42 +101,32 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
                                       .device = device_,
                                       .placement = recipe_.placement});
       })),
-      evaluator_(evaluation_step(model_, recipe_.loss->function, {recipe_.step.precision})),
+      evaluator_(evaluation_step(model_, loss_, {recipe_.step.precision})),
       trainer_(
-          supervised_step(model_, optimizer_, recipe_.loss->function, recipe_.step),
+          supervised_step(model_, optimizer_, loss_, recipe_.step),
           {.check_sync = options_.check_sync ? std::optional(SyncCheckOptions{.device = device_}) : std::nullopt}) {
   const bool validates = splits_.validation.rows() > 0;
-  add_metrics(evaluator_, recipe_.metrics, "val/");
-  if (!validates) goals_.clear();
-  add_metrics(trainer_, recipe_.train_metrics, "train/");
+  for (const auto& [name, goal] : add_metrics(evaluator_, recipe_.metrics, splits_.task)) {
+    if (validates) goals_["val/" + name] = goal;
+  }
+  for (const auto& [name, goal] : add_metrics(trainer_, recipe_.train_metrics, splits_.task))
+    goals_["train/" + name] = goal;
   if (validates) trainer_.attach(Validation(evaluator_, evaluation_loader(splits_.validation)));
   trainer_.attach(summary_);
   const Run run{trainer_, model_, optimizer_, splits_.task, options_.folder, goals_, settings_of(config())};
   for (const auto& handler : recipe_.handlers) handler(run);
+  for (Report* report : trainer_.attached<Report>()) report->set_class_names(splits_.task.targets.classes);
   arrange_selection(run);
   trainer_.track("run", RunIdentity(recipe_.resolved, splits_));
   try_one_batch();
   planned_ = Chosen<SupervisedOptions>{recipe_.step, recipe_.step_place}.use([&](const SupervisedOptions& step) {
-    return kindling::detail::choose_step_path(trainer_, model_, recipe_.loss->function,
-                                              *trainer_.attached<Update>().front(), step)
+    return kindling::detail::choose_step_path(trainer_, model_, loss_, *trainer_.attached<Update>().front(), step)
         .report;
   });
 }
 
 Loader Job::evaluation_loader(const Dataset& data) const {
   return Loader(data, {.batch_size = recipe_.eval_batch_size, .device = device_, .placement = recipe_.placement});
-}
-
-void Job::add_metrics(Engine& engine, const std::vector<Chosen<MetricFactory>>& metrics, const std::string& prefix) {
-  goals_[prefix + "loss"] = engine.add_metric("loss", Average("loss"))->goal();
-  for (const auto& metric : metrics) {
-    metric.use([&](const MetricFactory& make) {
-      if (goals_.contains(prefix + metric.name)) {
-        throw InputError("two metrics are named \"", metric.name, "\"; give this one another \"name\"");
-      }
-      goals_[prefix + metric.name] = engine.add_metric(metric.name, make(splits_.task))->goal();
-    });
-  }
 }
 
 void Job::arrange_selection(const Run& run) {
@@ -170,6 +162,14 @@ void Job::try_one_batch() {
   load_generators(generators);
 }
 
+void Job::write_inputs() const {
+  write_file(options_.folder / "config.json", to_text(config(), 2) + '\n');
+  write_file(options_.folder / Preprocessing::file, Preprocessing{splits_.task, splits_.reader}.text());
+  if (const auto& source = recipe_.model.value.source_file; !source.empty())
+    write_file(model_source_in(options_.folder),
+               kindling::detail::InputFile(source).read_rest(kindling::detail::most_tensor_bytes));
+}
+
 void Job::run() {
   const Status status = trainer_.run(loader_, recipe_.limits).status;
   validates_average_.remove();
@@ -190,9 +190,9 @@ std::string Job::plan() const {
   for (const auto& each : goals_) logged.push_back(each.first);
   return c10::str("data       ", recipe_.data.name, ": ", with_commas(splits_.train.rows()), " training, ",
                   with_commas(splits_.validation.rows()), " validation and ", with_commas(splits_.test.rows()),
-                  " test rows; ", describe_task(splits_.task), "\nmodel      ", recipe_.model.name, ": ",
-                  with_commas(parameters), " parameters", "\ntraining   ", type_of("loss"), " with ",
-                  type_of("optimizer"), "; ", *recipe_.limits.epochs, " epochs of ", with_commas(batches),
+                  " test rows; ", describe_task(splits_.task), indented(splits_.notes), "\nmodel      ",
+                  recipe_.model.name, ": ", with_commas(parameters), " parameters", "\ntraining   ", type_of("loss"),
+                  " with ", type_of("optimizer"), "; ", *recipe_.limits.epochs, " epochs of ", with_commas(batches),
                   " batches of ", with_commas(recipe_.batch_size.value), "; ",
                   with_commas(std::min(by_epochs, recipe_.limits.iterations.value_or(by_epochs))), " iterations",
                   "\nmetrics    ", kindling::detail::join(logged), "\nhandlers   ",

@@ -21,6 +21,8 @@ class Job {
  public:
   Job(const Document& document, const Registry& registry, JobOptions options);
 
+  /// Writes all that the folder needs besides weights: the config, the preprocessing and a model's source.
+  void write_inputs() const;
   /// Trains, gives the model the selected weights, and unless it was interrupted scores the test data.
   void run();
 
@@ -37,7 +39,6 @@ class Job {
 
  private:
   [[nodiscard]] Loader evaluation_loader(const Dataset& data) const;
-  void add_metrics(Engine& engine, const std::vector<Chosen<MetricFactory>>& metrics, const std::string& prefix);
   void arrange_selection(const Run& run);
   void try_one_batch();
 
@@ -46,6 +47,7 @@ class Job {
   at::Device device_;
   Splits splits_;
   Model model_;
+  LossFunction loss_;
   OptimizerRef optimizer_;
   Loader loader_;
   Summary summary_;

@@ -80,6 +80,18 @@ class RecipeReader {
         "otherwise mse.",
         {.kinds = registry_.losses.kinds(), .fallback = default_loss()},
         [this](const std::string& type, Section& section) { recipe_.loss = registry_.losses.read(type, section); });
+    root.section("classes", "For classification: how the classes count.", [this](Section& section) {
+      recipe_.classes = {
+          {section.choice_or_numbers(
+               "weights", "What a sample weighs in the loss, by label; balanced makes all classes weigh the same.",
+               {.at_least = 0, .choices = {"balanced"}}),
+           section.label("positive",
+                         "With two classes: the one that precision, recall and the threshold are about. By default the "
+                         "second in order."),
+           section.optional<double>("threshold", "The probability above which that class is predicted. By default 0.5.",
+                                    {.above = 0, .below = 1})},
+          section.place()};
+    });
     root.part("optimizer", "How gradients change the weights.",
               {.kinds = registry_.optimizers.kinds(), .fallback = {"adam"}},
               [this](const std::string& type, Section& section) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <kindling/apps/trainer/detail/document.hpp>
+#include <kindling/apps/trainer/detail/objective.hpp>
 #include <kindling/apps/trainer/registry.hpp>
 #include <kindling/engine/data/loader.hpp>
 #include <kindling/engine/steps.hpp>
@@ -46,6 +47,7 @@ struct Recipe {
   Chosen<ModelChoice> model;
   std::optional<Chosen<std::filesystem::path>> weights;
   std::optional<LossChoice> loss;
+  Chosen<ClassOptions> classes;
   Chosen<OptimizerFactory> optimizer;
 
   Limits limits;

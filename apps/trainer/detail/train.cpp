@@ -18,7 +18,7 @@ namespace {
 
 std::filesystem::path folder_of(const Arguments& arguments) {
   if (!arguments.out.empty()) return arguments.out;
-  return arguments.resume ? latest_run_folder(arguments.config) : default_run_folder(arguments.config);
+  return arguments.resume ? latest_run_folder(arguments.subject) : default_run_folder(arguments.subject);
 }
 
 // A run that is refused leaves the folder as it was.
@@ -89,7 +89,7 @@ int train(const Arguments& arguments, const Registry& registry) {
   std::cerr << job.plan() << "folder     " << folder.string() << '\n';
   if (holds_run(folder)) resume(job, folder);
   try {
-    write_file(folder / "config.json", to_text(job.config(), 2) + '\n');
+    job.write_inputs();
     job.run();
     write_safetensors(folder / "model.safetensors", {job.model().tensors(), {{"format", "pt"}}});
   } catch (...) {

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <kindling/apps/trainer/detail/recipe.hpp>
+
+// What training and evaluating both make of a recipe.
+namespace kindling::trainer::detail {
+
+/// Loads, checks and splits the recipe's data.
+Splits load_splits(const Recipe& recipe);
+
+/// Sets the process's threads and floating-point modes.
+void set_up_arithmetic(const Recipe& recipe);
+
+/// Adds "loss" and these metrics, and returns their names and goals.
+std::map<std::string, Goal> add_metrics(Engine& engine, const std::vector<Chosen<MetricFactory>>& metrics,
+                                        const Task& task);
+
+}  // namespace kindling::trainer::detail

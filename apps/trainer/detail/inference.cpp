@@ -1,0 +1,80 @@
+// The commands that use a trained run.
+#include <fstream>
+#include <iostream>
+
+#include <kindling/apps/trainer/detail/assembly.hpp>
+#include <kindling/apps/trainer/detail/commands.hpp>
+#include <kindling/apps/trainer/detail/trained_run.hpp>
+#include <kindling/apps/trainer/predictor.hpp>
+#include <kindling/engine/device/device.hpp>
+#include <kindling/engine/io/atomic_file.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+Json nested_lists(const Value& value) {
+  if (value.is_number()) return value.number();
+  Json list = Json::array();
+  for (const at::Tensor& part : value.tensor().unbind()) list.push_back(nested_lists(Value(part)));
+  return list;
+}
+
+Table own_validation_data(const TrainedRun& run, const std::filesystem::path& folder) {
+  const Splits splits = load_splits(run.recipe);
+  if (Preprocessing{splits.task, splits.reader}.text() != run.fitted.text())
+    throw InputError("the data has changed since ", folder.string(), " was trained; name the file to evaluate on");
+  if (splits.validation.rows() == 0) throw InputError("this run has no validation data; name the file to evaluate on");
+  return {splits.validation};
+}
+
+}  // namespace
+
+int eval(const Arguments& arguments, const Registry& registry) {
+  const TrainedRun run(arguments.subject, arguments.checkpoint, choose_device(arguments.device), registry);
+  set_up_arithmetic(run.recipe);
+  Engine evaluator(
+      evaluation_step(run.model, loss_for(*run.recipe.loss, run.fitted.task), {run.recipe.step.precision}));
+  add_metrics(evaluator, run.recipe.metrics, run.fitted.task);
+  evaluator.start();
+  const auto score = [&](const Table& table) {
+    run.for_each_batch(table, [&](const Batch& batch) { evaluator.step(batch); });
+  };
+  if (arguments.input.empty()) {
+    if (!arguments.target.empty()) throw InputError("--target goes with an INPUT");
+    score(own_validation_data(run, arguments.subject));
+  } else {
+    const std::string targets = arguments.target.empty() ? arguments.input : arguments.target;
+    run.fitted.reader->read({arguments.input, /*with_targets=*/true, arguments.target},
+                            [&](const InputChunk& chunk) { score({chunk.rows, arguments.input, targets}); });
+  }
+  evaluator.finish();
+  if (evaluator.iteration() == 0) throw InputError(arguments.input.string(), " has no row with a target");
+  Json result = Json::object();
+  for (const std::string& name : evaluator.metric_names()) result[name] = nested_lists(evaluator.metric(name));
+  std::cout << to_text(result) << '\n';
+  return 0;
+}
+
+int predict(const Arguments& arguments, const Registry& registry) {
+  const Predictor predictor(arguments.subject, registry, {arguments.checkpoint, choose_device(arguments.device)});
+  std::error_code ignored;
+  if (arguments.out.empty()) {
+    predictor.write_csv(arguments.input, std::cout);
+  } else if (std::filesystem::equivalent(arguments.out, arguments.input, ignored)) {
+    throw InputError("--out would replace the input");
+  } else if (std::filesystem::is_directory(arguments.out, ignored)) {
+    throw InputError("--out needs a file, but ", arguments.out.string(), " is a folder");
+  } else if (std::filesystem::is_other(arguments.out, ignored)) {  // A pipe or a device cannot be replaced.
+    std::ofstream stream(arguments.out);
+    predictor.write_csv(arguments.input, stream);
+  } else {
+    std::filesystem::create_directories(arguments.out.parent_path(), ignored);
+    AtomicFile file(arguments.out);
+    std::ofstream stream(file.temporary());
+    predictor.write_csv(arguments.input, stream);
+    file.commit();
+  }
+  return 0;
+}
+
+}  // namespace kindling::trainer::detail

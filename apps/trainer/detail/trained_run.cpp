@@ -1,0 +1,72 @@
+#include <kindling/apps/trainer/detail/trained_run.hpp>
+
+#include <c10/util/ScopeExit.h>
+
+#include <kindling/engine/device/generators.hpp>
+#include <kindling/engine/io/checkpoint_file.hpp>
+#include <kindling/engine/io/safetensors.hpp>
+#include <kindling/handlers/weight_average.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+Preprocessing read_fitted(const std::filesystem::path& folder, at::Device device, const Registry& registry) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(folder / "config.json", ignored))
+    throw InputError(folder.string(), " is not a run's folder: it has no config.json");
+  Preprocessing fitted = Preprocessing::read(folder, registry);
+  fitted.task.device = device;
+  return fitted;
+}
+
+Recipe read_own_recipe(const std::filesystem::path& folder, const Task& task, const Registry& registry) {
+  Document document(folder / "config.json");
+  // What only training needs may be of types that this program does not have.
+  for (const char* unused : {"handlers=null", "schedule=null", "optimizer=null"}) document.set(unused);
+  if (std::filesystem::exists(model_source_in(folder)))
+    document.set("model.path=" + to_text(model_source_in(folder).string()));
+  return read_recipe(document, registry, task.kind);
+}
+
+NamedTensors read_weights(const std::filesystem::path& folder, const std::filesystem::path& checkpoint) {
+  if (checkpoint.empty()) {
+    if (!std::filesystem::exists(folder / "model.safetensors"))
+      throw InputError(folder.string(),
+                       " has no model.safetensors, as its run has not ended well; name a checkpoint with --checkpoint");
+    return read_safetensors(folder / "model.safetensors").tensors;
+  }
+  const auto in_run = folder / "checkpoints" / checkpoint;
+  const bool is_bare_name = !std::filesystem::exists(checkpoint) && std::filesystem::exists(in_run);
+  const StateDict objects = read_checkpoint(is_bare_name ? in_run : checkpoint).child("objects");
+  const std::string average(WeightAverage::name);
+  return objects.child(objects.contains(average) ? average : "model").tensors();
+}
+
+Model make_trained_model(const Recipe& recipe, const Task& task, const NamedTensors& weights) {
+  const auto restore_generators = c10::make_scope_exit([saved = save_generators()] { load_generators(saved); });
+  Model model = recipe.model.use([&](const ModelChoice& choice) {
+    Model made = choice.make(task);
+    made.tensors().copy_from(weights);
+    return made;
+  });
+  model.to(task.device);
+  return model;
+}
+
+}  // namespace
+
+std::filesystem::path model_source_in(const std::filesystem::path& folder) { return folder / "model.source"; }
+
+TrainedRun::TrainedRun(const std::filesystem::path& folder, const std::filesystem::path& checkpoint, at::Device device,
+                       const Registry& registry)
+    : fitted(read_fitted(folder, device, registry)),
+      recipe(read_own_recipe(folder, fitted.task, registry)),
+      model(make_trained_model(recipe, fitted.task, read_weights(folder, checkpoint))) {}
+
+void TrainedRun::for_each_batch(const Table& table, const std::function<void(const Batch&)>& take) const {
+  Loader loader(conform(table, fitted.task),
+                {.batch_size = recipe.eval_batch_size, .device = fitted.task.device, .transform = transform});
+  for (const Batch& batch : loader) take(batch);
+}
+
+}  // namespace kindling::trainer::detail

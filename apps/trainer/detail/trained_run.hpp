@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include <kindling/apps/trainer/detail/preprocessing.hpp>
+#include <kindling/apps/trainer/detail/recipe.hpp>
+
+namespace kindling::trainer::detail {
+
+/// A run's model and preprocessing, from its folder alone. Making one leaves the process's settings and seeds as they
+/// are.
+struct TrainedRun {
+  /// With no `checkpoint`, it takes the exported weights.
+  TrainedRun(const std::filesystem::path& folder, const std::filesystem::path& checkpoint, at::Device device,
+             const Registry& registry);
+
+  /// Checks the rows, and hands them on as batches that the model takes.
+  void for_each_batch(const Table& table, const std::function<void(const Batch&)>& take) const;
+
+  Preprocessing fitted;
+  Recipe recipe;
+  Model model;
+  Transform transform;
+};
+
+/// Where the run's folder keeps its copy of `ModelChoice::source_file`.
+std::filesystem::path model_source_in(const std::filesystem::path& folder);
+
+}  // namespace kindling::trainer::detail

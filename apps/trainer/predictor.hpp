@@ -1,0 +1,56 @@
+#pragma once
+
+#include <filesystem>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <kindling/apps/trainer/input_reader.hpp>
+#include <kindling/apps/trainer/task.hpp>
+
+namespace kindling::trainer {
+
+struct Registry;
+
+struct PredictorOptions {
+  /// By default, the run's exported weights.
+  std::filesystem::path checkpoint{};
+  c10::Device device = c10::kCPU;
+};
+
+/// A row per sample, on the CPU.
+struct PredictorResult {
+  /// `[samples, targets]`: float64 in the targets' own units, or for a classifier the classes' numbers as int64.
+  at::Tensor values{};
+  /// For a classifier: `[samples, classes]`, or with several binary targets each one's probability of being 1.
+  at::Tensor probabilities{};
+  /// For a classifier with one target: each sample's class, as the training data spelt it.
+  std::vector<std::string> labels{};
+};
+
+/// A trained model with its preprocessing, from the run's folder alone. Several threads may use one at the same time.
+class Predictor {
+ public:
+  explicit Predictor(const std::filesystem::path& run_folder, const PredictorOptions& options = {});
+  /// For a run that has types of your own.
+  Predictor(const std::filesystem::path& run_folder, const Registry& registry, const PredictorOptions& options = {});
+
+  /// For a run that was trained on a table.
+  [[nodiscard]] PredictorResult predict_records(const std::vector<Record>& records) const;
+  /// For samples as the data source delivers them: images as `[N, C, H, W]` from 0 to 1, arrays as they are.
+  [[nodiscard]] PredictorResult predict(const at::Tensor& samples) const;
+  /// What `kindling predict` does: a row of CSV for each one of `input`, in bounded memory.
+  void write_csv(const std::filesystem::path& input, std::ostream& out) const;
+
+  [[nodiscard]] const Task& task() const noexcept;
+
+ private:
+  struct Parts;
+
+  [[nodiscard]] PredictorResult predict_rows(const Dataset& rows, const std::string& origin) const;
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace kindling::trainer

@@ -110,6 +110,8 @@ class Engine : public Borrowable {
 
   /// Fires `terminated`, then `completed`.
   void terminate() noexcept { requests_ |= terminate_request; }
+  /// The same, but saved state does not hold the request, so a resumed run goes on unless it is asked again.
+  void terminate_for_now() noexcept { requests_ |= unsaved_terminate_request; }
   /// Fires `epoch_completed`, and goes on with the next epoch.
   void terminate_epoch() noexcept { requests_ |= terminate_epoch_request; }
   /// Fires `interrupted` and returns from `run`. The next `run` continues at that very place.
@@ -221,7 +223,8 @@ class Engine : public Borrowable {
   // The next thing that the loop will do. Saved state holds these numbers.
   enum class Due { epoch_started, batch_started, fetch, iteration_started, step, epoch_completed };
   enum class Doing { loop, fetch, step, handlers };
-  static constexpr unsigned terminate_request = 1, terminate_epoch_request = 2, interrupt_request = 4;
+  static constexpr unsigned terminate_request = 1, terminate_epoch_request = 2, interrupt_request = 4,
+                            unsaved_terminate_request = 8;
 
   struct Attachment {
     std::type_index type;

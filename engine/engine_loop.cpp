@@ -113,8 +113,8 @@ bool Engine::heed_requests() {
     refetch_due_ = false;
     due_ = Due::epoch_completed;
   }
-  if ((requests & (terminate_request | interrupt_request)) == 0) return true;
-  end_run((requests & terminate_request) != 0 ? Status::terminated : Status::interrupted);
+  if ((requests & ~terminate_epoch_request) == 0) return true;
+  end_run((requests & (terminate_request | unsaved_terminate_request)) != 0 ? Status::terminated : Status::interrupted);
   return false;
 }
 

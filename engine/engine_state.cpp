@@ -47,7 +47,7 @@ StateDict Engine::save() const {
   loop.set("pass", position_.pass);
   // A batch that was fetched and not yet stepped on is fetched again.
   loop.set("batch", position_.batch - (holds_batch() && !refetch_due_ ? 1 : 0));
-  loop.set("requests", static_cast<int64_t>(requests_ & ~interrupt_request));
+  loop.set("requests", static_cast<int64_t>(requests_ & (terminate_request | terminate_epoch_request)));
   if (postponed_) loop.set("postponed", std::string(postponed_->name()));
   loop.nest("firings", handlers_->save());
   loop.nest("output", save_output(state_.output));

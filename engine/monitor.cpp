@@ -51,6 +51,8 @@ void Monitor::warn_if_never_seen(const Engine& engine) const {
 
 StateDict Monitor::save() const {
   StateDict state;
+  state.set("metric", options_.metric);
+  state.set("maximizes", options_.goal == Goal::maximize);
   state.set("seen_at", seen_at_);
   if (best_) state.set("best", *best_);
   return state;
@@ -59,6 +61,11 @@ StateDict Monitor::save() const {
 void Monitor::load(const StateDict& state) {
   seen_at_ = state.integer("seen_at");
   best_ = state.contains("best") ? std::optional(state.number("best")) : std::nullopt;
+  if (state.text("metric") == options_.metric && state.flag("maximizes") == (options_.goal == Goal::maximize)) return;
+  if (best_)
+    warn(c10::str("the saved best value is of \"", state.text("metric"), "\" or of another goal, so that of \"",
+                  options_.metric, "\" starts afresh"));
+  *this = Monitor(options_);
 }
 
 }  // namespace kindling

@@ -37,7 +37,10 @@ class Monitor {
 
   [[nodiscard]] std::optional<double> best() const noexcept { return best_; }
   [[nodiscard]] const MonitorOptions& options() const noexcept { return options_; }
+  /// Whether `poll` has ever given a value.
+  [[nodiscard]] bool has_seen() const noexcept { return seen_at_ >= 0; }
   [[nodiscard]] StateDict save() const;
+  /// With the state of another metric or goal, it warns and starts afresh.
   void load(const StateDict& state);
 
  private:

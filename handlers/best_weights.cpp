@@ -38,7 +38,7 @@ void BestWeights::load(const StateDict& state) {
   monitor_.load(state.child("monitor"));
   copy_ = state.child("weights");
   stamp_.reset();
-  if (!state.child("stamp").empty()) stamp_.emplace().load(state.child("stamp"));
+  if (monitor_.best()) stamp_.emplace().load(state.child("stamp"));
 }
 
 }  // namespace kindling

@@ -123,7 +123,7 @@ StateDict Checkpoint::save() const {
 void Checkpoint::load(const StateDict& state) {
   monitor_.load(state.child("monitor"));
   best_.clear();
-  for (size_t i = 0; state.contains(c10::str("best/", i, "/step")); ++i)
+  for (size_t i = 0; monitor_.has_seen() && state.contains(c10::str("best/", i, "/step")); ++i)
     best_.push_back({state.integer(c10::str("best/", i, "/step")), state.number(c10::str("best/", i, "/score"))});
 }
 

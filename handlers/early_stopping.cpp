@@ -11,13 +11,13 @@ EarlyStopping::EarlyStopping(EarlyStoppingOptions options) : options_(std::move(
 void EarlyStopping::attach(Engine& engine) {
   engine.on(started, [this](Engine& e) {
     if (e.iteration() == 0) failures_ = 0;  // A restart is a new chance.
-    if (has_stopped()) e.terminate();
+    if (has_stopped()) e.terminate_for_now();
   });
   engine.on(monitor_.trigger(), [this](Engine& e) {
     const auto value = monitor_.poll(e);
     if (!value) return;
     failures_ = monitor_.observe(*value) ? 0 : failures_ + 1;
-    if (has_stopped()) e.terminate();
+    if (has_stopped()) e.terminate_for_now();
   });
   engine.on(completed, [this](Engine& e) { monitor_.warn_if_never_seen(e); });
   if (!options_.restore_best) return;
@@ -35,7 +35,7 @@ StateDict EarlyStopping::save() const {
 
 void EarlyStopping::load(const StateDict& state) {
   monitor_.load(state.child("monitor"));
-  failures_ = state.integer("failures");
+  failures_ = monitor_.has_seen() ? state.integer("failures") : 0;
 }
 
 }  // namespace kindling

@@ -15,7 +15,8 @@ struct EarlyStoppingOptions {
   bool restore_best = false;
 };
 
-/// Terminates a run whose metric has stopped improving. A resumed run that had stopped stays stopped.
+/// Terminates a run whose metric has stopped improving. A resumed run that had stopped stays stopped, unless it has
+/// more patience.
 class EarlyStopping : public Borrowable {
  public:
   static constexpr std::string_view name = "early_stopping";

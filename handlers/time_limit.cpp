@@ -14,11 +14,11 @@ void TimeLimit::attach(Engine& engine) {
     first_step_ = e.state().global_step;
     has_stopped_ = false;
   });
-  // Not after the step, where a checkpoint would save the request to stop and hand it to the resumed run.
+  // Not after the step, so that an epoch or a run that has taken its last one still gets its end.
   engine.on(batch_started, [this](Engine& e) {
     if (std::chrono::steady_clock::now() - began_ < limit_ || e.state().global_step == first_step_) return;
     has_stopped_ = true;
-    e.terminate();
+    e.terminate_for_now();
   });
 }
 

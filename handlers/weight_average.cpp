@@ -27,6 +27,11 @@ void WeightAverage::attach(Engine& trainer) {
     for (const Update* each : updates) steps += each->count();
     if (std::exchange(steps_seen_, steps) != steps) update();
   };
+  // The weights may have been loaded since the copy was made.
+  trainer.on(started, [this] {
+    const at::NoGradGuard no_grad;
+    if (updates_ == 0) at::_foreach_copy_(averages_, parameters_);
+  });
   // The end of an epoch may bring the step of a short accumulation window.
   trainer.on(iteration_completed | epoch_completed, follow, {Stage::guard});
 }

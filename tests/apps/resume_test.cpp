@@ -115,6 +115,11 @@ TEST_CASE("--resume reruns a finished run, takes more epochs, and refuses anothe
     CHECK(refused.status == 2);
     CHECK_THAT(refused.err, has(std::string(change, std::strchr(change, '=')) + " was "));
   }
+  CHECK_THAT(kindling_in(folder, train_into("run", {"train.epochs=2"})).err, has("has reached 3"));
+  CHECK_THAT(kindling_in(folder, train_into("run", {"handlers.2=weight_average"})).err, has("cannot come or go"));
+  folder.write("mine/metrics.csv", "mine");
+  CHECK(kindling_in(folder, train_into("mine")).status == 2);
+  CHECK(folder.list("mine") == Strings{"metrics.csv"});
   CHECK(read_file(folder / "run/config.json") == read_file(folder / "copy/config.json"));
   CHECK_THAT(kindling_in(folder, {"train", "c.json", "--out", "run"}).err, has("--resume"));
   CHECK(kindling_in(folder, {"train", "run/config.json", "--resume"}).status == 0);

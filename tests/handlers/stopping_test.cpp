@@ -33,6 +33,21 @@ TEST_CASE("early stopping restores the best weights, and makes the same decision
   CHECK(kd::read_checkpoint(kd::checkpoints_in(folder.path).back()).tensor("objects/model/tensor").item<int>() == 4);
 }
 
+TEST_CASE("a stopped run goes on with more patience, or with another goal", "[handlers]") {
+  const TemporaryFolder folder;
+  const auto last_epoch = [&](kd::Goal goal, int64_t patience) {
+    ScoredRun run({1, 2, 3, 4, 5, 6});
+    run.engine.attach(kd::EarlyStopping({{"score", goal}, patience}));
+    run.engine.attach(kd::Checkpoint(folder.path, {.resume = true}));
+    return run.run().epoch;
+  };
+  const CapturedWarnings warnings;
+  CHECK(last_epoch(kd::Goal::minimize, 1) == 2);
+  CHECK(last_epoch(kd::Goal::minimize, 3) == 4);
+  CHECK(last_epoch(kd::Goal::maximize, 1) == 6);
+  CHECK_THAT(warnings.text, has("starts afresh"));
+}
+
 TEST_CASE("a misspelt metric is pointed out", "[handlers]") {
   const CapturedWarnings warnings;
   ScoredRun run({1, 1});

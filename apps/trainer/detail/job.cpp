@@ -117,7 +117,7 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
   for (const auto& handler : recipe_.handlers) handler(run);
   for (Report* report : trainer_.attached<Report>()) report->set_class_names(splits_.task.targets.classes);
   arrange_selection(run);
-  trainer_.track("run", RunIdentity(recipe_.resolved, splits_));
+  trainer_.track("run", RunIdentity(recipe_.resolved, splits_, recipe_.model.value.source_file));
   try_one_batch();
   planned_ = Chosen<SupervisedOptions>{recipe_.step, recipe_.step_place}.use([&](const SupervisedOptions& step) {
     return kindling::detail::choose_step_path(trainer_, model_, loss_, *trainer_.attached<Update>().front(), step)

@@ -1,9 +1,11 @@
 #include <kindling/apps/trainer/detail/run_identity.hpp>
 
+#include <algorithm>
 #include <set>
 
 #include <kindling/engine/error.hpp>
 #include <kindling/engine/io/checksum.hpp>
+#include <kindling/engine/io/input_file.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -27,15 +29,36 @@ void require_same(const Json& before, const Json& now, const std::string& key) {
     }
   } else if (before.is_array() && now.is_array() && before.size() == now.size() && before.front().is_object()) {
     for (size_t i = 0; i < now.size(); ++i) require_same(before[i], now[i], dotted(key, std::to_string(i)));
+  } else if (key == "train.select") {
+    throw InputError("the run has selected its weights by ", to_text(before), " so far, and would now by ",
+                     to_text(now), "; set train.select to the former");
   } else {
     throw InputError(key, " was ", to_text(before), " and is now ", to_text(now),
                      ", so this is another run; give it a folder of its own, and model.weights to start from");
   }
 }
 
+bool averages_weights(const Json& config) {
+  return std::ranges::any_of(config.value("handlers", Json::array()), [](const Json& each) {
+    return each.is_object() && each.value("type", "") == "weight_average" && each.value("enabled", true);
+  });
+}
+
 }  // namespace
 
-void require_same_run(const Json& before, const Json& now) { require_same(before, now, ""); }
+void require_same_run(const Json& before, const Json& now) {
+  require_same(before, now, "");
+  if (averages_weights(before) != averages_weights(now))
+    throw InputError("the handler weight_average cannot come or go, as it decides which weights were scored");
+}
+
+RunIdentity::RunIdentity(const Json& config, const Splits& data, const std::filesystem::path& model_source)
+    : config_(config), data_(data) {
+  if (model_source.empty()) return;
+  kindling::detail::Checksum checksum;
+  checksum.add(kindling::detail::InputFile(model_source).read_rest(kindling::detail::most_tensor_bytes));
+  model_source_ = checksum.text();
+}
 
 const std::string& RunIdentity::fingerprint() const {
   if (fingerprint_) return *fingerprint_;
@@ -54,12 +77,15 @@ StateDict RunIdentity::save() const {
   StateDict state;
   state.set("config", to_text(config_));
   state.set("data", fingerprint());
+  state.set("model_source", model_source_);
   return state;
 }
 
 void RunIdentity::load(const StateDict& state) const {
   require_same_run(Json::parse(state.text("config")), Json::parse(to_text(config_)));
   if (state.text("data") != fingerprint()) throw InputError("the data has changed since the checkpoint was saved");
+  if (state.text("model_source") != model_source_)
+    throw InputError("the model's file has changed since the checkpoint was saved");
 }
 
 }  // namespace kindling::trainer::detail

@@ -15,7 +15,7 @@ void require_same_run(const Json& before, const Json& now);
 /// The config and the data, as part of a checkpoint, so that loading one from another run fails. It borrows both.
 class RunIdentity {
  public:
-  RunIdentity(const Json& config, const Splits& data) : config_(config), data_(data) {}
+  RunIdentity(const Json& config, const Splits& data, const std::filesystem::path& model_source);
 
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state) const;
@@ -25,6 +25,7 @@ class RunIdentity {
 
   const Json& config_;
   const Splits& data_;
+  std::string model_source_;
   mutable std::optional<std::string> fingerprint_;
 };
 

@@ -30,8 +30,17 @@ void resume(Job& job, const std::filesystem::path& folder) {
     } catch (const InputError& error) {
       throw InputError("cannot resume the run in ", folder.string(), ": ", error.what());
     }
+  } else if (checkpoints_in(folder / "checkpoints").empty()) {
+    throw InputError(folder.string(),
+                     " has files that a run would replace, but no config.json or checkpoint to resume");
   }
   const auto checkpoint = resume_from(folder / "checkpoints", job.trainer());
+  for (const auto& [key, reached] :
+       {std::pair{"epochs", job.trainer().epoch()}, {"iterations", job.trainer().iteration()}}) {
+    if (const Json& limit = job.config()["train"][key]; !limit.is_null() && limit < reached)
+      throw InputError("train.", key, " is ", to_text(limit), ", but the run in ", folder.string(), " has reached ",
+                       reached);
+  }
   std::cerr << "resuming   "
             << (checkpoint ? c10::str("after iteration ", job.trainer().iteration(), ", from ", checkpoint->string())
                            : "from the beginning, as there is no checkpoint")
@@ -106,8 +115,10 @@ int train(const Arguments& arguments, const Registry& registry) {
   result["folder"] = folder.string();
   std::cout << to_text(result) << '\n';
   if (job.trainer().state().status != Status::interrupted) return 0;
-  std::cerr << "interrupted after iteration " << job.trainer().iteration() << "; to continue, add --resume --out "
-            << folder.string() << '\n';
+  std::cerr << "interrupted after iteration " << job.trainer().iteration()
+            << (job.trainer().attached<Checkpoint>().empty() ? "; checkpoints are off, so it cannot be continued"
+                                                             : "; to continue, add --resume --out " + folder.string())
+            << '\n';
   return signals.signal() != 0 ? 128 + signals.signal() : 0;
 }
 

@@ -52,3 +52,20 @@ if(TARGET CURL::libcurl AND TARGET OpenSSL::Crypto)
 else()
   kindling_sources(kindling io io/download_absent.cpp)
 endif()
+
+kindling_sources(kindling arrays_and_images
+  data/array_file.cpp data/augment.cpp data/image_folder.cpp data/image_list.cpp data/images.cpp data/mapped.cpp
+  io/cache_folder.cpp io/exif.cpp io/image_file.cpp)
+# The decoders stay out of the units, which their libraries' macros would spill into.
+if(TARGET JPEG::JPEG)
+  target_sources(kindling PRIVATE io/jpeg.cpp)
+  target_link_libraries(kindling PRIVATE JPEG::JPEG)
+else()
+  kindling_sources(kindling arrays_and_images io/jpeg_absent.cpp)
+endif()
+if(TARGET PNG::PNG)
+  target_sources(kindling PRIVATE io/png.cpp)
+  target_link_libraries(kindling PRIVATE PNG::PNG)
+else()
+  kindling_sources(kindling arrays_and_images io/png_absent.cpp)
+endif()

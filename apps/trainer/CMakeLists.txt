@@ -20,3 +20,6 @@ add_executable(kindling_cli main.cpp)
 kindling_configure(kindling_cli)
 set_target_properties(kindling_cli PROPERTIES OUTPUT_NAME kindling)
 target_link_libraries(kindling_cli PRIVATE kindling_trainer)
+
+kindling_sources(kindling_trainer arrays_and_images
+  detail/array_reader.cpp detail/image_source.cpp detail/image_transforms.cpp)

@@ -3,11 +3,19 @@
 #include <algorithm>
 #include <cmath>
 
+#include <ATen/ops/arange.h>
+#include <ATen/ops/empty.h>
+
+#include <kindling/engine/data/mapped.hpp>
 #include <kindling/engine/data/random.hpp>
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/engine/error.hpp>
 
 namespace kindling {
+
+size_t Column::bytes() const {
+  return subset.defined() && values.size(0) > 0 ? values.nbytes() / values.size(0) * rows() : values.nbytes();
+}
 
 at::Tensor Column::decode(const at::Tensor& rows) const {
   const at::Tensor converted = dtype && *dtype != rows.scalar_type() ? rows.to(*dtype) : rows;
@@ -22,8 +30,13 @@ void Dataset::add(Column column) {
   const std::string what = "the column \"" + column.name + '"';
   if (!column.values.defined() || column.values.dim() == 0) throw InputError(what, " needs a dimension for its rows");
   if (detail::find_named(columns_, column.name) != nullptr) throw InputError(what, " is given twice");
-  if (!columns_.empty() && column.values.size(0) != rows()) {
-    throw InputError(what, " has ", column.values.size(0), " rows, but \"", columns_.front().name, "\" has ", rows());
+  if (const at::Tensor& subset = column.subset;
+      subset.defined() &&
+      (subset.dim() != 1 || subset.scalar_type() != at::kLong || subset.device() != column.values.device())) {
+    throw InputError(what, " needs its subset as one dimension of int64, on the device of its values");
+  }
+  if (!columns_.empty() && column.rows() != rows()) {
+    throw InputError(what, " has ", column.rows(), " rows, but \"", columns_.front().name, "\" has ", rows());
   }
   if (column.divisor != 1 && !at::isFloatingType(column.dtype.value_or(column.values.scalar_type()))) {
     throw InputError(what, " has a divisor, so it needs a floating-point dtype");
@@ -39,14 +52,22 @@ const Column& Dataset::operator[](std::string_view name) const {
 
 size_t Dataset::bytes() const {
   size_t total = 0;
-  for (const Column& column : columns_) total += column.values.nbytes();
+  for (const Column& column : columns_) total += column.bytes();
   return total;
 }
 
 Dataset Dataset::select(const at::Tensor& indices) const {
   Dataset result = *this;
   for (Column& column : result.columns_) {
-    column.values = column.values.index_select(0, indices.to(column.values.device()));
+    const at::Tensor own = indices.to(column.values.device());
+    if (detail::is_mapped(column.values)) {
+      // Selecting checks the indices, and leaves the caller's tensor unshared.
+      const at::Tensor all = column.subset.defined() ? column.subset : at::arange(column.rows(), at::kLong);
+      column.subset = all.index_select(0, own);
+    } else {
+      column.values = column.gather(own);
+      column.subset.reset();
+    }
   }
   return result;
 }
@@ -62,7 +83,19 @@ std::pair<Dataset, Dataset> Dataset::split(double held_out, uint64_t seed) const
 
 Dataset Dataset::to(at::Device device) const {
   Dataset result = *this;
-  for (Column& column : result.columns_) column.values = column.values.to(device);
+  for (Column& column : result.columns_) {
+    if (!column.subset.defined()) {
+      column.values = column.values.to(device);
+    } else if (!device.is_cpu() || !detail::is_mapped(column.values)) {
+      std::vector<int64_t> shape = column.values.sizes().vec();
+      shape[0] = column.rows();
+      const at::Tensor moved = at::empty(shape, column.values.options().device(device));
+      detail::for_each_piece(
+          column, [&](const at::Tensor& rows, int64_t first) { moved.narrow(0, first, rows.size(0)).copy_(rows); });
+      column.values = moved;
+      column.subset.reset();
+    }
+  }
   return result;
 }
 

@@ -11,6 +11,15 @@
 
 namespace kindling {
 
+/// Where a reader keeps the inputs.
+enum class Backing {
+  /// Mapped if they are large.
+  automatic,
+  memory,
+  /// In a memory-mapped file, so that they may be larger than memory.
+  mapped,
+};
+
 /// One named tensor of a data set, with a row per sample. It stays in its own dtype, and a batch of it is decoded:
 /// `{"input", pixels, at::kFloat, 255}` keeps bytes and delivers floats between 0 and 1.
 struct Column {
@@ -19,7 +28,17 @@ struct Column {
   /// The dtype that batches have, if not that of `values`.
   std::optional<at::ScalarType> dtype{};
   double divisor = 1;
+  /// If defined, the column is a view of just these rows of `values`: int64, on the same device.
+  at::Tensor subset{};
 
+  [[nodiscard]] int64_t rows() const { return subset.defined() ? subset.size(0) : values.size(0); }
+  [[nodiscard]] size_t bytes() const;
+  /// Where those rows of the column are in `values`.
+  [[nodiscard]] at::Tensor locate(const at::Tensor& indices) const {
+    return subset.defined() ? subset.index_select(0, indices) : indices;
+  }
+  /// A copy of those rows, not yet decoded.
+  [[nodiscard]] at::Tensor gather(const at::Tensor& indices) const { return values.index_select(0, locate(indices)); }
   /// Takes freshly gathered rows, which it may overwrite.
   [[nodiscard]] at::Tensor decode(const at::Tensor& rows) const;
 };
@@ -35,11 +54,11 @@ class Dataset {
   /// Throws if there is no such column.
   [[nodiscard]] const Column& operator[](std::string_view name) const;
 
-  [[nodiscard]] int64_t rows() const { return columns_.empty() ? 0 : columns_.front().values.size(0); }
+  [[nodiscard]] int64_t rows() const { return columns_.empty() ? 0 : columns_.front().rows(); }
   [[nodiscard]] size_t columns() const noexcept { return columns_.size(); }
   [[nodiscard]] size_t bytes() const;
 
-  /// A copy of those rows.
+  /// A copy of those rows. A column that is memory-mapped is not copied, but gets a `subset`.
   [[nodiscard]] Dataset select(const at::Tensor& indices) const;
   /// Holds out a seeded random share of the rows. Returns the rest first; both parts keep the rows' order.
   [[nodiscard]] std::pair<Dataset, Dataset> split(double held_out, uint64_t seed) const;

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include <kindling/engine/data/idx.hpp>
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/engine/error.hpp>
+#include <kindling/engine/io/cache_folder.hpp>
 #include <kindling/engine/io/download.hpp>
 
 namespace kindling {
@@ -38,17 +38,6 @@ std::filesystem::path locate(const std::filesystem::path& folder, const FashionF
   return {};
 }
 
-std::filesystem::path default_cache() {
-  // NOLINTBEGIN(concurrency-mt-unsafe): nothing in Kindling changes the environment.
-  for (const auto& [variable, below] : {std::pair{"KINDLING_CACHE", ""}, std::pair{"XDG_CACHE_HOME", "kindling"},
-                                        std::pair{"HOME", ".cache/kindling"}}) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != 0) return std::filesystem::path(value) / below / "fashion-mnist";
-  }
-  // NOLINTEND(concurrency-mt-unsafe)
-  throw InputError("there is no folder to download Fashion-MNIST to: set KINDLING_CACHE");
-}
-
 void download_into(const std::filesystem::path& cache, const FashionFile& file, const FashionMnistOptions& options) {
   const std::string name = file.name + ".gz";
   try {
@@ -71,7 +60,7 @@ std::filesystem::path fashion_folder(const FashionMnistOptions& options) {
   if (!options.folder.empty()) return options.folder;
   const auto in_system = [&](const FashionFile& file) { return !locate(options.system_folder, file).empty(); };
   if (!options.system_folder.empty() && std::ranges::all_of(fashion_files(), in_system)) return options.system_folder;
-  auto cache = options.cache.empty() ? default_cache() : options.cache;
+  auto cache = options.cache.empty() ? detail::cache_folder("to download Fashion-MNIST to") / "fashion-mnist" : options.cache;
   for (const FashionFile& file : fashion_files()) {
     if (locate(cache, file).empty()) download_into(cache, file, options);
   }

@@ -105,7 +105,8 @@ class Feeder::Pipeline {
         std::vector<int64_t> shape = column.values.sizes().vec();
         shape[0] = rows.count;
         at::Tensor pinned = pinned_empty(shape, column.values.scalar_type());
-        column.values = sent(at::index_select_out(pinned, column.values, 0, indices(rows)));
+        column.values = sent(at::index_select_out(pinned, column.values, 0, column.locate(indices(rows))));
+        column.subset.reset();
         pass.data.add(std::move(column));
       }
       item.batch = Batch(Rows{std::make_shared<Pass>(std::move(pass)), 0, rows.count});

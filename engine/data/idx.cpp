@@ -2,15 +2,14 @@
 
 #include <map>
 
-#include <kindling/engine/io/input_file.hpp>
+#include <kindling/engine/data/array_file.hpp>
 
 namespace kindling {
 
-at::Tensor read_idx(const std::filesystem::path& path) {
+detail::ArrayLayout detail::read_idx_layout(InputFile& file, const std::string& start) {
   static const std::map<char, at::ScalarType> dtypes{{0x08, at::kByte}, {0x09, at::kChar},  {0x0b, at::kShort},
                                                      {0x0c, at::kInt},  {0x0d, at::kFloat}, {0x0e, at::kDouble}};
-  detail::InputFile file(path);
-  const std::string magic = file.read(4, "an IDX header");
+  const std::string magic = start + file.read(4 - start.size(), "an IDX header");
   if (magic[0] != 0 || magic[1] != 0 || !dtypes.contains(magic[2])) {
     file.fail("this is not an IDX file, which begins with two zero bytes and a type code");
   }
@@ -21,11 +20,17 @@ at::Tensor read_idx(const std::filesystem::path& path) {
   for (int64_t& size : shape) {
     for (const char byte : file.read(4, "its header")) size = size << 8 | static_cast<uint8_t>(byte);
   }
-  return file.read_last_tensor(shape, dtypes.at(magic[2]), /*big_endian=*/true);
+  return {.shape = shape, .dtype = dtypes.at(magic[2]), .big_endian = true, .offset = 4 + 4 * dimensions};
 }
 
-Dataset idx_dataset(const std::filesystem::path& input, const std::filesystem::path& target) {
-  at::Tensor values = read_idx(input);
+at::Tensor read_idx(const std::filesystem::path& path) {
+  detail::InputFile file(path);
+  return detail::read_array(file, detail::read_idx_layout(file));
+}
+
+Dataset idx_dataset(const std::filesystem::path& input, const std::filesystem::path& target, Backing backing) {
+  detail::InputFile file(input);
+  at::Tensor values = detail::load_array(file, input, detail::read_idx_layout(file), backing);
   if (values.dim() == 3) values = values.unsqueeze(1);
   const double divisor = values.scalar_type() == at::kByte ? 255 : 1;
   return detail::pair_files({"input", values, at::kFloat, divisor}, input, read_idx(target), target);

@@ -11,7 +11,8 @@ namespace kindling {
 
 /// "input" and "target" from two IDX files. Inputs of bytes are delivered as float32 / 255, and `[N, H, W]` as images
 /// of one channel.
-[[nodiscard]] Dataset idx_dataset(const std::filesystem::path& input, const std::filesystem::path& target);
+[[nodiscard]] Dataset idx_dataset(const std::filesystem::path& input, const std::filesystem::path& target,
+                                  Backing backing = Backing::automatic);
 
 namespace detail {
 /// "input" and "target" as they were read from these files. Throws, naming the files, if their rows do not pair up.

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
-#include <numeric>
 
+#include <kindling/engine/data/array_file.hpp>
 #include <kindling/engine/data/idx.hpp>
-#include <kindling/engine/io/input_file.hpp>
 
 namespace kindling {
 namespace {
@@ -64,8 +63,9 @@ class NpyHeader {
   const detail::InputFile& file_;
 };
 
-NpyHeader read_npy_header(detail::InputFile& file) {
-  const std::string magic = file.read(8, "an npy header");
+// Also sets `offset` to where the data begins.
+NpyHeader read_npy_header(detail::InputFile& file, const std::string& start, int64_t& offset) {
+  const std::string magic = start + file.read(8 - start.size(), "an npy header");
   if (magic.starts_with("PK")) file.fail("this is an .npz archive; save each array by itself, with numpy.save");
   if (!magic.starts_with("\x93NUMPY")) file.fail("this is not an npy file, as numpy.save writes them");
   if (magic[6] < 1 || magic[6] > 3) file.fail("npy version ", int{magic[6]}, " is not supported");
@@ -75,44 +75,38 @@ NpyHeader read_npy_header(detail::InputFile& file) {
     length |= size_t{static_cast<uint8_t>(byte)} << std::exchange(shift, shift + 8);
   }
   if (length > 1 << 16) file.fail("its header of ", length, " bytes is past the limit of 64 KiB");
+  offset = static_cast<int64_t>(magic.size() + shift / 8 + length);
   return {file.read(length, "its header"), file};
 }
 
 }  // namespace
 
-at::Tensor read_npy(const std::filesystem::path& path) {
+detail::ArrayLayout detail::read_npy_layout(InputFile& file, const std::string& start) {
   static const std::map<std::string_view, at::ScalarType> dtypes{
       {"b1", at::kBool},  {"u1", at::kByte},   {"i1", at::kChar},  {"u2", at::kUInt16},
       {"i2", at::kShort}, {"u4", at::kUInt32}, {"i4", at::kInt},   {"u8", at::kUInt64},
       {"i8", at::kLong},  {"f2", at::kHalf},   {"f4", at::kFloat}, {"f8", at::kDouble}};
-  detail::InputFile file(path);
-  const NpyHeader header = read_npy_header(file);
+  int64_t offset = 0;
+  const NpyHeader header = read_npy_header(file, start, offset);
   const std::string_view descr = header.descr();
   const auto dtype = dtypes.find(descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size())));
   if (dtype == dtypes.end()) file.fail("its dtype '", descr, "' is not supported; save booleans, integers or floats");
-
-  std::vector<int64_t> shape = header.shape();
-  std::vector<int64_t> axes(shape.size());
-  std::iota(axes.begin(), axes.end(), 0);
-  if (header.fortran_order()) {
-    std::ranges::reverse(shape);
-    std::ranges::reverse(axes);
-  }
-  at::Tensor tensor = file.read_last_tensor(shape, dtype->second, descr.starts_with('>'));
-  // LibTorch has few operators for the wider unsigned types.
-  if (c10::isBarebonesUnsignedType(dtype->second))
-    tensor = tensor.to(dtype->second == at::kUInt16 ? at::kInt : at::kLong);
-  if (dtype->second == at::kUInt64 && tensor.lt(0).any().item<bool>()) file.fail("it holds integers past 2^63");
-  return tensor.permute(axes).contiguous();
+  return {header.shape(), dtype->second, descr.starts_with('>'), header.fortran_order(), offset};
 }
 
-Dataset npy_dataset(const std::filesystem::path& input, const std::filesystem::path& target) {
-  const auto compact = [](const at::Tensor& tensor) {
-    return tensor.scalar_type() == at::kDouble ? tensor.to(at::kFloat) : tensor;
+at::Tensor read_npy(const std::filesystem::path& path) {
+  detail::InputFile file(path);
+  return detail::read_array(file, detail::read_npy_layout(file));
+}
+
+Dataset npy_dataset(const std::filesystem::path& input, const std::filesystem::path& target, Backing backing) {
+  const auto load = [](const std::filesystem::path& path, Backing where) {
+    detail::InputFile file(path);
+    return detail::load_array(file, path, detail::read_npy_layout(file), where);
   };
-  at::Tensor values = compact(read_npy(input));
+  at::Tensor values = load(input, backing);
   if (values.dim() == 1) values = values.unsqueeze(1);
-  return detail::pair_files({"input", values, at::kFloat}, input, compact(read_npy(target)), target);
+  return detail::pair_files({"input", values, at::kFloat}, input, load(target, Backing::memory), target);
 }
 
 }  // namespace kindling

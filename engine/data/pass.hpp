@@ -35,7 +35,7 @@ inline at::Tensor indices(const Rows& rows) { return rows.pass->order.narrow(0, 
 /// Those rows of a column, not yet decoded.
 inline at::Tensor gather(const Column& column, const Rows& rows) {
   // A copy in either case, since decoding and steps may work in place.
-  return rows.pass->is_gathered ? column.values.clone() : column.values.index_select(0, indices(rows));
+  return rows.pass->is_gathered ? column.values.clone() : column.gather(indices(rows));
 }
 
 }  // namespace detail

@@ -13,6 +13,7 @@ namespace kindling::detail {
 namespace {
 
 bool is_readable(const Column& column) {
+  if (column.subset.defined()) return false;
   const at::ScalarType stored = column.values.scalar_type();
   const at::ScalarType delivered = column.dtype.value_or(stored);
   if (delivered == at::kFloat) return stored == at::kByte || (stored == at::kFloat && column.divisor == 1);

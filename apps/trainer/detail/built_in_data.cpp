@@ -12,7 +12,7 @@ namespace kindling::trainer::detail {
 namespace {
 
 using Path = std::filesystem::path;
-using PairReader = Dataset (*)(const Path& input, const Path& target);
+using PairReader = Dataset (*)(const Path& input, const Path& target, Backing backing);
 
 DataFactory with_classes(DataFactory factory, std::optional<int64_t> classes) {
   return [factory = std::move(factory), classes](const DataRequest& request) {
@@ -26,7 +26,9 @@ std::function<TableFactory(Section&)> file_pair_keys(PairReader reader) {
   return [reader](Section& section) {
     const auto input = section.required<Path>("input", "The file of inputs, with a row per sample.");
     const auto target = section.required<Path>("target", "The file of targets or labels.");
-    return [=](uint64_t /*seed*/) { return Table{reader(input, target), input.string(), target.string()}; };
+    return [=](uint64_t /*seed*/) {
+      return Table{reader(input, target, Backing::automatic), input.string(), target.string()};
+    };
   };
 }
 
@@ -102,7 +104,7 @@ void add_data_sources(Catalogue<DataFactory>& data) {
            read_fashion_mnist);
   data.add("idx", "Two IDX files, gzipped or not. Inputs of bytes are divided by 255.",
            [](Section& section) { return read_file_pair(section, idx_dataset); });
-  data.add("npy", "Two NumPy .npy files, used as they are.",
+  data.add("npy", "Two NumPy .npy files, used as they are. A large file of inputs is memory-mapped.",
            [](Section& section) { return read_file_pair(section, npy_dataset); });
 }
 

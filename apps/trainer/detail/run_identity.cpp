@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include <ATen/ops/arange.h>
+
 #include <kindling/engine/error.hpp>
 #include <kindling/engine/io/checksum.hpp>
 #include <kindling/engine/io/input_file.hpp>
@@ -66,9 +68,10 @@ const std::string& RunIdentity::fingerprint() const {
   kindling::detail::Checksum checksum;
   for (const Dataset* set : {&data_.train, &data_.validation}) {
     checksum.add(std::to_string(set->rows()));
-    for (const Column& column : *set)
-      checksum.add(
-          column.values.slice(0, 0, set->rows(), 1 + static_cast<int64_t>(column.values.nbytes()) / most_bytes));
+    for (const Column& column : *set) {
+      const int64_t step = 1 + static_cast<int64_t>(column.bytes()) / most_bytes;
+      checksum.add(column.gather(at::arange(0, set->rows(), step, column.values.options().dtype(at::kLong))));
+    }
   }
   return fingerprint_.emplace(checksum.text());
 }

@@ -2,6 +2,8 @@
 
 #include <ATen/ops/_unique.h>
 
+#include <kindling/apps/trainer/detail/array_reader.hpp>
+#include <kindling/engine/data/mapped.hpp>
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/engine/error.hpp>
 
@@ -9,23 +11,27 @@ namespace kindling::trainer::detail {
 namespace {
 
 at::Tensor as_rows(const at::Tensor& values) { return values.reshape({values.size(0), -1}); }
-at::Tensor targets_of(const Table& table) { return as_rows(table.rows["target"].values); }
 
-// Throws for the first element of `values` that the mask `wrong` marks.
+at::Tensor targets_of(const Table& table) {
+  const Column& targets = table.rows["target"];
+  return as_rows(targets.subset.defined() ? targets.values.index_select(0, targets.subset) : targets.values);
+}
+
+// Throws for the first element of `values` that the mask `wrong` marks. They begin at the row `first`.
 void refuse(const at::Tensor& wrong, const at::Tensor& values, const std::string& origin, const char* what,
-            const std::string& cause) {
+            const std::string& cause, int64_t first = 0) {
   if (!wrong.any().item<bool>()) return;
   const auto at = wrong.flatten().to(at::kByte).argmax().item<int64_t>();
   const at::Tensor value = values.flatten()[at];
-  throw InputError(origin, ": the ", what, " of row ", at / (values.numel() / values.size(0)), " (counting from 0) is ",
+  throw InputError(origin, ": the ", what, " of row ", first + at / (values.numel() / values.size(0)), " (counting from 0) is ",
                    value.is_floating_point() ? c10::str(value.item<double>()) : c10::str(value.item<int64_t>()), ", ",
                    cause);
 }
 
-void require_finite(const at::Tensor& values, const std::string& origin, const char* what) {
+void require_finite(const at::Tensor& values, const std::string& origin, const char* what, int64_t first = 0) {
   // A sum shows whether there is anything to look for, without a mask as large as the data.
   if (!values.is_floating_point() || values.sum().isfinite().item<bool>()) return;
-  refuse(values.isfinite().logical_not(), values, origin, what, "but must be a finite float32 number");
+  refuse(values.isfinite().logical_not(), values, origin, what, "but must be a finite float32 number", first);
 }
 
 bool is_binary(const at::Tensor& targets) { return targets.eq(0).logical_or(targets.eq(1)).all().item<bool>(); }
@@ -77,18 +83,22 @@ int64_t count_classes(const Table& table) {
 // Raises `counts` to cover the table's ids.
 Column as_ids(const Table& table, std::vector<int64_t>& counts) {
   constexpr int64_t most_ids = 1'000'000'000;
-  const at::Tensor& values = table.rows["input"].values;
+  const Column& input = table.rows["input"];
+  const at::Tensor& values = input.values;
   if (values.is_floating_point() || values.dim() != 2) {
     throw InputError(table.input_origin, ": this model takes columns of integer ids, but the input is ",
                      values.scalar_type(), " of shape ", values.sizes());
   }
-  const at::Tensor ids = values.to(at::kLong);
-  refuse(ids.lt(0).logical_or(ids.ge(most_ids)), ids, table.input_origin, "id",
-         "but ids count from 0, and stay below a billion");
-  const at::Tensor highest = ids.amax(0);
-  for (size_t i = 0; i < counts.size(); ++i)
-    counts[i] = std::max(counts[i], highest[static_cast<int64_t>(i)].item<int64_t>() + 1);
-  return {"input", ids};
+  kindling::detail::for_each_piece(input, [&](const at::Tensor& rows, int64_t first) {
+    const at::Tensor ids = rows.to(at::kLong);
+    refuse(ids.lt(0).logical_or(ids.ge(most_ids)), ids, table.input_origin, "id",
+           "but ids count from 0, and stay below a billion", first);
+    const at::Tensor highest = ids.amax(0);
+    for (size_t i = 0; i < counts.size(); ++i)
+      counts[i] = std::max(counts[i], highest[static_cast<int64_t>(i)].item<int64_t>() + 1);
+  });
+  if (kindling::detail::is_mapped(values)) return {"input", values, at::kLong, 1, input.subset};
+  return {.name = "input", .values = values.to(at::kLong), .subset = input.subset};
 }
 
 Dataset checked(const Table& table, Task& task) {
@@ -97,7 +107,10 @@ Dataset checked(const Table& table, Task& task) {
     throw InputError(table.input_origin, ": a sample has shape ", input.values.sizes().slice(1),
                      ", but one of the training data has shape ", at::IntArrayRef(task.input_shape));
   }
-  require_finite(input.values, table.input_origin, "input");
+  if (input.values.is_floating_point()) {
+    kindling::detail::for_each_piece(
+        input, [&](const at::Tensor& rows, int64_t first) { require_finite(rows, table.input_origin, "input", first); });
+  }
 
   const bool has_targets = kindling::detail::find_named(table.rows, "target") != nullptr;
   at::Tensor targets;
@@ -145,6 +158,7 @@ Splits prepare(const Data& data, std::optional<TaskKind> kind, bool takes_ids, u
   if (takes_ids) task.id_counts.resize(task.inputs);
 
   Splits splits{{}, checked(data.train, task), {}, {}, data.reader, data.notes};
+  if (!splits.reader) splits.reader = array_reader(splits.train["input"]);
   const auto all_rows = static_cast<double>(splits.train.rows());
   const auto hold_out = [&](const HeldOut& held_out) {
     if (held_out.table) return checked(*held_out.table, task);

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include <kindling/engine/data/pass.hpp>
+
+/// Transforms of a batch's "input": images of `[channels, height, width]` or `[height, width]`.
+namespace kindling::augment {
+
+/// Pads each image with zeros on every side, and cuts out its former size at a random place.
+[[nodiscard]] Transform random_crop(int64_t padding);
+
+/// Mirrors each image left to right, with that probability.
+[[nodiscard]] Transform random_flip(double probability = 0.5);
+
+/// `(value - mean) / deviation`, with one of each per channel, or one for all.
+[[nodiscard]] Transform normalize(const std::vector<double>& mean, const std::vector<double>& deviation);
+
+/// One after the other. Null ones are left out, and the result is null if none remains.
+[[nodiscard]] Transform compose(std::vector<Transform> transforms);
+
+}  // namespace kindling::augment

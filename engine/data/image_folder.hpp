@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <kindling/engine/data/images.hpp>
+
+namespace kindling {
+
+struct ImageFolderOptions {
+  /// The side of the square that is cut out. By default 224, or the images' own size if all have the same and it is
+  /// smaller.
+  std::optional<int64_t> size{};
+  /// The length that the short side is scaled to before that. By default, the size.
+  std::optional<int64_t> resize{};
+  int64_t channels = 3;
+  Backing backing = Backing::automatic;
+};
+
+struct ImageFolder {
+  /// "input", delivered as float32 pixels / 255, and "target".
+  Dataset data;
+  /// The names of the targets 0, 1 and so on.
+  std::vector<std::string> classes;
+  /// One per row.
+  std::vector<std::filesystem::path> files;
+  ImageFormat format;
+  /// What was skipped, a line each.
+  std::vector<std::string> notes;
+};
+
+/// Reads the JPEG and PNG images in a folder that has a folder per class. Classes and files are sorted by name.
+[[nodiscard]] ImageFolder image_folder(const std::filesystem::path& folder, const ImageFolderOptions& options = {});
+
+/// Reads another such folder with the format and the classes of `training`. Throws for a class that is new.
+[[nodiscard]] ImageFolder image_folder_like(const ImageFolder& training, const std::filesystem::path& folder,
+                                            Backing backing = Backing::automatic);
+
+}  // namespace kindling

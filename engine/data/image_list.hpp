@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace kindling::detail {
+
+/// The images in a folder and all folders below it.
+struct ImageList {
+  std::filesystem::path folder;
+  /// Sorted, and each begins with `folder`.
+  std::vector<std::filesystem::path> files{};
+  /// What was passed over, a line each.
+  std::vector<std::string> notes{};
+
+  /// The names of the folders at the top that hold images, sorted.
+  [[nodiscard]] std::vector<std::string> classes() const;
+  /// Each file's place in `known`. Throws for a folder that is not there.
+  [[nodiscard]] std::vector<int64_t> labels(const std::vector<std::string>& known) const;
+};
+
+/// Throws if there are none. With `in_classes`, images that lie in `folder` itself are passed over.
+ImageList list_images(const std::filesystem::path& folder, bool in_classes);
+
+}  // namespace kindling::detail

@@ -60,7 +60,8 @@ std::filesystem::path fashion_folder(const FashionMnistOptions& options) {
   if (!options.folder.empty()) return options.folder;
   const auto in_system = [&](const FashionFile& file) { return !locate(options.system_folder, file).empty(); };
   if (!options.system_folder.empty() && std::ranges::all_of(fashion_files(), in_system)) return options.system_folder;
-  auto cache = options.cache.empty() ? detail::cache_folder("to download Fashion-MNIST to") / "fashion-mnist" : options.cache;
+  auto cache =
+      options.cache.empty() ? detail::cache_folder("to download Fashion-MNIST to") / "fashion-mnist" : options.cache;
   for (const FashionFile& file : fashion_files()) {
     if (locate(cache, file).empty()) download_into(cache, file, options);
   }

@@ -1,7 +1,7 @@
+#include <png.h>
+
 #include <csetjmp>
 #include <string>
-
-#include <png.h>
 
 #include <kindling/engine/error.hpp>
 #include <kindling/engine/io/exif.hpp>

@@ -24,8 +24,11 @@ class ImageReader : public InputReader {
 
   [[nodiscard]] std::string type() const override { return "image_folder"; }
   [[nodiscard]] nlohmann::json save() const override {
-    return {{"channels", format_.channels}, {"height", format_.height}, {"width", format_.width},
-            {"resize", format_.resize},     {"classes", classes_}};
+    return {{"channels", format_.channels},
+            {"height", format_.height},
+            {"width", format_.width},
+            {"resize", format_.resize},
+            {"classes", classes_}};
   }
   [[nodiscard]] std::vector<std::string> id_names(const Input& /*input*/) const override { return {"file"}; }
 
@@ -163,7 +166,8 @@ DataFactory read_image_folder(Section& section) {
   const Rule side{.at_least = 1, .at_most = 8192};
   ImageSource source{section.required<std::filesystem::path>("path", "A folder that has a folder per class.")};
   source.options.size = section.optional<int64_t>(
-      "size", "The side of the square that is cut out. By default 224, or the images' own size if it is one and smaller.",
+      "size",
+      "The side of the square that is cut out. By default 224, or the images' own size if it is one and smaller.",
       side);
   source.options.resize =
       section.optional<int64_t>("resize", "What the short side is scaled to before that. By default, the size.", side);

@@ -23,9 +23,9 @@ void refuse(const at::Tensor& wrong, const at::Tensor& values, const std::string
   if (!wrong.any().item<bool>()) return;
   const auto at = wrong.flatten().to(at::kByte).argmax().item<int64_t>();
   const at::Tensor value = values.flatten()[at];
-  throw InputError(origin, ": the ", what, " of row ", first + at / (values.numel() / values.size(0)), " (counting from 0) is ",
-                   value.is_floating_point() ? c10::str(value.item<double>()) : c10::str(value.item<int64_t>()), ", ",
-                   cause);
+  throw InputError(
+      origin, ": the ", what, " of row ", first + at / (values.numel() / values.size(0)), " (counting from 0) is ",
+      value.is_floating_point() ? c10::str(value.item<double>()) : c10::str(value.item<int64_t>()), ", ", cause);
 }
 
 void require_finite(const at::Tensor& values, const std::string& origin, const char* what, int64_t first = 0) {
@@ -108,8 +108,9 @@ Dataset checked(const Table& table, Task& task) {
                      ", but one of the training data has shape ", at::IntArrayRef(task.input_shape));
   }
   if (input.values.is_floating_point()) {
-    kindling::detail::for_each_piece(
-        input, [&](const at::Tensor& rows, int64_t first) { require_finite(rows, table.input_origin, "input", first); });
+    kindling::detail::for_each_piece(input, [&](const at::Tensor& rows, int64_t first) {
+      require_finite(rows, table.input_origin, "input", first);
+    });
   }
 
   const bool has_targets = kindling::detail::find_named(table.rows, "target") != nullptr;

@@ -5,3 +5,7 @@ if(TARGET hwy::hwy)
 else()
   kindling_sources(kindling nn recommender_step_absent.cpp)
 endif()
+
+kindling_sources(kindling resnet freeze.cpp resnet.cpp weights.cpp)
+# A unit of its own, so that only the programs that call it link TorchScript's code.
+kindling_sources(kindling torchscript torchscript.cpp)

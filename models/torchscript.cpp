@@ -1,0 +1,179 @@
+#include <kindling/models/torchscript.hpp>
+
+#include <fstream>
+#include <sstream>
+
+#include <torch/csrc/jit/api/function_impl.h>
+#include <torch/csrc/jit/passes/inliner.h>
+#include <torch/csrc/jit/serialization/import.h>
+#include <torch/nn/module.h>
+
+#include <kindling/engine/error.hpp>
+
+namespace kindling {
+namespace {
+
+namespace jit = torch::jit;
+
+// The line that names the fault, out of a message with listings of the script and tracebacks.
+std::string cause_of_current_exception() {
+  std::istringstream lines(describe(std::current_exception()));
+  std::string cause;
+  for (std::string line; std::getline(lines, line);) {
+    const std::string word = line.substr(0, line.find(' '));
+    if (cause.empty() || word.ends_with("Error:") || word.ends_with("Exception:")) cause = line;
+  }
+  return cause;
+}
+
+// What the file is, or nothing if it is TorchScript.
+std::string other_format(std::istream& file) {
+  try {
+    caffe2::serialize::PyTorchStreamReader archive(&file);
+    if (archive.hasRecord("constants.pkl")) return {};
+    if (archive.hasRecord("archive_format")) return "an archive from torch.export, not TorchScript";
+    return archive.hasRecord("data.pkl") ? "a pickle from torch.save, not TorchScript" : "not TorchScript";
+  } catch (const std::exception&) {
+    return "not TorchScript, or is damaged";
+  }
+}
+
+jit::Module read_script(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) throw InputError("there is no file ", path.string());
+  std::ifstream file(path, std::ios::binary);
+  if (!file) throw InputError("cannot read ", path.string());
+  if (const std::string format = other_format(file); !format.empty())
+    throw InputError(path.string(), " is ", format, "; save the model with torch.jit.script(model).save(path)");
+  try {
+    return jit::load(path.string(), at::kCPU);
+  } catch (const std::exception&) {
+    throw InputError("cannot load ", path.string(), ": ", cause_of_current_exception());
+  }
+}
+
+jit::Method forward_of(const jit::Module& script, const std::string& file) {
+  const auto method = script.find_method("forward");
+  if (!method) throw InputError(file, " has no forward method");
+  const c10::FunctionSchema& schema = method->function().getSchema();
+  const auto& arguments = schema.arguments();  // The first is self.
+  const auto has_default = [](const c10::Argument& each) { return each.default_value().has_value(); };
+  if (arguments.size() >= 2 && c10::TensorType::get()->isSubtypeOf(*arguments[1].type()) &&
+      std::all_of(arguments.begin() + 2, arguments.end(), has_default) &&
+      schema.returns().at(0).type()->isSubtypeOf(*c10::TensorType::get())) {
+    return *method;
+  }
+  std::string form = "self";
+  for (size_t i = 1; i < arguments.size(); ++i)
+    form += c10::str(", ", arguments[i].name(), ": ", arguments[i].type()->annotation_str());
+  throw InputError(file, " has forward(", form, ") -> ", schema.returns().at(0).type()->annotation_str(),
+                   ", but it must take one tensor and return one");
+}
+
+std::shared_ptr<jit::Graph> whole_graph(const jit::Method& method, const std::string& file) {
+  const jit::GraphOptimizerEnabledGuard as_written(false);
+  auto graph = method.graph()->copy();
+  jit::Inline(*graph);
+  const std::string text = graph->toString(/*print_source_locations=*/false);
+  const auto has = [&](const char* part) { return text.find(part) != std::string::npos; };
+  if ((has("aten::batch_norm") || has("dropout(") || has("dropout_(")) && !has("[name=\"training\"]")) {
+    warn(file + " has dropout or BatchNorm that cannot switch between training and evaluation, as happens with " +
+         "torch.jit.trace; use torch.jit.script");
+  }
+  return graph;
+}
+
+// One scripted module as a torch::nn one. The two hold the same tensors.
+class ScriptedLayer : public torch::nn::Module {
+ public:
+  explicit ScriptedLayer(const jit::Module& script) : Module("kindling::TorchScript"), script_(script) {
+    const auto type = script.type();
+    for (size_t slot = 0; slot < type->numAttributes(); ++slot) {
+      const std::string& name = type->getAttributeName(slot);
+      const c10::IValue& value = script._ivalue()->getSlot(slot);
+      if (value.isModule()) {
+        layers_.push_back(register_module(name, std::make_shared<ScriptedLayer>(value.toModule())));
+      } else if (value.isTensor() && type->is_parameter(slot)) {
+        register_parameter(name, value.toTensor(), value.toTensor().requires_grad());
+      } else if (value.isTensor() && type->is_buffer(slot)) {
+        buffer_slots_.emplace_back(slot, register_buffer(name, value.toTensor()));
+      } else if (value.isTensor()) {
+        attribute_slots_.push_back(slot);
+      }
+    }
+  }
+
+  void train(bool on) override {
+    Module::train(on);
+    if (script_.hasattr("training")) script_.setattr("training", on);
+  }
+
+  using Module::to;
+  void to(at::Device device, bool non_blocking) override {
+    Module::to(device, non_blocking);
+    for (const size_t slot : attribute_slots_) {
+      const c10::IValue& value = script_._ivalue()->getSlot(slot);
+      if (value.isTensor()) script_._ivalue()->setSlot(slot, value.toTensor().to(device, non_blocking));
+    }
+  }
+
+  // After `self.count = self.count + 1` the script holds a new tensor, which checkpoints would not know of.
+  void take_back_buffers() const {
+    for (const auto& [slot, buffer] : buffer_slots_) {
+      const c10::IValue& value = script_._ivalue()->getSlot(slot);
+      if (!value.isTensor() || value.toTensor().is_same(buffer)) continue;
+      if (value.toTensor().sizes() != buffer.sizes())
+        throw Error("it changes the shape of its buffer \"", script_.type()->getAttributeName(slot), '"');
+      buffer.copy_(value.toTensor().detach());
+      script_._ivalue()->setSlot(slot, buffer);
+    }
+    for (const auto& layer : layers_) layer->take_back_buffers();
+  }
+
+ private:
+  jit::Module script_;
+  std::vector<std::shared_ptr<ScriptedLayer>> layers_;
+  std::vector<std::pair<size_t, at::Tensor>> buffer_slots_;
+  std::vector<size_t> attribute_slots_;
+};
+
+// The default executor rewrites the graph after a few calls, so a resumed run would round differently. The simple one
+// calls each operator as written, which also leaves autocast to the dispatcher, as for any other model.
+class ScriptedModel : public ScriptedLayer {
+ public:
+  ScriptedModel(const jit::Module& script, std::string file)
+      : ScriptedLayer(script),
+        file_(std::move(file)),
+        method_(forward_of(script, file_)),
+        executor_(whole_graph(method_, file_), "forward", jit::ExecutorExecutionMode::SIMPLE) {}
+
+  at::Tensor forward(const at::Tensor& input) {
+    const jit::GraphOptimizerEnabledGuard as_written(false);
+    try {
+      jit::Stack stack{method_.owner()._ivalue(), input};
+      method_.function().getSchema().checkAndNormalizeInputs(stack);
+      executor_.run(stack);
+      take_back_buffers();
+      return stack.back().toTensor();
+    } catch (const std::exception&) {
+      throw InputError(file_, " failed on an input of shape ", input.sizes(), ": ", cause_of_current_exception());
+    }
+  }
+
+ private:
+  std::string file_;
+  jit::Method method_;
+  jit::GraphExecutor executor_;
+};
+
+}  // namespace
+
+Model torchscript(const std::filesystem::path& path) {
+  const auto module = std::make_shared<ScriptedModel>(read_script(path), path.string());
+  if (module->parameters().empty())
+    throw InputError(path.string(), " has no parameters; save it without torch.jit.freeze");
+  module->train(true);
+  return module;
+}
+
+}  // namespace kindling

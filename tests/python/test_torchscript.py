@@ -1,5 +1,6 @@
 """Models that are written in Python and trained by the trainer."""
 
+import csv
 import json
 import subprocess
 
@@ -96,6 +97,17 @@ def test_a_resumed_run_ends_with_the_same_bits(train, tmp_path):
     resumed = train(config(), "--resume")
     assert "after iteration 6" in (tmp_path / "stderr").read_text()
     assert (resumed / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
+
+
+def test_the_runs_folder_is_enough_to_score_it_again(train, binaries, tmp_path):
+    save(Net(dropout=0.3), tmp_path)
+    run = train(config())
+    (tmp_path / "net.pt").unlink()
+    command = [binaries / "kindling", "predict", run, tmp_path / "x.npy"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    predicted = [int(row["prediction"]) for row in csv.DictReader(lines)]
+    accuracy = json.loads((run / "summary.json").read_text())["metrics"]["val/accuracy"]
+    assert np.mean(predicted == np.load(tmp_path / "y.npy")) == pytest.approx(accuracy)
 
 
 def test_a_frozen_layer_keeps_its_statistics(train, tmp_path):

@@ -10,11 +10,12 @@ namespace test {
 namespace {
 
 // Trains for six batches, and checks that the step became a graph and never made the host wait.
-void train_on_simulated_device(const kd::Model& model, const at::Tensor& input, const at::Tensor& target) {
+void train_on_simulated_device(const kd::Model& model, const at::Tensor& input, const at::Tensor& target, double lr) {
   const at::Device device = kd::choose_device("auto");
   REQUIRE(!device.is_cpu());
   model.to(device);
-  kd::Engine trainer(kd::supervised_step(model, kd::Sgd(model.parameters(), {.lr = 0.25}), kd::loss::mse),
+  kd::Sgd optimizer(model.parameters(), {.lr = lr});
+  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse),
                      {.check_sync = kd::SyncCheckOptions{.device = device}});
   trainer.run(kd::Loader(kd::Dataset({{"input", input}, {"target", target}}), {.batch_size = 2, .device = device}),
               {.epochs = 6});
@@ -34,7 +35,7 @@ TEST_CASE("a script moves to a device with all its tensors, and trains there as 
   script.save((folder / "scale.pt").string());
 
   const kd::Model model = kd::torchscript(folder / "scale.pt");
-  train_on_simulated_device(model, at::ones({2, 1}), 2 * at::ones({2, 1}));
+  train_on_simulated_device(model, at::ones({2, 1}), at::full({2, 1}, 2.0), 0.25);
   // Each step halves the weight's distance from 1.
   CHECK(numbers_in(model.tensors()["weight"]) == Numbers{63.0 / 64});
   CHECK(numbers_in(model.tensors()["calls"]) == Numbers{6});
@@ -43,7 +44,7 @@ TEST_CASE("a script moves to a device with all its tensors, and trains there as 
 TEST_CASE("a partly frozen resnet trains on a device as a graph", "[sim]") {
   const kd::Model model = kd::resnet({.outputs = 1});
   kd::freeze(model, {"layer2", "layer3", "layer4"});
-  train_on_simulated_device(model, at::randn({2, 3, 8, 8}, seeded(0)), at::ones({2, 1}));
+  train_on_simulated_device(model, at::randn({2, 3, 8, 8}, seeded(0)), at::ones({2, 1}), 1e-6);
   CHECK(numbers_in(model.tensors()["bn1.num_batches_tracked"]) == Numbers{6});
   CHECK(numbers_in(model.tensors()["layer2.0.bn1.num_batches_tracked"]) == Numbers{0});
 }

@@ -1,6 +1,8 @@
 #include <kindling/apps/trainer/registry.hpp>
 
+#include <kindling/apps/trainer/detail/array_reader.hpp>
 #include <kindling/apps/trainer/detail/built_in.hpp>
+#include <kindling/apps/trainer/detail/image_source.hpp>
 #include <kindling/apps/trainer/detail/objective.hpp>
 #include <kindling/metrics/accuracy.hpp>
 #include <kindling/metrics/device_memory.hpp>
@@ -128,6 +130,8 @@ void add_metrics(Catalogue<MetricFactory>& metrics) {
 
 Registry::Registry() {
   detail::add_data_sources(data);
+  detail::add_array_reader(*this);
+  detail::add_image_source(*this);
   models.add("mlp", "A multilayer perceptron over the flattened input.", read_mlp);
   models.add("cnn", "A small convolutional network for images.", read_cnn);
   models.add("recommender", "Factors and biases of users and items, around the mean rating.", read_recommender);

@@ -69,3 +69,7 @@ if(TARGET PNG::PNG)
 else()
   kindling_sources(kindling arrays_and_images io/png_absent.cpp)
 endif()
+kindling_sources(kindling tables
+  data/csv/cells.cpp data/csv/choose_columns.cpp data/csv/fit_table.cpp data/csv/parse_table.cpp data/csv/reader.cpp
+  data/csv/row_store.cpp data/csv/row_writer.cpp data/csv/rows.cpp data/scaler.cpp data/splits.cpp data/table.cpp
+  data/table_encoding.cpp data/table_encoding_json.cpp)

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What the text of one cell means.
+namespace kindling::detail {
+
+/// Without the spaces, tabs and no-break spaces around it.
+inline std::string_view trim_cell(std::string_view cell) {
+  constexpr std::string_view no_break = "\u00a0";
+  for (size_t before = 0; before != cell.size();) {
+    before = cell.size();
+    if (cell.starts_with(' ') || cell.starts_with('\t')) cell.remove_prefix(1);
+    if (cell.ends_with(' ') || cell.ends_with('\t')) cell.remove_suffix(1);
+    if (cell.starts_with(no_break)) cell.remove_prefix(no_break.size());
+    if (cell.ends_with(no_break)) cell.remove_suffix(no_break.size());
+  }
+  return cell;
+}
+
+/// A number within float32's range, with this decimal mark, or else NaN. It may have grouped thousands, a currency
+/// sign, a percent sign, which divides it by 100, or brackets for a minus.
+double parse_number(std::string_view cell, char decimal);
+/// Whether it is a number with either decimal mark.
+bool is_number(std::string_view cell);
+/// The seconds since 1970 of an ISO 8601 month, date or time, or else NaN.
+double parse_date(std::string_view cell);
+
+/// A cell as a label. "3.0" is "3", since programs write a column of whole numbers both ways.
+std::string_view as_label(std::string_view cell);
+/// In double quotes, on one line and shortened, for a message.
+std::string in_quotes(std::string_view cell);
+
+/// Tells the cells that stand for no value. An empty one always does.
+class MissingWords {
+ public:
+  explicit MissingWords(std::vector<std::string> words);
+
+  [[nodiscard]] bool operator()(std::string_view cell) const {
+    return cell.empty() || (begins_one_[static_cast<uint8_t>(cell[0])] && contains(cell));
+  }
+
+ private:
+  [[nodiscard]] bool contains(std::string_view cell) const;
+
+  std::vector<std::string> words_;
+  std::array<bool, 256> begins_one_{};
+};
+
+/// Numbers texts from 0, in the order in which they come.
+class Dictionary {
+ public:
+  /// -1 if it is absent.
+  [[nodiscard]] int32_t find(std::string_view text) const { return slots_[slot_of(text)]; }
+  int32_t add(std::string_view text);
+  [[nodiscard]] const std::vector<std::string>& texts() const noexcept { return texts_; }
+
+ private:
+  [[nodiscard]] size_t slot_of(std::string_view text) const;
+
+  std::vector<std::string> texts_;
+  std::vector<int32_t> slots_ = std::vector<int32_t>(16, -1);
+};
+
+}  // namespace kindling::detail

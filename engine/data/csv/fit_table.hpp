@@ -1,0 +1,19 @@
+#pragma once
+
+#include <kindling/engine/data/csv/parsed_table.hpp>
+#include <kindling/engine/data/splits.hpp>
+
+namespace kindling::detail {
+
+/// Where an encoded column's values are in a parsed row.
+struct ColumnSource {
+  size_t slot;
+  /// For labels: each code's place among the encoding's labels, or NaN, and last that of a missing cell.
+  std::vector<double> places{};
+};
+
+/// Fits `data.encoding`'s inputs and targets, and adds to `data.notes`. Returns a source for each, in that order.
+std::vector<ColumnSource> fit_table(const CsvReader& reader, const ParsedTable& table, const RowParts& parts,
+                                    const TableOptions& options, TableData& data);
+
+}  // namespace kindling::detail

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace kindling::detail {
+
+/// Rows of doubles, in blocks that are mapped directly. Unlike malloc's, a released one goes back to the system.
+class RowStore {
+ public:
+  explicit RowStore(size_t width);
+
+  /// A new last row.
+  double* add();
+  [[nodiscard]] size_t size() const noexcept { return size_; }
+  [[nodiscard]] double* operator[](size_t row) const {
+    return blocks_[row >> shift_].get() + (row & (block_rows() - 1)) * width_;
+  }
+  /// Says that this row and those before it will not be read again.
+  void release_through(size_t row) {
+    if (((row + 1) & (block_rows() - 1)) == 0) blocks_[row >> shift_].reset();
+  }
+
+ private:
+  struct Unmap {
+    size_t bytes;
+    void operator()(double* block) const noexcept;
+  };
+
+  [[nodiscard]] size_t block_rows() const noexcept { return size_t{1} << shift_; }
+
+  size_t width_;
+  size_t shift_;
+  size_t size_ = 0;
+  std::vector<std::unique_ptr<double, Unmap>> blocks_;
+};
+
+}  // namespace kindling::detail

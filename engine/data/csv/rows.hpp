@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kindling::detail {
+
+inline constexpr size_t most_csv_columns = 65'536;
+inline constexpr size_t most_cell_bytes = size_t{1} << 20;
+inline constexpr size_t most_row_bytes = size_t{1} << 24;
+/// The delimiter of a file with one column.
+inline constexpr char no_delimiter = '\n';
+
+/// Cuts text into rows of cells.
+class RowSplitter {
+ public:
+  enum class Outcome { row, needs_more, open_quote, too_many_cells };
+
+  explicit RowSplitter(char delimiter);
+
+  /// Takes the first row off `text`, which a NUL must follow. `last` says that no more text will come.
+  Outcome split(std::string_view& text, bool last);
+
+  /// Without their quotes. They last until the next row, if the text does.
+  [[nodiscard]] const std::vector<std::string_view>& cells() const noexcept { return cells_; }
+  /// How many lines the row took.
+  [[nodiscard]] int64_t lines() const noexcept { return lines_; }
+  [[nodiscard]] char delimiter() const noexcept { return delimiter_; }
+
+ private:
+  /// Adds the cell that this quote opens, and moves `at` to its end. If the quote is just text, it does neither.
+  Outcome take_quoted(const char* quote, const char* end, bool last, const char*& at);
+
+  char delimiter_;
+  std::array<bool, 256> ends_cell_{};
+  std::vector<std::string_view> cells_;
+  /// For cells with doubled quotes.
+  std::deque<std::string> unescaped_;
+  int64_t lines_ = 0;
+};
+
+/// Where a table begins, and how its cells are parted.
+struct CsvLayout {
+  char delimiter = ',';
+  int64_t header_line = 1;
+};
+
+/// Finds the row of `sample` that is most like a header with these names. A `header_line` above 0 is taken as given.
+CsvLayout find_layout(std::string_view sample, bool last, const std::vector<std::string>& names,
+                      std::string_view delimiters, int64_t header_line);
+
+}  // namespace kindling::detail

@@ -11,3 +11,7 @@ if(TARGET hwy::hwy)
 else()
   target_sources(bench_library PRIVATE fma_peak_absent.cpp)
 endif()
+
+add_executable(bench_load_csv EXCLUDE_FROM_ALL load_csv.cpp)
+kindling_configure(bench_load_csv)
+target_link_libraries(bench_load_csv PRIVATE kindling)

@@ -24,3 +24,4 @@ target_link_libraries(kindling_cli PRIVATE kindling_trainer)
 kindling_sources(kindling_trainer arrays_and_images
   detail/array_reader.cpp detail/image_source.cpp detail/image_transforms.cpp)
 kindling_sources(kindling_trainer pretrained detail/pretrained_models.cpp detail/starting_weights.cpp)
+kindling_sources(kindling_trainer csv detail/csv_source.cpp)

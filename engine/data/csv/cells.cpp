@@ -1,15 +1,19 @@
 #include <kindling/engine/data/csv/cells.hpp>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <chrono>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 namespace kindling::detail {
 namespace {
 
 constexpr double no_number = std::numeric_limits<double>::quiet_NaN();
+constexpr std::array<double, 16> tens{1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                      1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
 
 bool is_decimal_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
@@ -32,6 +36,29 @@ double whole_text_as_number(const char* begin, const char* end) {
   const auto [stop, error] = std::from_chars(begin, end, value);
   return error == std::errc() && stop == end && std::abs(value) <= std::numeric_limits<float>::max() ? value
                                                                                                      : no_number;
+}
+
+// Four to eight bytes of digits, with perhaps a mark among them, all at once.
+double parse_short(const char* at, size_t length, char decimal) {
+  constexpr uint64_t zeros = 0x3030303030303030;
+  uint32_t head = 0;
+  uint32_t tail = 0;
+  std::memcpy(&head, at, 4);
+  std::memcpy(&tail, at + length - 4, 4);
+  // The text, with zeros before it to fill eight bytes.
+  uint64_t word = uint64_t{tail} << 32 | uint64_t{head} << (64 - 8 * length) | (zeros >> 32) >> (8 * length - 32);
+  size_t places = 0;
+  if (const uint64_t mark = first_match(word, decimal); mark != 0) {
+    const int bits = std::countr_zero(mark) - 7;
+    const uint64_t before = (uint64_t{1} << bits) - 1;
+    word = (word & ~(before << 8 | 0xff)) | (word & before) << 8 | '0';
+    places = 7 - bits / 8;
+  }
+  word ^= zeros;
+  if (((word | (word + 0x7676767676767676)) & 0x8080808080808080) != 0) return no_number;
+  word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ff;
+  word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffff;
+  return static_cast<uint32_t>(word * 10'000 + (word >> 32)) / tens[places];
 }
 
 // Digits as a spreadsheet shows them, with no sign.
@@ -104,12 +131,14 @@ double parse_clock(std::string_view text) {
 }  // namespace
 
 double parse_number(std::string_view cell, char decimal) {
-  static constexpr std::array<double, 16> tens{1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                               1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
   const char* at = cell.data();
   const char* const end = at + cell.size();
-  const bool negative = cell.starts_with('-');
-  at += negative ? 1 : 0;
+  const int minus = static_cast<int>(cell.starts_with('-'));
+  const double sign = 1 - 2 * minus;
+  at += minus;
+  if (end - at >= 4 && end - at <= 8) {
+    if (const double value = parse_short(at, end - at, decimal); !std::isnan(value)) return value * sign;
+  }
   uint64_t digits = 0;
   const auto take = [&] {
     const char* const first = at;
@@ -124,7 +153,7 @@ double parse_number(std::string_view cell, char decimal) {
   }
   // Up to 15 digits and their power of ten are exact, so the quotient is correctly rounded.
   if (at == end && whole + places > 0 && whole + places < tens.size())
-    return static_cast<double>(static_cast<int64_t>(digits)) / tens[places] * (negative ? -1 : 1);
+    return static_cast<double>(static_cast<int64_t>(digits)) / tens[places] * sign;
   const double value = decimal == '.' ? whole_text_as_number(cell.data(), end) : no_number;
   return std::isnan(value) ? parse_decorated(cell, decimal) : value;
 }

@@ -9,8 +9,17 @@
 // What the text of one cell means.
 namespace kindling::detail {
 
+/// For eight bytes of text, read as one little-endian number: the top bit of the first that is `letter`, and perhaps of
+/// later ones.
+constexpr uint64_t first_match(uint64_t word, char letter) noexcept {
+  const uint64_t differences = word ^ (0x0101010101010101U * static_cast<uint8_t>(letter));
+  return (differences - 0x0101010101010101U) & ~differences & 0x8080808080808080U;
+}
+
 /// Without the spaces, tabs and no-break spaces around it.
 inline std::string_view trim_cell(std::string_view cell) {
+  const auto is_plain = [](char letter) { return static_cast<signed char>(letter) > ' '; };
+  if (!cell.empty() && is_plain(cell.front()) && is_plain(cell.back())) return cell;
   constexpr std::string_view no_break = "\u00a0";
   for (size_t before = 0; before != cell.size();) {
     before = cell.size();

@@ -31,11 +31,13 @@ class TableParser {
         ++table_.rows_dropped;
       } else {
         add_row();
+        total_line_ = is_total(reader_.cell(0)) ? reader_.line() : 0;
       }
     }
     for (ParsedColumn& column : table_.columns) {
       if (column.type == Type::undecided) decide(column);
       if (column.type != Type::numbers && !column.declared) refuse_stray_word(column);
+      if (column.type == Type::numbers && column.role == Role::target) refuse_totals(column);
     }
   }
 
@@ -46,6 +48,22 @@ class TableParser {
   [[nodiscard]] bool lacks_value(const ParsedColumn& column, std::string_view cell) const {
     const bool is_name = column.role == Role::id || (column.role == Role::split && column.type == Type::labels);
     return is_name ? cell.empty() : is_missing_(cell);
+  }
+
+  static bool is_total(std::string_view cell) {
+    return cell.starts_with("Total") || cell.starts_with("TOTAL") || cell == "total" || cell.starts_with("Grand ") ||
+           cell.starts_with("Sum");
+  }
+
+  // A spreadsheet's closing row would be one sample far larger than all the others.
+  void refuse_totals(const ParsedColumn& column) const {
+    if (total_line_ == 0 || table_.rows.size() < 3) return;
+    const auto slot = &column - table_.columns.data();
+    const size_t last = table_.rows.size() - 1;
+    double sum = 0;
+    for (size_t row = 0; row < last; ++row) sum += table_.rows[row][slot];
+    if (std::abs(sum) > 1 && std::abs(table_.rows[last][slot] / sum - 1) < 1e-3)
+      reader_.fail_at(total_line_, column.index, "this is the total of the rows above; delete that line");
   }
 
   void add_row() {
@@ -142,6 +160,8 @@ class TableParser {
   ParsedTable& table_;
   MissingWords is_missing_;
   bool flags_only_;
+  /// The last row's line, if its first cell calls it a total.
+  int64_t total_line_ = 0;
 };
 
 }  // namespace

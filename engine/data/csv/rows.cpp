@@ -1,6 +1,8 @@
 #include <kindling/engine/data/csv/rows.hpp>
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <unordered_set>
 
 #include <kindling/engine/data/csv/cells.hpp>
@@ -21,11 +23,18 @@ struct HeaderCandidate {
   }
 };
 
-}  // namespace
-
-RowSplitter::RowSplitter(char delimiter) : delimiter_(delimiter) {
-  for (const char letter : {delimiter, '\n', '\r', '\0'}) ends_cell_[static_cast<uint8_t>(letter)] = true;
+// Eight bytes at a time, since the end of a loop over each cell's bytes is a branch that cannot be predicted.
+const char* end_of_cell(const char* at, const char* end, char delimiter) {
+  for (uint64_t word = 0; end - at >= 8; at += 8) {
+    std::memcpy(&word, at, 8);
+    const uint64_t found = first_match(word, delimiter) | first_match(word, '\n') | first_match(word, '\r');
+    if (found != 0) return at + std::countr_zero(found) / 8;
+  }
+  while (at != end && *at != delimiter && *at != '\n' && *at != '\r') ++at;
+  return at;
 }
+
+}  // namespace
 
 RowSplitter::Outcome RowSplitter::take_quoted(const char* quote, const char* end, bool last, const char*& at) {
   bool doubled = false;
@@ -36,7 +45,7 @@ RowSplitter::Outcome RowSplitter::take_quoted(const char* quote, const char* end
   for (const char* in = quote; in != close; ++in) breaks += *in == '\n' || (*in == '\r' && in[1] != '\n') ? 1 : 0;
   const char* after = close + 1;
   while (*after == ' ' && delimiter_ != ' ') ++after;
-  if (!ends_cell_[static_cast<uint8_t>(*after)]) return breaks > 0 ? Outcome::open_quote : Outcome::row;
+  if (end_of_cell(after, end, delimiter_) != after) return breaks > 0 ? Outcome::open_quote : Outcome::row;
 
   std::string_view cell(quote + 1, close);
   if (doubled) {
@@ -65,10 +74,8 @@ RowSplitter::Outcome RowSplitter::split(std::string_view& text, bool last) {
       if (const Outcome outcome = take_quoted(first, end, last, at); outcome != Outcome::row) return outcome;
     }
     if (at == begin) {
-      const char* stop = first;
-      while (!ends_cell_[static_cast<uint8_t>(*stop)]) ++stop;
-      cells_.emplace_back(begin, stop);
-      at = stop;
+      at = end_of_cell(first, end, delimiter_);
+      cells_.emplace_back(begin, at);
     }
     if (*at != delimiter_ || *at == '\n') break;
   }

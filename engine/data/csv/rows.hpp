@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <deque>
 #include <string>
@@ -20,7 +19,7 @@ class RowSplitter {
  public:
   enum class Outcome { row, needs_more, open_quote, too_many_cells };
 
-  explicit RowSplitter(char delimiter);
+  explicit RowSplitter(char delimiter) : delimiter_(delimiter) {}
 
   /// Takes the first row off `text`, which a NUL must follow. `last` says that no more text will come.
   Outcome split(std::string_view& text, bool last);
@@ -36,7 +35,6 @@ class RowSplitter {
   Outcome take_quoted(const char* quote, const char* end, bool last, const char*& at);
 
   char delimiter_;
-  std::array<bool, 256> ends_cell_{};
   std::vector<std::string_view> cells_;
   /// For cells with doubled quotes.
   std::deque<std::string> unescaped_;

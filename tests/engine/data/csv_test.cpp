@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include <kindling/engine/data/csv/reader.hpp>
+#include <kindling/engine/data/random.hpp>
 
 #include "support/files.hpp"
 
@@ -78,6 +79,21 @@ TEST_CASE("numbers are read as spreadsheets write them", "[data]") {
       {"25%", '.', 0.25},
   }));
   CHECK(kd::detail::parse_number(text, mark) == value);
+}
+
+TEST_CASE("digits with a mark anywhere among them give what strtod gives", "[data]") {
+  for (uint64_t round = 0; round < 3000; ++round) {
+    std::string text = std::to_string(kd::detail::mix(1, round)).substr(1, 1 + round % 18);
+    if (const size_t at = kd::detail::mix(2, round) % 20; at <= text.size()) text.insert(at, ".");
+    if (round % 5 == 0) text.insert(0, "-");
+    CAPTURE(text);
+    const double expected = std::stod(text);
+    REQUIRE(kd::detail::parse_number(text, '.') == expected);
+    std::ranges::replace(text, '.', ',');
+    REQUIRE(kd::detail::parse_number(text, ',') == expected);
+    text[kd::detail::mix(3, round) % text.size()] = round % 2 == 0 ? ':' : '/';
+    REQUIRE(!kd::detail::is_number(text));
+  }
 }
 
 TEST_CASE("what only resembles a number or a date is none", "[data]") {

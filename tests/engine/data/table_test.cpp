@@ -149,6 +149,8 @@ TEST_CASE("a doubtful cell or column is named, and not guessed at", "[data]") {
   CHECK_THROWS_WITH(loaded("x;y\n1,5;2,5\n2.5;5\n"),
                     has("line 3, column \"x\": \"2.5\" is not a number with the file's"));
   CHECK_THROWS_WITH(loaded("x,x,y\n1,2,3\n"), has("columns 1 and 2 are both named \"x\""));
+  CHECK_THROWS_WITH(loaded("x,y\na,2\nb,3\nTotal,5\n"), has("line 4, column \"y\": this is the total"));
+  CHECK(loaded("x,y\na,2\nb,3\nTotal,6\n").train.rows() == 3);
   CHECK_THROWS_WITH(loaded("1,2\n3,4\n"), has("needs a header line"));
   CHECK_THROWS_WITH(loaded("x,y\n1,\n"), has("no row has a target"));
   CHECK_THROWS_WITH(loaded("x,y\n1,2\n", {.target = {"y"}, .features = {"y"}}), has("in both"));

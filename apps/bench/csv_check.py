@@ -19,7 +19,7 @@ ROUNDS = 3
 def write_table(path: str) -> None:
     """Eight columns of decimals, one of integers, one of three words, and the target."""
     import numpy as np
-    import pandas as pd
+    import pandas as pd  # type: ignore[import-untyped]
 
     random = np.random.default_rng(0)
     rows = ROWS // 50
@@ -54,6 +54,7 @@ def csv(runner: Runner) -> list[Finding]:
         raise Failed("rows were lost")
     seconds, pandas_seconds = (median(report["seconds"] for report in side) for side in (ours, theirs))
     peak, tensors = max(report["peak_bytes"] for report in ours), ours[0]["tensor_bytes"]
+    before = ours[0]["bytes_before"]
     what = f"CSV of {ROWS:,} rows"
     return [
         Finding(
@@ -64,7 +65,7 @@ def csv(runner: Runner) -> list[Finding]:
         Finding(
             f"{what}: the process's peak memory, against the tensors",
             f"{peak / tensors:.2f}x",
-            f"{peak / 1e6:,.0f} against {tensors / 1e6:,.0f} MB; {ours[0]['bytes_before'] / 1e6:,.0f} MB before loading",
+            f"{peak / 1e6:,.0f} against {tensors / 1e6:,.0f} MB; {before / 1e6:,.0f} MB before loading",
         ),
     ]
 

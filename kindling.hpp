@@ -1,12 +1,17 @@
 #pragma once
 
 // All of the library. It includes nothing of torch::nn or torch::optim, so add those that you use.
+#include <kindling/engine/data/augment.hpp>
 #include <kindling/engine/data/fashion_mnist.hpp>
 #include <kindling/engine/data/idx.hpp>
+#include <kindling/engine/data/image_folder.hpp>
 #include <kindling/engine/data/loader.hpp>
 #include <kindling/engine/data/npy.hpp>
 #include <kindling/engine/data/prefetch.hpp>
+#include <kindling/engine/data/scaler.hpp>
+#include <kindling/engine/data/splits.hpp>
 #include <kindling/engine/data/synthetic.hpp>
+#include <kindling/engine/data/table.hpp>
 #include <kindling/engine/device/captured_step.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/generators.hpp>
@@ -50,5 +55,9 @@
 #include <kindling/metrics/regression.hpp>
 #include <kindling/models/cnn.hpp>
 #include <kindling/models/embedding.hpp>
+#include <kindling/models/freeze.hpp>
 #include <kindling/models/mlp.hpp>
 #include <kindling/models/recommender.hpp>
+#include <kindling/models/resnet.hpp>
+#include <kindling/models/torchscript.hpp>
+#include <kindling/models/weights.hpp>

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from statistics import quantiles
 
+from csv_check import csv
 from results import OURS, Finding, Result
 from runner import Failed, Runner
 from workloads import WORKLOADS, Workload
@@ -73,6 +74,7 @@ CHECKS: dict[str, Callable[[Runner], list[Finding]]] = {
     "metrics": metrics,
     "handlers": handlers,
     "memory": memory,
+    "csv": csv,
 }
 
 

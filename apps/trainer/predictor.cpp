@@ -74,8 +74,10 @@ void Predictor::write_csv(const std::filesystem::path& input, std::ostream& out)
   const InputReader& reader = *parts_->run.fitted.reader;
   // The header waits for the first rows, so that an input that is refused gives no output.
   std::string text = detail::prediction_header(reader.id_names({input}), task());
+  int64_t row = 0;
   reader.read({input}, [&](const InputChunk& chunk) {
-    detail::append_predictions(chunk.ids, predict_rows(chunk.rows, input.string()), task(), text);
+    detail::append_predictions(chunk.ids, predict_rows(chunk.rows, detail::origin_from(input, row)), task(), text);
+    row += chunk.rows.rows();
     if (!(out << std::exchange(text, {}))) throw Error("cannot write the predictions");
   });
   if (!(out << text << std::flush)) throw Error("cannot write the predictions");

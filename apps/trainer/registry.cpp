@@ -2,8 +2,10 @@
 
 #include <kindling/apps/trainer/detail/array_reader.hpp>
 #include <kindling/apps/trainer/detail/built_in.hpp>
+#include <kindling/apps/trainer/detail/csv_source.hpp>
 #include <kindling/apps/trainer/detail/image_source.hpp>
 #include <kindling/apps/trainer/detail/objective.hpp>
+#include <kindling/apps/trainer/detail/pretrained_models.hpp>
 #include <kindling/metrics/accuracy.hpp>
 #include <kindling/metrics/device_memory.hpp>
 #include <kindling/metrics/regression.hpp>
@@ -130,11 +132,13 @@ void add_metrics(Catalogue<MetricFactory>& metrics) {
 
 Registry::Registry() {
   detail::add_data_sources(data);
+  detail::add_csv_source(*this);
   detail::add_array_reader(*this);
   detail::add_image_source(*this);
   models.add("mlp", "A multilayer perceptron over the flattened input.", read_mlp);
   models.add("cnn", "A small convolutional network for images.", read_cnn);
   models.add("recommender", "Factors and biases of users and items, around the mean rating.", read_recommender);
+  detail::add_resnet_and_torchscript(models);
   add_losses(losses);
   detail::add_optimizers(optimizers);
   detail::add_schedules(schedules);

@@ -147,6 +147,7 @@ TEST_CASE("--check-sync is silent on every bundled config", "[trainer]") {
   }
   const std::string step = GENERATE("auto", "eager");
   for (const auto& config : std::filesystem::directory_iterator(std::filesystem::absolute("configs"))) {
+    if (config.is_directory() || config.path().stem() == "fine_tune") continue;  // That one needs the user's pictures.
     const std::string name = config.path().stem();
     Strings arguments{"train", config.path(),       "--check-sync", "--out", name, "--set", "train.iterations=3",
                       "--set", "train.step=" + step};

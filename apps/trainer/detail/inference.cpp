@@ -43,9 +43,12 @@ int eval(const Arguments& arguments, const Registry& registry) {
     if (!arguments.target.empty()) throw InputError("--target goes with an INPUT");
     score(own_validation_data(run, arguments.subject));
   } else {
-    const std::string targets = arguments.target.empty() ? arguments.input : arguments.target;
-    run.fitted.reader->read({arguments.input, /*with_targets=*/true, arguments.target},
-                            [&](const InputChunk& chunk) { score({chunk.rows, arguments.input, targets}); });
+    const auto& targets = arguments.target.empty() ? arguments.input : arguments.target;
+    int64_t row = 0;
+    run.fitted.reader->read({arguments.input, /*with_targets=*/true, arguments.target}, [&](const InputChunk& chunk) {
+      score({chunk.rows, origin_from(arguments.input, row), origin_from(targets, row)});
+      row += chunk.rows.rows();
+    });
   }
   evaluator.finish();
   if (evaluator.iteration() == 0) throw InputError(arguments.input.string(), " has no row with a target");

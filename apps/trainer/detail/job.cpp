@@ -12,7 +12,6 @@
 #include <kindling/engine/device/generators.hpp>
 #include <kindling/engine/io/atomic_file.hpp>
 #include <kindling/engine/io/input_file.hpp>
-#include <kindling/engine/io/safetensors.hpp>
 #include <kindling/handlers/early_stopping.hpp>
 #include <kindling/handlers/report.hpp>
 #include <kindling/handlers/time_limit.hpp>
@@ -43,11 +42,9 @@ Splits load_data(Recipe& recipe, const Document& document, const Registry& regis
 }
 
 // The weights are drawn on the CPU, so that a seed gives the same ones on every device.
-Model make_model(const Recipe& recipe, const Task& task) {
+Model make_model(const Recipe& recipe, const Task& task, std::vector<std::string>& notes) {
   Model model = recipe.model.use([&](const ModelChoice& choice) { return choice.make(task); });
-  if (recipe.weights) {
-    recipe.weights->use([&](const auto& path) { model.tensors().copy_from(read_safetensors(path).tensors); });
-  }
+  notes = recipe.starting_weights(model);
   model.to(task.device);
   return model;
 }
@@ -89,7 +86,8 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
       recipe_(read_recipe(document, registry)),
       device_(set_up_process(recipe_)),
       splits_(load_data(recipe_, document, registry, device_)),
-      model_(make_model(recipe_, splits_.task)),
+      transforms_(recipe_.transforms(splits_.task)),
+      model_(make_model(recipe_, splits_.task, model_notes_)),
       loss_(
           recipe_.classes.use([&](const ClassOptions& /*settled*/) { return loss_for(*recipe_.loss, splits_.task); })),
       optimizer_(recipe_.optimizer(model_.parameters())),
@@ -99,6 +97,7 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
                                       .seed = recipe_.seed,
                                       .drop_last = recipe_.drop_last,
                                       .device = device_,
+                                      .transform = transforms_.train,
                                       .placement = recipe_.placement});
       })),
       evaluator_(evaluation_step(model_, loss_, {recipe_.step.precision})),
@@ -126,7 +125,10 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
 }
 
 Loader Job::evaluation_loader(const Dataset& data) const {
-  return Loader(data, {.batch_size = recipe_.eval_batch_size, .device = device_, .placement = recipe_.placement});
+  return Loader(data, {.batch_size = recipe_.eval_batch_size,
+                       .device = device_,
+                       .transform = transforms_.evaluation,
+                       .placement = recipe_.placement});
 }
 
 void Job::arrange_selection(const Run& run) {
@@ -191,9 +193,9 @@ std::string Job::plan() const {
   return c10::str("data       ", recipe_.data.name, ": ", with_commas(splits_.train.rows()), " training, ",
                   with_commas(splits_.validation.rows()), " validation and ", with_commas(splits_.test.rows()),
                   " test rows; ", describe_task(splits_.task), indented(splits_.notes), "\nmodel      ",
-                  recipe_.model.name, ": ", with_commas(parameters), " parameters", "\ntraining   ", type_of("loss"),
-                  " with ", type_of("optimizer"), "; ", *recipe_.limits.epochs, " epochs of ", with_commas(batches),
-                  " batches of ", with_commas(recipe_.batch_size.value), "; ",
+                  recipe_.model.name, ": ", with_commas(parameters), " parameters", indented(model_notes_),
+                  "\ntraining   ", type_of("loss"), " with ", type_of("optimizer"), "; ", *recipe_.limits.epochs,
+                  " epochs of ", with_commas(batches), " batches of ", with_commas(recipe_.batch_size.value), "; ",
                   with_commas(std::min(by_epochs, recipe_.limits.iterations.value_or(by_epochs))), " iterations",
                   "\nmetrics    ", kindling::detail::join(logged), "\nhandlers   ",
                   kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ", device_, ", ",

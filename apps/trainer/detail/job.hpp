@@ -46,6 +46,8 @@ class Job {
   Recipe recipe_;
   at::Device device_;
   Splits splits_;
+  ImageTransforms transforms_;
+  std::vector<std::string> model_notes_;
   Model model_;
   LossFunction loss_;
   OptimizerRef optimizer_;

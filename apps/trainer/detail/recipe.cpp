@@ -1,5 +1,7 @@
 #include <kindling/apps/trainer/detail/recipe.hpp>
 
+#include <kindling/apps/trainer/detail/starting_weights.hpp>
+
 namespace kindling::trainer::detail {
 namespace {
 
@@ -64,15 +66,15 @@ class RecipeReader {
   }
 
   void read_parts(Section& root) const {
-    root.part(
-        "data", "What to learn from.", {.kinds = registry_.data.kinds(), .required = true},
-        [this](const std::string& type, Section& section) { recipe_.data = choose(registry_.data, type, section); });
+    root.part("data", "What to learn from.", {.kinds = registry_.data.kinds(), .required = true},
+              [this](const std::string& type, Section& section) {
+                recipe_.data = choose(registry_.data, type, section);
+                recipe_.transforms = {image_transform_keys(section), section.place()};
+              });
     root.part("model", "What to train. Its input and output sizes come from the data.",
               {.kinds = registry_.models.kinds(), .required = true}, [this](const std::string& type, Section& section) {
                 recipe_.model = choose(registry_.models, type, section);
-                const auto weights =
-                    section.optional<std::filesystem::path>("weights", "A safetensors file to start from.");
-                if (weights) recipe_.weights = {*weights, section.place("weights")};
+                recipe_.starting_weights = starting_weights_keys(section);
               });
     root.part(
         "loss",

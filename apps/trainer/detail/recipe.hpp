@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <kindling/apps/trainer/detail/document.hpp>
+#include <kindling/apps/trainer/detail/image_transforms.hpp>
 #include <kindling/apps/trainer/detail/objective.hpp>
 #include <kindling/apps/trainer/registry.hpp>
 #include <kindling/engine/data/loader.hpp>
@@ -44,8 +45,10 @@ struct Recipe {
   bool cudnn_autotune = true;
 
   Chosen<DataFactory> data;
+  Chosen<std::function<ImageTransforms(const Task&)>> transforms;
   Chosen<ModelChoice> model;
-  std::optional<Chosen<std::filesystem::path>> weights;
+  /// Loads and freezes weights, and returns notes on what it did.
+  std::function<std::vector<std::string>(const Model&)> starting_weights;
   std::optional<LossChoice> loss;
   Chosen<ClassOptions> classes;
   Chosen<OptimizerFactory> optimizer;

@@ -61,7 +61,12 @@ TrainedRun::TrainedRun(const std::filesystem::path& folder, const std::filesyste
                        const Registry& registry)
     : fitted(read_fitted(folder, device, registry)),
       recipe(read_own_recipe(folder, fitted.task, registry)),
-      model(make_trained_model(recipe, fitted.task, read_weights(folder, checkpoint))) {}
+      model(make_trained_model(recipe, fitted.task, read_weights(folder, checkpoint))),
+      transform(recipe.transforms(fitted.task).evaluation) {}
+
+std::string origin_from(const std::filesystem::path& file, int64_t row) {
+  return row == 0 ? file.string() : c10::str(file.string(), ", from row ", row, " on");
+}
 
 void TrainedRun::for_each_batch(const Table& table, const std::function<void(const Batch&)>& take) const {
   Loader loader(conform(table, fitted.task),

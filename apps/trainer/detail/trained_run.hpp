@@ -24,6 +24,9 @@ struct TrainedRun {
   Transform transform;
 };
 
+/// What messages call the chunk of a file that begins at that row.
+std::string origin_from(const std::filesystem::path& file, int64_t row);
+
 /// Where the run's folder keeps its copy of `ModelChoice::source_file`.
 std::filesystem::path model_source_in(const std::filesystem::path& folder);
 

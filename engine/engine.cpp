@@ -121,8 +121,9 @@ void Engine::update_metrics() {
 }
 
 Value Engine::metric(std::string_view name) {
-  const auto* entry = detail::find_named(values_.metrics, name);
+  auto* entry = detail::find_named(values_.metrics, name);
   if (entry == nullptr) return local_metric(name);
+  values_.note_read(*entry);
   if (in_timed_handler_ && group().size() > 1) {
     throw Error("metric(\"", name, "\") is collective, but the ranks' clocks differ, so a handler with a wall-clock ",
                 "filter would hang in it; use local_metric() or count iterations");
@@ -156,7 +157,8 @@ void Engine::read_later(const ReadRequest& request, std::function<void(const Log
   };
 
   for (const std::string& name : request.metrics) {
-    const auto* entry = detail::find_named(values_.metrics, name);
+    auto* entry = detail::find_named(values_.metrics, name);
+    if (entry != nullptr && !request.local) values_.note_read(*entry);
     if (entry == nullptr) {
       add(name, local_metric(name));
     } else if (!request.local && group().size() > 1) {

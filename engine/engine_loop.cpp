@@ -158,6 +158,7 @@ bool Engine::fetch() {
 }
 
 void Engine::take_step() {
+  if (values_.has_reads) values_.reset_those_read();
   doing_ = Doing::step;
   detail::observed(observers_, *this, {Activity::Kind::step}, [&] { step_(*this, state_.batch, state_.output); });
   state_.output.detach();

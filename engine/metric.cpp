@@ -224,6 +224,30 @@ void Metric::load(const StateDict& state) {
   }
 }
 
+Metric::Part Metric::include(std::shared_ptr<const Metric> metric) {
+  const size_t first = declarations_->size();
+  for (const auto& [key, options] : *metric->declarations_) declare(c10::str(first, '/', key), options);
+  return {std::move(metric), first};
+}
+
+void Metric::Part::accumulate(MetricState& state, const MetricInputs& inputs) const {
+  state.with_part(metric->declarations_, first, [&](MetricState& own) {
+    metric->transform_ ? metric->accumulate_transformed(own, inputs) : metric->accumulate(own, inputs);
+  });
+}
+
+void Metric::Part::combine(MetricState& state, const MetricState& other) const {
+  state.with_part(metric->declarations_, first, [&](MetricState& own) {
+    other.with_part(metric->declarations_, first, [&](const MetricState& theirs) { metric->combine(own, theirs); });
+  });
+}
+
+Value Metric::Part::finish(const MetricState& state) const {
+  Value value = 0;
+  state.with_part(metric->declarations_, first, [&](const MetricState& own) { value = metric->finish(own); });
+  return value;
+}
+
 double Metric::mean(const MetricState& state, Accumulator total, Accumulator count) const {
   if (state.number(count) == 0) throw EmptyMetric(name_, " has seen no sample that counts since it was last reset");
   return state.number(total) / state.number(count);

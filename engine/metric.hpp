@@ -28,7 +28,13 @@ class EmptyMetric : public Error {
 };
 
 /// When an engine resets a metric.
-enum class Window { epoch, run };
+enum class Window {
+  epoch,
+  run,
+  /// Before the first step after it was read, by `Engine::metric` or a logger. Local reads, such as Progress's, do not
+  /// count.
+  since_read,
+};
 
 /// What one update is given: the metric's inputs in the order declared, and the number of samples they stand for.
 struct MetricInputs {
@@ -117,6 +123,17 @@ class Metric {
   /// The value, from a copy of the state on the host.
   [[nodiscard]] virtual Value finish(const MetricState& state) const = 0;
 
+  /// Another metric, whose accumulators are kept among this one's. That metric's own state is left alone.
+  struct Part {
+    std::shared_ptr<const Metric> metric;
+    size_t first;
+
+    void accumulate(MetricState& state, const MetricInputs& inputs) const;
+    void combine(MetricState& state, const MetricState& other) const;
+    [[nodiscard]] Value finish(const MetricState& state) const;
+  };
+  [[nodiscard]] Part include(std::shared_ptr<const Metric> metric);
+
   /// `total / count`, for `finish`. Throws if the count is 0.
   [[nodiscard]] double mean(const MetricState& state, Accumulator total, Accumulator count) const;
 
@@ -141,6 +158,17 @@ class Metric {
   /// State that was loaded or merged before any update. It moves to the device of the first one.
   std::optional<MetricState> unplaced_;
   std::optional<Value> value_;
+};
+
+/// A metric that is taken over from an rvalue, or shared from a `shared_ptr`.
+struct SharedMetric : std::shared_ptr<Metric> {
+  template <std::derived_from<Metric> M>
+  SharedMetric(M&& metric)
+      : shared_ptr(std::make_shared<M>(std::forward<M>(metric))) {}  // NOLINT(bugprone-forwarding-reference-overload)
+  template <std::derived_from<Metric> M>
+  SharedMetric(std::shared_ptr<M> metric) : shared_ptr(std::move(metric)) {
+    if (get() == nullptr) throw InputError("a metric is a null pointer");
+  }
 };
 
 }  // namespace kindling

@@ -1,5 +1,6 @@
 #include <kindling/engine/metric_state.hpp>
 
+#include <algorithm>
 #include <limits>
 
 #include <ATen/ops/cat.h>
@@ -7,6 +8,7 @@
 #include <ATen/ops/maximum.h>
 #include <ATen/ops/minimum.h>
 #include <c10/core/InferenceMode.h>
+#include <c10/util/ScopeExit.h>
 
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/engine/device/device.hpp>
@@ -37,6 +39,20 @@ MetricState::MetricState(std::shared_ptr<const detail::Declarations> declaration
     const AccumulatorOptions& options = (*declarations_)[i].options;
     if (options.shape && options.merge != Merge::append) shaped(Accumulator{i}, *options.shape);
   }
+}
+
+MetricState::MetricState(std::shared_ptr<const detail::Declarations> declarations, const MetricState& whole,
+                         size_t first)
+    : declarations_(std::move(declarations)), device_(whole.device_), storage_(declarations_->size()) {
+  std::swap_ranges(storage_.begin(), storage_.end(), whole.storage_.begin() + static_cast<std::ptrdiff_t>(first));
+}
+
+void MetricState::with_part(const std::shared_ptr<const detail::Declarations>& declarations, size_t first,
+                            const std::function<void(MetricState&)>& work) const {
+  MetricState part(declarations, *this, first);
+  const auto take_back = c10::make_scope_exit(
+      [&] { std::ranges::move(part.storage_, storage_.begin() + static_cast<std::ptrdiff_t>(first)); });
+  work(part);
 }
 
 const detail::Declaration& MetricState::declaration(Accumulator which) const {
@@ -100,7 +116,12 @@ void MetricState::append(Accumulator which, const at::Tensor& rows) {
   if (options.merge != Merge::append) throw Error("the accumulator \"", name, "\" was not declared with Merge::append");
   const c10::InferenceMode ordinary_tensors(false);
   const at::Tensor copy = upload(rows.detach(), device_).to(options.dtype, /*non_blocking=*/false, /*copy=*/true);
-  storage_[static_cast<size_t>(which)].appended.push_back(copy.dim() == 0 ? copy.unsqueeze(0) : copy);
+  const at::Tensor added = copy.dim() == 0 ? copy.unsqueeze(0) : copy;
+  auto& [joined, appended] = storage_[static_cast<size_t>(which)];
+  const at::Tensor& earlier = appended.empty() ? joined : appended.back();
+  if (earlier.defined() && earlier.sizes().slice(1) != added.sizes().slice(1))
+    throw InputError("a batch of shape ", added.sizes(), " cannot follow one of shape ", earlier.sizes());
+  appended.push_back(added);
 }
 
 double MetricState::number(Accumulator which) const {

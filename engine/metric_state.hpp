@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -54,6 +55,11 @@ class MetricState {
  private:
   friend class Metric;
 
+  MetricState(std::shared_ptr<const detail::Declarations> declarations, const MetricState& whole, size_t first);
+
+  /// Lends `work` the accumulators from `first` on, as the state of a metric with those declarations.
+  void with_part(const std::shared_ptr<const detail::Declarations>& declarations, size_t first,
+                 const std::function<void(MetricState&)>& work) const;
   [[nodiscard]] const detail::Declaration& declaration(Accumulator which) const;
   [[nodiscard]] NamedTensors tensors() const;
   void assign(const NamedTensors& source);

@@ -1,69 +1,104 @@
 #pragma once
 
-#include <string>
+#include <kindling/metrics/mean_metric.hpp>
 
-#include <kindling/engine/metric.hpp>
-
-/// Metrics of "prediction" against "target", taken in float64. With several targets, each weighs the same.
+/// Errors of "prediction" against "target", taken in float64. With several targets, each element weighs the same.
 namespace kindling {
 
-namespace detail {
-
-/// The mean of |prediction - target| to the first or the second power.
-class MeanError : public Metric {
- protected:
-  MeanError(std::string name, bool squared) : Metric(std::move(name), {"prediction", "target"}), squared_(squared) {}
-  void accumulate(MetricState& state, const MetricInputs& inputs) const final;
-  [[nodiscard]] Value finish(const MetricState& state) const override { return mean(state, total_, elements_); }
+/// The mean of prediction - target, which shows a bias.
+class MeanError : public MeanMetric {
+ public:
+  MeanError() : MeanMetric("MeanError") {}
 
  private:
-  bool squared_;
-  Accumulator total_ = declare("total");
-  Accumulator elements_ = declare_count("elements");
+  [[nodiscard]] Terms terms(const MetricInputs& inputs) const override;
 };
 
-}  // namespace detail
-
-class MeanAbsoluteError : public detail::MeanError {
+class MeanAbsoluteError : public MeanMetric {
  public:
-  MeanAbsoluteError() : MeanError("MeanAbsoluteError", /*squared=*/false) {}
+  MeanAbsoluteError() : MeanMetric("MeanAbsoluteError") {}
+
+ private:
+  [[nodiscard]] Terms terms(const MetricInputs& inputs) const override;
 };
 
-class MeanSquaredError : public detail::MeanError {
+class MeanSquaredError : public MeanMetric {
  public:
-  MeanSquaredError() : MeanError("MeanSquaredError", /*squared=*/true) {}
+  MeanSquaredError() : MeanMetric("MeanSquaredError") {}
+
+ private:
+  [[nodiscard]] Terms terms(const MetricInputs& inputs) const override;
 };
 
-/// The root of MeanSquaredError.
-class RootMeanSquaredError : public detail::MeanError {
+class RootMeanSquaredError : public MeanMetric {
  public:
-  RootMeanSquaredError() : MeanError("RootMeanSquaredError", /*squared=*/true) {}
+  RootMeanSquaredError() : MeanMetric("RootMeanSquaredError") {}
 
- protected:
-  [[nodiscard]] Value finish(const MetricState& state) const override;
+ private:
+  [[nodiscard]] Terms terms(const MetricInputs& inputs) const override;
+  [[nodiscard]] double from_mean(double mean) const override;
 };
 
-/// The coefficient of determination, as scikit-learn's `r2_score`: NaN for one sample, and for a constant target 1 if
-/// it is met exactly and otherwise 0.
-class R2Score : public Metric {
+/// The mean squared error of log(1 + value).
+class MeanSquaredLogError : public MeanMetric {
  public:
-  R2Score() : Metric("R2Score", {"prediction", "target"}) {}
+  MeanSquaredLogError()
+      : MeanMetric("MeanSquaredLogError", {"prediction", "target"}, "pairs had a value of -1 or less") {}
+
+ private:
+  [[nodiscard]] Terms terms(const MetricInputs& inputs) const override;
+};
+
+/// The mean of |error / target|, as a fraction. A target of 0 is an error.
+class MeanAbsolutePercentageError : public MeanMetric {
+ public:
+  MeanAbsolutePercentageError()
+      : MeanMetric("MeanAbsolutePercentageError", {"prediction", "target"}, "targets were 0") {}
+
+ private:
+  [[nodiscard]] Terms terms(const MetricInputs& inputs) const override;
+};
+
+/// The mean of 2 |error| / (|prediction| + |target|), from 0 to 2. Two zeros give 0.
+class SymmetricMeanAbsolutePercentageError : public MeanMetric {
+ public:
+  SymmetricMeanAbsolutePercentageError() : MeanMetric("SymmetricMeanAbsolutePercentageError") {}
+
+ private:
+  [[nodiscard]] Terms terms(const MetricInputs& inputs) const override;
+};
+
+/// The mean cosine of the angle between a sample's prediction and its target; 0 where either is all zeros.
+class CosineSimilarity : public MeanMetric {
+ public:
+  CosineSimilarity() : MeanMetric("CosineSimilarity") {}
   [[nodiscard]] Goal goal() const override { return Goal::maximize; }
 
- protected:
-  void accumulate(MetricState& state, const MetricInputs& inputs) const override;
-  void combine(MetricState& state, const MetricState& other) const override;
-  [[nodiscard]] Value finish(const MetricState& state) const override;
+ private:
+  [[nodiscard]] Terms terms(const MetricInputs& inputs) const override;
+};
+
+/// The mean p-norm of a sample's errors.
+class MeanPairwiseDistance : public MeanMetric {
+ public:
+  explicit MeanPairwiseDistance(double p = 2);
 
  private:
-  void absorb(MetricState& state, const at::Tensor& rows, const at::Tensor& mean, const at::Tensor& spread,
-              const at::Tensor& error) const;
+  [[nodiscard]] Terms terms(const MetricInputs& inputs) const override;
 
-  Accumulator rows_ = declare_count("rows");
-  // One of each per target: its mean, its summed squared deviation from that, and the summed squared error.
-  Accumulator mean_ = declare("mean", {.shape = std::nullopt});
-  Accumulator spread_ = declare("spread", {.shape = std::nullopt});
-  Accumulator error_ = declare("error", {.shape = std::nullopt});
+  double p_;
+};
+
+/// The largest |error|.
+class MaximumError : public Metric {
+ public:
+  MaximumError() : Metric("MaximumError", {"prediction", "target"}) {}
+
+ private:
+  void accumulate(MetricState& state, const MetricInputs& inputs) const override;
+  [[nodiscard]] Value finish(const MetricState& state) const override { return state.number(largest_); }
+
+  Accumulator largest_ = declare("largest", {.merge = Merge::max});
 };
 
 }  // namespace kindling

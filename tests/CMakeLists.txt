@@ -23,7 +23,7 @@ kindling_sources(unit_tests data
 kindling_sources(unit_tests optim
   engine/optim/optimizer_test.cpp engine/optim/schedule_test.cpp engine/optim/update_test.cpp)
 kindling_sources(unit_tests metrics
-  metrics/laws_test.cpp metrics/values_test.cpp handlers/logging_test.cpp
+  metrics/building_blocks_test.cpp metrics/faults_test.cpp metrics/laws_test.cpp metrics/values_test.cpp handlers/logging_test.cpp
   handlers/nan_guard_test.cpp handlers/profiler_test.cpp)
 kindling_sources(unit_tests handlers
   handlers/checkpoint_test.cpp handlers/sinks_test.cpp handlers/stopping_test.cpp handlers/training_aids_test.cpp)
@@ -73,6 +73,10 @@ if(KINDLING_BUILD_TRAINER)
   add_executable(replay_trainer EXCLUDE_FROM_ALL python/replay_trainer.cpp)
   kindling_configure(replay_trainer)
   target_link_libraries(replay_trainer PRIVATE kindling::trainer)
+  add_executable(score_metrics EXCLUDE_FROM_ALL python/score_metrics.cpp)
+  kindling_configure(score_metrics)
+  target_compile_options(score_metrics PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
+  target_link_libraries(score_metrics PRIVATE kindling)
 endif()
 
 # Driven by the checks against the real TensorBoard and MLflow.

@@ -15,3 +15,7 @@ endif()
 add_executable(bench_load_csv EXCLUDE_FROM_ALL load_csv.cpp)
 kindling_configure(bench_load_csv)
 target_link_libraries(bench_load_csv PRIVATE kindling)
+
+add_executable(bench_metric_updates EXCLUDE_FROM_ALL metric_updates.cpp)
+kindling_configure(bench_metric_updates)
+target_link_libraries(bench_metric_updates PRIVATE kindling)

@@ -7,7 +7,8 @@ target_compile_definitions(kindling_trainer PRIVATE CXXOPTS_NO_REGEX)
 
 kindling_sources(kindling_trainer config section.cpp detail/document.cpp)
 kindling_sources(kindling_trainer built_in
-  detail/built_in_data.cpp detail/built_in_handlers.cpp detail/built_in_loggers.cpp detail/built_in_optimizers.cpp
+  detail/built_in_data.cpp detail/built_in_handlers.cpp detail/built_in_loggers.cpp detail/built_in_metrics.cpp
+  detail/built_in_optimizers.cpp
   registry.cpp data.cpp)
 kindling_sources(kindling_trainer commands
   trainer.cpp detail/commands.cpp detail/job.cpp detail/recipe.cpp detail/run_folder.cpp detail/run_identity.cpp

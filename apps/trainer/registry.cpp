@@ -4,11 +4,7 @@
 #include <kindling/apps/trainer/detail/built_in.hpp>
 #include <kindling/apps/trainer/detail/csv_source.hpp>
 #include <kindling/apps/trainer/detail/image_source.hpp>
-#include <kindling/apps/trainer/detail/objective.hpp>
 #include <kindling/apps/trainer/detail/pretrained_models.hpp>
-#include <kindling/metrics/accuracy.hpp>
-#include <kindling/metrics/device_memory.hpp>
-#include <kindling/metrics/regression.hpp>
 #include <kindling/models/cnn.hpp>
 #include <kindling/models/mlp.hpp>
 #include <kindling/models/recommender.hpp>
@@ -90,44 +86,6 @@ void add_losses(Catalogue<LossChoice>& losses) {
       {loss::bce, TaskKind::binary, loss::weighted_bce});
 }
 
-template <class M>
-MetricFactory read_regression_metric(Section& /*section*/) {
-  return [](const Task& task) {
-    if (task.kind != TaskKind::regression)
-      throw InputError("this metric is for regression, but the loss is for classification");
-    return std::make_shared<M>();
-  };
-}
-
-void add_metrics(Catalogue<MetricFactory>& metrics) {
-  metrics.add("accuracy", "The share of labels that are predicted right.", [](Section&) {
-    return [](const Task& task) {
-      if (task.kind == TaskKind::regression) throw InputError("accuracy needs the loss cross_entropy or bce");
-      if (task.kind == TaskKind::multiclass && task.threshold == 0.5) return std::make_shared<Accuracy>();
-      auto metric = std::make_shared<Accuracy>(AccuracyOptions{Predictions::logits});
-      metric->set_transform(detail::as_binary(task, /*at_threshold=*/true));
-      return metric;
-    };
-  });
-  metrics.add("top_k_accuracy", "The share of labels that are among the k highest scores.", [](Section& section) {
-    return [k = section.get<int64_t>("k", 5, "How many classes count.", {.at_least = 1})](const Task& task) {
-      if (task.kind != TaskKind::multiclass) throw InputError("top_k_accuracy needs the loss cross_entropy");
-      return std::make_shared<TopKAccuracy>(k);
-    };
-  });
-  metrics.add("device_memory", "A GPU's memory, in bytes.", [](Section& section) {
-    const auto figure = section.choice<MemoryFigure>(
-        "figure",
-        {{"peak", MemoryFigure::peak}, {"allocated", MemoryFigure::allocated}, {"reserved", MemoryFigure::reserved}},
-        "The most in tensors at any time, the most in tensors after a step, or the most that LibTorch held.");
-    return [figure](const Task& task) { return std::make_shared<DeviceMemory>(task.device, figure); };
-  });
-  metrics.add("mae", "Mean absolute error.", read_regression_metric<MeanAbsoluteError>);
-  metrics.add("mse", "Mean squared error.", read_regression_metric<MeanSquaredError>);
-  metrics.add("rmse", "The root of the mean squared error.", read_regression_metric<RootMeanSquaredError>);
-  metrics.add("r2", "The coefficient of determination, averaged over the targets.", read_regression_metric<R2Score>);
-}
-
 }  // namespace
 
 Registry::Registry() {
@@ -142,7 +100,7 @@ Registry::Registry() {
   add_losses(losses);
   detail::add_optimizers(optimizers);
   detail::add_schedules(schedules);
-  add_metrics(metrics);
+  detail::add_metric_types(metrics);
   detail::add_handlers(handlers);
   detail::add_loggers(handlers);
 }

@@ -27,6 +27,8 @@ struct Run {
   std::map<std::string, Goal> goals;
   /// The config as text, under dotted keys and without its handlers, for experiment trackers.
   std::map<std::string, std::string> settings{};
+  /// The engine that validates. Null if there is no validation data.
+  Engine* evaluator = nullptr;
 };
 
 struct LossChoice {

@@ -31,6 +31,13 @@ void MetricSet::reset(Window ending) {
   if (ending == Window::run) published.clear();
 }
 
+void MetricSet::reset_those_read() {
+  for (Entry& entry : metrics) {
+    if (std::exchange(entry.was_read, false)) entry.metric->reset();
+  }
+  has_reads = false;
+}
+
 void MetricSet::throw_unknown(std::string_view name) const {
   auto known = names_of(metrics);
   for (const Published& value : published) known.push_back(value.name);
@@ -40,7 +47,10 @@ void MetricSet::throw_unknown(std::string_view name) const {
 
 StateDict MetricSet::save() const {
   StateDict state;
-  for (const Entry& entry : metrics) state.nest("metrics/" + as_key(entry.name), entry.metric->save());
+  for (const Entry& entry : metrics) {
+    state.nest("metrics/" + as_key(entry.name), entry.metric->save());
+    if (entry.was_read) state.set("read/" + as_key(entry.name), true);
+  }
   state.set("published", static_cast<int64_t>(published.size()));
   for (size_t i = 0; i < published.size(); ++i) {
     const auto& [name, value, stamp] = published[i];
@@ -53,7 +63,8 @@ StateDict MetricSet::save() const {
 }
 
 void MetricSet::load(const StateDict& state) {
-  for (const Entry& entry : metrics) {
+  for (Entry& entry : metrics) {
+    has_reads |= entry.was_read = state.contains("read/" + as_key(entry.name));
     try {
       entry.metric->load(state.child("metrics/" + as_key(entry.name)));
     } catch (const InputError& error) {

@@ -29,18 +29,23 @@ struct MetricSet {
     bool listed;
     /// Set by a step that has taken over this iteration's update.
     bool updated_by_step = false;
+    bool was_read = false;
   };
 
   void add(Entry entry);
   void publish(Published value);
   /// Resets the metrics of that window, or for Window::run all of them, and forgets what was published.
   void reset(Window ending);
+  void note_read(Entry& entry) noexcept { has_reads |= entry.was_read = entry.window == Window::since_read; }
+  /// Begins a new window for the metrics whose last one has been read.
+  void reset_those_read();
   [[noreturn]] void throw_unknown(std::string_view name) const;
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state);
 
   std::vector<Entry> metrics;
   std::vector<Published> published;
+  bool has_reads = false;
 };
 
 /// For steps that update metrics themselves.

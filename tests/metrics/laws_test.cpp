@@ -59,14 +59,15 @@ TEST_CASE("a value does not depend on batching, sharding or a save and load", "[
       resumed = each.make();
       resumed->load(state);
     }
-    CHECK(resumed->compute().number() == batched->compute().number());
+    CHECK(alike(resumed->compute(), batched->compute()));
+    CHECK(alike(batched->compute(batched->snapshot()), batched->compute()));
     if (!each.lawful) continue;
     const auto merged = each.make();
     for (const auto& shard : shards) merged->merge(*shard);
-    // Only the loss is computed in float32 before it is summed.
-    const auto expected = Approx(whole->compute().number()).epsilon(each.name == "loss" ? 1e-6 : 1e-12);
-    CHECK(batched->compute().number() == expected);
-    CHECK(merged->compute().number() == expected);
+    // Only these have terms in float32.
+    const double tolerance = each.name == "loss" || each.name == "perplexity" ? 1e-6 : 1e-12;
+    CHECK(alike(batched->compute(), whole->compute(), tolerance));
+    CHECK(alike(merged->compute(), whole->compute(), tolerance));
   }
 }
 
@@ -81,11 +82,12 @@ TEST_CASE("an empty metric is an error, and a reset one is as new", "[metrics]")
     CHECK_THROWS_WITH(used->compute(), has("has seen no data"));
     const auto fresh = each.make();
     for (const auto& metric : {used, fresh}) feed(*metric, data, 10, 20);
-    CHECK(used->compute().number() == fresh->compute().number());
+    CHECK(alike(used->compute(), fresh->compute()));
   }
 }
 
-TEST_CASE("state holds no autograd graph, does not grow, and is no inference tensor", "[metrics]") {
+TEST_CASE("state holds no autograd graph, does not grow unless it is appended to, and is no inference tensor",
+          "[metrics]") {
   const kd::Dataset data = sample_outputs(8, 0);
   const at::Tensor one = parameter({1});
   for (const MetricCase& each : all_metrics()) {
@@ -103,7 +105,7 @@ TEST_CASE("state holds no autograd graph, does not grow, and is no inference ten
     const auto holders = input.use_count();  // A graph through the state would hold the input.
     for (int step = 0; step < (each.name == "average" ? 10'000 : 50); ++step) metric->update(output);
     CHECK(input.use_count() == holders);
-    CHECK(kd::encode_safetensors({metric->save().tensors()}).size() == size);
+    if (metric->capturable()) CHECK(kd::encode_safetensors({metric->save().tensors()}).size() == size);
   }
 }
 

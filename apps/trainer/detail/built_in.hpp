@@ -9,7 +9,10 @@ void add_data_sources(Catalogue<DataFactory>& data);
 void add_optimizers(Catalogue<OptimizerFactory>& optimizers);
 void add_schedules(Catalogue<HandlerFactory>& schedules);
 void add_handlers(Catalogue<HandlerFactory>& handlers);
+void add_metric_types(Catalogue<MetricFactory>& metrics);
 void add_loggers(Catalogue<HandlerFactory>& handlers);
+
+std::shared_ptr<Metric> confusion_matrix_for(const Task& task);
 
 using MonitorFactory = std::function<MonitorOptions(const Run&)>;
 /// Reads the keys of whatever follows a metric: "metric" and "goal".

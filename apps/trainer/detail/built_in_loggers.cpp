@@ -52,6 +52,25 @@ HandlerFactory read_mlflow(Section& section) {
   };
 }
 
+// A classifier's report has a confusion matrix, whether or not the other logs do.
+HandlerFactory read_report(Section& section) {
+  return [options = logger_keys(section)](const Run& run) {
+    ReportOptions report{.title = full_path_of(run).filename(), .logging = options};
+    constexpr const char* matrix = "val/confusion_matrix";
+    const bool fits = run.task.kind == TaskKind::multiclass
+                          ? run.task.outputs <= 32
+                          : run.task.kind == TaskKind::binary && run.task.outputs == 1;
+    if (fits && run.evaluator != nullptr && !run.goals.contains(matrix)) {
+      const auto counts = run.evaluator->add_metric("report:matrix", confusion_matrix_for(run.task), {.listed = false});
+      report.logging.values = [counts](Engine& trainer) {
+        return trainer.event() == epoch_completed ? Output{{matrix, counts->compute(trainer.group()).tensor()}}
+                                                  : Output();
+      };
+    }
+    run.trainer.attach(Report(run.folder / "report.html", report));
+  };
+}
+
 template <class FileLogger>
 auto file_logger(const char* name) {
   return [name](Section& section) {
@@ -68,12 +87,7 @@ void add_loggers(Catalogue<HandlerFactory>& handlers) {
   handlers.add("csv", "Writes metrics.csv.", file_logger<CsvLogger>("metrics.csv"));
   handlers.add("tensorboard", "Writes event files in tensorboard/.", file_logger<TensorBoardLogger>("tensorboard"));
   handlers.add("mlflow", "Logs to an MLflow server, with the config as parameters.", read_mlflow);
-  handlers.add("report", "Writes report.html.", [](Section& section) {
-    return [options = logger_keys(section)](const Run& run) {
-      run.trainer.attach(
-          Report(run.folder / "report.html", {.title = full_path_of(run).filename(), .logging = options}));
-    };
-  });
+  handlers.add("report", "Writes report.html.", read_report);
   handlers.add("table", "Prints a table on stderr.", [](Section& section) {
     return [options = logger_keys(section)](const Run& run) { run.trainer.attach(TableLogger(std::cerr, options)); };
   });

@@ -112,7 +112,14 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
     goals_["train/" + name] = goal;
   if (validates) trainer_.attach(Validation(evaluator_, evaluation_loader(splits_.validation)));
   trainer_.attach(summary_);
-  const Run run{trainer_, model_, optimizer_, splits_.task, options_.folder, goals_, settings_of(config())};
+  const Run run{trainer_,
+                model_,
+                optimizer_,
+                splits_.task,
+                options_.folder,
+                goals_,
+                settings_of(config()),
+                validates ? &evaluator_ : nullptr};
   for (const auto& handler : recipe_.handlers) handler(run);
   for (Report* report : trainer_.attached<Report>()) report->set_class_names(splits_.task.targets.classes);
   arrange_selection(run);

@@ -71,6 +71,50 @@ TEST_CASE("replay equals eager, with a schedule, dropout, a short last batch and
   check_same_results(captured, eager, tolerance_against_itself(device));
 }
 
+TEST_CASE("every metric gives on the device what it gives on the host, and waits for nothing", "[accelerator]") {
+  const at::Device device = accelerator();
+  const int fault = GENERATE(0, 1, 2);
+  const kd::Dataset data = sample_outputs(40, 3);
+  if (fault == 1) data["label"].values[7].fill_(9);
+  for (const char* name : {"scores", "estimate"}) data[name].values[7].mul_(fault == 2 ? NAN : 1);
+  const auto outcome = [&](const MetricCase& each, at::Device place) -> kd::Value {
+    kd::Output output;
+    for (const kd::Column& column : data) output.set({column.name, column.values.to(place)});
+    const auto metric = each.make();
+    {
+      const kd::SyncGuard guard({kd::OnStall::raise, place});
+      for (int i = 0; i < 2; ++i) metric->update(output);
+    }
+    try {
+      return metric->compute();
+    } catch (const kd::InputError& error) {
+      return static_cast<double>(std::hash<std::string>()(error.what()));
+    }
+  };
+  for (const MetricCase& each : all_metrics()) {
+    CAPTURE(each.name, fault);
+    if (fault != 1 || each.name != "loss") CHECK(alike(outcome(each, device), outcome(each, at::kCPU), 1e-6));
+  }
+}
+
+TEST_CASE("every metric that says so can be replayed in a graph", "[accelerator]") {
+  const at::Device device = accelerator();
+  FullRun run({.device = device, .rows = 64});
+  for (const MetricCase& each : all_metrics()) {
+    run.trainer.add_metric("all/" + each.name, each.make(), {.listed = false});
+  }
+  run.trainer.run(run.loader, {.epochs = 2});
+  CHECK(run.trainer.step_path().path == kd::StepPath::graph);
+  for (const MetricCase& each : all_metrics()) {
+    if (!each.lawful) continue;
+    CAPTURE(each.name);
+    const auto direct = each.make();
+    for (const kd::Batch& batch : kd::Loader(FullRun::make_data(64), {.batch_size = 64}))
+      direct->update({{"size", batch["label"]}}, batch);
+    CHECK(alike(run.trainer.metric("all/" + each.name), direct->compute(), 1e-6));
+  }
+}
+
 TEST_CASE("state loaded under a captured graph is what the next replay uses", "[accelerator]") {
   const at::Device device = accelerator();
   FullRun run({.device = device, .dropout = 0.2});

@@ -1,0 +1,177 @@
+#include <kindling/apps/trainer/detail/built_in.hpp>
+#include <kindling/apps/trainer/detail/objective.hpp>
+#include <kindling/metrics/accuracy.hpp>
+#include <kindling/metrics/calibration.hpp>
+#include <kindling/metrics/classification.hpp>
+#include <kindling/metrics/curves.hpp>
+#include <kindling/metrics/device_memory.hpp>
+#include <kindling/metrics/distributions.hpp>
+#include <kindling/metrics/moments.hpp>
+#include <kindling/metrics/order_statistics.hpp>
+#include <kindling/metrics/regression.hpp>
+#include <kindling/metrics/throughput.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+using Made = std::shared_ptr<Metric>;
+
+void require_classes(const Task& task) {
+  if (task.kind == TaskKind::regression) throw InputError("this metric needs the loss cross_entropy or bce");
+}
+
+template <class M, class... Arguments>
+Made with_transform(MetricTransform transform, const Arguments&... arguments) {
+  Made metric = std::make_shared<M>(arguments...);
+  metric->set_transform(std::move(transform));
+  return metric;
+}
+
+// A metric that treats all classes alike. It sees the threshold's decisions, under the classes' own numbers.
+template <class M, class... Arguments>
+Made of_decisions(const Task& task, const Arguments&... arguments) {
+  require_classes(task);
+  if (task.kind == TaskKind::multiclass && task.threshold == 0.5) return std::make_shared<M>(arguments...);
+  Task by_number = task;
+  by_number.positive_class = 1;
+  if (task.positive_class == 0) by_number.threshold = 1 - task.threshold;
+  return with_transform<M>(as_binary(by_number, /*at_threshold=*/true), arguments...,
+                           ClassificationOptions{Predictions::logits});
+}
+
+// Nothing stands for the positive class, or with more than two for the macro average.
+std::optional<Averaging> averaging_key(Section& section) {
+  return section.choice<std::optional<Averaging>>(
+      "average",
+      {{"auto", std::nullopt},
+       {"macro", Averaging::macro},
+       {"micro", Averaging::micro},
+       {"weighted", Averaging::weighted},
+       {"per_class", Averaging::per_class}},
+      "How the classes' values become one. auto is the positive class's if there are two, and otherwise macro.");
+}
+
+template <class M, class... Arguments>
+MetricFactory class_ratio(Section& section, const Arguments&... arguments) {
+  return [=, averaging = averaging_key(section)](const Task& task) {
+    require_classes(task);
+    if (class_count(task) > 2) return Made(std::make_shared<M>(arguments..., averaging.value_or(Averaging::macro)));
+    const MetricTransform binary = as_binary(task, /*at_threshold=*/true);
+    if (!averaging || (task.kind == TaskKind::binary && task.outputs > 1))
+      return with_transform<M>(binary, arguments..., averaging.value_or(Averaging::macro),
+                               ClassificationOptions{Predictions::logits});
+    const auto as_labels = [binary, positive = task.positive_class](std::vector<at::Tensor>& inputs) {
+      const at::Tensor target = inputs[1];
+      binary(inputs);
+      inputs = {inputs[0].gt(0).eq(positive == 1).to(at::kLong), target};
+    };
+    return with_transform<M>(as_labels, arguments..., *averaging, ClassificationOptions{.classes = 2});
+  };
+}
+
+template <class M>
+MetricFactory read_area(Section& section) {
+  const auto bins = section.optional<int64_t>(
+      "bins", "Rounds the probabilities to this many levels, for constant memory.", {.at_least = 2, .at_most = 1e6});
+  return [bins, averaging = averaging_key(section)](const Task& task) {
+    require_classes(task);
+    const Averaging how = averaging.value_or(Averaging::macro);
+    if (task.kind == TaskKind::multiclass && (task.outputs > 2 || averaging))
+      return Made(std::make_shared<M>(how, CurveOptions{.bins = bins}));
+    return with_transform<M>(as_binary(task, /*at_threshold=*/false), how, CurveOptions{Predictions::logits, {}, bins});
+  };
+}
+
+template <class M>
+MetricFactory read_regression_metric(Section& /*section*/) {
+  return [](const Task& task) {
+    if (task.kind != TaskKind::regression)
+      throw InputError("this metric is for regression, but the loss is for classification");
+    return std::make_shared<M>();
+  };
+}
+
+template <class M, class... Arguments>
+MetricFactory for_multiclass(const Arguments&... arguments) {
+  return [=](const Task& task) {
+    if (task.kind != TaskKind::multiclass) throw InputError("this metric needs the loss cross_entropy");
+    return std::make_shared<M>(arguments...);
+  };
+}
+
+void add_classification_metrics(Catalogue<MetricFactory>& metrics) {
+  metrics.add("accuracy", "The share of labels that are predicted right.",
+              [](Section&) { return of_decisions<Accuracy>; });
+  metrics.add("top_k_accuracy", "The share of labels that are among the k highest scores.", [](Section& section) {
+    return for_multiclass<TopKAccuracy>(section.get<int64_t>("k", 5, "How many classes count.", {.at_least = 1}));
+  });
+  metrics.add("precision", "The share of a class's predictions that are right.", class_ratio<PrecisionScore>);
+  metrics.add("recall", "The share of a class's samples that are found.", class_ratio<RecallScore>);
+  metrics.add("f1", "The harmonic mean of precision and recall.", class_ratio<F1Score>);
+  metrics.add("f_beta", "The same, with recall weighing beta squared times as much.", [](Section& section) {
+    return class_ratio<FBetaScore>(section, section.get("beta", 2.0, "Above 1 favours recall.", {.at_least = 0}));
+  });
+  metrics.add("iou", "Intersection over union, the Jaccard index.", class_ratio<IntersectionOverUnion>);
+  metrics.add("confusion_matrix", "Counts, with a row per true class.", [](Section&) { return confusion_matrix_for; });
+  metrics.add("cohen_kappa", "Agreement beyond chance.", [](Section& section) {
+    const auto weights = section.choice<Disagreement>(
+        "weights",
+        {{"equal", Disagreement::equal}, {"linear", Disagreement::linear}, {"quadratic", Disagreement::quadratic}},
+        "What a disagreement weighs, for classes that have an order.");
+    return [weights](const Task& task) { return of_decisions<CohenKappa>(task, weights); };
+  });
+  metrics.add("matthews", "Matthews' correlation coefficient.",
+              [](Section&) { return of_decisions<MatthewsCorrelation>; });
+  metrics.add("roc_auc", "The area under the ROC curve, with each class against the rest.", read_area<RocAuc>);
+  metrics.add("average_precision", "The area under the curve of precision and recall.", read_area<AveragePrecision>);
+  metrics.add("calibration_error", "How far the confidence is from the accuracy.", [](Section& section) {
+    return [bins = section.get("bins", CalibrationOptions().bins, "The ranges of confidence.",
+                               {.at_least = 1, .at_most = 1e6})](const Task& task) {
+      require_classes(task);
+      return std::make_shared<CalibrationError>(
+          CalibrationOptions{task.kind == TaskKind::binary ? Predictions::logits : Predictions::classes, {}, bins});
+    };
+  });
+  metrics.add("perplexity", "e to the cross-entropy.", [](Section&) { return for_multiclass<Perplexity>(); });
+  metrics.add("entropy", "The entropy of the predicted distribution.",
+              [](Section&) { return for_multiclass<Entropy>(); });
+}
+
+void add_regression_metrics(Catalogue<MetricFactory>& metrics) {
+  metrics.add("mae", "Mean absolute error.", read_regression_metric<MeanAbsoluteError>);
+  metrics.add("mse", "Mean squared error.", read_regression_metric<MeanSquaredError>);
+  metrics.add("rmse", "The root of the mean squared error.", read_regression_metric<RootMeanSquaredError>);
+  metrics.add("r2", "The coefficient of determination, averaged over the targets.", read_regression_metric<R2Score>);
+  metrics.add("mean_error", "The mean of prediction - target.", read_regression_metric<MeanError>);
+  metrics.add("max_error", "The largest absolute error.", read_regression_metric<MaximumError>);
+  metrics.add("median_error", "The median absolute error.", read_regression_metric<MedianAbsoluteError>);
+  metrics.add("mape", "The mean of |error / target|, as a fraction.",
+              read_regression_metric<MeanAbsolutePercentageError>);
+  metrics.add("smape", "The mean of 2 |error| / (|prediction| + |target|).",
+              read_regression_metric<SymmetricMeanAbsolutePercentageError>);
+  metrics.add("pearson", "Pearson's correlation.", read_regression_metric<PearsonCorrelation>);
+  metrics.add("spearman", "Spearman's rank correlation.", read_regression_metric<SpearmanCorrelation>);
+  metrics.add("kendall", "Kendall's tau-b.", read_regression_metric<KendallCorrelation>);
+  metrics.add("cosine_similarity", "The cosine between a sample's predictions and its targets.",
+              read_regression_metric<CosineSimilarity>);
+}
+
+}  // namespace
+
+std::shared_ptr<Metric> confusion_matrix_for(const Task& task) { return of_decisions<ConfusionMatrix>(task); }
+
+void add_metric_types(Catalogue<MetricFactory>& metrics) {
+  add_classification_metrics(metrics);
+  add_regression_metrics(metrics);
+  metrics.add("throughput", "Samples per second.",
+              [](Section&) { return [](const Task&) { return std::make_shared<Throughput>(); }; });
+  metrics.add("device_memory", "A GPU's memory, in bytes.", [](Section& section) {
+    const auto figure = section.choice<MemoryFigure>(
+        "figure",
+        {{"peak", MemoryFigure::peak}, {"allocated", MemoryFigure::allocated}, {"reserved", MemoryFigure::reserved}},
+        "The most in tensors at any time, the most in tensors after a step, or the most that LibTorch held.");
+    return [figure](const Task& task) { return std::make_shared<DeviceMemory>(task.device, figure); };
+  });
+}
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <kindling/metrics/detail/score_metric.hpp>
+
+namespace kindling {
+
+struct CalibrationOptions {
+  Predictions predictions = Predictions::classes;
+  /// Samples with this target are left out.
+  std::optional<int64_t> ignore_index{};
+  int64_t bins = 15;
+};
+
+/// The expected calibration error: how far a bin's mean confidence is from its accuracy, weighted by its samples. The
+/// confidence is the highest class's probability, or a binary target's probability of being 1.
+class CalibrationError : public detail::ScoreMetric {
+ public:
+  explicit CalibrationError(const CalibrationOptions& options = {});
+  [[nodiscard]] Goal goal() const override { return Goal::minimize; }
+
+ private:
+  void accumulate(MetricState& state, const MetricInputs& inputs) const override;
+  [[nodiscard]] at::Tensor score(const MetricState& state) const override;
+
+  int64_t bins_;
+  /// For each bin, its confidences less its hits.
+  Accumulator excess_ = declare("excess", {.shape = std::nullopt});
+  Accumulator samples_ = declare_count("samples");
+};
+
+}  // namespace kindling

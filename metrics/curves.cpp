@@ -1,0 +1,117 @@
+#include <kindling/metrics/curves.hpp>
+
+#include <limits>
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/full.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/trapezoid.h>
+
+#include <kindling/engine/detail/require.hpp>
+
+namespace kindling {
+namespace {
+
+at::Tensor starting_at(double first, const at::Tensor& rest) { return at::cat({rest.new_full({1}, first), rest}); }
+
+}  // namespace
+
+detail::CurveMetric::CurveMetric(std::string name, const CurveOptions& options)
+    : ScoreMetric(std::move(name), options.predictions, options.ignore_index), bins_(options.bins) {
+  if (bins_) {
+    require_at_least("bins", *bins_, 2);
+    histogram_ = declare("histogram", {.dtype = at::kLong, .shape = std::nullopt});
+  } else {
+    scores_ = declare("scores", {.merge = Merge::append});
+    marks_ = declare("marks", {.dtype = at::kChar, .merge = Merge::append});
+  }
+}
+
+void detail::CurveMetric::accumulate(MetricState& state, const MetricInputs& inputs) const {
+  const auto [values, is_target, counted] = scores_of(state, inputs, /*may_stay_logits=*/!bins_);
+  if (!bins_) {
+    state.append(scores_, values);
+    state.append(marks_, is_target.to(at::kChar).where(counted, -1));
+    return;
+  }
+  const at::Tensor cells = bins_of(values, *bins_);
+  cells.add_(is_target, *bins_).add_(at::arange(values.size(1), cells.options()), 2 * *bins_);
+  state.shaped(histogram_, {values.size(1), 2, *bins_})
+      .view({-1})
+      .scatter_add_(0, cells.flatten(), counted.flatten().to(at::kLong));
+}
+
+int64_t detail::CurveMetric::classes(const MetricState& state) const {
+  return bins_ ? state[histogram_].size(0) : state[scores_].size(1);
+}
+
+detail::CurveMetric::Sweep detail::CurveMetric::sweep(const MetricState& state, std::optional<int64_t> of_class) const {
+  if (of_class && (of_class < 0 || of_class >= classes(state)))
+    throw InputError(name(), ": there is no class ", *of_class, " among ", classes(state));
+  if (bins_) {
+    const at::Tensor counts = (of_class ? state[histogram_][*of_class] : state[histogram_].sum(0)).flip(1);
+    const at::Tensor occurs = counts.sum(0).gt(0);
+    const at::Tensor sums = counts.cumsum(1).to(at::kDouble);
+    return {at::arange(*bins_ - 1, -1, -1, at::kDouble).div(*bins_).masked_select(occurs),
+            sums[1].masked_select(occurs), sums[0].masked_select(occurs)};
+  }
+  const auto column = [&](Accumulator which) {
+    return of_class ? state[which].select(1, *of_class) : state[which].flatten();
+  };
+  const at::Tensor counted = column(marks_).ge(0);
+  const auto [scores, order] = column(scores_).masked_select(counted).sort(0, /*descending=*/true);
+  if (scores.numel() == 0) return {scores, scores, scores};
+  const at::Tensor marks = column(marks_).masked_select(counted).index_select(0, order).to(at::kDouble);
+  const at::Tensor ends_tie = scores.ne(scores.roll(-1));
+  ends_tie[-1].fill_(true);
+  return {scores.masked_select(ends_tie), marks.cumsum(0).masked_select(ends_tie),
+          marks.neg().add(1).cumsum(0).masked_select(ends_tie)};
+}
+
+at::Tensor detail::CurveMetric::averaged(const MetricState& state, Averaging averaging,
+                                         at::Tensor (*area)(const Sweep&)) const {
+  require_samples(bins_ ? state[histogram_] : state[marks_].ge(0));
+  if (averaging == Averaging::micro) return area(sweep(state, std::nullopt));
+  const at::Tensor areas = at::full({classes(state)}, std::numeric_limits<double>::quiet_NaN(), at::kDouble);
+  const at::Tensor weights = areas.new_zeros(areas.sizes());
+  for (int64_t each = 0; each < areas.numel(); ++each) {
+    const Sweep own = sweep(state, each);
+    if (own.thresholds.numel() == 0) continue;
+    areas[each].copy_(area(own));
+    weights[each].fill_(averaging == Averaging::weighted ? own.positives[-1].item<double>() : 1);
+  }
+  if (averaging == Averaging::per_class) return areas;
+  return areas.mul(weights).nansum().div(weights.masked_fill(areas.isnan(), 0).sum());
+}
+
+at::Tensor RocAuc::score(const MetricState& state) const {
+  return averaged(state, averaging_, [](const Sweep& swept) {
+    return at::trapezoid(starting_at(0, swept.positives), starting_at(0, swept.negatives))
+        .div(swept.positives[-1].mul(swept.negatives[-1]));
+  });
+}
+
+at::Tensor AveragePrecision::score(const MetricState& state) const {
+  return averaged(state, averaging_, [](const Sweep& swept) {
+    const at::Tensor precisions = swept.positives.div(swept.positives.add(swept.negatives));
+    return starting_at(0, swept.positives).diff().dot(precisions).div(swept.positives[-1]);
+  });
+}
+
+at::Tensor RocCurve::score(const MetricState& state) const {
+  const auto [thresholds, positives, negatives] = sweep(state, of_class_);
+  require_samples(positives.add(negatives));
+  return at::stack({starting_at(0, negatives).div(negatives[-1]), starting_at(0, positives).div(positives[-1]),
+                    starting_at(std::numeric_limits<double>::infinity(), thresholds)});
+}
+
+at::Tensor PrecisionRecallCurve::score(const MetricState& state) const {
+  const auto [thresholds, positives, negatives] = sweep(state, of_class_);
+  require_samples(positives.add(negatives));
+  return at::stack({starting_at(0, positives).div(positives[-1]),
+                    starting_at(1, positives.div(positives.add(negatives))),
+                    starting_at(std::numeric_limits<double>::infinity(), thresholds)});
+}
+
+}  // namespace kindling

@@ -1,0 +1,58 @@
+#include <kindling/metrics/distributions.hpp>
+
+#include <cmath>
+#include <numbers>
+
+#include <kindling/engine/loss.hpp>
+
+namespace kindling {
+namespace {
+
+at::Tensor log_probabilities(const at::Tensor& logits) {
+  if (logits.dim() < 2 || !logits.is_floating_point())
+    throw InputError("expected logits [N, classes, ...], but got ", logits.scalar_type(), " of shape ", logits.sizes());
+  return logits.to(at::kDouble).log_softmax(1);
+}
+
+// The mean of `values` under a distribution. What has no probability adds nothing, even if it is infinite.
+at::Tensor expectation(const at::Tensor& log_p, const at::Tensor& values) {
+  return log_p.exp().mul_(values).masked_fill_(log_p.isneginf(), 0).sum(1);
+}
+
+}  // namespace
+
+MeanMetric::Terms Entropy::terms(const MetricInputs& inputs) const {
+  const at::Tensor log_p = log_probabilities(inputs[0]);
+  return expectation(log_p, log_p.neg());
+}
+
+MeanMetric::Terms KlDivergence::terms(const MetricInputs& inputs) const {
+  const auto [prediction, target] = detail::Paired(inputs);
+  const at::Tensor log_p = log_probabilities(target);
+  return expectation(log_p, log_p.sub(log_probabilities(prediction)));
+}
+
+MeanMetric::Terms JsDivergence::terms(const MetricInputs& inputs) const {
+  const auto [prediction, target] = detail::Paired(inputs);
+  const at::Tensor log_p = log_probabilities(target);
+  const at::Tensor log_q = log_probabilities(prediction);
+  const at::Tensor log_mean = log_p.logaddexp(log_q).sub_(std::numbers::ln2);
+  return expectation(log_p, log_p.sub(log_mean)).add_(expectation(log_q, log_q.sub(log_mean))).div_(2);
+}
+
+MeanMetric::Terms Perplexity::terms(const MetricInputs& inputs) const {
+  if (inputs[1].is_floating_point())
+    throw InputError("the target must hold integer labels, not ", inputs[1].scalar_type());
+  const at::Tensor labels = detail::labels_for(inputs[0], inputs[1]).to(at::kLong);
+  const at::Tensor index = labels.clamp(0, inputs[0].size(1) - 1);
+  // A vocabulary's logits are too large to be copied as float64.
+  const at::Tensor log_p = inputs[0].log_softmax(1, c10::promoteTypes(inputs[0].scalar_type(), at::kFloat));
+  const at::Tensor surprise = log_p.gather(1, index.unsqueeze(1)).squeeze(1).neg();
+  if (!options_.ignore_index) return {surprise, {}, index.ne(labels)};
+  const at::Tensor counted = labels.ne(*options_.ignore_index);
+  return {surprise, counted, index.ne(labels).logical_and_(counted)};
+}
+
+double Perplexity::from_mean(double mean) const { return std::exp(mean); }
+
+}  // namespace kindling

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include <kindling/engine/engine.hpp>
+
+namespace kindling {
+
+/// Named metrics that are used together: by themselves, or attached to an engine.
+class MetricGroup {
+ public:
+  static constexpr std::string_view name = "metric_group";
+
+  MetricGroup(std::initializer_list<std::pair<const std::string, SharedMetric>> metrics) : metrics_(metrics) {}
+
+  /// Adds each under its name.
+  void attach(Engine& engine) const {
+    for (const auto& [label, metric] : metrics_) engine.add_metric(label, std::shared_ptr<Metric>(metric));
+  }
+
+  void reset() const {
+    for (const auto& each : metrics_) each.second->reset();
+  }
+  /// Takes what `Metric::update` takes.
+  void update(const Output& output, const Batch& batch = {}) const {
+    for (const auto& each : metrics_) each.second->update(output, batch);
+  }
+  [[nodiscard]] std::map<std::string, Value> compute() const {
+    std::map<std::string, Value> values;
+    for (const auto& [label, metric] : metrics_) values.emplace(label, metric->compute());
+    return values;
+  }
+
+ private:
+  std::map<std::string, SharedMetric> metrics_;
+};
+
+}  // namespace kindling

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace kindling {
+
+/// What a classifier's predictions are. Logits and probabilities cannot be told apart by their values, so they are
+/// declared.
+enum class Predictions {
+  /// Logits `[N, classes, ...]`, of which the highest wins; or integer labels, shaped like the target.
+  classes,
+  /// One logit per binary target: `[N]`, or `[N, labels, ...]`.
+  logits,
+  /// One probability per binary target.
+  probabilities,
+  /// Probabilities `[N, classes, ...]`.
+  class_probabilities,
+};
+
+/// How the values of the classes, or of several binary targets, become one. With one binary target there is only that
+/// of its positive class.
+enum class Averaging {
+  /// The mean over those that occur, as a target or as a prediction.
+  macro,
+  /// The value of their pooled counts.
+  micro,
+  /// The mean, weighted by how often each is the target.
+  weighted,
+  /// A vector with the value of each.
+  per_class,
+};
+
+struct ClassificationOptions {
+  Predictions predictions = Predictions::classes;
+  /// Samples with this target are left out, and so is the class of that number.
+  std::optional<int64_t> ignore_index{};
+  /// A binary target is predicted above this probability.
+  double threshold = 0.5;
+  /// The number of classes, where the predictions are integer labels.
+  std::optional<int64_t> classes{};
+};
+
+}  // namespace kindling

@@ -1,0 +1,60 @@
+#include <kindling/metrics/ranking.hpp>
+
+#include <limits>
+
+#include <ATen/ops/arange.h>
+
+#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/loss.hpp>
+
+namespace kindling {
+namespace {
+
+at::Tensor ranks_like(const at::Tensor& top) { return at::arange(1, top.size(1) + 1, top.options()); }
+
+}  // namespace
+
+detail::RankingMetric::RankingMetric(std::string name, int64_t k, const RankingOptions& options)
+    : MeanMetric(std::move(name), {"prediction", "target"}, "targets were negative, NaN, or the number of no item"),
+      k_(k),
+      options_(options) {
+  require_at_least("k", k, 1);
+}
+
+MeanMetric::Terms detail::RankingMetric::terms(const MetricInputs& inputs) const {
+  const at::Tensor& scores = inputs[0];
+  const bool names_item = scores.sizes() != inputs[1].sizes();
+  if (scores.dim() != 2 || (names_item && inputs[1].is_floating_point())) {
+    throw InputError("expected scores [queries, items], and relevances of that shape or an integer per query, but the ",
+                     "prediction has shape ", scores.sizes(), " and the target has shape ", inputs[1].sizes());
+  }
+  const at::Tensor target = names_item ? labels_for(scores, inputs[1]).unsqueeze(1) : inputs[1];
+  const at::Tensor all =
+      (names_item ? target.eq(at::arange(scores.size(1), target.options().dtype(at::kLong))) : target).to(at::kDouble);
+  const at::Tensor has_relevant = all.gt(0).any(1);
+  const at::Tensor order = scores.argsort(/*stable=*/true, 1, /*descending=*/true).slice(1, 0, k_);
+  const at::Tensor values = score(all.gather(1, order), all).where(has_relevant, 0);
+  return {values.masked_fill_(scores.isnan().any(1), std::numeric_limits<double>::quiet_NaN()),
+          options_.skip_empty ? has_relevant : at::Tensor(), (names_item ? has_relevant : all.ge(0)).logical_not()};
+}
+
+at::Tensor HitRate::score(const at::Tensor& top, const at::Tensor& /*all*/) const { return top.amax(1).sign(); }
+
+at::Tensor PrecisionAtK::score(const at::Tensor& top, const at::Tensor& /*all*/) const {
+  return top.sign().sum(1).div(k());
+}
+
+at::Tensor RecallAtK::score(const at::Tensor& top, const at::Tensor& all) const {
+  return top.sign().sum(1).div(all.sign().sum(1));
+}
+
+at::Tensor MeanReciprocalRank::score(const at::Tensor& top, const at::Tensor& /*all*/) const {
+  return top.sign().div(ranks_like(top)).amax(1);
+}
+
+at::Tensor Ndcg::score(const at::Tensor& top, const at::Tensor& all) const {
+  const at::Tensor discounts = ranks_like(top).add_(1).log2_();
+  return top.div(discounts).sum(1).div(std::get<0>(all.topk(top.size(1), 1)).div(discounts).sum(1));
+}
+
+}  // namespace kindling

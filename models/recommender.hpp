@@ -13,7 +13,7 @@ struct RecommenderOptions {
   /// The mean rating. It is not trained.
   double mean = 0;
   /// That of the factors' first values. The biases start at 0.
-  double deviation = 0.1;
+  double deviation = 0.01;
 };
 
 /// Matrix factorization. From "input" `[N, 2]`, a user's and an item's number, it predicts `[N, 1]`: the mean, plus the

@@ -23,6 +23,7 @@ SIDES = [OURS, REFERENCE, "ignite-quick-start", "lightning", "compile", TUTORIAL
 VARIANTS = {
     OURS: [],
     "kindling-eager": ["--set", "train.step=eager"],
+    "kindling-logging": ["--set", 'handlers.1={"type": "jsonl", "every": 100}'],
 }
 Report = dict[str, Any]
 
@@ -122,7 +123,7 @@ class Runner:
         if workload.widths:
             model["hidden"] = workload.widths[1:-1]
         if workload.tables:
-            model["factors"] = FACTORS
+            model |= {"factors": FACTORS, "deviation": 0.1}  # As the peers have it.
         return {
             "device": self.device,
             "threads": self.threads,

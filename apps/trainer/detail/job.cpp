@@ -203,7 +203,7 @@ std::string Job::plan() const {
                   recipe_.model.name, ": ", with_commas(parameters), " parameters", indented(model_notes_),
                   "\ntraining   ", type_of("loss"), " with ", type_of("optimizer"), "; ", *recipe_.limits.epochs,
                   " epochs of ", with_commas(batches), " batches of ", with_commas(recipe_.batch_size.value), "; ",
-                  with_commas(std::min(by_epochs, recipe_.limits.iterations.value_or(by_epochs))), " iterations",
+                  with_commas(std::min(by_epochs, recipe_.limits.iterations.value_or(by_epochs))), " iterations", by_epochs < 100 ? indented({"that is too few for most models: raise train.epochs, or lower train.batch_size"}) : "",
                   "\nmetrics    ", kindling::detail::join(logged), "\nhandlers   ",
                   kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ", device_, ", ",
                   at::get_num_threads(), " threads, the ", name_of(planned_.path), " step",

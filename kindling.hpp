@@ -18,6 +18,7 @@
 #include <kindling/engine/device/host.hpp>
 #include <kindling/engine/device/precision.hpp>
 #include <kindling/engine/device/sync_guard.hpp>
+#include <kindling/engine/distributed/launch.hpp>
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/fused/dense_step.hpp>
 #include <kindling/engine/io/safetensors.hpp>

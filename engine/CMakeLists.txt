@@ -73,3 +73,28 @@ kindling_sources(kindling tables
   data/csv/cells.cpp data/csv/choose_columns.cpp data/csv/fit_table.cpp data/csv/parse_table.cpp data/csv/reader.cpp
   data/csv/row_store.cpp data/csv/row_writer.cpp data/csv/rows.cpp data/scaler.cpp data/splits.cpp data/table.cpp
   data/table_encoding.cpp data/table_encoding_json.cpp)
+
+kindling_sources(kindling distributed
+  distributed/gradient_sum.cpp distributed/launch.cpp distributed/launch_variables.cpp distributed/process_group.cpp
+  detail/rank_state.cpp)
+get_target_property(c10d_features torch_cpu INTERFACE_COMPILE_DEFINITIONS)
+if("USE_C10D_GLOO" IN_LIST c10d_features)
+  kindling_sources(kindling c10d distributed/c10d_group.cpp distributed/gloo.cpp distributed/meeting.cpp)
+  find_path(GLOO_INCLUDE_DIR gloo/context.h PATHS ${TORCH_INCLUDE_DIRS} NO_DEFAULT_PATH)
+  if(NOT GLOO_INCLUDE_DIR)
+    target_include_directories(kindling SYSTEM PRIVATE distributed/gloo_declarations)
+  endif()
+  if(TARGET torch_cuda)
+    get_target_property(c10d_features torch_cuda INTERFACE_COMPILE_DEFINITIONS)
+    # A wheel keeps it in a package of its own.
+    find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${TORCH_INCLUDE_DIRS} ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/include)
+  endif()
+  if("USE_C10D_NCCL" IN_LIST c10d_features AND NCCL_INCLUDE_DIR)
+    target_sources(kindling PRIVATE distributed/nccl.cpp)
+    target_include_directories(kindling SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  else()
+    kindling_sources(kindling c10d distributed/nccl_absent.cpp)
+  endif()
+else()
+  kindling_sources(kindling distributed distributed/c10d_absent.cpp)
+endif()

@@ -23,6 +23,10 @@ SyncCounts Engine::syncs() const { return sync_observer_ ? sync_observer_->count
 
 detail::MetricSet& detail::metrics_of(Engine& engine) noexcept { return engine.values_; }
 
+void detail::observe_work(const Engine& engine, const Activity& activity, c10::function_ref<void()> work) {
+  observed(engine.observers_, engine, activity, work);
+}
+
 Handle Engine::guarded(std::function<void()> remover) {
   Handle handle([alive = lifetime(), remove = std::move(remover)] {
     if (!alive.expired()) remove();
@@ -113,6 +117,7 @@ void Engine::add_shared_metric(std::string name, std::shared_ptr<Metric> metric,
 }
 
 void Engine::update_metrics() {
+  if (group().size() > 1 && state_.output.size() == 0) return;  // This rank's share of the batch was empty.
   for (auto& entry : values_.metrics) {
     if (std::exchange(entry.updated_by_step, false)) continue;
     detail::observed(observers_, *this, {Activity::Kind::metric, entry.name},
@@ -120,14 +125,18 @@ void Engine::update_metrics() {
   }
 }
 
+void Engine::require_untimed(const std::string& call) const {
+  if (!in_timed_handler_ || group().size() == 1) return;
+  throw Error(call,
+              " is collective, but the ranks' clocks differ, so a handler with a wall-clock filter would hang in it; ",
+              "use local_metric() or count iterations");
+}
+
 Value Engine::metric(std::string_view name) {
   auto* entry = detail::find_named(values_.metrics, name);
   if (entry == nullptr) return local_metric(name);
   values_.note_read(*entry);
-  if (in_timed_handler_ && group().size() > 1) {
-    throw Error("metric(\"", name, "\") is collective, but the ranks' clocks differ, so a handler with a wall-clock ",
-                "filter would hang in it; use local_metric() or count iterations");
-  }
+  if (in_timed_handler_) require_untimed(c10::str("metric(\"", name, "\")"));
   return entry->metric->compute(group());
 }
 
@@ -162,7 +171,10 @@ void Engine::read_later(const ReadRequest& request, std::function<void(const Log
     if (entry == nullptr) {
       add(name, local_metric(name));
     } else if (!request.local && group().size() > 1) {
-      add(request.metric_prefix + name, metric(name));
+      try {
+        add(request.metric_prefix + name, metric(name));
+      } catch (const EmptyMetric&) {  // NOLINT(bugprone-empty-catch): it is left out, as on one rank.
+      }
     } else if (!entry->metric->empty()) {
       pending.metrics.push_back({add(request.metric_prefix + name, 0), entry->metric, entry->metric->snapshot()});
     }

@@ -22,7 +22,9 @@ namespace kindling {
 
 namespace detail {
 class SyncObserver;
-}
+/// Lets the engine's observers see a part of the step as an activity of its own.
+void observe_work(const Engine& engine, const Activity& activity, c10::function_ref<void()> work);
+}  // namespace detail
 
 /// What a further `run` means once one has ended: a trainer goes on, an evaluator starts afresh.
 enum class Role {
@@ -34,6 +36,7 @@ enum class Role {
 
 struct EngineOptions {
   Role role = Role::inferred;
+  /// With several ranks, a Loader gives each its share of every batch, and an Update averages the gradients.
   std::shared_ptr<ProcessGroup> group = std::make_shared<ProcessGroup>();
   /// Keeps a SyncGuard over the data source, the step, the metrics and the handlers.
   std::optional<SyncCheckOptions> check_sync{};
@@ -106,7 +109,8 @@ class Engine : public Borrowable {
   /// Completes the open epoch and the run. It does nothing after the run has ended.
   void finish();
 
-  // Stopping. Each takes effect when the current event has finished, and may be called from any thread.
+  // Stopping. Each takes effect when the current event has finished, and may be called from any thread. With several
+  // ranks, a call on one of them stops all, at the end of an iteration or an epoch.
 
   /// Fires `terminated`, then `completed`.
   void terminate() noexcept { requests_ |= terminate_request; }
@@ -191,6 +195,7 @@ class Engine : public Borrowable {
   /// The tracked models' parameters and buffers. With several models, each name begins with its model's.
   [[nodiscard]] NamedTensors tracked_weights() const { return tracked_.weights(); }
   /// The whole run: counters, the event due, the data position, random generators, metrics and tracked objects.
+  /// With several ranks it is collective, and holds the parts of them all.
   [[nodiscard]] StateDict save() const;
   /// Makes the next run, or one that is firing `started`, continue from `state`. If it throws, nothing has changed.
   void load(const StateDict& state);
@@ -218,6 +223,7 @@ class Engine : public Borrowable {
   void set_step_path(StepReport report) { step_path_ = std::move(report); }
 
  private:
+  friend void detail::observe_work(const Engine& engine, const Activity& activity, c10::function_ref<void()> work);
   friend detail::MetricSet& detail::metrics_of(Engine& engine) noexcept;
 
   // The next thing that the loop will do. Saved state holds these numbers.
@@ -240,7 +246,8 @@ class Engine : public Borrowable {
   void set_running(Source* source);
   void drive();
   bool advance();
-  bool heed_requests();
+  unsigned take_requests();
+  bool heed_requests(unsigned requests);
   bool fetch();
   void take_step();
   void fire_then(const Event& event, Due next);
@@ -254,6 +261,7 @@ class Engine : public Borrowable {
 
   // Handlers and metrics, in engine.cpp.
   void apply_options();
+  void require_untimed(const std::string& call) const;
   void run_handlers(const Event& event, Stage from);
   Handle add_handler(const Trigger& trigger, std::function<void(Engine&)> function, HandlerOptions options);
   Handle add_attachment(Attachment attachment, const std::function<void()>& attach);
@@ -289,6 +297,9 @@ class Engine : public Borrowable {
   const Event* event_ = nullptr;
   std::optional<Event> postponed_;
   std::atomic<unsigned> requests_ = 0;
+  /// Whether the ranks step together. They then act on requests only where they agree on them.
+  bool is_in_lockstep_ = false;
+  bool agreement_due_ = false;
   bool start_due_ = true;
   bool refetch_due_ = false;
   bool finishing_ = false;

@@ -30,13 +30,16 @@ void validate(const Limits& limits) {
 bool Engine::advance() {
   if (start_due_) {
     start_due_ = false;
+    agreement_due_ = true;
     fire_then(started, due_);
     return true;
   }
-  if (requests_.load(std::memory_order_relaxed) != 0 && !heed_requests()) return false;
+  const bool may_stop = is_in_lockstep_ ? agreement_due_ : requests_.load(std::memory_order_relaxed) != 0;
+  if (may_stop && !heed_requests(take_requests())) return false;
   if (postponed_) {
     doing_ = Doing::handlers;
     const Event event = *std::exchange(postponed_, std::nullopt);
+    agreement_due_ = true;
     run_handlers(event, Stage::evaluation);
     return true;
   }
@@ -81,6 +84,7 @@ bool Engine::advance() {
       return true;
 
     case Due::step:
+      agreement_due_ = true;
       take_step();
       fire_then(iteration_completed, Due::batch_started);
       if (!reads_.empty()) reads_.deliver_ready();
@@ -88,6 +92,7 @@ bool Engine::advance() {
 
     case Due::epoch_completed:
       if (!state_.limits.epoch_length) position_ = {position_.pass + 1, 0};
+      agreement_due_ = true;
       fire_then(epoch_completed, Due::epoch_started);
       return true;
   }
@@ -101,9 +106,20 @@ void Engine::fire_then(const Event& event, Due next) {
   fire(event);
 }
 
+unsigned Engine::take_requests() {
+  unsigned requests = requests_.exchange(0);
+  agreement_due_ = false;
+  if (!is_in_lockstep_) return requests;
+  detail::observed(observers_, *this, {Activity::Kind::waiting}, [&] {
+    for (const std::string& theirs :
+         group().gather(c10::str("go on after iteration ", state_.iteration), std::to_string(requests)))
+      requests |= std::stoul(theirs);
+  });
+  return requests;
+}
+
 // Returns false if the run has stopped.
-bool Engine::heed_requests() {
-  const unsigned requests = requests_.exchange(0);
+bool Engine::heed_requests(unsigned requests) {
   if ((requests & terminate_epoch_request) != 0 && due_ != Due::epoch_started) {
     if (due_ == Due::step) {  // That step is never taken, so it does not count.
       --state_.iteration;
@@ -231,7 +247,9 @@ bool Engine::recover() {
   });
   event_ = nullptr;
 
-  if (!carry_on_ || failed == Doing::loop) {
+  // A rank that left something out would be out of step with the others.
+  if (!carry_on_ || failed == Doing::loop || is_in_lockstep_) {
+    group().announce_failure(describe(state_.exception));
     state_.status = Status::failed;
     return false;
   }
@@ -276,6 +294,9 @@ void Engine::set_running(Source* source) {
                 "Limits are totals: raise them to go on, call restart() to count from zero, or give the engine ",
                 "Role::evaluator to have it start afresh at each run");
   }
+  // An evaluator's ranks share nothing until its metrics are read, so each goes at its own pace.
+  is_in_lockstep_ = group().size() > 1 && role() != Role::evaluator;
+  if (source != nullptr) source->shard(group().rank(), group().size());
   state_.status = Status::running;
   state_.exception = nullptr;
   drive();
@@ -336,13 +357,14 @@ bool Engine::step(Batch batch) {
 
 void Engine::end_epoch() {
   if (!own_loop_is_running("end_epoch()")) return;
+  agreement_due_ = true;
   terminate_epoch();
   drive();
 }
 
 void Engine::finish() {
   if (!own_loop_is_running("finish()")) return;
-  finishing_ = true;
+  finishing_ = agreement_due_ = true;
   terminate_epoch();
   drive();
 }

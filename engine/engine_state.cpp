@@ -1,4 +1,5 @@
 // Saving and loading a whole run.
+#include <kindling/engine/detail/rank_state.hpp>
 #include <kindling/engine/device/generators.hpp>
 #include <kindling/engine/engine.hpp>
 
@@ -36,6 +37,7 @@ Output load_output(const StateDict& state) {
 }  // namespace
 
 StateDict Engine::save() const {
+  require_untimed("save()");
   const AllowSync deliberate;
   StateDict loop;
   for (const auto& [name, counter] : saved_counters) loop.set(name, state_.*counter);
@@ -57,7 +59,7 @@ StateDict Engine::save() const {
   state.nest("values", values_.save());
   state.nest("objects", tracked_.save());
   state.nest("generators", save_generators());
-  return state;
+  return detail::join_rank_states(state, group());
 }
 
 void Engine::load(const StateDict& state) {
@@ -68,11 +70,13 @@ void Engine::load(const StateDict& state) {
   const StateDict objects = tracked_.save();
   const StateDict values = values_.save();
   const StateDict generators = save_generators();
+  const auto [own, absorbed_values] = detail::rank_state_for(state, group());
   try {
-    tracked_.load(state.child("objects"));
-    values_.load(state.child("values"));
-    load_generators(state.child("generators"));
-    restore(state.child("engine"));
+    tracked_.load(own.child("objects"));
+    values_.load(own.child("values"));
+    for (const StateDict& other : absorbed_values) values_.merge(other);
+    load_generators(own.child("generators"));
+    restore(own.child("engine"));
   } catch (...) {
     tracked_.load(objects);
     values_.load(values);

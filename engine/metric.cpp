@@ -182,7 +182,8 @@ Value Metric::compute(ProcessGroup& group) {
   // Never cached: another rank may have had an update that this one has not.
   const auto local = combined(receive(snapshot()));
   std::vector<NamedTensors> parts;
-  for (const std::string& bytes : group.gather(local ? encode_safetensors({local->tensors()}) : "")) {
+  for (const std::string& bytes :
+       group.gather("compute " + name_, local ? encode_safetensors({local->tensors()}) : "")) {
     if (!bytes.empty()) parts.push_back(decode_safetensors(bytes).tensors);
   }
   return value_of(parts);
@@ -190,9 +191,13 @@ Value Metric::compute(ProcessGroup& group) {
 
 void Metric::merge(const Metric& other) {
   if (typeid(*this) != typeid(other)) throw InputError("cannot merge ", other.name_, " into ", name_);
+  merge(other.save());
+}
+
+void Metric::merge(const StateDict& saved) {
   const AllowSync deliberate;
   auto parts = receive(snapshot());
-  for (NamedTensors& part : receive(other.snapshot())) parts.push_back(std::move(part));
+  if (!saved.empty()) parts.push_back(saved.tensors());
   if (const auto total = combined(parts)) replace_state(total->tensors());
 }
 

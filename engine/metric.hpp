@@ -90,6 +90,8 @@ class Metric {
 
   /// Adds what another metric of the same kind has seen.
   void merge(const Metric& other);
+  /// The same, from what that one saved.
+  void merge(const StateDict& saved);
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state);
 

@@ -9,6 +9,8 @@ std::string Activity::describe() const {
     case Kind::fetch: return "the data source";
     case Kind::step: return "the step";
     case Kind::metric: return c10::str("metric \"", name, "\"");
+    case Kind::communication: return "exchanging gradients";
+    case Kind::waiting: return "waiting for other ranks";
     case Kind::handler: break;
   }
   return c10::str("handler \"", name, "\" of ", event);

@@ -9,7 +9,16 @@ class Engine;
 
 /// One piece of an engine's work.
 struct Activity {
-  enum class Kind { fetch, step, metric, handler };
+  enum class Kind {
+    fetch,
+    step,
+    metric,
+    handler,
+    /// What is left of averaging the gradients, once every rank has them.
+    communication,
+    /// Until the slowest rank is there.
+    waiting,
+  };
 
   Kind kind;
   /// The metric's or the handler's name.

@@ -17,7 +17,7 @@ void StateDict::set(const std::string& name, Scalar value) { values_.insert_or_a
 void StateDict::set_json(const std::string& name, const nlohmann::json& value) { set(name, value.dump()); }
 
 void StateDict::nest(const std::string& name, const StateDict& child) {
-  const std::string prefix = name + '/';
+  const std::string prefix = name.empty() ? "" : name + '/';
   for (const auto& [key, tensor] : child.tensors_) tensors_.add(prefix + key, tensor);
   for (const auto& [key, value] : child.values_) set(prefix + key, value);
 }

@@ -26,7 +26,7 @@ class StateDict {
   void set(const std::string& name, const at::Tensor& tensor);
   void set(const std::string& name, Scalar value);
   void set_json(const std::string& name, const nlohmann::json& value);
-  /// Adds everything in `child` under `name/`.
+  /// Adds everything in `child` under `name/`, or with no name as it is.
   void nest(const std::string& name, const StateDict& child);
 
   // Each of these throws if the name is absent or holds another type.

@@ -1,5 +1,7 @@
 #include <kindling/engine/steps.hpp>
 
+#include <limits>
+
 #include <ATen/core/grad_mode.h>
 
 #include <kindling/engine/engine.hpp>
@@ -16,6 +18,13 @@ Output predict_and_score(const Model& model, const LossFunction& loss, const Bat
   Output output{{"prediction", model(batch)}};
   if (loss) output.set({"loss", loss(output["prediction"], batch["target"])});
   if (const Field* target = batch.find("target")) output.set(*target);
+  return output;
+}
+
+// For a rank whose share of the batch is empty. Few models can take a batch of no samples.
+Output empty_output() {
+  Output output{{"loss", std::numeric_limits<double>::quiet_NaN()}};
+  output.set_size(0);
   return output;
 }
 
@@ -80,6 +89,10 @@ void SupervisedStep::choose_path(Engine& engine) {
 
 Output SupervisedStep::operator()(Engine& engine, const Batch& batch) {
   if (path_ == StepPath::automatic) choose_path(engine);
+  if (batch.size() == 0) {
+    update_->pass();
+    return empty_output();
+  }
   if (path_ == StepPath::graph)
     return capture_(engine, batch, [this](const Batch& given) { return eager_step(given); });
   if (!fused_) return eager_step(batch);
@@ -111,6 +124,7 @@ void EvaluationStep::attach(Engine& engine) {
 }
 
 Output EvaluationStep::operator()(const Batch& batch) {
+  if (batch.size() == 0) return empty_output();
   if (!mode_) mode_ = std::make_unique<EvaluationMode>(std::vector{model_.module()});
   const at::NoGradGuard no_grad;
   return predict_and_score(model_, loss_, batch, options_.precision);

@@ -55,9 +55,10 @@ void Checkpoint::begin(Engine& engine) {
   const bool is_first = engine.group().rank() == 0;
   if (is_first && !lock_) lock_ = std::make_shared<detail::FolderLock>(folder_);
   if (std::exchange(options_.resume, false)) resume_from(folder_, engine);
-  const std::vector<int64_t> steps = detail::checkpoint_steps(folder_);
+  const auto steps = is_first ? detail::checkpoint_steps(folder_) : std::vector<int64_t>();
   const int64_t step = engine.state().global_step;
-  written_step_ = steps.empty() ? -1 : steps.back();
+  written_step_ =
+      std::stoll(engine.group().from_first("list checkpoints", std::to_string(steps.empty() ? -1 : steps.back())));
   if (written_step_ > step) {
     throw InputError(folder_.string(), " holds another run's checkpoints, up to step ", written_step_,
                      ", and this one is at step ", step, "; resume from them, or choose another folder");
@@ -84,14 +85,14 @@ void Checkpoint::write(Engine& engine) {
   worker_->wait();  // So that there is one snapshot in memory at most.
   for (const NanGuard* guard : engine.attached<NanGuard>()) guard->verify(engine);
   const AllowSync deliberate;
-  StateDict state = engine.save().on_host();
+  const StateDict state = engine.save();
   written_step_ = engine.state().global_step;
   written_at_ = engine.event();
   if (engine.group().rank() != 0) return;
 
   std::vector<std::shared_future<void>> logs;
   for (detail::LogChannel* log : engine.attached<detail::LogChannel>()) logs.push_back(log->flush());
-  worker_->push([logs, snapshot = std::move(state), folder = folder_, step = written_step_, keep = options_.keep,
+  worker_->push([logs, snapshot = state.on_host(), folder = folder_, step = written_step_, keep = options_.keep,
                  spared = best_steps()] {
     for (const auto& durable : logs) durable.get();
     write_checkpoint(detail::checkpoint_path(folder, step), snapshot);
@@ -134,23 +135,30 @@ std::vector<std::filesystem::path> checkpoints_in(const std::filesystem::path& f
 }
 
 std::optional<std::filesystem::path> resume_from(const std::filesystem::path& folder, Engine& engine) {
+  // The first rank reads for all, so the others need not see its files.
+  ProcessGroup& group = engine.group();
   std::optional<std::filesystem::path> resumed;
   std::vector<std::filesystem::path> damaged;
-  for (auto paths = checkpoints_in(folder); !resumed && !paths.empty(); paths.pop_back()) {
-    StateDict state;
+  StateDict state;
+  for (auto paths = group.rank() == 0 ? checkpoints_in(folder) : damaged; !resumed && !paths.empty();
+       paths.pop_back()) {
     try {
       state = read_checkpoint(paths.back());
+      resumed = paths.back();
     } catch (const DamagedCheckpoint& error) {
       warn(c10::str("passing over a damaged checkpoint: ", error.what()));
       damaged.push_back(paths.back());
-      continue;
     }
+  }
+  if (const std::string path = group.from_first("resume", resumed.value_or("")); !path.empty()) {
+    resumed = path;
+    if (group.size() > 1)
+      state = detail::decode_checkpoint(group.from_first("resume", detail::encode_checkpoint(state)));
     try {
       engine.load(state);
     } catch (const InputError& error) {
-      throw InputError("cannot resume from ", paths.back().string(), ": ", error.what());
+      throw InputError("cannot resume from ", path, ": ", error.what());
     }
-    resumed = paths.back();
   }
   // Only now, so that a run that is refused leaves the folder as it was.
   for (const auto& path : damaged) {

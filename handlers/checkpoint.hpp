@@ -72,7 +72,8 @@ class Checkpoint : public Borrowable {
 [[nodiscard]] std::vector<std::filesystem::path> checkpoints_in(const std::filesystem::path& folder);
 
 /// Loads the folder's newest whole checkpoint into `engine`, and returns its path. A damaged one is reported and
-/// renamed. With none, the run starts from the beginning. Either way, its logs go back to that point when it begins.
+/// renamed. With none, the run starts from the beginning. Either way, its logs go back to that point when it begins. It
+/// is collective.
 std::optional<std::filesystem::path> resume_from(const std::filesystem::path& folder, Engine& engine);
 
 }  // namespace kindling

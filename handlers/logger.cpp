@@ -63,6 +63,11 @@ void Logger::log(const LoggerOptions& options) const {
     const bool is_due = options.published && value.stamp == source.state().stamp();
     if (is_due && std::ranges::count(metrics, value.name) == 0) request.metrics.push_back(value.name);
   }
+  if (source.group().rank() != 0) {
+    // The others only take part in what is collective.
+    if (options.values) options.values(source);
+    return source.read_later({.metrics = request.metrics, .metric_prefix = options.prefix}, [](const LogRow&) {});
+  }
   NamedTensors gradients = detail::gradient_summaries(source, options.gradients);
   if (gradients.empty() && !saved_gradients_.empty())
     gradients = saved_gradients_.child(gradients_key(source, options.gradients)).tensors();

@@ -37,10 +37,12 @@ class NanGuard::Flag final : public Metric {
       const at::Tensor& streak = state[streak_].add_(1).mul_(value.mul(0).ne(0));
       state[poison_].masked_fill_(streak.gt(tolerated), std::numeric_limits<double>::quiet_NaN());
     }
+    // A maximum starts far below 0.
     if (state.device().is_cpu()) {
-      state.add(bad_steps_, int64_t{std::isnan(*state[poison_].const_data_ptr<double>())});
+      int64_t& bad_steps = *state[bad_steps_].data_ptr<int64_t>();
+      bad_steps = std::max<int64_t>(bad_steps, 0) + (std::isnan(*state[poison_].const_data_ptr<double>()) ? 1 : 0);
     } else {
-      state.add(bad_steps_, state[poison_].isnan());
+      state[bad_steps_].clamp_min_(0).add_(state[poison_].isnan());
     }
   }
 
@@ -50,7 +52,7 @@ class NanGuard::Flag final : public Metric {
 
   Accumulator poison_ = declare("poison");
   Accumulator streak_ = declare_count("streak");
-  Accumulator bad_steps_ = declare_count("bad_steps");
+  Accumulator bad_steps_ = declare("bad_steps", {.dtype = at::kLong, .merge = Merge::max});
 };
 
 NanGuard::NanGuard(NanGuardOptions options)
@@ -69,8 +71,11 @@ void NanGuard::attach(Engine& engine) {
   engine.on(started, notice_scaling);
   engine.on(iteration_completed.every(options_.every) | iteration_completed.every(std::chrono::seconds(1)),
             [this](Engine& e) {
-              e.read_later({.metrics = {flag_name()}, .local = true}, [flag = flag_](const LogRow& row) {
-                flag->check(row.stamp.iteration, row.values.at(0).value);
+              e.read_later({.metrics = {flag_name()}, .local = true}, [flag = flag_, &e](const LogRow& row) {
+                if (row.values.empty() || row.values.front().value.number() == 0) return;
+                // Several ranks first stop together, and then all of them fail in `verify`.
+                e.group().size() > 1 ? e.terminate_for_now()
+                                     : flag->check(row.stamp.iteration, row.values.front().value);
               });
             });
   engine.on(epoch_completed | completed | interrupted, [this](Engine& e) { verify(e); }, {Stage::guard});
@@ -78,7 +83,10 @@ void NanGuard::attach(Engine& engine) {
 
 void NanGuard::verify(Engine& engine) const {
   const AllowSync deliberate;
-  if (!flag_->empty()) flag_->check(engine.iteration(), flag_->compute());
+  try {
+    flag_->check(engine.iteration(), engine.metric(flag_name()));
+  } catch (const EmptyMetric&) {  // NOLINT(bugprone-empty-catch): no step has been taken.
+  }
   for (const Update* update : engine.attached<Update>()) {
     const int64_t skipped = update->scaler() ? update->scaler()->skipped().item<int64_t>() : 0;
     const std::string message = c10::str(

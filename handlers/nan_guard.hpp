@@ -36,7 +36,8 @@ class NanGuard : public Borrowable {
   explicit NanGuard(NanGuardOptions options = {});
 
   void attach(Engine& engine);
-  /// Waits for the device, and throws Diverged unless the run is sound. Call it before you keep a run's weights.
+  /// Waits for the device, and throws Diverged unless the run is sound. Call it before you keep a run's weights, on
+  /// every rank.
   void verify(Engine& engine) const;
 
  private:

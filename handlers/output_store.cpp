@@ -12,6 +12,7 @@ OutputStore::OutputStore(std::vector<std::string> fields) : fields_(std::move(fi
 
 void OutputStore::attach(Engine& engine) {
   const auto keep = [this](Engine& e) {
+    if (e.output().size() == 0) return;
     for (const std::string& field : fields_) {
       const at::Tensor& value = e.output()[field];
       const at::Tensor rows = value.dim() == 0 ? value.unsqueeze(0) : value;
@@ -39,13 +40,19 @@ at::Tensor OutputStore::operator[](std::string_view field) const {
 
 StateDict OutputStore::save() const {
   NamedTensors joined;
-  for (const auto& [field, pieces] : pieces_) joined.add(field, at::cat(pieces));
+  for (const auto& [field, pieces] : pieces_) joined.add("local/" + field, at::cat(pieces));
   return StateDict(std::move(joined));
 }
 
 void OutputStore::load(const StateDict& state) {
   pieces_.clear();
-  for (const auto& [field, tensor] : state.tensors()) pieces_[field] = {tensor};
+  int absorbed = 0;
+  for (StateDict part = state.child("local"); !part.empty(); part = state.child(c10::str("absorbed/", absorbed++))) {
+    for (const auto& [field, tensor] : part.tensors()) {
+      auto& pieces = pieces_[field];
+      pieces = {pieces.empty() ? tensor : at::cat({pieces.front(), tensor})};
+    }
+  }
 }
 
 }  // namespace kindling

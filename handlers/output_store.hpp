@@ -8,7 +8,7 @@
 
 namespace kindling {
 
-/// Keeps copies of fields of the step's output through an epoch, on their device.
+/// Keeps copies of fields of the step's output through an epoch, on their device. Each rank keeps its own.
 class OutputStore : public Borrowable {
  public:
   static constexpr std::string_view name = "output_store";

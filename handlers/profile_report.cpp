@@ -16,6 +16,8 @@ std::string verdict_in_words(const ProfileReport& report) {
     case Verdict::dense_embedding: return "dense gradients on a large embedding";
     case Verdict::bound_by_overhead: return "bound by overhead";
     case Verdict::bound_by_compute: return "bound by compute";
+    case Verdict::uneven_ranks: return "the other ranks wait for " + report.culprit;
+    case Verdict::bound_by_communication: return "bound by communication";
     case Verdict::unmeasured: break;
   }
   return "nothing was measured";
@@ -41,12 +43,31 @@ std::string profile_table(const ProfileReport& report) {
   return table.str();
 }
 
+std::string ranks_table(const std::vector<RankTimes>& ranks) {
+  if (ranks.empty()) return {};
+  std::ostringstream table;
+  table << std::fixed << std::setprecision(4) << "\nrank     working  communicating     waiting\n";
+  double working = 0;
+  double all = 0;
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    const RankTimes& times = ranks[rank];
+    table << std::setw(4) << rank << std::setw(12) << times.working << std::setw(15) << times.communicating
+          << std::setw(12) << times.waiting << '\n';
+    working += times.working;
+    all += times.working + times.communicating + times.waiting;
+  }
+  table << std::setprecision(1) << "\nscaling    the ranks work " << 100 * working / all << "% of the time, so "
+        << ranks.size() << " are at most " << static_cast<double>(ranks.size()) * working / all
+        << " times as fast as one";
+  return table.str();
+}
+
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, const ProfileReport& report) {
   if (report.verdict != Verdict::unmeasured) {
-    out << profile_table(report) << "\nmeasured   " << detail::with_commas(report.iterations) << " iterations on "
-        << report.device << '\n';
+    out << profile_table(report) << ranks_table(report.ranks) << "\nmeasured   "
+        << detail::with_commas(report.iterations) << " iterations on " << report.device << '\n';
   }
   return out << "verdict    " << verdict_in_words(report) << "\nremedy     " << report.remedy << '\n';
 }

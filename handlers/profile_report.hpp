@@ -36,6 +36,14 @@ struct DenseGradient {
   int64_t indices = 0;
 };
 
+/// Where one rank's time went, in seconds.
+struct RankTimes {
+  /// All that is neither of the other two.
+  double working = 0;
+  double communicating = 0;
+  double waiting = 0;
+};
+
 /// What a Profiler has measured.
 struct ProfileFigures {
   c10::Device device = c10::kCPU;
@@ -45,6 +53,8 @@ struct ProfileFigures {
   /// The top-level operators of one early step.
   int64_t operators = 0;
   std::vector<DenseGradient> dense_gradients{};
+  /// Empty for a single process.
+  std::vector<RankTimes> ranks{};
 };
 
 enum class Verdict {
@@ -56,6 +66,9 @@ enum class Verdict {
   dense_embedding,
   bound_by_overhead,
   bound_by_compute,
+  /// One rank has more work than the others, or is slower at it.
+  uneven_ranks,
+  bound_by_communication,
 };
 
 /// The figures, with the slowest row first, and what they mean.

@@ -91,6 +91,23 @@ std::optional<ProfileFinding> find_overhead(const ProfileFigures& figures, const
                       : "a CUDA graph, by supervised_step with \"step\": \"auto\" or by kd::CapturedStep.")};
 }
 
+std::optional<ProfileFinding> find_scaling_limit(const ProfileFigures& figures) {
+  constexpr double uneven_share = 0.2;
+  if (figures.ranks.empty()) return std::nullopt;
+  const auto [lightest, busiest] = std::ranges::minmax_element(figures.ranks, {}, &RankTimes::working);
+  const double seconds = busiest->working + busiest->communicating + busiest->waiting;
+  if (busiest->working - lightest->working >= uneven_share * seconds) {
+    return ProfileFinding{
+        Verdict::uneven_ranks, c10::str("rank ", busiest - figures.ranks.begin()),
+        "Give the ranks equal batches and equal devices, and move what one does alone off the training thread."};
+  }
+  // What even the busiest rank spends in waiting is the time that messages take.
+  if (seconds - busiest->working < blamed_share * seconds) return std::nullopt;
+  return ProfileFinding{
+      Verdict::bound_by_communication, Activity{Activity::Kind::communication}.describe(),
+      "A step is too short for its gradients' journey. Use a larger batch, accumulate, or take fewer ranks."};
+}
+
 ProfileFinding judge_profile(const ProfileFigures& figures) {
   const ProfileRow* step = row_of_kind(figures, Activity::Kind::step);
   if (step == nullptr || figures.iterations == 0) {
@@ -98,6 +115,7 @@ ProfileFinding judge_profile(const ProfileFigures& figures) {
   }
   if (const auto found = find_slow_row(figures)) return *found;
   if (const auto found = find_dense_embedding(figures, *step)) return *found;
+  if (const auto found = find_scaling_limit(figures)) return *found;
   if (const auto found = find_waiting_row(figures)) return *found;
   if (const auto found = find_overhead(figures, *step)) return *found;
   return {Verdict::bound_by_compute, step->name,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 #include <utility>
 
 #include <kindling/engine/io/atomic_file.hpp>
@@ -144,12 +145,26 @@ Profiler::Profiler(ProfilerOptions options) {
 
 void Profiler::attach(Engine& engine) {
   recorder_->record_for(lifetime());
+  engine_ = {engine, "the engine"};
   engine.observe(recorder_);
   // The time between two runs belongs to neither.
   engine.on(completed | interrupted | exception_raised, [this] { recorder_->pause(); }, {Stage::checkpoint});
 }
 
-ProfileReport Profiler::report() const { return diagnose(recorder_->figures()); }
+ProfileReport Profiler::report() const {
+  ProfileFigures figures = recorder_->figures();
+  if (!engine_ || engine_->group().size() == 1) return diagnose(std::move(figures));
+  RankTimes own;
+  for (const ProfileRow& row : figures.rows) {
+    const bool waits = row.kind == Activity::Kind::waiting;
+    (row.kind == Activity::Kind::communication ? own.communicating : (waits ? own.waiting : own.working)) +=
+        row.seconds;
+  }
+  for (const std::string& bytes :
+       engine_->group().gather("report a profile", {reinterpret_cast<const char*>(&own), sizeof own}))
+    std::memcpy(&figures.ranks.emplace_back(), bytes.data(), sizeof own);
+  return diagnose(std::move(figures));
+}
 
 void Profiler::write_trace(const std::filesystem::path& path) const { write_file(path, recorder_->trace()); }
 

@@ -25,7 +25,7 @@ class Profiler : public Borrowable {
   explicit Profiler(ProfilerOptions options = {});
 
   void attach(Engine& engine);
-  /// Covers the run so far. This waits for the device.
+  /// Covers the run so far. This waits for the device, and with several ranks is collective.
   [[nodiscard]] ProfileReport report() const;
   /// Writes the first 100,000 spans as Chrome trace JSON, which Perfetto opens. This waits for the device.
   void write_trace(const std::filesystem::path& path) const;
@@ -34,6 +34,7 @@ class Profiler : public Borrowable {
   class Recorder;
 
   std::shared_ptr<Recorder> recorder_;
+  detail::Ref<Engine> engine_;
 };
 
 }  // namespace kindling

@@ -110,7 +110,7 @@ void Report::attach(Engine& engine) {
   Logger::attach(engine);
   // The watch stands still from the guard stage to the ordinary one, as validation runs between them.
   const auto count = [this](Engine& e) {
-    stopwatch_->samples += e.output().size();
+    stopwatch_->samples += e.output().size() * e.group().size();  // The other ranks' shares are as large, or one less.
     stopwatch_->pause();
   };
   const Trigger ended = completed | interrupted | exception_raised;

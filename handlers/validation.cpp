@@ -1,11 +1,26 @@
 #include <kindling/handlers/validation.hpp>
 
+#include <algorithm>
+
 #include <ATen/core/grad_mode.h>
 #include <c10/util/ScopeExit.h>
 
 #include <kindling/engine/device/generators.hpp>
 
 namespace kindling {
+namespace {
+
+// Each rank has BatchNorm statistics of its own, and it is the first one's that are saved.
+void share_buffers(const Engine& trainer) {
+  if (trainer.group().size() == 1) return;
+  std::vector<at::Tensor> buffers;
+  for (const auto& each : trainer.tracked_weights()) {
+    if (!each.tensor.requires_grad()) buffers.push_back(each.tensor);
+  }
+  trainer.group().broadcast(buffers);
+}
+
+}  // namespace
 
 void Validation::attach(Engine& trainer) {
   if (&trainer == &*evaluator_) throw InputError("an engine cannot validate itself; give Validation a second engine");
@@ -26,7 +41,9 @@ void Validation::operator()(Engine& trainer) const {
   const ScopedHandle passes_interrupt_on = evaluator.on(batch_started, [&] {
     if (repeatable && trainer.interrupt_requested()) evaluator.interrupt();
   });
-  if (evaluator.run(*data_, options_.limits).status == Status::interrupted) {
+  share_buffers(trainer);
+  const bool was_cut_short = evaluator.run(*data_, options_.limits).status == Status::interrupted;
+  if (std::ranges::count(trainer.group().gather("end a validation", was_cut_short ? "cut" : ""), "cut") > 0) {
     if (repeatable) trainer.postpone_event();
     return;
   }

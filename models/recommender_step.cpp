@@ -112,7 +112,8 @@ class RecommenderStep final : public FusedStep {
     if (loss_ != simd::LossKind::mse && loss_ != simd::LossKind::l1)
       throw NotFused("the recommender's takes the losses mse and l1");
     if (!tables_.can_update_directly())
-      throw NotFused("the recommender's needs one of Kindling's optimizers, with no clipping or accumulation");
+      throw NotFused(
+          "the recommender's needs one of Kindling's optimizers, on one rank, with no clipping or accumulation");
   }
 
   std::optional<Output> operator()(const Batch& batch) override {

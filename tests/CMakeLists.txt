@@ -14,7 +14,7 @@ function(kindling_test_executable name)
   endforeach()
 endfunction()
 
-kindling_test_executable(unit_tests engine data device io optim metrics handlers models)
+kindling_test_executable(unit_tests engine data device io optim metrics handlers models distributed)
 kindling_sources(unit_tests engine
   engine/events_test.cpp engine/loop_test.cpp engine/resume_test.cpp engine/stopping_test.cpp)
 kindling_sources(unit_tests data
@@ -31,6 +31,7 @@ kindling_sources(unit_tests dashboards handlers/report_test.cpp handlers/tensorb
 if(TARGET CURL::libcurl)
   kindling_sources(unit_tests dashboards handlers/mlflow_test.cpp)
 endif()
+kindling_sources(unit_tests distributed engine/distributed/agreement_test.cpp engine/distributed/training_test.cpp)
 # These need torch::nn, torch::optim or torch::data.
 kindling_sources(unit_tests torch
   engine/data/torch_loader_test.cpp engine/device/sync_guard_test.cpp engine/optim/sparse_test.cpp engine/steps_test.cpp
@@ -61,12 +62,13 @@ if(KINDLING_BUILD_TRAINER)
 
   kindling_sources(unit_tests trainer apps/bad_input_test.cpp apps/profile_test.cpp apps/resume_test.cpp
     apps/trainer_test.cpp)
-  kindling_sources(unit_tests inference apps/inference_test.cpp)
+  kindling_sources(unit_tests inference apps/inference_test.cpp apps/ranks_test.cpp)
   target_link_libraries(unit_tests PRIVATE kindling::trainer)
   target_compile_definitions(unit_tests PRIVATE
     KINDLING_COMMAND="$<TARGET_FILE_NAME:kindling_cli>")
   add_dependencies(unit_tests kindling_cli)
   add_test(NAME trainer COMMAND unit_tests "[trainer]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  add_test(NAME ranks COMMAND unit_tests "[ranks]")
   add_test(NAME killed COMMAND unit_tests "[killed]")
 
   # Driven by the Python checks, which compare it with PyTorch.

@@ -1,5 +1,6 @@
 #include <kindling/apps/trainer/trainer.hpp>
 
+#include <charconv>
 #include <iostream>
 
 #include <cxxopts.hpp>
@@ -31,7 +32,11 @@ struct Flag {
 
 const std::vector<Command>& commands() {
   static const std::vector<Command> all{
-      {"train", "Train, and write the run's folder", {"CONFIG"}, {"out", "set", "resume", "check-sync"}, detail::train},
+      {"train",
+       "Train, and write the run's folder",
+       {"CONFIG"},
+       {"out", "set", "resume", "nproc", "check-sync"},
+       detail::train},
       {"eval",
        "Print a run's metrics on a file, or on its validation data",
        {"RUN_DIR", "[INPUT]"},
@@ -42,7 +47,7 @@ const std::vector<Command>& commands() {
        {"RUN_DIR", "INPUT"},
        {"out", "checkpoint", "device"},
        detail::predict},
-      {"profile", "Train briefly, and show where the time goes", {"CONFIG"}, {"out", "set"}, detail::profile},
+      {"profile", "Train briefly, and show where the time goes", {"CONFIG"}, {"out", "set", "nproc"}, detail::profile},
       {"check", "Check the config and the data, and show the plan", {"CONFIG"}, {"set"}, detail::check},
       {"schema", "Print the config's JSON Schema, for editors", {}, {}, detail::schema},
   };
@@ -57,6 +62,7 @@ const std::vector<Flag>& flags() {
       {"device", "NAME", "cpu, cuda, cuda:1 and so on (default: a GPU if there is one)"},
       {"set", "KEY=VALUE", "Change a key, as in train.epochs=3; the value is JSON or bare text; may be repeated"},
       {"resume", "", "Continue the folder's run from its newest whole checkpoint, or begin it if there is none"},
+      {"nproc", "N", "Train on this many ranks of this machine, one per GPU or with a share of the cores"},
       {"check-sync", "", "Report whatever would make the host wait for a GPU; needs no GPU"},
   };
   return all;
@@ -86,6 +92,14 @@ cxxopts::Options options_of(const Command& command) {
   return options;
 }
 
+int number_of_ranks(const std::string& text) {
+  int count = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), count).ptr;
+  if (*end != '\0' || count < 1 || count > 1024)
+    throw InputError("--nproc takes a whole number from 1 to 1024, not \"", text, "\"");
+  return count;
+}
+
 Arguments arguments_of(const Command& command, const cxxopts::ParseResult& parsed) {
   Arguments arguments;
   size_t operands = 0;
@@ -113,6 +127,7 @@ Arguments arguments_of(const Command& command, const cxxopts::ParseResult& parse
     if (given.key() == "target") arguments.target = given.value();
     if (given.key() == "checkpoint") arguments.checkpoint = given.value();
     if (given.key() == "device") arguments.device = given.value();
+    if (given.key() == "nproc") arguments.nproc = number_of_ranks(given.value());
     if (given.key() == "out") arguments.out = given.value();
   }
   return arguments;
@@ -135,7 +150,9 @@ int dispatch(int argc, const char* const* argv, const Registry& registry) {
     std::cout << options.help();
     return 0;
   }
-  return command->run(arguments_of(*command, parsed), registry);
+  Arguments arguments = arguments_of(*command, parsed);
+  arguments.argv = argv;
+  return command->run(arguments, registry);
 }
 
 void report(const char* kind, const std::string& message) {

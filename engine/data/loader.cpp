@@ -31,11 +31,16 @@ struct Cursor {
   int64_t row;
   int64_t batch_size;
   bool drop_last;
+  int64_t rank;
+  int64_t ranks;
 
   bool operator()(Batch& batch) {
     const int64_t count = std::min(batch_size, pass->data.rows() - row);
     if (count < (drop_last ? batch_size : 1)) return false;
-    batch = Batch(detail::Rows{pass, std::exchange(row, row + count), count});
+    // The first ranks take the rows that are left over, so the very first never goes without.
+    const auto share_begin = [&](int64_t of) { return count / ranks * of + std::min(of, count % ranks); };
+    batch = Batch(detail::Rows{pass, row + share_begin(rank), share_begin(rank + 1) - share_begin(rank)});
+    row += count;
     return true;
   }
 };
@@ -80,6 +85,14 @@ int64_t Loader::batches_in(int64_t rows) const {
 
 std::optional<int64_t> Loader::size() const { return batches_in(next_row_ > 0 ? pass_->data.rows() : data_.rows()); }
 
+void Loader::shard(int rank, int ranks) {
+  if (rank < 0 || rank >= ranks) throw InputError("there is no rank ", rank, " among ", ranks);
+  if (!options_.sharded || (rank == rank_ && ranks == ranks_)) return;
+  rank_ = rank;
+  ranks_ = ranks;
+  feeder_.reset();
+}
+
 void Loader::begin_pass(int64_t pass) {
   feeder_.reset();
   const uint64_t key = detail::mix(detail::mix(options_.seed, 0), pass);
@@ -97,7 +110,7 @@ void Loader::begin_pass(int64_t pass) {
 }
 
 bool Loader::fetch(Batch& batch) {
-  Cursor cursor{pass_, next_row_, options_.batch_size, options_.drop_last};
+  Cursor cursor{pass_, next_row_, options_.batch_size, options_.drop_last, rank_, ranks_};
   if (!feeder_ && pass_->order.device() != options_.device) feeder_.emplace(cursor, *options_.device, /*depth=*/2);
   Batch selected;
   if (!cursor(feeder_ ? selected : batch)) return false;

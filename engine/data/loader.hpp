@@ -32,6 +32,9 @@ struct LoaderOptions {
   at::Tensor weights{};
   Transform transform{};
   Placement placement = Placement::automatic;
+  /// Whether several ranks, each with the same data and seed, divide each batch among them. Turn it off if each has its
+  /// own.
+  bool sharded = true;
 };
 
 /// Batches of a data set that, if it fits, lies whole on the device: one gather per batch and column, and none until it
@@ -44,6 +47,7 @@ class Loader : public Source {
   void refill(const Dataset& data, const at::Tensor& weights = {});
 
   [[nodiscard]] std::optional<int64_t> size() const override;
+  void shard(int rank, int ranks) override;
   [[nodiscard]] const Dataset& data() const noexcept { return data_; }
   [[nodiscard]] bool is_streamed() const { return data_.begin()->values.device() != options_.device; }
   [[nodiscard]] const LoaderOptions& options() const noexcept { return options_; }
@@ -64,6 +68,8 @@ class Loader : public Source {
   at::Tensor cumulative_weights_;
   std::shared_ptr<const detail::Pass> pass_;
   int64_t next_row_ = 0;
+  int rank_ = 0;
+  int ranks_ = 1;
   std::optional<detail::Feeder> feeder_;
 };
 

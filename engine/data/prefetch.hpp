@@ -25,6 +25,13 @@ class Prefetch : public Source {
   }
 
   [[nodiscard]] std::optional<int64_t> size() const override { return feeder_ ? size_ : source_->size(); }
+  void shard(int rank, int ranks) override {
+    if (share_ == std::pair(rank, ranks)) return;
+    share_ = {rank, ranks};
+    feeder_.reset();
+    close_pass();
+    source_->shard(rank, ranks);
+  }
 
  private:
   void begin_pass(int64_t pass) override {
@@ -45,6 +52,7 @@ class Prefetch : public Source {
 
   detail::Ref<Source> source_;
   PrefetchOptions options_;
+  std::pair<int, int> share_{0, 1};
   Position start_;
   std::optional<int64_t> size_;
   std::optional<detail::Feeder> feeder_;

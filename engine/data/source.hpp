@@ -34,6 +34,10 @@ class Source : public Borrowable {
   /// The number of batches in the current pass, if it is known.
   [[nodiscard]] virtual std::optional<int64_t> size() const { return std::nullopt; }
 
+  /// An engine calls this before it runs. A source that can should then give just that rank's share of each batch,
+  /// which may be empty. By default it does nothing, and each rank needs data of its own.
+  virtual void shard(int /*rank*/, int /*ranks*/) {}
+
   /// For a range-based `for`: the rest of this pass or, if that is used up, the next.
   [[nodiscard]] Iterator begin();
   [[nodiscard]] static std::default_sentinel_t end() noexcept { return {}; }

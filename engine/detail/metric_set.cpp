@@ -80,4 +80,8 @@ void MetricSet::load(const StateDict& state) {
   }
 }
 
+void MetricSet::merge(const StateDict& state) const {
+  for (const Entry& entry : metrics) entry.metric->merge(state.child("metrics/" + as_key(entry.name)));
+}
+
 }  // namespace kindling::detail

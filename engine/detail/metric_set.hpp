@@ -42,6 +42,8 @@ struct MetricSet {
   [[noreturn]] void throw_unknown(std::string_view name) const;
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state);
+  /// Adds the metrics of such a state to these.
+  void merge(const StateDict& state) const;
 
   std::vector<Entry> metrics;
   std::vector<Published> published;

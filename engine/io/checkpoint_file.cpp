@@ -72,9 +72,7 @@ StateDict decode_state(const Safetensors& content) {
   return result;
 }
 
-}  // namespace
-
-void write_checkpoint(const std::filesystem::path& path, const StateDict& state) {
+Safetensors encode_state(const StateDict& state) {
   nlohmann::json described{{"tensors", nlohmann::json::array()}, {"values", nlohmann::json::object()}};
   for (const auto& [name, value] : state.values()) described["values"][name] = encode_scalar(value);
   Safetensors content;
@@ -83,6 +81,16 @@ void write_checkpoint(const std::filesystem::path& path, const StateDict& state)
     content.tensors.add(name, tensor.cpu().contiguous());
   }
   content.metadata = {{format_key, std::to_string(checkpoint_format)}, {"state", described.dump()}};
+  return content;
+}
+
+}  // namespace
+
+std::string detail::encode_checkpoint(const StateDict& state) { return encode_safetensors(encode_state(state)); }
+StateDict detail::decode_checkpoint(std::string_view bytes) { return decode_state(decode_safetensors(bytes)); }
+
+void write_checkpoint(const std::filesystem::path& path, const StateDict& state) {
+  Safetensors content = encode_state(state);
   content.metadata["checksum"] = checksum_of(content);
   write_safetensors(path, content);
 }

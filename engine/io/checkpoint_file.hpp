@@ -21,4 +21,10 @@ void write_checkpoint(const std::filesystem::path& path, const StateDict& state)
 /// Returns the state with its tensors on the CPU, once all of the file has been checked.
 [[nodiscard]] StateDict read_checkpoint(const std::filesystem::path& path);
 
+namespace detail {
+/// The same in memory, and with no checksum, for sending state to other ranks.
+[[nodiscard]] std::string encode_checkpoint(const StateDict& state);
+[[nodiscard]] StateDict decode_checkpoint(std::string_view bytes);
+}  // namespace detail
+
 }  // namespace kindling

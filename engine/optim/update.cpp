@@ -1,20 +1,34 @@
 #include <kindling/engine/optim/update.hpp>
 
 #include <algorithm>
+#include <set>
 
 #include <ATen/core/grad_mode.h>
-#include <ATen/ops/_foreach_div.h>
 #include <ATen/ops/_foreach_mul.h>
 #include <ATen/ops/empty_like.h>
-#include <ATen/ops/zeros_like.h>
 
 #include <kindling/engine/detail/require.hpp>
 #include <kindling/engine/device/device.hpp>
+#include <kindling/engine/distributed/gradient_sum.hpp>
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/optim/clipping.hpp>
 #include <kindling/engine/optim/sparse.hpp>
 
 namespace kindling {
+namespace {
+
+// `sum` may be undefined, and either may be sparse.
+void add_gradient(at::Tensor& sum, const at::Tensor& earlier) {
+  if (!sum.defined()) {
+    sum = earlier;
+  } else if (!sum.is_sparse()) {
+    sum.add_(earlier);
+  } else {
+    sum = earlier.is_sparse() ? detail::joined_rows(earlier, sum) : earlier.add(sum);
+  }
+}
+
+}  // namespace
 
 Update::Update(OptimizerRef optimizer, const UpdateOptions& options)
     : optimizer_(std::move(optimizer)), options_(options), scaler_(options.loss_scale) {
@@ -28,6 +42,19 @@ void Update::attach(Engine& engine) {
   engine.set_role(Role::trainer);
   engine.track_by_default("optimizer", optimizer_);
   engine.on(epoch_completed, [this] { flush(); }, {Stage::step});
+  if (!has_other_ranks()) return;
+  sum_ = std::make_shared<detail::GradientSum>(optimizer_->parameters());
+  const auto start_alike = [this](Engine& e) {
+    std::vector<at::Tensor> tensors;
+    std::set<const void*> seen;
+    for (const NamedTensors& some : {optimizer_->parameters(), e.tracked_weights()}) {
+      for (const auto& each : some) {
+        if (seen.insert(each.tensor.unsafeGetTensorImpl()).second) tensors.push_back(each.tensor);
+      }
+    }
+    e.group().broadcast(tensors);
+  };
+  engine.on(started, start_alike, {Stage::guard});
 }
 
 void Update::operator()(const at::Tensor& loss) {
@@ -39,30 +66,37 @@ void Update::operator()(const at::Tensor& loss) {
 }
 
 void Update::operator()(const at::Tensor& loss, int64_t samples) {
+  if (samples == 0) return pass();
   if (!loss.defined() || !loss.requires_grad()) {
     throw InputError("the loss does not depend on a parameter that needs a gradient, or gradients are turned off");
   }
   if (loss.numel() != 1)
     throw InputError("the loss must be one number, but has shape ", loss.sizes(), "; take its mean");
   const double weight = begin_batch(samples).weight;
-  if (samples > 0) {
-    const at::Tensor weighted = weight == 1 ? loss : loss.mul(weight);
-    std::vector<std::pair<at::Tensor*, at::Tensor>> earlier_rows;
-    for (const auto& parameter : optimizer_->parameters()) {
-      at::Tensor& gradient = parameter.tensor.mutable_grad();
-      if (gradient.defined() && gradient.is_sparse())
-        earlier_rows.emplace_back(&gradient, std::exchange(gradient, at::Tensor()));
-    }
-    (scaler_ ? scaler_->scaled(weighted) : weighted).backward();
-    for (const auto& [gradient, earlier] : earlier_rows) {
-      if (!gradient->defined()) {
-        *gradient = earlier;
-      } else {
-        *gradient = gradient->is_sparse() ? detail::joined_rows(earlier, *gradient) : gradient->add_(earlier);
-      }
-    }
+  const at::Tensor weighted = weight == 1 ? loss : loss.mul(weight);
+  const at::Tensor scaled = scaler_ ? scaler_->scaled(weighted) : weighted;
+  if (has_other_ranks() && pending_ + 1 == options_.accumulate) {
+    sum_->overlap(engine_->group(), expected_samples_, [&] { backward(scaled); });
+  } else {
+    backward(scaled);
   }
   end_batch();
+}
+
+void Update::pass() {
+  static_cast<void>(begin_batch(0));
+  end_batch();
+}
+
+void Update::backward(const at::Tensor& loss) const {
+  std::vector<std::pair<at::Tensor*, at::Tensor>> earlier_rows;
+  for (const auto& parameter : optimizer_->parameters()) {
+    at::Tensor& gradient = parameter.tensor.mutable_grad();
+    if (gradient.defined() && gradient.is_sparse())
+      earlier_rows.emplace_back(&gradient, std::exchange(gradient, at::Tensor()));
+  }
+  loss.backward();
+  for (const auto& [gradient, earlier] : earlier_rows) add_gradient(*gradient, earlier);
 }
 
 Update::Share Update::begin_batch(int64_t samples) {
@@ -93,26 +127,12 @@ bool Update::is_plain_step() const {
 // The window's gradients, made the mean over its samples on all ranks.
 std::vector<at::Tensor> Update::mean_gradients() const {
   const at::NoGradGuard no_grad;
-  if (!has_other_ranks()) {
-    auto gradients = optimizer_->gradients();
-    if (samples_ != expected_samples_ && !gradients.empty()) {
-      at::_foreach_mul_(gradients, static_cast<double>(expected_samples_) / static_cast<double>(samples_));
-    }
-    return gradients;
+  if (has_other_ranks()) sum_->finish(*engine_, expected_samples_, samples_);
+  auto gradients = optimizer_->gradients();
+  if (!has_other_ranks() && samples_ != expected_samples_ && !gradients.empty()) {
+    at::_foreach_mul_(gradients, static_cast<double>(expected_samples_) / static_cast<double>(samples_));
   }
-  for (const auto& [key, parameter] : optimizer_->parameters()) {
-    if (parameter.grad().defined() && parameter.grad().is_sparse())
-      throw InputError("\"", key, "\" has a sparse gradient, and those are not averaged over ranks");
-    if (parameter.requires_grad() && !parameter.grad().defined()) parameter.mutable_grad() = at::zeros_like(parameter);
-  }
-  auto sums = optimizer_->gradients();
-  at::_foreach_mul_(sums, expected_samples_);
-  sums.push_back(sums.front().new_full({}, samples_, at::kFloat));
-  engine_->group().sum(sums);
-  const at::Tensor all_samples = sums.back().clamp_min(1);
-  sums.pop_back();
-  at::_foreach_div_(sums, all_samples);
-  return sums;
+  return gradients;
 }
 
 void Update::flush() {
@@ -136,19 +156,42 @@ void Update::flush() {
 }
 
 StateDict Update::save() const {
-  StateDict state;
-  state.set("count", count_);
-  state.set("pending", pending_);
-  state.set("samples", samples_);
-  state.set("expected_samples", expected_samples_);
-  if (scaler_) state.nest("scaler", scaler_->save());
+  StateDict window;
+  window.set("samples", samples_);
+  window.set("expected_samples", expected_samples_);
   for (const auto& [key, parameter] : optimizer_->parameters()) {
     const at::Tensor& gradient = parameter.grad();
     if (pending_ == 0 || !gradient.defined()) continue;
-    state.set("gradient/" + key, gradient.is_sparse() ? gradient._values() : gradient);
-    if (gradient.is_sparse()) state.set("rows/" + key, gradient._indices()[0]);
+    window.set("gradient/" + key, gradient.is_sparse() ? gradient._values() : gradient);
+    if (gradient.is_sparse()) window.set("rows/" + key, gradient._indices()[0]);
   }
+  StateDict state;
+  state.set("count", count_);
+  state.set("pending", pending_);
+  state.nest("local", window);
+  if (scaler_) state.nest("scaler", scaler_->save());
+  if (sum_) state.set("buckets", sum_->layout());
   return state;
+}
+
+NamedTensors Update::saved_gradients(const StateDict& window) const {
+  const StateDict saved = window.child("gradient");
+  NamedTensors values;
+  for (const auto& [key, parameter] : optimizer_->parameters()) {
+    if (!saved.contains(key)) continue;
+    std::vector<int64_t> shape = parameter.sizes().vec();
+    if (window.contains("rows/" + key)) shape.at(0) = window.tensor("rows/" + key).numel();
+    values.add(key, window.contains("rows/" + key) ? parameter.new_empty(shape) : at::empty_like(parameter));
+  }
+  values.copy_from(saved.tensors());
+  NamedTensors gradients;
+  for (const auto& [key, own] : values) {
+    const bool is_sparse = window.contains("rows/" + key);
+    gradients.add(key, is_sparse ? detail::sparse_rows(upload(window.tensor("rows/" + key), own.device()), own,
+                                                       optimizer_->parameters()[key])
+                                 : own);
+  }
+  return gradients;
 }
 
 void Update::load(const StateDict& state) {
@@ -156,27 +199,29 @@ void Update::load(const StateDict& state) {
   if (pending < 0 || pending >= options_.accumulate) {
     throw InputError("it was saved with ", pending, " batches in its window, but accumulate is ", options_.accumulate);
   }
-  const StateDict saved = state.child("gradient");
-  NamedTensors gradients;
-  for (const auto& [key, parameter] : optimizer_->parameters()) {
-    if (!saved.contains(key)) continue;
-    std::vector<int64_t> shape = parameter.sizes().vec();
-    if (state.contains("rows/" + key)) shape.at(0) = state.tensor("rows/" + key).numel();
-    gradients.add(key, shape == parameter.sizes() ? at::empty_like(parameter) : parameter.new_empty(shape));
-  }
-  gradients.copy_from(saved.tensors());
+  // On fewer ranks than were saved, it takes over several windows, and on more perhaps none.
+  std::vector<StateDict> windows;
+  for (StateDict window = state.child("local"); !window.empty();
+       window = state.child(c10::str("absorbed/", windows.size() - 1)))
+    windows.push_back(window);
+  std::vector<NamedTensors> gradients(windows.size());
+  std::ranges::transform(windows, gradients.begin(),
+                         [this](const StateDict& window) { return saved_gradients(window); });
   if (scaler_) scaler_->load(state.child("scaler"));
+  if (sum_ && state.contains("buckets")) sum_->set_layout(state.text("buckets"));
   count_ = state.integer("count");
-  samples_ = state.integer("samples");
-  expected_samples_ = state.integer("expected_samples");
   pending_ = pending;
+  samples_ = 0;
+  expected_samples_ = windows.empty() ? options_.accumulate : windows.front().integer("expected_samples");
   optimizer_->zero_grad();
-  for (const auto& [key, values] : gradients) {
-    const at::Tensor& parameter = optimizer_->parameters()[key];
-    const bool is_sparse = state.contains("rows/" + key);
-    parameter.mutable_grad() =
-        is_sparse ? detail::sparse_rows(upload(state.tensor("rows/" + key), values.device()), values, parameter)
-                  : values;
+  for (size_t i = 0; i < windows.size(); ++i) {
+    samples_ += windows[i].integer("samples");
+    const double scale =
+        static_cast<double>(windows[i].integer("expected_samples")) / static_cast<double>(expected_samples_);
+    for (const auto& [key, gradient] : gradients[i]) {
+      if (i > 0) (gradient.is_sparse() ? gradient._values() : gradient).mul_(scale);
+      add_gradient(optimizer_->parameters()[key].mutable_grad(), gradient);
+    }
   }
 }
 

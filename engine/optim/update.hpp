@@ -9,6 +9,9 @@
 namespace kindling {
 
 class Engine;
+namespace detail {
+class GradientSum;
+}
 
 struct UpdateOptions {
   /// Batches per optimizer step. The gradient is the mean over their samples, as for one large batch.
@@ -35,6 +38,9 @@ class Update : public Borrowable {
   void operator()(const at::Tensor& loss);
   /// `loss` is the mean over that many samples.
   void operator()(const at::Tensor& loss, int64_t samples);
+  /// Takes part in the step with no samples, for a rank whose share of the batch is empty. A loss over 0 samples does
+  /// the same.
+  void pass();
   /// Steps on a window that is not full. An engine does so at the end of each epoch.
   void flush();
 
@@ -52,7 +58,7 @@ class Update : public Borrowable {
   /// Whether each batch's gradient goes to the optimizer as it is.
   [[nodiscard]] bool is_plain_step() const;
 
-  /// Tracks the optimizer, and makes the engine a trainer.
+  /// Tracks the optimizer, and makes the engine a trainer. When a run starts, all ranks get the first one's weights.
   void attach(Engine& engine);
 
   /// The number of optimizer steps so far, with those that the loss scaler skipped.
@@ -73,12 +79,16 @@ class Update : public Borrowable {
 
  private:
   [[nodiscard]] bool has_other_ranks() const;
+  void backward(const at::Tensor& loss) const;
   [[nodiscard]] std::vector<at::Tensor> mean_gradients() const;
+  [[nodiscard]] NamedTensors saved_gradients(const StateDict& window) const;
 
   OptimizerRef optimizer_;
   UpdateOptions options_;
   std::optional<LossScaler> scaler_;
   detail::Ref<Engine> engine_;
+  /// Null on one rank.
+  std::shared_ptr<detail::GradientSum> sum_;
   at::Tensor gradient_norm_;
   int64_t count_ = 0;
   int64_t pending_ = 0;

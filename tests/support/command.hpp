@@ -43,6 +43,7 @@ class Command {
     waitpid(pid_, nullptr, 0);
   }
 
+  [[nodiscard]] pid_t pid() const { return pid_; }
   void signal(int number) const { kill(pid_, number); }
 
   [[nodiscard]] bool is_running() const {

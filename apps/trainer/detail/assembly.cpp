@@ -17,8 +17,8 @@ Splits load_splits(const Recipe& recipe) {
   return splits;
 }
 
-void set_up_arithmetic(const Recipe& recipe) {
-  at::set_num_threads(static_cast<int>(recipe.threads.value_or(usable_cores())));
+void set_up_arithmetic(const Recipe& recipe, int ranks_on_machine) {
+  at::set_num_threads(static_cast<int>(recipe.threads.value_or(std::max(1, usable_cores() / ranks_on_machine))));
   flush_denormals();
   keep_freed_memory();
   allow_tf32(recipe.tf32);

@@ -9,7 +9,7 @@ namespace kindling::trainer::detail {
 Splits load_splits(const Recipe& recipe);
 
 /// Sets the process's threads and floating-point modes.
-void set_up_arithmetic(const Recipe& recipe);
+void set_up_arithmetic(const Recipe& recipe, int ranks_on_machine = 1);
 
 /// Adds "loss" and these metrics, and returns their names and goals.
 std::map<std::string, Goal> add_metrics(Engine& engine, const std::vector<Chosen<MetricFactory>>& metrics,

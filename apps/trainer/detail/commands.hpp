@@ -23,6 +23,9 @@ struct Arguments {
   std::filesystem::path out;
   bool check_sync = false;
   bool resume = false;
+  int nproc = 1;
+  /// The whole command line, to start further ranks with.
+  const char* const* argv = nullptr;
 };
 
 /// The config file, with the overrides applied.

@@ -23,9 +23,9 @@ namespace {
 
 using kindling::detail::with_commas;
 
-at::Device set_up_process(const Recipe& recipe) {
-  const at::Device device = recipe.device.use([](const std::string& name) { return choose_device(name); });
-  set_up_arithmetic(recipe);
+at::Device set_up_process(const Recipe& recipe, const ProcessGroup& group) {
+  const at::Device device = recipe.device.use([&](const std::string& name) { return choose_device(group, name); });
+  set_up_arithmetic(recipe, group.local_size());
   at::manual_seed(recipe.seed);
   return device;
 }
@@ -84,7 +84,7 @@ std::string describe_task(const Task& task) {
 Job::Job(const Document& document, const Registry& registry, JobOptions options)
     : options_(std::move(options)),
       recipe_(read_recipe(document, registry)),
-      device_(set_up_process(recipe_)),
+      device_(set_up_process(recipe_, *options_.group)),
       splits_(load_data(recipe_, document, registry, device_)),
       transforms_(recipe_.transforms(splits_.task)),
       model_(make_model(recipe_, splits_.task, model_notes_)),
@@ -100,10 +100,11 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
                                       .transform = transforms_.train,
                                       .placement = recipe_.placement});
       })),
-      evaluator_(evaluation_step(model_, loss_, {recipe_.step.precision})),
+      evaluator_(evaluation_step(model_, loss_, {recipe_.step.precision}), {.group = options_.group}),
       trainer_(
           supervised_step(model_, optimizer_, loss_, recipe_.step),
-          {.check_sync = options_.check_sync ? std::optional(SyncCheckOptions{.device = device_}) : std::nullopt}) {
+          {.group = options_.group,
+           .check_sync = options_.check_sync ? std::optional(SyncCheckOptions{.device = device_}) : std::nullopt}) {
   const bool validates = splits_.validation.rows() > 0;
   for (const auto& [name, goal] : add_metrics(evaluator_, recipe_.metrics, splits_.task)) {
     if (validates) goals_["val/" + name] = goal;
@@ -125,6 +126,8 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
   arrange_selection(run);
   trainer_.track("run", RunIdentity(recipe_.resolved, splits_, recipe_.model.value.source_file));
   try_one_batch();
+  // Or else every rank would draw the same dropout.
+  if (const int rank = options_.group->rank(); rank > 0) at::manual_seed(kindling::detail::mix(recipe_.seed, rank));
   planned_ = Chosen<SupervisedOptions>{recipe_.step, recipe_.step_place}.use([&](const SupervisedOptions& step) {
     return kindling::detail::choose_step_path(trainer_, model_, loss_, *trainer_.attached<Update>().front(), step)
         .report;
@@ -184,6 +187,9 @@ void Job::run() {
   validates_average_.remove();
   model_.tensors().copy_from(best_ && best_->stamp() ? best_->weights() : weights_);
   if (splits_.test.rows() == 0 || status == Status::interrupted) return;
+  std::vector<at::Tensor> exported;
+  for (const auto& each : model_.tensors()) exported.push_back(each.tensor);
+  options_.group->broadcast(exported);
   evaluator_.run(evaluation_loader(splits_.test));
   add_metrics_of(evaluator_, "test/", test_metrics_);
 }
@@ -203,10 +209,14 @@ std::string Job::plan() const {
                   recipe_.model.name, ": ", with_commas(parameters), " parameters", indented(model_notes_),
                   "\ntraining   ", type_of("loss"), " with ", type_of("optimizer"), "; ", *recipe_.limits.epochs,
                   " epochs of ", with_commas(batches), " batches of ", with_commas(recipe_.batch_size.value), "; ",
-                  with_commas(std::min(by_epochs, recipe_.limits.iterations.value_or(by_epochs))), " iterations", by_epochs < 100 ? indented({"that is too few for most models: raise train.epochs, or lower train.batch_size"}) : "",
+                  with_commas(std::min(by_epochs, recipe_.limits.iterations.value_or(by_epochs))), " iterations",
+                  by_epochs < 100
+                      ? indented({"that is too few for most models: raise train.epochs, or lower train.batch_size"})
+                      : "",
                   "\nmetrics    ", kindling::detail::join(logged), "\nhandlers   ",
-                  kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ", device_, ", ",
-                  at::get_num_threads(), " threads, the ", name_of(planned_.path), " step",
+                  kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ",
+                  options_.group->size() > 1 ? c10::str(options_.group->size(), " ranks, the first on ") : "", device_,
+                  ", ", at::get_num_threads(), " threads, the ", name_of(planned_.path), " step",
                   planned_.reason.empty() ? "" : " (" + planned_.reason + ')',
                   loader_.is_streamed() ? ", data streamed from the host\n" : "\n");
 }
@@ -229,6 +239,7 @@ Json Job::summary() const {
       {"epochs", summary_.epoch_seconds().size()},
       {"iterations", trainer_.iteration()},
       {"device", device_.str()},
+      {"ranks", options_.group->size()},
       {"step", name_of(trainer_.step_path().path)},
       {"rows", {{"train", splits_.train.rows()}, {"val", splits_.validation.rows()}, {"test", splits_.test.rows()}}},
       {"selected_epoch", summary_.selected_epoch()},

@@ -14,6 +14,7 @@ namespace kindling::trainer::detail {
 struct JobOptions {
   std::filesystem::path folder;
   bool check_sync = false;
+  std::shared_ptr<ProcessGroup> group = std::make_shared<ProcessGroup>();
 };
 
 /// Everything that a config describes, loaded, checked and put together. Making one writes nothing to the run's folder.

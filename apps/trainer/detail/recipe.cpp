@@ -52,12 +52,18 @@ class RecipeReader {
     recipe_.device = {
         root.get<std::string>("device", "auto", "cpu, cuda, cuda:1 and so on; auto takes a GPU if there is one."),
         root.place("device")};
-    recipe_.threads = root.integer_or_auto("threads", "LibTorch's CPU threads; auto is one per core.",
-                                           {.at_least = 1, .at_most = 1024});
+    recipe_.threads = root.integer_or_auto(
+        "threads", "LibTorch's CPU threads; auto is one per core, shared out among the machine's ranks.",
+        {.at_least = 1, .at_most = 1024});
     recipe_.step.precision = root.choice<Precision>(
         "precision",
         {{"float32", Precision::float32}, {"bfloat16", Precision::bfloat16}, {"float16", Precision::float16}},
         "The arithmetic of products and convolutions. Weights stay float32, and float16 comes with loss scaling.");
+    root.section("distributed", "For runs on several ranks.", [this](Section& section) {
+      recipe_.group.timeout = std::chrono::duration<double>(
+          section.get("timeout", recipe_.group.timeout.count(),
+                      "The seconds to wait for another rank before the job fails.", {.above = 0, .at_most = 1e6}));
+    });
     recipe_.tf32 =
         root.get("tf32", false, "Lets a GPU compute float32 products and convolutions with a 10-bit mantissa.");
     recipe_.cudnn_autotune =

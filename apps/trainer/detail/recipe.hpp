@@ -41,6 +41,7 @@ struct Recipe {
   uint64_t seed = 0;
   Chosen<std::string> device;
   std::optional<int64_t> threads;
+  GroupOptions group;
   bool tf32 = false;
   bool cudnn_autotune = true;
 

@@ -13,9 +13,19 @@ namespace kindling::trainer::detail {
 namespace {
 
 bool may_change(const std::string& key) {
-  static const std::set<std::string> keys{"device",       "threads",          "tf32",          "cudnn_autotune",
-                                          "train.epochs", "train.iterations", "train.step",    "train.eval_batch_size",
-                                          "handlers",     "train.placement",  "model.weights", "model.renames"};
+  static const std::set<std::string> keys{"device",
+                                          "distributed",
+                                          "threads",
+                                          "tf32",
+                                          "cudnn_autotune",
+                                          "train.epochs",
+                                          "train.iterations",
+                                          "train.step",
+                                          "train.eval_batch_size",
+                                          "handlers",
+                                          "train.placement",
+                                          "model.weights",
+                                          "model.renames"};
   return keys.contains(key);
 }
 

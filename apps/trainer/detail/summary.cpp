@@ -14,7 +14,7 @@ void add_metrics_of(Engine& engine, const std::string& prefix, Json& object) {
 
 void Summary::attach(Engine& trainer) {
   // The epoch is not over until the device has caught up.
-  trainer.on(epoch_completed, [](Engine& e) { static_cast<void>(e.local_metric("loss")); }, {Stage::step});
+  trainer.on(epoch_completed, [](Engine& e) { static_cast<void>(e.metric("loss")); }, {Stage::step});
   const auto timer = trainer.attach(Timer());
   trainer.on(epoch_completed, [this, timer] { epoch_seconds_.push_back(timer->last()); }, {Stage::guard});
   const auto select = [this](Engine& e) {

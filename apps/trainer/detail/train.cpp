@@ -5,6 +5,7 @@
 #include <kindling/apps/trainer/detail/commands.hpp>
 #include <kindling/apps/trainer/detail/job.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
+#include <kindling/engine/distributed/launch.hpp>
 #include <kindling/engine/io/atomic_file.hpp>
 #include <kindling/engine/io/folder_lock.hpp>
 #include <kindling/engine/io/safetensors.hpp>
@@ -23,14 +24,15 @@ std::filesystem::path folder_of(const Arguments& arguments) {
 
 // A run that is refused leaves the folder as it was.
 void resume(Job& job, const std::filesystem::path& folder) {
-  if (std::filesystem::exists(folder / "config.json")) {
+  const bool is_first = job.trainer().group().rank() == 0;
+  if (is_first && std::filesystem::exists(folder / "config.json")) {
     const Document earlier(folder / "config.json");
     try {
       require_same_run(earlier.root(), Json::parse(to_text(job.config())));
     } catch (const InputError& error) {
       throw InputError("cannot resume the run in ", folder.string(), ": ", error.what());
     }
-  } else if (checkpoints_in(folder / "checkpoints").empty()) {
+  } else if (is_first && checkpoints_in(folder / "checkpoints").empty()) {
     throw InputError(folder.string(),
                      " has files that a run would replace, but no config.json or checkpoint to resume");
   }
@@ -41,6 +43,7 @@ void resume(Job& job, const std::filesystem::path& folder) {
       throw InputError("train.", key, " is ", to_text(limit), ", but the run in ", folder.string(), " has reached ",
                        reached);
   }
+  if (!is_first) return;
   std::cerr << "resuming   "
             << (checkpoint ? c10::str("after iteration ", job.trainer().iteration(), ", from ", checkpoint->string())
                            : "from the beginning, as there is no checkpoint")
@@ -71,6 +74,14 @@ Json write_summary(Job& job, const std::filesystem::path& folder, Json summary) 
   return summary;
 }
 
+std::string how_to_go_on(Job& job, const std::filesystem::path& folder) {
+  const bool is_saved = !job.trainer().attached<Checkpoint>().empty();
+  return c10::str("interrupted after iteration ", job.trainer().iteration(),
+                  is_saved ? "; to continue, add --resume --out " + folder.string()
+                           : "; checkpoints are off, so it cannot be continued",
+                  '\n');
+}
+
 // Two epochs, so that the handlers of an epoch's end are seen in proportion.
 void stop_when_profiled(Engine& trainer) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
@@ -82,66 +93,111 @@ void stop_when_profiled(Engine& trainer) {
              {.name = "end_of_profile"});
 }
 
-}  // namespace
+// A run's folder is the first rank's alone. The others need not even see it.
+class Rank {
+ public:
+  Rank(const Arguments& arguments, std::shared_ptr<ProcessGroup> group)
+      : arguments_(arguments),
+        group_(std::move(group)),
+        folder_(group_->from_first("name the folder", is_first() ? folder_of(arguments) : "")) {
+    check_folder();  // Before the data is loaded, and again under the lock.
+  }
 
-int train(const Arguments& arguments, const Registry& registry) {
-  const Document document = read_config(arguments);
-  const auto folder = folder_of(arguments);
-  // Before the data is loaded, and again under the lock.
-  const auto check_folder = [&] { arguments.resume ? void(holds_run(folder)) : require_no_run(folder); };
-  check_folder();
-  Job job(document, registry, {folder, arguments.check_sync});
-  const kindling::detail::FolderLock lock(folder);
-  check_folder();
+  [[nodiscard]] bool is_first() const { return group_->rank() == 0; }
+  [[nodiscard]] const std::filesystem::path& folder() const noexcept { return folder_; }
+  [[nodiscard]] JobOptions job_options() const { return {folder_, arguments_.check_sync, group_}; }
+
+  /// Locks the folder, and shows the plan. Returns whether there is a run to resume.
+  bool open_folder(const Job& job) {
+    if (is_first()) lock_.emplace(folder_);
+    check_folder();
+    if (is_first()) std::cerr << job.plan() << "folder     " << folder_.string() << '\n';
+    return group_->from_first("open the folder", is_first() && holds_run(folder_) ? "resume" : "") == "resume";
+  }
+
+ private:
+  void check_folder() const {
+    if (is_first()) arguments_.resume ? void(holds_run(folder_)) : require_no_run(folder_);
+  }
+
+  const Arguments& arguments_;
+  std::shared_ptr<ProcessGroup> group_;
+  std::optional<kindling::detail::FolderLock> lock_;
+  std::filesystem::path folder_;
+};
+
+int train_rank(Rank& rank, Job& job) {
+  const auto& folder = rank.folder();
   const InterruptOnSignal signals(job.trainer());
-
-  std::cerr << job.plan() << "folder     " << folder.string() << '\n';
-  if (holds_run(folder)) resume(job, folder);
+  if (rank.open_folder(job)) resume(job, folder);
   try {
-    job.write_inputs();
+    if (rank.is_first()) job.write_inputs();
     job.run();
-    write_safetensors(folder / "model.safetensors", {job.model().tensors(), {{"format", "pt"}}});
+    if (rank.is_first()) write_safetensors(folder / "model.safetensors", {job.model().tensors(), {{"format", "pt"}}});
   } catch (...) {
     const std::string cause = describe(std::current_exception());
     try {
-      write_summary(job, folder, {{"status", "failed"}, {"error", cause}});
+      if (rank.is_first()) write_summary(job, folder, {{"status", "failed"}, {"error", cause}});
     } catch (const Error& error) {
       warn(error.what());
     }
     throw Error(cause);  // Whatever it was, it is now a failure while running.
   }
-  Json result = write_summary(job, folder, job.outcome());
-  result.erase("epoch_seconds");
-  result["folder"] = folder.string();
-  std::cout << to_text(result) << '\n';
-  if (job.trainer().state().status != Status::interrupted) return 0;
-  std::cerr << "interrupted after iteration " << job.trainer().iteration()
-            << (job.trainer().attached<Checkpoint>().empty() ? "; checkpoints are off, so it cannot be continued"
-                                                             : "; to continue, add --resume --out " + folder.string())
-            << '\n';
-  return signals.signal() != 0 ? 128 + signals.signal() : 0;
+  const bool was_interrupted = job.trainer().state().status == Status::interrupted;
+  if (rank.is_first()) {
+    Json result = write_summary(job, folder, job.outcome());
+    result.erase("epoch_seconds");
+    result["folder"] = folder.string();
+    std::cout << to_text(result) << '\n' << std::flush;
+    if (was_interrupted) std::cerr << how_to_go_on(job, folder);
+  }
+  // A launcher ends the other ranks when one exits with a signal's status, so none does until all is written.
+  int signal = 0;
+  for (const std::string& theirs : job.trainer().group().gather("end the run", std::to_string(signals.signal())))
+    signal = std::max(signal, std::stoi(theirs));
+  return was_interrupted && signal != 0 ? 128 + signal : 0;
 }
 
-int profile(const Arguments& arguments, const Registry& registry) {
-  const Document document = read_config(arguments);
-  const auto folder = folder_of(arguments);
-  require_no_run(folder);
-  Job job(document, registry, {folder});
-  const kindling::detail::FolderLock lock(folder);
-  require_no_run(folder);
-
-  std::cerr << job.plan() << "folder     " << folder.string() << '\n';
+int profile_rank(Rank& rank, Job& job) {
+  rank.open_folder(job);
   const auto profiler = job.trainer().attach(Profiler({.device = job.device()}));
   stop_when_profiled(job.trainer());
   try {
     job.run();
-    std::cout << profiler->report();
-    profiler->write_trace(folder / "trace.json");
+    const ProfileReport report = profiler->report();
+    if (!rank.is_first()) return 0;
+    std::cout << report;
+    profiler->write_trace(rank.folder() / "trace.json");
   } catch (...) {
     throw Error(describe(std::current_exception()));  // Whatever it was, it is now a failure while running.
   }
-  std::cout << "trace      " << (folder / "trace.json").string() << '\n';
+  std::cout << "trace      " << (rank.folder() / "trace.json").string() << '\n';
   return 0;
+}
+
+// Starts the ranks if it is asked to, or else joins those of a launcher, if there is one.
+int on_ranks(const Arguments& arguments, const Registry& registry, int (*work)(Rank&, Job&)) {
+  const Document document = read_config(arguments);
+  const GroupOptions options = read_recipe(document, registry).group;
+  if (const auto status = launch_ranks(arguments.nproc, arguments.argv)) return *status;
+  const auto group = join_group(options);
+  if (group->rank() != 0) set_warning_sink(nullptr);  // They would repeat the first one's.
+  try {
+    Rank rank(arguments, group);
+    Job job(document, registry, rank.job_options());
+    return work(rank, job);
+  } catch (...) {
+    group->announce_failure(describe(std::current_exception()));
+    throw;
+  }
+}
+
+}  // namespace
+
+int train(const Arguments& arguments, const Registry& registry) { return on_ranks(arguments, registry, train_rank); }
+
+int profile(const Arguments& arguments, const Registry& registry) {
+  return on_ranks(arguments, registry, profile_rank);
 }
 
 }  // namespace kindling::trainer::detail

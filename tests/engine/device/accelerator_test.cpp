@@ -1,6 +1,8 @@
 // These run on the simulated device, and on a GPU where there is one.
 #include <ATen/ops/dropout.h>
 
+#include <kindling/engine/distributed/backends.hpp>
+
 #include "support/all_handlers.hpp"
 
 namespace test {
@@ -113,6 +115,36 @@ TEST_CASE("every metric that says so can be replayed in a graph", "[accelerator]
       direct->update({{"size", batch["label"]}}, batch);
     CHECK(alike(run.trainer.metric("all/" + each.name), direct->compute(), 1e-6));
   }
+}
+
+TEST_CASE("averaging over ranks never waits for the device, and on a GPU goes through NCCL", "[accelerator]") {
+  const at::Device device = accelerator();
+  // Two ranks that would both do the same are one rank whose sums are doubled. That takes only one GPU.
+  struct Twins final : kd::ProcessGroup {
+    [[nodiscard]] int size() const override { return 2; }
+    Wait begin_sum(const at::Tensor& tensor) override {
+      if (tensor.is_floating_point()) tensor.mul_(2);
+      return real->begin_sum(tensor);
+    }
+    std::vector<std::string> exchange(const std::string& bytes) override { return {bytes, bytes}; }
+    std::shared_ptr<kd::ProcessGroup> real = std::make_shared<kd::ProcessGroup>();
+  };
+  const TemporaryFolder folder;
+  const auto twins = std::make_shared<Twins>();
+  if (device.is_cuda()) twins->real = kd::detail::connect({{.file = folder / "meeting"}, std::chrono::minutes(1)});
+  const auto train = [&](std::shared_ptr<kd::ProcessGroup> group) {
+    const kd::Model model = FullRun::make_model({.device = device});
+    kd::Adam optimizer(model.parameters(), {.lr = 0.02});
+    kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::cross_entropy,
+                                           {.accumulate = 2, .clip_norm = 1, .path = kd::StepPath::eager}),
+                       {.group = std::move(group), .check_sync = kd::SyncCheckOptions{kd::OnStall::raise, device}});
+    trainer.run(kd::Loader(FullRun::make_data(100), {.batch_size = 16, .device = device, .sharded = false}),
+                {.epochs = 2});
+    return model.save().on_host();
+  };
+  const kd::StateDict alone = train(std::make_shared<kd::ProcessGroup>());
+  const kd::StateDict together = train(twins);
+  for (const auto& [name, tensor] : alone.tensors()) CHECK(together.tensor(name).allclose(tensor, 1e-4, 1e-4));
 }
 
 TEST_CASE("state loaded under a captured graph is what the next replay uses", "[accelerator]") {

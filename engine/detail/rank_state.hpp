@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include <kindling/engine/distributed/process_group.hpp>
+#include <kindling/engine/state_dict.hpp>
+
+// An engine's state is the same on all ranks, but for its metrics, its generators, its last output, and what tracked
+// objects keep under "local/".
+namespace kindling::detail {
+
+/// The first rank's state, with those parts of each other one under "ranks/RANK/". Every rank gets it.
+StateDict join_rank_states(const StateDict& own, ProcessGroup& group);
+
+struct RankState {
+  /// With another rank's "local/" entries also under "absorbed/0/" and so on, where there are fewer ranks than were
+  /// saved.
+  StateDict state;
+  /// The metrics of those absorbed ranks.
+  std::vector<StateDict> absorbed_values;
+};
+
+/// What a rank loads. Saved rank r goes to the rank r modulo the group's size, and a rank that gets none has no such
+/// parts.
+RankState rank_state_for(const StateDict& saved, const ProcessGroup& group);
+
+}  // namespace kindling::detail

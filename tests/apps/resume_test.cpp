@@ -139,7 +139,7 @@ TEST_CASE("--resume follows data that has moved, and refuses data that has chang
   folder.write("moved.npy", npy_file(rows));
   REQUIRE(kindling_in(folder, {"train", "c.json"}).status == 0);
   CHECK_THAT(kindling_in(folder, {"train", "c.json", "--resume", "--set", "data.input=moved.npy"}).err,
-             has("after iteration 1"));
+             has("after iteration 3"));
   rows[7][1] += 1;
   folder.write("x.npy", npy_file(rows));
   const Result changed = kindling_in(folder, {"train", "c.json", "--resume"});

@@ -112,7 +112,7 @@ TEST_CASE("a metric fed from several devices keeps state on each", "[sim]") {
       together->update({}, *kd::Loader(rows).begin());
     }
     const Tally tally;
-    CHECK(spread->compute().number() == Approx(together->compute().number()).epsilon(1e-12));
+    CHECK(alike(spread->compute(), together->compute(), 1e-12));
     CHECK(tally.downloads() == 2);
   }
   CHECK_THROWS_WITH(kd::MeanSquaredError().update(at::zeros({1}, devices[1]), at::zeros({1})), has("sim:0 and cpu"));

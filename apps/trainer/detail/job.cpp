@@ -37,7 +37,7 @@ Splits load_data(Recipe& recipe, const Document& document, const Registry& regis
   if (!recipe.metrics.empty() && splits.validation.rows() == 0 && splits.test.rows() == 0) {
     warn("\"metrics\" are for the validation data, and there is none; \"train.metrics\" are for the training batches");
   }
-  recipe = read_recipe(document, registry, splits.task.kind);
+  recipe = read_recipe(document, registry, splits.task.kind, splits.train.rows());
   return splits;
 }
 

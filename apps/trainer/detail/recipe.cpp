@@ -1,5 +1,8 @@
 #include <kindling/apps/trainer/detail/recipe.hpp>
 
+#include <algorithm>
+#include <bit>
+
 #include <kindling/apps/trainer/detail/starting_weights.hpp>
 
 namespace kindling::trainer::detail {
@@ -10,8 +13,8 @@ using Names = std::vector<std::string>;
 // Declares the keys of the config, but for those of the registry's types.
 class RecipeReader {
  public:
-  RecipeReader(Recipe& recipe, const Registry& registry, std::optional<TaskKind> task)
-      : recipe_(recipe), registry_(registry), task_(task) {}
+  RecipeReader(Recipe& recipe, const Registry& registry, std::optional<TaskKind> task, std::optional<int64_t> rows)
+      : recipe_(recipe), registry_(registry), task_(task), rows_(rows) {}
 
   void operator()(Section& root) const {
     root.optional<std::string>("$schema", "For editors: a file with the output of kindling schema.");
@@ -44,6 +47,11 @@ class RecipeReader {
   [[nodiscard]] Names default_metrics() const {
     if (!task_) return {};
     return *task_ == TaskKind::regression ? Names{"mae", "rmse", "r2"} : Names{"accuracy"};
+  }
+
+  // A small table would otherwise get only a few steps in all.
+  [[nodiscard]] int64_t default_batch_size() const {
+    return std::clamp<int64_t>(std::bit_floor<uint64_t>(rows_.value_or(2048) / 16), 16, 128);
   }
 
   void read_machine(Section& root) const {
@@ -116,8 +124,11 @@ class RecipeReader {
     recipe_.limits.epochs = train.get<int64_t>("epochs", 10, "The passes over the training data.", count);
     recipe_.limits.iterations =
         train.optional<int64_t>("iterations", "Stops after this many batches, if that comes first.", {.at_least = 1});
-    recipe_.batch_size = {train.get<int64_t>("batch_size", 128, "The samples in a batch.", count),
-                          train.place("batch_size")};
+    recipe_.batch_size = {
+        train.get<int64_t>("batch_size", default_batch_size(),
+                           "The samples in a batch, over all ranks. The default is smaller for under 2,048 rows.",
+                           count),
+        train.place("batch_size")};
     recipe_.eval_batch_size =
         train
             .optional<int64_t>("eval_batch_size", "The same for validation and test data. By default, batch_size.",
@@ -158,13 +169,15 @@ class RecipeReader {
   Recipe& recipe_;
   const Registry& registry_;
   std::optional<TaskKind> task_;
+  std::optional<int64_t> rows_;
 };
 
 }  // namespace
 
-Recipe read_recipe(const Document& document, const Registry& registry, std::optional<TaskKind> task) {
+Recipe read_recipe(const Document& document, const Registry& registry, std::optional<TaskKind> task,
+                   std::optional<int64_t> rows) {
   Recipe recipe;
-  recipe.resolved = Section::read(document, RecipeReader(recipe, registry, task));
+  recipe.resolved = Section::read(document, RecipeReader(recipe, registry, task, rows));
   recipe.resolved.erase("$schema");
   return recipe;
 }
@@ -180,7 +193,7 @@ const std::vector<std::pair<std::string, StepPath>>& step_paths() {
 Json recipe_schema(const Registry& registry) {
   Recipe unused;
   Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"}, {"title", "Kindling trainer config"}};
-  schema.update(Section::describe(RecipeReader(unused, registry, std::nullopt)));
+  schema.update(Section::describe(RecipeReader(unused, registry, std::nullopt, std::nullopt)));
   return schema;
 }
 

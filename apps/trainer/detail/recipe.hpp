@@ -75,8 +75,10 @@ struct Recipe {
   Json resolved;
 };
 
-/// The loss and the metrics are left out by default, until the task is known and the config is read again.
-Recipe read_recipe(const Document& document, const Registry& registry, std::optional<TaskKind> task = std::nullopt);
+/// Some defaults depend on the task and on the number of training rows, so the config is read again once those are
+/// known.
+Recipe read_recipe(const Document& document, const Registry& registry, std::optional<TaskKind> task = std::nullopt,
+                   std::optional<int64_t> rows = std::nullopt);
 
 /// The choices of "train.step".
 const std::vector<std::pair<std::string, StepPath>>& step_paths();

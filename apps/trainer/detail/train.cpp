@@ -54,11 +54,11 @@ void resume(Job& job, const std::filesystem::path& folder) {
 
 void complete_report(Report& report, const Json& summary, const Json& config) {
   report.set_status(summary["status"], summary.value("error", ""));
-  report.set_fact("Device", summary["device"]);
-  report.set_fact("Step", summary["step"]);
-  report.set_fact("Exported epoch", to_text(summary["selected_epoch"]));
+  report.set_fact("device", summary["device"]);
+  report.set_fact("step", summary["step"]);
+  report.set_fact("exported epoch", to_text(summary["selected_epoch"]));
   for (const auto& [set, rows] : summary["rows"].items()) {
-    if (rows > 0) report.set_fact(c10::str("Rows (", set, ')'), kindling::detail::with_commas(rows));
+    if (rows > 0) report.set_fact(c10::str("rows (", set, ')'), kindling::detail::with_commas(rows));
   }
   for (const auto& [name, value] : summary["metrics"].items()) {
     if (name.starts_with("test/") && value.is_number()) report.set_fact(name, c10::str(value.get<double>()));

@@ -8,7 +8,11 @@
 
 namespace gloo {
 
-class Context;
+// An inline function that we never call names this member.
+class Context {
+ public:
+  void setTimeout(std::chrono::milliseconds timeout);
+};
 
 namespace transport {
 class Device;

@@ -28,6 +28,7 @@
 #include <kindling/engine/optim/schedule.hpp>
 #include <kindling/engine/optim/update.hpp>
 #include <kindling/engine/steps.hpp>
+#include <kindling/engine/version.hpp>
 #include <kindling/handlers/best_weights.hpp>
 #include <kindling/handlers/checkpoint.hpp>
 #include <kindling/handlers/csv_logger.hpp>

@@ -20,6 +20,11 @@ function(kindling_sources target group)
   set_source_files_properties(${ARGN} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
 endfunction()
 
+# Notes an optional part that this build has, for `build_info`.
+function(kindling_feature name)
+  set_property(TARGET kindling APPEND PROPERTY KINDLING_FEATURES ${name})
+endfunction()
+
 # Headers stand beside their sources. Links in the build folder let them be spelt <kindling/...>, as once installed.
 function(kindling_link_headers)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/kindling)

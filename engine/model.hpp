@@ -73,6 +73,8 @@ class Model {
       : forward_(std::make_shared<Forward>(std::move(forward))), tensors_(std::move(tensors)) {}
 
   at::Tensor operator()(const Batch& batch) const { return (*forward_)(batch); }
+  /// For a batch that has only this "input".
+  at::Tensor operator()(const at::Tensor& input) const { return (*this)(Batch{{"input", input}}); }
 
   /// The parameters, for an optimizer.
   [[nodiscard]] NamedTensors parameters() const;

@@ -16,6 +16,7 @@ kindling_sources(kindling dashboards
 if(TARGET CURL::libcurl)
   kindling_sources(kindling dashboards detail/http.cpp)
   target_link_libraries(kindling PRIVATE CURL::libcurl)
+  kindling_feature(mlflow)
 else()
   kindling_sources(kindling dashboards detail/http_absent.cpp)
 endif()

@@ -1,18 +1,25 @@
 add_custom_target(kindling_tests)
 
-# An executable of Catch2 tests. ctest runs it once for each tag.
-function(kindling_test_executable name)
-  add_executable(${name})
+function(kindling_test_program name)
+  add_executable(${name} ${ARGN})
   kindling_configure(${name})
-  target_link_libraries(${name} PRIVATE kindling Catch2::Catch2WithMain ZLIB::ZLIB)
-  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE kindling)
   # Tests spend their time in the library, so optimizing them would only slow the build.
   target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
+endfunction()
+
+# An executable of Catch2 tests. ctest runs it once for each tag.
+function(kindling_test_executable name)
+  kindling_test_program(${name})
+  target_link_libraries(${name} PRIVATE Catch2::Catch2WithMain ZLIB::ZLIB)
+  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   add_dependencies(kindling_tests ${name})
   foreach(tag IN LISTS ARGN)
     add_test(NAME ${tag} COMMAND ${name} "[${tag}]")
   endforeach()
 endfunction()
+
+add_test(NAME layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layering.cmake)
 
 kindling_test_executable(unit_tests engine data device io optim metrics handlers models distributed)
 kindling_sources(unit_tests engine
@@ -20,18 +27,18 @@ kindling_sources(unit_tests engine
 kindling_sources(unit_tests data
   engine/data/files_test.cpp engine/data/loader_test.cpp engine/device/device_test.cpp engine/io/safetensors_test.cpp
   engine/io/checkpoint_file_test.cpp)
+kindling_sources(unit_tests tables engine/data/csv_test.cpp engine/data/splits_test.cpp engine/data/table_test.cpp)
+kindling_sources(unit_tests arrays_and_images engine/data/augment_test.cpp engine/data/mapped_test.cpp)
 kindling_sources(unit_tests optim
   engine/optim/optimizer_test.cpp engine/optim/schedule_test.cpp engine/optim/update_test.cpp)
+kindling_sources(unit_tests distributed engine/distributed/agreement_test.cpp engine/distributed/training_test.cpp)
 kindling_sources(unit_tests metrics
-  metrics/building_blocks_test.cpp metrics/faults_test.cpp metrics/laws_test.cpp metrics/values_test.cpp handlers/logging_test.cpp
-  handlers/nan_guard_test.cpp handlers/profiler_test.cpp)
+  metrics/building_blocks_test.cpp metrics/faults_test.cpp metrics/laws_test.cpp metrics/values_test.cpp
+  handlers/logging_test.cpp handlers/nan_guard_test.cpp handlers/profiler_test.cpp)
 kindling_sources(unit_tests handlers
   handlers/checkpoint_test.cpp handlers/sinks_test.cpp handlers/stopping_test.cpp handlers/training_aids_test.cpp)
 kindling_sources(unit_tests dashboards handlers/report_test.cpp handlers/tensorboard_test.cpp)
-if(TARGET CURL::libcurl)
-  kindling_sources(unit_tests dashboards handlers/mlflow_test.cpp)
-endif()
-kindling_sources(unit_tests distributed engine/distributed/agreement_test.cpp engine/distributed/training_test.cpp)
+kindling_sources(unit_tests pretrained models/resnet_test.cpp models/weights_test.cpp)
 # These need torch::nn, torch::optim or torch::data.
 kindling_sources(unit_tests torch
   engine/data/torch_loader_test.cpp engine/device/sync_guard_test.cpp engine/optim/sparse_test.cpp engine/steps_test.cpp
@@ -39,6 +46,9 @@ kindling_sources(unit_tests torch
 if(TARGET hwy::hwy)
   kindling_sources(unit_tests fused engine/fused/dense_step_test.cpp models/recommender_step_test.cpp)
   add_test(NAME fused COMMAND unit_tests "[fused]")
+endif()
+if(TARGET CURL::libcurl)
+  kindling_sources(unit_tests dashboards handlers/mlflow_test.cpp)
 endif()
 if(TARGET CURL::libcurl AND TARGET OpenSSL::Crypto)
   kindling_sources(unit_tests data engine/io/download_test.cpp)
@@ -48,71 +58,52 @@ endif()
 # displaces CUDA, and so has an executable of its own.
 kindling_test_executable(gpu_tests)
 target_sources(gpu_tests PRIVATE engine/device/accelerator_test.cpp)
+kindling_sources(gpu_tests arrays engine/device/mapped_view_test.cpp)
 add_test(NAME gpu COMMAND gpu_tests)
 set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 4)
 
 kindling_test_executable(sim_tests sim accelerator)
 kindling_sources(sim_tests sim_device sim/backend.cpp sim/kernels.cpp sim/runtime.cpp)
 kindling_sources(sim_tests sim sim/profiler_test.cpp sim/sim_test.cpp)
+kindling_sources(sim_tests sim_models sim/models_test.cpp)
 target_sources(sim_tests PRIVATE $<TARGET_OBJECTS:gpu_tests>)
+
+# Driven by the Python checks, which compare them with other libraries.
+foreach(program python/dump_data python/resnet_logits python/score_metrics dashboards/log_known_values)
+  cmake_path(GET program FILENAME name)
+  kindling_test_program(${name} EXCLUDE_FROM_ALL ${program}.cpp)
+endforeach()
 
 if(KINDLING_BUILD_TRAINER)
   kindling_sources(sim_tests sim sim/trainer_test.cpp)
   target_link_libraries(sim_tests PRIVATE kindling::trainer)
 
-  kindling_sources(unit_tests trainer apps/bad_input_test.cpp apps/profile_test.cpp apps/resume_test.cpp
-    apps/trainer_test.cpp)
+  kindling_sources(unit_tests trainer
+    apps/bad_input_test.cpp apps/profile_test.cpp apps/resume_test.cpp apps/trainer_test.cpp)
   kindling_sources(unit_tests inference apps/inference_test.cpp apps/ranks_test.cpp)
+  kindling_sources(unit_tests tables apps/csv_source_test.cpp)
+  kindling_sources(unit_tests arrays_and_images apps/readers_test.cpp)
+  kindling_sources(unit_tests pretrained apps/starting_weights_test.cpp)
   target_link_libraries(unit_tests PRIVATE kindling::trainer)
-  target_compile_definitions(unit_tests PRIVATE
-    KINDLING_COMMAND="$<TARGET_FILE_NAME:kindling_cli>")
+  target_compile_definitions(unit_tests PRIVATE KINDLING_COMMAND="$<TARGET_FILE_NAME:kindling_cli>")
   add_dependencies(unit_tests kindling_cli)
   add_test(NAME trainer COMMAND unit_tests "[trainer]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   add_test(NAME ranks COMMAND unit_tests "[ranks]")
   add_test(NAME killed COMMAND unit_tests "[killed]")
 
-  # Driven by the Python checks, which compare it with PyTorch.
-  add_executable(replay_trainer EXCLUDE_FROM_ALL python/replay_trainer.cpp)
-  kindling_configure(replay_trainer)
+  kindling_test_program(replay_trainer EXCLUDE_FROM_ALL python/replay_trainer.cpp)
   target_link_libraries(replay_trainer PRIVATE kindling::trainer)
-  add_executable(score_metrics EXCLUDE_FROM_ALL python/score_metrics.cpp)
-  kindling_configure(score_metrics)
-  target_compile_options(score_metrics PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
-  target_link_libraries(score_metrics PRIVATE kindling)
+
+  if(TARGET kindling_examples)
+    kindling_sources(unit_tests inference apps/examples_test.cpp)
+    add_dependencies(kindling_tests kindling_examples)
+    add_test(NAME examples COMMAND unit_tests "[examples]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  endif()
 endif()
 
-# Driven by the checks against the real TensorBoard and MLflow.
-add_executable(log_known_values EXCLUDE_FROM_ALL dashboards/log_known_values.cpp)
-kindling_configure(log_known_values)
-target_compile_options(log_known_values PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
-target_link_libraries(log_known_values PRIVATE kindling)
-
-kindling_sources(unit_tests arrays_and_images engine/data/augment_test.cpp engine/data/mapped_test.cpp)
-kindling_sources(gpu_tests arrays engine/device/mapped_view_test.cpp)
-if(KINDLING_BUILD_TRAINER)
-  kindling_sources(unit_tests arrays_and_images apps/readers_test.cpp)
-endif()
 if(TARGET JPEG::JPEG AND TARGET PNG::PNG)
   kindling_sources(unit_tests arrays_and_images engine/data/images_test.cpp)
   if(KINDLING_BUILD_TRAINER)
     kindling_sources(unit_tests arrays_and_images apps/image_source_test.cpp)
   endif()
-endif()
-# Driven by the Python checks against Pillow and NumPy.
-add_executable(dump_data EXCLUDE_FROM_ALL python/dump_data.cpp)
-kindling_configure(dump_data)
-target_compile_options(dump_data PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
-target_link_libraries(dump_data PRIVATE kindling)
-kindling_sources(unit_tests pretrained models/resnet_test.cpp models/weights_test.cpp)
-if(KINDLING_BUILD_TRAINER)
-  kindling_sources(unit_tests pretrained apps/starting_weights_test.cpp)
-endif()
-# Driven by the Python checks, which compare it with published networks.
-add_executable(resnet_logits EXCLUDE_FROM_ALL python/resnet_logits.cpp)
-kindling_configure(resnet_logits)
-target_link_libraries(resnet_logits PRIVATE kindling)
-kindling_sources(sim_tests sim_models sim/models_test.cpp)
-kindling_sources(unit_tests tables engine/data/csv_test.cpp engine/data/splits_test.cpp engine/data/table_test.cpp)
-if(KINDLING_BUILD_TRAINER)
-  kindling_sources(unit_tests tables apps/csv_source_test.cpp)
 endif()

@@ -1,28 +1,25 @@
 add_library(kindling_trainer STATIC)
 add_library(kindling::trainer ALIAS kindling_trainer)
 kindling_configure(kindling_trainer)
-target_link_libraries(kindling_trainer PUBLIC kindling PRIVATE cxxopts::cxxopts)
+set_target_properties(kindling_trainer PROPERTIES EXPORT_NAME trainer)
+target_link_libraries(kindling_trainer PUBLIC kindling PRIVATE $<BUILD_INTERFACE:cxxopts::cxxopts>)
 # Without <regex>, cxxopts compiles in a fraction of the time.
 target_compile_definitions(kindling_trainer PRIVATE CXXOPTS_NO_REGEX)
 
 kindling_sources(kindling_trainer config section.cpp detail/document.cpp)
 kindling_sources(kindling_trainer built_in
   detail/built_in_data.cpp detail/built_in_handlers.cpp detail/built_in_loggers.cpp detail/built_in_metrics.cpp
-  detail/built_in_optimizers.cpp
-  registry.cpp data.cpp)
+  detail/built_in_optimizers.cpp registry.cpp data.cpp)
+kindling_sources(kindling_trainer sources
+  detail/array_reader.cpp detail/csv_source.cpp detail/image_source.cpp detail/image_transforms.cpp
+  detail/pretrained_models.cpp detail/starting_weights.cpp)
 kindling_sources(kindling_trainer commands
   trainer.cpp detail/commands.cpp detail/job.cpp detail/recipe.cpp detail/run_folder.cpp detail/run_identity.cpp
-  detail/summary.cpp detail/task.cpp detail/train.cpp)
-kindling_sources(kindling_trainer commands detail/assembly.cpp detail/objective.cpp)
+  detail/summary.cpp detail/task.cpp detail/train.cpp detail/assembly.cpp detail/objective.cpp)
 kindling_sources(kindling_trainer inference
   predictor.cpp detail/inference.cpp detail/prediction_csv.cpp detail/preprocessing.cpp detail/trained_run.cpp)
 
 add_executable(kindling_cli main.cpp)
 kindling_configure(kindling_cli)
-set_target_properties(kindling_cli PROPERTIES OUTPUT_NAME kindling)
+set_target_properties(kindling_cli PROPERTIES OUTPUT_NAME kindling INSTALL_RPATH_USE_LINK_PATH ON)
 target_link_libraries(kindling_cli PRIVATE kindling_trainer)
-
-kindling_sources(kindling_trainer arrays_and_images
-  detail/array_reader.cpp detail/image_source.cpp detail/image_transforms.cpp)
-kindling_sources(kindling_trainer pretrained detail/pretrained_models.cpp detail/starting_weights.cpp)
-kindling_sources(kindling_trainer csv detail/csv_source.cpp)

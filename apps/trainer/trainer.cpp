@@ -8,6 +8,7 @@
 
 #include <kindling/apps/trainer/detail/commands.hpp>
 #include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/version.hpp>
 
 namespace kindling::trainer {
 namespace {
@@ -72,7 +73,7 @@ std::string usage() {
   std::string text = "Usage: kindling COMMAND [ARGUMENTS]\n\n";
   for (const Command& command : commands())
     text += c10::str("  ", command.name, std::string(10 - command.name.size(), ' '), command.summary, '\n');
-  return text + "\nkindling COMMAND --help lists a command's arguments.\n";
+  return text + "\nkindling COMMAND --help lists a command's arguments, and kindling --version says what was built.\n";
 }
 
 cxxopts::Options options_of(const Command& command) {
@@ -138,6 +139,12 @@ int dispatch(int argc, const char* const* argv, const Registry& registry) {
   if (name.empty() || name == "--help" || name == "-h" || name == "help") {
     (name.empty() ? std::cerr : std::cout) << usage();
     return name.empty() ? detail::exit_bad_input : 0;
+  }
+  if (name == "--version") {
+    const BuildInfo info = build_info();
+    std::cout << "kindling " << info.version << "\nLibTorch " << info.libtorch_version << "\nfeatures "
+              << kindling::detail::join(info.features) << '\n';
+    return 0;
   }
   const Command* command = kindling::detail::find_named(commands(), name);
   if (command == nullptr) {

@@ -17,12 +17,11 @@ struct Result {
   std::string err;
 };
 
-/// The `kindling` binary, running in a folder.
+/// The `kindling` binary, or another beside it, running in a folder.
 class Command {
  public:
-  Command(const std::filesystem::path& folder, Strings arguments) {
-    arguments.insert(arguments.begin(),
-                     std::filesystem::read_symlink("/proc/self/exe").parent_path() / KINDLING_COMMAND);
+  Command(const std::filesystem::path& folder, Strings arguments, const std::string& program = KINDLING_COMMAND) {
+    arguments.insert(arguments.begin(), std::filesystem::read_symlink("/proc/self/exe").parent_path() / program);
     std::vector<char*> pointers;
     for (std::string& argument : arguments) pointers.push_back(argument.data());
     pointers.push_back(nullptr);

@@ -27,7 +27,9 @@ std::optional<double> Monitor::poll(Engine& engine) {
     return std::nullopt;  // Validation may come only every few epochs.
   }
   if (std::exchange(seen_at_, stamp) == stamp) return std::nullopt;
-  return engine.metric(options_.metric).number();
+  const Value value = engine.metric(options_.metric);
+  if (!value.is_number()) throw InputError("\"", options_.metric, "\" cannot be followed, as it is not one number");
+  return value.number();
 }
 
 bool Monitor::observe(double value) {

@@ -24,6 +24,8 @@ PredictorResult classify(const at::Tensor& logits, const Task& task) {
     detail::as_binary(task, /*at_threshold=*/true)(scored);
     result.values = scored[0].gt(0).eq(task.positive_class == 1).to(at::kLong).view({logits.size(0), -1});
   }
+  const at::Tensor is_nan = result.probabilities.isnan();
+  result.values.masked_fill_(is_one_target ? is_nan.any(1, /*keepdim=*/true) : is_nan, -1);
   for (int64_t row = 0; is_one_target && row < logits.size(0); ++row)
     result.labels.push_back(detail::class_label(task, result.values.const_data_ptr<int64_t>()[row]));
   return result;

@@ -21,7 +21,8 @@ struct PredictorOptions {
 
 /// A row per sample, on the CPU.
 struct PredictorResult {
-  /// `[samples, targets]`: float64 in the targets' own units, or for a classifier the classes' numbers as int64.
+  /// `[samples, targets]`: float64 in the targets' own units, or for a classifier the classes' numbers as int64, with
+  /// -1 where the model gave NaN.
   at::Tensor values{};
   /// For a classifier: `[samples, classes]`, or with several binary targets each one's probability of being 1.
   at::Tensor probabilities{};

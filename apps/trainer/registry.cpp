@@ -1,5 +1,8 @@
 #include <kindling/apps/trainer/registry.hpp>
 
+#include <algorithm>
+#include <cmath>
+
 #include <kindling/apps/trainer/detail/array_reader.hpp>
 #include <kindling/apps/trainer/detail/built_in.hpp>
 #include <kindling/apps/trainer/detail/csv_source.hpp>
@@ -63,8 +66,9 @@ ModelChoice read_recommender(Section& section) {
     if (task.inputs != 2 || task.outputs != 1 || task.kind == TaskKind::multiclass) {
       throw InputError("a recommender takes two integer columns, the user and the item, and one rating per row");
     }
-    Model model =
-        recommender({task.id_counts[0], task.id_counts[1], options.factors, task.target_mean, options.deviation});
+    const double share = std::clamp(task.target_mean, 1e-6, 1 - 1e-6);
+    const double mean = task.kind == TaskKind::binary ? std::log(share / (1 - share)) : task.target_mean;
+    Model model = recommender({task.id_counts[0], task.id_counts[1], options.factors, mean, options.deviation});
     // No training row has that id, so it keeps these zeros, and gets the mean plus the other's bias.
     for (const auto& table : task.zero_is_unknown ? model.parameters() : NamedTensors())
       table.tensor.detach()[0].zero_();

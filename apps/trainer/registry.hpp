@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,8 @@ struct Run {
   std::map<std::string, std::string> settings{};
   /// The engine that validates. Null if there is no validation data.
   Engine* evaluator = nullptr;
+  /// Those of the `goals` that have no best value, being tensors or errors with a sign.
+  std::set<std::string> unranked{};
 };
 
 struct LossChoice {

@@ -33,7 +33,7 @@ struct Task {
   int64_t outputs;
   /// For a model that takes ids: the highest of each input column, in any of the data, plus 1.
   std::vector<int64_t> id_counts{};
-  /// For regression: the mean of the training targets.
+  /// Unless the task is multiclass: the mean of the training targets.
   double target_mean = 0;
   /// Where it will train. A model is made on the CPU, and the trainer moves it there.
   c10::Device device = c10::kCPU;

@@ -182,6 +182,23 @@ TEST_CASE("a recommender gives the mean rating where it knows neither the user n
   CHECK(std::stod(rows.at(2).back()) > 4);
 }
 
+TEST_CASE("a metric that cannot be followed or computed says so", "[trainer]") {
+  const TemporaryFolder folder;
+  std::string table = "x,y\n";
+  for (int row = 0; row < 40; ++row) table += c10::str(row, ',', row % 2 == 0 ? 0 : row * 1.7, '\n');
+  folder.write("t.csv", table);
+  folder.write(
+      "c.json",
+      R"({"data": {"type": "csv", "path": "t.csv", "target": "y"}, "model": "mlp", "metrics": ["mape", "mean_error"]})");
+  CHECK_THAT(kindling_in(folder, {"train", "c.json"}).err, has("of the targets were 0"));
+  CHECK_THAT(kindling_in(folder, {"check", "c.json", "--set", "train.select=val/mean_error"}).err,
+             has("cannot be followed"));
+  folder.write("d.json",
+               R"({"data": {"type": "synthetic", "classes": 3}, "model": "mlp", "metrics": ["confusion_matrix"],
+    "handlers": [{"type": "early_stopping", "metric": "val/confusion_matrix"}]})");
+  CHECK_THAT(kindling_in(folder, {"check", "d.json"}).err, has("handlers.0") && has("cannot be followed"));
+}
+
 TEST_CASE("a run on arrays is evaluated and used on arrays", "[trainer]") {
   const TemporaryFolder folder;
   const kd::Dataset data = kd::synthetic({.rows = 300, .classes = 3});

@@ -61,6 +61,9 @@ MonitorOptions monitor_of(const Run& run, const std::string& name) {
     for (const auto& each : run.goals) known.push_back(each.first);
     throw InputError("this run has no metric \"", name, "\"; it has ", kindling::detail::join(known));
   }
+  if (run.unranked.contains(name))
+    throw InputError("\"", name,
+                     "\" is not one number that is better the higher or the lower it is, so it cannot be followed");
   constexpr std::string_view own = "train/";
   return {name.substr(name.starts_with(own) ? own.size() : 0), found->second};
 }

@@ -1,3 +1,5 @@
+#include <ATen/ops/stack.h>
+
 #include <kindling/apps/trainer/detail/built_in.hpp>
 #include <kindling/apps/trainer/detail/objective.hpp>
 #include <kindling/metrics/accuracy.hpp>
@@ -60,12 +62,13 @@ MetricFactory class_ratio(Section& section, const Arguments&... arguments) {
     if (!averaging || (task.kind == TaskKind::binary && task.outputs > 1))
       return with_transform<M>(binary, arguments..., averaging.value_or(Averaging::macro),
                                ClassificationOptions{Predictions::logits});
-    const auto as_labels = [binary, positive = task.positive_class](std::vector<at::Tensor>& inputs) {
+    const auto as_two_scores = [binary, positive = task.positive_class](std::vector<at::Tensor>& inputs) {
       const at::Tensor target = inputs[1];
       binary(inputs);
-      inputs = {inputs[0].gt(0).eq(positive == 1).to(at::kLong), target};
+      const at::Tensor of_one = inputs[0].reshape({-1}).mul(positive == 1 ? 1 : -1);
+      inputs = {at::stack({of_one.neg(), of_one}, 1), target.to(at::kLong)};
     };
-    return with_transform<M>(as_labels, arguments..., *averaging, ClassificationOptions{.classes = 2});
+    return with_transform<M>(as_two_scores, arguments..., *averaging);
   };
 }
 

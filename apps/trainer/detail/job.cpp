@@ -17,6 +17,7 @@
 #include <kindling/handlers/time_limit.hpp>
 #include <kindling/handlers/validation.hpp>
 #include <kindling/handlers/weight_average.hpp>
+#include <kindling/metrics/regression.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -60,6 +61,20 @@ std::map<std::string, std::string> settings_of(const Json& config, const std::st
     }
   }
   return settings;
+}
+
+// Goes by the values that the evaluator has from its trial batch.
+std::set<std::string> unranked_metrics(Engine& evaluator) {
+  std::set<std::string> names;
+  for (const auto& entry : kindling::detail::metrics_of(evaluator).metrics) {
+    try {
+      const bool has_sign = dynamic_cast<const MeanError*>(entry.metric.get()) != nullptr;
+      if (has_sign || !evaluator.metric(entry.name).is_number())
+        names.insert({"val/" + entry.name, "train/" + entry.name});
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): those rows may not be among the ones that it scores.
+    }
+  }
+  return names;
 }
 
 std::string name_of(StepPath path) {
@@ -113,6 +128,7 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
     goals_["train/" + name] = goal;
   if (validates) trainer_.attach(Validation(evaluator_, evaluation_loader(splits_.validation)));
   trainer_.attach(summary_);
+  try_one_batch();
   const Run run{trainer_,
                 model_,
                 optimizer_,
@@ -120,12 +136,12 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
                 options_.folder,
                 goals_,
                 settings_of(config()),
-                validates ? &evaluator_ : nullptr};
+                validates ? &evaluator_ : nullptr,
+                unranked_metrics(evaluator_)};
   for (const auto& handler : recipe_.handlers) handler(run);
   for (Report* report : trainer_.attached<Report>()) report->set_class_names(splits_.task.targets.classes);
   arrange_selection(run);
   trainer_.track("run", RunIdentity(recipe_.resolved, splits_, recipe_.model.value.source_file));
-  try_one_batch();
   // Or else every rank would draw the same dropout.
   if (const int rank = options_.group->rank(); rank > 0) at::manual_seed(kindling::detail::mix(recipe_.seed, rank));
   planned_ = Chosen<SupervisedOptions>{recipe_.step, recipe_.step_place}.use([&](const SupervisedOptions& step) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
@@ -45,6 +46,7 @@ int64_t class_count(const Task& task) {
 }
 
 std::string class_label(const Task& task, int64_t index) {
+  if (index < 0) return {};
   return index < std::ssize(task.targets.classes) ? task.targets.classes[index] : std::to_string(index);
 }
 
@@ -96,7 +98,9 @@ std::function<at::Tensor(const at::Tensor&)> to_own_units(const Task& task) {
   if (task.targets.scales.empty()) return std::identity();
   return [scales = at::tensor(task.targets.scales, at::kDouble).to(task.device),
           offsets = at::tensor(task.targets.offsets, at::kDouble).to(task.device)](const at::Tensor& values) {
-    return offsets.addcmul(values.to(at::kDouble), scales);
+    const at::Tensor own = offsets.addcmul(values.to(at::kDouble), scales);
+    // A 0 comes back from float32 as a tiny number, which a percentage error would divide by.
+    return own.masked_fill(own.abs().le(offsets.abs().mul(std::numeric_limits<float>::epsilon())), 0);
   };
 }
 

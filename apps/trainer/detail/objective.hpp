@@ -24,6 +24,7 @@ void settle_classes(const ClassOptions& options, Splits& splits);
 
 /// 2 for a binary task, and 0 for regression.
 int64_t class_count(const Task& task);
+/// Empty for -1.
 std::string class_label(const Task& task, int64_t index);
 
 /// With the task's class weights, if it has any.

@@ -171,7 +171,7 @@ Splits prepare(const Data& data, std::optional<TaskKind> kind, bool takes_ids, u
   };
   splits.test = hold_out(data.test);
   splits.validation = hold_out(data.validation);
-  if (task.kind == TaskKind::regression)
+  if (task.kind != TaskKind::multiclass)
     task.target_mean = splits.train["target"].values.mean(at::kDouble).item<double>();
   splits.task = task;
   return splits;

@@ -78,7 +78,7 @@ endif()
 kindling_sources(kindling tables
   data/csv/cells.cpp data/csv/choose_columns.cpp data/csv/fit_table.cpp data/csv/parse_table.cpp data/csv/reader.cpp
   data/csv/row_store.cpp data/csv/row_writer.cpp data/csv/rows.cpp data/scaler.cpp data/splits.cpp data/table.cpp
-  data/table_encoding.cpp data/table_encoding_json.cpp)
+  data/table_encoding.cpp data/table_encoding_json.cpp data/csv/read_ahead.cpp)
 
 kindling_sources(kindling distributed
   distributed/gradient_sum.cpp distributed/launch.cpp distributed/launch_variables.cpp distributed/process_group.cpp

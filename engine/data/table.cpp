@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include <ATen/Parallel.h>
+
 #include <kindling/engine/data/csv/fit_table.hpp>
 #include <kindling/engine/data/csv/row_writer.hpp>
 
@@ -78,24 +80,36 @@ detail::RowParts split_table(const ParsedTable& table, const TableOptions& optio
   return options.split == SplitBy::group ? detail::group_parts(keys, shares) : detail::stratified_parts(keys, shares);
 }
 
+// One for each part.
+using PartWriters = std::array<detail::RowWriter, 3>;
+
+PartWriters after_rows(PartWriters writers, std::span<const detail::RowPart> parts) {
+  for (const detail::RowPart part : {detail::train_part, detail::validation_part, detail::test_part})
+    writers[part].skip(std::ranges::count(parts, part));
+  return writers;
+}
+
 // Each row goes straight into its part's tensors, whose pages are touched as the parsed rows are released.
 void encode_table(ParsedTable& table, const detail::RowParts& parts, const std::vector<detail::ColumnSource>& sources,
                   TableData& data) {
   const auto writer = [&](detail::RowPart part) {
     return detail::RowWriter(data.encoding, std::ranges::count(parts, part), /*with_targets=*/true);
   };
-  std::array writers{writer(detail::train_part), writer(detail::validation_part), writer(detail::test_part)};
-  std::vector<double> values(sources.size());
-  for (size_t row = 0; row < parts.size(); ++row) {
-    const double* parsed = table.rows[row];
-    std::ranges::transform(sources, values.begin(), [&](const detail::ColumnSource& source) {
-      const double value = parsed[source.slot];
-      if (source.places.empty()) return value;
-      return std::isnan(value) ? source.places.back() : source.places[static_cast<size_t>(value)];
-    });
-    writers[parts[row]].add(values.data());
-    table.rows.release_through(row);
-  }
+  const PartWriters at_start{writer(detail::train_part), writer(detail::validation_part), writer(detail::test_part)};
+  const size_t block_rows = table.rows.block_rows();
+  at::parallel_for(0, static_cast<int64_t>(table.rows.blocks()), 1, [&](size_t first_block, size_t end_block) {
+    PartWriters writers = after_rows(at_start, std::span(parts).first(first_block * block_rows));
+    std::vector<double> values(sources.size());
+    for (size_t block = first_block; block < end_block; ++block) {
+      for (size_t row = block * block_rows; row < std::min((block + 1) * block_rows, parts.size()); ++row) {
+        const double* parsed = table.rows[row];
+        std::ranges::transform(sources, values.begin(), [&](const auto& source) { return source.value_in(parsed); });
+        writers[parts[row]].add(values.data());
+      }
+      table.rows.release(block);
+    }
+  });
+  const PartWriters writers = after_rows(at_start, parts);
   data.train = writers[detail::train_part].rows();
   data.validation = writers[detail::validation_part].rows();
   data.test = writers[detail::test_part].rows();

@@ -107,7 +107,7 @@ void TableEncoding::read(const std::filesystem::path& path, bool with_targets,
     encoder.index = reader.column(encoder.column->name);
     if (encoder.takes_numbers()) numeric.push_back(encoder.index);
   }
-  reader.find_decimal(numeric);
+  reader.find_decimal(numeric, is_missing);
   std::vector<size_t> id_indices;
   for (const std::string& name : id_columns) {
     if (reader.has_column(name)) id_indices.push_back(reader.column(name));

@@ -98,6 +98,31 @@ double parse_decorated(std::string_view text, char decimal) {
   return parse_grouped(text, decimal) / (percent ? 100 : 1) * (negative ? -1 : 1);
 }
 
+// Inlined, its set-up would slow the short numbers too.
+[[gnu::noinline]] double parse_any_length(std::string_view cell, char decimal) {
+  const int minus = static_cast<int>(cell.starts_with('-'));
+  const double sign = 1 - 2 * minus;
+  const char* at = cell.data() + minus;
+  const char* const end = cell.data() + cell.size();
+  uint64_t digits = 0;
+  const auto take = [&] {
+    const char* const first = at;
+    for (; at != end && is_decimal_digit(*at); ++at) digits = digits * 10 + static_cast<uint64_t>(*at - '0');
+    return static_cast<size_t>(at - first);
+  };
+  const size_t whole = take();
+  size_t places = 0;
+  if (at != end && *at == decimal) {
+    ++at;
+    places = take();
+  }
+  // Up to 15 digits and their power of ten are exact, so the quotient is correctly rounded.
+  if (at == end && whole + places > 0 && whole + places < tens.size())
+    return static_cast<double>(static_cast<int64_t>(digits)) / tens[places] * sign;
+  const double value = decimal == '.' ? whole_text_as_number(cell.data(), end) : no_number;
+  return std::isnan(value) ? parse_decorated(cell, decimal) : value;
+}
+
 // -1 unless the text begins with exactly that many digits.
 int take_digits(std::string_view& text, size_t count) {
   if (leading_digits(text) < count) return -1;
@@ -130,32 +155,23 @@ double parse_clock(std::string_view text) {
 
 }  // namespace
 
+std::string_view trim_spaces(std::string_view cell) {
+  constexpr std::string_view no_break = "\u00a0";
+  for (size_t before = 0; before != cell.size();) {
+    before = cell.size();
+    if (cell.starts_with(' ') || cell.starts_with('\t')) cell.remove_prefix(1);
+    if (cell.ends_with(' ') || cell.ends_with('\t')) cell.remove_suffix(1);
+    if (cell.starts_with(no_break)) cell.remove_prefix(no_break.size());
+    if (cell.ends_with(no_break)) cell.remove_suffix(no_break.size());
+  }
+  return cell;
+}
+
 double parse_number(std::string_view cell, char decimal) {
-  const char* at = cell.data();
-  const char* const end = at + cell.size();
   const int minus = static_cast<int>(cell.starts_with('-'));
-  const double sign = 1 - 2 * minus;
-  at += minus;
-  if (end - at >= 4 && end - at <= 8) {
-    if (const double value = parse_short(at, end - at, decimal); !std::isnan(value)) return value * sign;
-  }
-  uint64_t digits = 0;
-  const auto take = [&] {
-    const char* const first = at;
-    for (; at != end && is_decimal_digit(*at); ++at) digits = digits * 10 + static_cast<uint64_t>(*at - '0');
-    return static_cast<size_t>(at - first);
-  };
-  const size_t whole = take();
-  size_t places = 0;
-  if (at != end && *at == decimal) {
-    ++at;
-    places = take();
-  }
-  // Up to 15 digits and their power of ten are exact, so the quotient is correctly rounded.
-  if (at == end && whole + places > 0 && whole + places < tens.size())
-    return static_cast<double>(static_cast<int64_t>(digits)) / tens[places] * sign;
-  const double value = decimal == '.' ? whole_text_as_number(cell.data(), end) : no_number;
-  return std::isnan(value) ? parse_decorated(cell, decimal) : value;
+  const size_t length = cell.size() - minus;
+  const double value = length >= 4 && length <= 8 ? parse_short(cell.data() + minus, length, decimal) : no_number;
+  return std::isnan(value) ? parse_any_length(cell, decimal) : value * (1 - 2 * minus);
 }
 
 bool is_number(std::string_view cell) {
@@ -191,10 +207,15 @@ std::string in_quotes(std::string_view cell) {
 }
 
 MissingWords::MissingWords(std::vector<std::string> words) : words_(std::move(words)) {
-  for (const std::string& word : words_) begins_one_[static_cast<uint8_t>(word[0])] = true;
+  for (std::string& word : words_) {
+    word = std::string(as_label(trim_cell(word)));
+    begins_one_[static_cast<uint8_t>(word[0])] = true;
+  }
 }
 
-bool MissingWords::contains(std::string_view cell) const { return std::ranges::find(words_, cell) != words_.end(); }
+bool MissingWords::contains(std::string_view cell) const {
+  return std::ranges::find(words_, as_label(cell)) != words_.end();
+}
 
 size_t Dictionary::slot_of(std::string_view text) const {
   const size_t mask = slots_.size() - 1;

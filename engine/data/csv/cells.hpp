@@ -17,18 +17,11 @@ constexpr uint64_t first_match(uint64_t word, char letter) noexcept {
 }
 
 /// Without the spaces, tabs and no-break spaces around it.
+std::string_view trim_spaces(std::string_view cell);
+/// The same, with no call for the usual cell.
 inline std::string_view trim_cell(std::string_view cell) {
   const auto is_plain = [](char letter) { return static_cast<signed char>(letter) > ' '; };
-  if (!cell.empty() && is_plain(cell.front()) && is_plain(cell.back())) return cell;
-  constexpr std::string_view no_break = "\u00a0";
-  for (size_t before = 0; before != cell.size();) {
-    before = cell.size();
-    if (cell.starts_with(' ') || cell.starts_with('\t')) cell.remove_prefix(1);
-    if (cell.ends_with(' ') || cell.ends_with('\t')) cell.remove_suffix(1);
-    if (cell.starts_with(no_break)) cell.remove_prefix(no_break.size());
-    if (cell.ends_with(no_break)) cell.remove_suffix(no_break.size());
-  }
-  return cell;
+  return !cell.empty() && is_plain(cell.front()) && is_plain(cell.back()) ? cell : trim_spaces(cell);
 }
 
 /// A number within float32's range, with this decimal mark, or else NaN. It may have grouped thousands, a currency
@@ -44,7 +37,7 @@ std::string_view as_label(std::string_view cell);
 /// In double quotes, on one line and shortened, for a message.
 std::string in_quotes(std::string_view cell);
 
-/// Tells the cells that stand for no value. An empty one always does.
+/// Tells the cells that stand for no value. An empty one always does. Words are compared as labels are.
 class MissingWords {
  public:
   explicit MissingWords(std::vector<std::string> words);

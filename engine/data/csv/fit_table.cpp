@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 
 #include <kindling/engine/data/scaler.hpp>
@@ -17,10 +18,17 @@ class TableFitter {
 
  public:
   TableFitter(const CsvReader& reader, const ParsedTable& table, const TableOptions& options, TableData& data)
-      : reader_(reader), table_(table), options_(options), data_(data) {}
+      : reader_(reader),
+        table_(table),
+        options_(options),
+        data_(data),
+        moments_(table.columns.size()),
+        trained_(table.columns.size()) {}
 
   std::vector<ColumnSource> run(const RowParts& parts) {
-    measure(parts);
+    const int64_t least_columns = batch_cells / std::ssize(parts) + 1;
+    at::parallel_for(0, std::ssize(table_.columns), least_columns,
+                     [&](size_t begin, size_t end) { measure(parts, begin, end); });
     for (size_t slot = 0; slot < table_.columns.size(); ++slot) {
       const Role role = table_.columns[slot].role;
       if (role == Role::target) fit_target(slot);
@@ -40,31 +48,40 @@ class TableFitter {
 
  private:
   static constexpr int64_t most_undeclared_categories = 1000;
+  static constexpr int64_t batch_cells = 32'768;
 
-  void measure(const RowParts& parts) {
-    const size_t width = table_.columns.size();
+  struct Moments {
+    int64_t count = 0;
+    double mean = 0;
+    double scale = 1;
+  };
+
+  // A batch has the same rows however the columns are shared out, so the sums do not depend on the threads.
+  void measure(const RowParts& parts, size_t begin, size_t end) {
+    const size_t width = end - begin;
     std::vector<size_t> labelled;
-    trained_.resize(width);
-    for (size_t slot = 0; slot < width; ++slot) {
+    for (size_t slot = begin; slot < end; ++slot) {
       if (table_.columns[slot].type != Type::labels) continue;
       labelled.push_back(slot);
       trained_[slot].resize(table_.columns[slot].counts.size() + 1);
     }
-    const auto capacity = static_cast<int64_t>(std::max<size_t>(16, 32'768 / width));
+    const int64_t capacity = std::max<int64_t>(16, batch_cells / std::ssize(table_.columns));
     const at::Tensor batch = at::empty({capacity, static_cast<int64_t>(width)}, at::kDouble);
     auto* const first = batch.data_ptr<double>();
+    Scaler scaler;
     for (size_t row = 0; row < parts.size();) {
       int64_t size = 0;
       for (; row < parts.size() && size < capacity; ++row) {
         if (parts[row] != train_part) continue;
         const double* values = table_.rows[row];
-        std::copy_n(values, width, first + size++ * width);
+        std::copy_n(values + begin, width, first + size++ * width);
         for (const size_t slot : labelled)
           ++(std::isnan(values[slot]) ? trained_[slot].back() : trained_[slot][static_cast<size_t>(values[slot])]);
       }
-      scaler_.partial_fit(batch.slice(0, 0, size));
+      scaler.partial_fit(batch.slice(0, 0, size));
     }
-    scales_ = scaler_.scales();
+    const std::vector<double> scales = scaler.scales();
+    for (size_t i = 0; i < width; ++i) moments_[begin + i] = {scaler.counts()[i], scaler.means()[i], scales[i]};
   }
 
   // Labels are sorted, by value if all are numbers, and a missing cell comes last.
@@ -101,7 +118,7 @@ class TableFitter {
   ColumnEncoding number_encoding(size_t slot, bool standardize) {
     sources_.push_back({slot});
     if (!standardize) return {table_.columns[slot].name};
-    return {table_.columns[slot].name, ColumnEncoding::Type::number, scaler_.means()[slot], scales_[slot]};
+    return {table_.columns[slot].name, ColumnEncoding::Type::number, moments_[slot].mean, moments_[slot].scale};
   }
 
   void fit_input(size_t slot) {
@@ -118,7 +135,7 @@ class TableFitter {
         reader_.fail(message, R"(; take it out of "features", or list it in "categorical")");
       warn(message + R"(, and is left out; list it in "id", "ignore" or "categorical")");
       left_out_.push_back(in_quotes(column.name) + " (like an identifier)");
-    } else if (scaler_.counts()[slot] == 0) {
+    } else if (moments_[slot].count == 0) {
       left_out_.push_back(in_quotes(column.name) + " (empty in the training rows)");
     } else if (column.role == Role::id) {
       inputs.push_back(label_encoding(slot, ColumnEncoding::Type::id, /*training_only=*/true));
@@ -167,8 +184,8 @@ class TableFitter {
   const ParsedTable& table_;
   const TableOptions& options_;
   TableData& data_;
-  Scaler scaler_;
-  std::vector<double> scales_;
+  /// Of each column's training cells.
+  std::vector<Moments> moments_;
   /// For each column of labels: the training cells with each code, and last the missing ones.
   std::vector<std::vector<int64_t>> trained_;
   std::vector<ColumnSource> sources_;

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include <kindling/engine/data/csv/parsed_table.hpp>
+#include <kindling/engine/data/csv/read_ahead.hpp>
 #include <kindling/engine/detail/names.hpp>
 
 namespace kindling::detail {
@@ -20,20 +21,18 @@ class TableParser {
 
   void run() {
     std::vector<size_t> numeric;
-    std::vector<const ParsedColumn*> needed;
+    std::vector<size_t> wanted;
+    wanted.reserve(table_.columns.size() + 1);
     for (const ParsedColumn& column : table_.columns) {
       if (column.type != Type::labels) numeric.push_back(column.index);
-      if (column.role == Role::target || column.role == Role::id) needed.push_back(&column);
+      if (column.role == Role::target || column.role == Role::id) needed_.push_back(wanted.size());
+      wanted.push_back(column.index);
     }
-    reader_.find_decimal(numeric);
-    while (reader_.next()) {
-      if (std::ranges::any_of(needed, [&](auto* each) { return lacks_value(*each, reader_.cell(each->index)); })) {
-        ++table_.rows_dropped;
-      } else {
-        add_row();
-        total_line_ = is_total(reader_.cell(0)) ? reader_.line() : 0;
-      }
-    }
+    wanted.push_back(0);  // It may call the row a total.
+    reader_.find_decimal(numeric, is_missing_);
+    read_ahead(reader_, wanted, [&](const RowBatch& batch) {
+      for (size_t row = 0; row < batch.size(); ++row) add_row(batch, row);
+    });
     for (ParsedColumn& column : table_.columns) {
       if (column.type == Type::undecided) decide(column);
       if (column.type != Type::numbers && !column.declared) refuse_stray_word(column);
@@ -66,16 +65,23 @@ class TableParser {
       reader_.fail_at(total_line_, column.index, "this is the total of the rows above; delete that line");
   }
 
-  void add_row() {
+  void add_row(const RowBatch& batch, size_t row) {
+    const auto is_lacking = [&](size_t slot) { return lacks_value(table_.columns[slot], batch.cell(row, slot)); };
+    if (std::ranges::any_of(needed_, is_lacking)) {
+      ++table_.rows_dropped;
+      return;
+    }
+    line_ = batch.line(row);
+    total_line_ = is_total(batch.cell(row, table_.columns.size())) ? line_ : 0;
     double* value = table_.rows.add();
-    for (ParsedColumn& column : table_.columns) {
-      const std::string_view cell = reader_.cell(column.index);
+    for (size_t slot = 0; ParsedColumn& column : table_.columns) {
+      const std::string_view cell = batch.cell(row, slot++);
       if (column.type == Type::times) {
         *value++ = time_of(column, cell);
       } else if (column.type == Type::dropped || lacks_value(column, cell)) {
         *value++ = std::numeric_limits<double>::quiet_NaN();
       } else {
-        *value++ = column.type == Type::numbers ? number_of(column, cell, reader_.line()) : code_of(column, cell);
+        *value++ = column.type == Type::numbers ? number_of(column, cell, line_) : code_of(column, cell);
         if (++column.filled == cells_to_decide && column.type == Type::undecided) decide(column);
       }
     }
@@ -93,13 +99,13 @@ class TableParser {
     const auto code = static_cast<size_t>(column.labels.add(as_label(cell)));
     if (code == column.counts.size()) {
       column.counts.push_back(0);
-      column.lines.push_back(reader_.line());
+      column.lines.push_back(line_);
       const size_t most = column.role == Role::id || column.role == Role::split ? most_table_ids : most_categories;
       if (code == most && column.role == Role::feature && !column.declared) {
         column.type = Type::dropped;
       } else if (code == most) {
-        reader_.fail_at(reader_.line(), column.index, "it has more than the limit of ",
-                        with_commas(static_cast<int64_t>(most)), " different values");
+        reader_.fail_at(line_, column.index, "it has more than the limit of ", with_commas(static_cast<int64_t>(most)),
+                        " different values");
       }
     }
     ++column.counts[code];
@@ -108,10 +114,9 @@ class TableParser {
 
   double time_of(ParsedColumn& column, std::string_view cell) {
     if (column.filled++ == 0) column.dates = !std::isnan(parse_date(cell));
-    const double time = column.dates ? parse_date(cell) : reader_.number(cell, column.index, reader_.line());
+    const double time = column.dates ? parse_date(cell) : reader_.number(cell, column.index, line_);
     if (std::isnan(time) || is_missing_(cell)) {
-      reader_.fail_at(reader_.line(), column.index, in_quotes(cell),
-                      " is not a time; a split by time needs numbers in ",
+      reader_.fail_at(line_, column.index, in_quotes(cell), " is not a time; a split by time needs numbers in ",
                       "every row, or else dates such as 2024-03-31 or 2024-03-31 17:30:00");
     }
     return time;
@@ -160,6 +165,9 @@ class TableParser {
   ParsedTable& table_;
   MissingWords is_missing_;
   bool flags_only_;
+  /// The slots that a row must fill to be kept.
+  std::vector<size_t> needed_;
+  int64_t line_ = 0;
   /// The last row's line, if its first cell calls it a total.
   int64_t total_line_ = 0;
 };

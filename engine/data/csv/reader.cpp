@@ -24,6 +24,25 @@ char mark_shown_by(std::string_view text) {
   return with_point ? '.' : ',';
 }
 
+// What the first cells of a column say about the decimal mark.
+struct MarkVotes {
+  int64_t numbers = 0;
+  int64_t words = 0;
+  int64_t points = 0;
+  int64_t commas = 0;
+
+  // Returns whether the cell shows a mark.
+  bool add(std::string_view cell) {
+    const char mark = mark_shown_by(cell);
+    ++(mark != 0 || is_number(cell) ? numbers : words);
+    if (mark != 0) ++(mark == '.' ? points : commas);
+    return mark != 0;
+  }
+};
+
+// "Unnamed: 0" is what pandas calls a column that it found unnamed.
+std::string_view as_column_name(std::string_view cell) { return cell.starts_with("Unnamed: ") ? "" : cell; }
+
 }  // namespace
 
 CsvReader::CsvReader(const std::filesystem::path& path, const CsvHints& hints)
@@ -81,6 +100,7 @@ bool CsvReader::next_row() {
         fail("line ", line_, ", column ", i + 1, ": the cell is longer than the limit of ", most_cell_bytes >> 20,
              " MiB");
     }
+    row_text_ = {rest_.data() - length, length};
     next_line_ += splitter_.lines();
     return true;
   }
@@ -92,8 +112,7 @@ void CsvReader::read_header() {
   }
   header_.reserve(splitter_.cells().size());
   for (size_t i = 0; i < splitter_.cells().size(); ++i) {
-    // That is what pandas calls a column that it found unnamed.
-    header_.emplace_back(cell(i).starts_with("Unnamed: ") ? "" : cell(i));
+    header_.emplace_back(as_column_name(cell(i)));
     if (header_.back().empty()) continue;
     named_width_ = i + 1;
     const auto code = static_cast<size_t>(names_.add(header_.back()));
@@ -122,21 +141,37 @@ size_t CsvReader::column(std::string_view name) const {
   return first;
 }
 
-void CsvReader::find_decimal(const std::vector<size_t>& columns) {
+void CsvReader::find_decimal(const std::vector<size_t>& columns, const MissingWords& is_missing) {
   if (decimal_ != 0) return;
   constexpr int64_t enough = 1000;
   RowSplitter ahead(delimiter());
-  int64_t points = 0;
-  int64_t commas = 0;
+  std::vector<MarkVotes> votes(columns.size());
+  int64_t shown = 0;
   for (std::string_view text = rest_;
-       !text.empty() && points + commas < enough && ahead.split(text, ended_) == RowSplitter::Outcome::row;) {
-    for (const size_t column : columns) {
-      const char mark = column < ahead.cells().size() ? mark_shown_by(trim_cell(ahead.cells()[column])) : '\0';
-      points += mark == '.' ? 1 : 0;
-      commas += mark == ',' ? 1 : 0;
+       !text.empty() && shown < enough && ahead.split(text, ended_) == RowSplitter::Outcome::row;) {
+    for (size_t i = 0; i < columns.size(); ++i) {
+      const std::string_view cell = columns[i] < ahead.cells().size() ? trim_cell(ahead.cells()[columns[i]]) : "";
+      if (!is_missing(cell) && votes[i].add(cell)) ++shown;
     }
   }
+  int64_t points = 0;
+  int64_t commas = 0;
+  for (const MarkVotes& column : votes) {
+    if (column.words > column.numbers) continue;  // Among texts, "2.1" is a name.
+    points += column.points;
+    commas += column.commas;
+  }
   if (points + commas > 0) decimal_ = commas > points ? ',' : '.';
+}
+
+bool CsvReader::repeats_header() const {
+  constexpr std::string_view order_mark = "\ufeff";
+  for (size_t i = 0; i < named_width_; ++i) {
+    std::string_view name = cell(i);
+    if (name.starts_with(order_mark)) name.remove_prefix(order_mark.size());  // Joined files each bring theirs.
+    if (as_column_name(name) != header_[i]) return false;
+  }
+  return named_width_ > 1;
 }
 
 bool CsvReader::next() {
@@ -150,9 +185,7 @@ bool CsvReader::next() {
            header_line_, " has ", header_.size(),
            cells.size() > header_.size() ? "; a cell that holds the delimiter needs quotes" : "");
     }
-    size_t same = 0;
-    while (same < named_width_ && cell(same) == header_[same]) ++same;
-    if (same < named_width_ || named_width_ == 1) return true;
+    if (!repeats_header()) return true;
   }
   return false;
 }

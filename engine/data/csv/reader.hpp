@@ -37,14 +37,16 @@ class CsvReader {
   /// Throws unless exactly one column has this name.
   [[nodiscard]] size_t column(std::string_view name) const;
   /// Settles the decimal mark, if the first rows of these columns show it. Call it before `next`.
-  void find_decimal(const std::vector<size_t>& columns);
+  void find_decimal(const std::vector<size_t>& columns, const MissingWords& is_missing);
 
   /// Moves to the next row that is neither empty nor the header again. False at the end.
   bool next();
   /// A named column's cell, as it came.
   [[nodiscard]] std::string_view raw(size_t column) const { return splitter_.cells()[column]; }
   [[nodiscard]] std::string_view cell(size_t column) const { return trim_cell(raw(column)); }
-  /// NaN if the text is no number. Throws if it depends on a decimal mark that nothing has shown.
+  [[nodiscard]] std::string_view row_text() const noexcept { return row_text_; }
+  /// NaN if the text is no number. Throws if it depends on a decimal mark that nothing has shown. One thread
+  /// may call it while another is in `next`.
   double number(std::string_view text, size_t column, int64_t line) {
     return decimal_ != 0 ? parse_number(text, decimal_) : number_with_any_mark(text, column, line);
   }
@@ -68,6 +70,7 @@ class CsvReader {
   void read_more();
   bool next_row();
   void read_header();
+  [[nodiscard]] bool repeats_header() const;
   double number_with_any_mark(std::string_view text, size_t column, int64_t line);
 
   InputFile file_;
@@ -80,6 +83,7 @@ class CsvReader {
   int64_t most_bytes_;
 
   RowSplitter splitter_{','};
+  std::string_view row_text_;
   int64_t line_ = 0;
   int64_t next_line_ = 1;
   int64_t header_line_ = 0;

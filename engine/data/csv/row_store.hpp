@@ -17,18 +17,16 @@ class RowStore {
   [[nodiscard]] double* operator[](size_t row) const {
     return blocks_[row >> shift_].get() + (row & (block_rows() - 1)) * width_;
   }
-  /// Says that this row and those before it will not be read again.
-  void release_through(size_t row) {
-    if (((row + 1) & (block_rows() - 1)) == 0) blocks_[row >> shift_].reset();
-  }
+  [[nodiscard]] size_t blocks() const noexcept { return blocks_.size(); }
+  [[nodiscard]] size_t block_rows() const noexcept { return size_t{1} << shift_; }
+  /// Says that this block's rows will not be read again. Threads may release different blocks at once.
+  void release(size_t block) { blocks_[block].reset(); }
 
  private:
   struct Unmap {
     size_t bytes;
     void operator()(double* block) const noexcept;
   };
-
-  [[nodiscard]] size_t block_rows() const noexcept { return size_t{1} << shift_; }
 
   size_t width_;
   size_t shift_;

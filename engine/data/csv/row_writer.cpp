@@ -65,6 +65,14 @@ void RowWriter::add(const double* values) {
   ++size_;
 }
 
+void RowWriter::skip(int64_t rows) {
+  if (input_numbers_ != nullptr) input_numbers_ += rows * input_.size(1);
+  if (input_ids_ != nullptr) input_ids_ += rows * input_.size(1);
+  if (target_numbers_ != nullptr) target_numbers_ += rows * target_.size(1);
+  if (target_labels_ != nullptr) target_labels_ += rows;
+  size_ += rows;
+}
+
 Dataset RowWriter::rows() const {
   Dataset result{{"input", input_.slice(0, 0, size_)}};
   if (target_.defined()) result.add({"target", target_.slice(0, 0, size_)});

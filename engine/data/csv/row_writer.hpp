@@ -11,6 +11,8 @@ class RowWriter {
 
   /// Takes a value for each input and then each target: a number, or a label's place. NaN is missing or unseen.
   void add(const double* values);
+  /// Passes over rows that a copy of this writer fills. Copies share the tensors.
+  void skip(int64_t rows);
   [[nodiscard]] int64_t size() const noexcept { return size_; }
   /// The rows so far, not copied.
   [[nodiscard]] Dataset rows() const;

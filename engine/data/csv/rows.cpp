@@ -24,7 +24,7 @@ struct HeaderCandidate {
 };
 
 // Eight bytes at a time, since the end of a loop over each cell's bytes is a branch that cannot be predicted.
-const char* end_of_cell(const char* at, const char* end, char delimiter) {
+inline const char* end_of_cell(const char* at, const char* end, char delimiter) {
   for (uint64_t word = 0; end - at >= 8; at += 8) {
     std::memcpy(&word, at, 8);
     const uint64_t found = first_match(word, delimiter) | first_match(word, '\n') | first_match(word, '\r');

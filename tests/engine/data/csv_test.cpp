@@ -38,6 +38,11 @@ TEST_CASE("a table is the same however it was saved", "[data]") {
   CHECK(cells_of(bytes) == Strings{"x", "y", "é", "1"});
 }
 
+TEST_CASE("joined files lose their further headers", "[data]") {
+  CHECK(cells_of(repeated("\ufeffx,y\na,b\n", 2)) == Strings{"x", "y", "a", "b", "a", "b"});
+  CHECK(cells_of(repeated("Unnamed: 0,y\n0,b\n", 2)) == Strings{"", "y", "0", "b", "0", "b"});
+}
+
 TEST_CASE("quotes hold delimiters, line breaks and quotes", "[data]") {
   CHECK(cells_of("x,y\n\"a,\nb\",\"\"\"\"\n5\" nail,\"Big\" Joe\n") ==
         Strings{"x", "y", "a,\nb", "\"", "5\" nail", "\"Big\" Joe"});

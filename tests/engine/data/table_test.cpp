@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include <ATen/Parallel.h>
 #include <nlohmann/json.hpp>
 
 #include "support/common.hpp"
@@ -16,6 +17,15 @@ kd::TableData loaded(const std::string& text, const kd::TableOptions& options = 
 
 Numbers inputs_of(const kd::Dataset& rows) { return numbers_in(rows["input"].values); }
 Numbers targets_of(const kd::Dataset& rows) { return numbers_in(rows["target"].values); }
+
+struct ThreadCount {
+  explicit ThreadCount(int threads) { at::set_num_threads(threads); }
+  ThreadCount(const ThreadCount&) = delete;
+  ThreadCount& operator=(const ThreadCount&) = delete;
+  ~ThreadCount() { at::set_num_threads(before); }
+
+  int before = at::get_num_threads();
+};
 
 // In training, size has mean 3 and deviation 2, y has 20 and 10, and z has 2 and 1. The last day is held out.
 kd::TableData shop() {
@@ -123,6 +133,42 @@ TEST_CASE("a long table keeps its rows in order, and is read again in chunks", "
   CHECK(data.train["input"].values.view(-1).sub(expected).abs().max().item<double>() < 1e-6);
   CHECK(data.train["target"].values.equal(at::arange(rows).remainder(3).clamp_max(1)));
   CHECK(data.encoding.read(path)["input"].values.equal(data.train["input"].values));
+}
+
+TEST_CASE("the number of threads changes neither a table nor its first error", "[data]") {
+  // Each row takes two lines, so the last is 300,001.
+  std::string text = "x,c,y\n";
+  for (int row = 0; row < 150'000; ++row) {
+    text.append(std::to_string(row / 7.0)).append(row % 3 == 0 ? ",\"a\n\"\"\"," : ",\"b\nc\",");
+    text.append(std::to_string(row)).append("\n");
+  }
+  const auto load_with = [&](int threads, const std::string& tail = "") {
+    const ThreadCount count(threads);
+    return loaded(text + tail, {.target = {"y"}, .test = 0.1});
+  };
+  const kd::TableData one = load_with(1);
+  const kd::TableData three = load_with(3);
+  CHECK(three.encoding == one.encoding);
+  CHECK(three.encoding.inputs[1].labels == Strings{"a\n\"", "b\nc"});
+  for (const auto part : {&kd::TableData::train, &kd::TableData::validation, &kd::TableData::test}) {
+    for (const char* name : {"input", "target"}) CHECK((three.*part)[name].values.equal((one.*part)[name].values));
+  }
+  for (const int threads : {1, 3}) {
+    CHECK_THROWS_WITH(load_with(threads, "one,a,1\n2\n"), has("line 300002, column \"x\""));
+    CHECK_THROWS_WITH(load_with(threads, "2\none,a,1\n"), has("line 300002 has 1 cell"));
+    CHECK_THROWS_WITH(load_with(threads, "one,a,1\n" + text + "2\n"), has("line 300002, column \"x\""));
+  }
+}
+
+TEST_CASE("a number that stands for no value does so with zero decimals too", "[data]") {
+  const kd::TableOptions options{.target = {"y"}, .missing = {"-999", " -1.0"}, .validation = 0};
+  CHECK(inputs_of(loaded("x,y\n1.0,5\n-999.0,6\n-1,7\n3.0,8\n", options).train) == Numbers{-1, 0, 0, 1});
+}
+
+TEST_CASE("a column of text has no say in the decimal mark", "[data]") {
+  CHECK_THROWS_WITH(loaded("room;x;y\nhall;1,234;5\n2.1;2,345;6\nattic;3,456;7\n"),
+                    has("may have decimals or thousands"));
+  CHECK(loaded("x;z;y\n1.234;NA;5\n2;NA;6\n3;0,5;7\n").encoding.inputs[0].offset == 413);
 }
 
 TEST_CASE("a column like an identifier is left out, unless it is declared", "[data]") {

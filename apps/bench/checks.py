@@ -7,6 +7,7 @@ from dataclasses import replace
 from statistics import median, quantiles
 
 from csv_check import csv
+from ranks_check import ranks
 from results import OURS, Finding, Result
 from runner import HERE, Failed, Runner, run_for_report
 from workloads import WORKLOADS, Workload
@@ -93,6 +94,7 @@ CHECKS: dict[str, Callable[[Runner], list[Finding]]] = {
     "metric-updates": metric_updates,
     "memory": memory,
     "csv": csv,
+    "ranks": ranks,
 }
 
 

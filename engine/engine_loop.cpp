@@ -236,6 +236,8 @@ bool Engine::recover() {
       warn("while an exception was being handled, another was dropped: " + describe(std::current_exception()));
     }
   };
+  // A rank that left something out would be out of step with the others, so there it is always the end.
+  if (is_in_lockstep_) group().announce_failure(describe(state_.exception));
   while (!reads_.empty()) whatever_it_throws([&] { reads_.deliver_all(); });
   handlers_->count(exception_raised);
   event_ = &exception_raised;
@@ -247,9 +249,7 @@ bool Engine::recover() {
   });
   event_ = nullptr;
 
-  // A rank that left something out would be out of step with the others.
   if (!carry_on_ || failed == Doing::loop || is_in_lockstep_) {
-    group().announce_failure(describe(state_.exception));
     state_.status = Status::failed;
     return false;
   }

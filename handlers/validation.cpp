@@ -37,7 +37,9 @@ void Validation::operator()(Engine& trainer) const {
   const at::NoGradGuard no_grad;
 
   // An interrupt should not have to wait for a long validation, which the next run can repeat.
-  const bool repeatable = trainer.event() == epoch_completed || trainer.event() == iteration_completed;
+  // But the ranks of one evaluator must all get to its end, where its handlers may be collective.
+  const bool repeatable =
+      (trainer.event() == epoch_completed || trainer.event() == iteration_completed) && evaluator.group().size() == 1;
   const ScopedHandle passes_interrupt_on = evaluator.on(batch_started, [&] {
     if (repeatable && trainer.interrupt_requested()) evaluator.interrupt();
   });

@@ -30,7 +30,7 @@ def main() -> None:
             for _ in range(settings["calls"]):
                 update()
             rounds.append((time.perf_counter() - began) / settings["calls"])
-        return statistics.median(rounds)
+        return float(statistics.median(rounds))
 
     def of_ignite(*metrics: Any) -> float:
         return seconds(lambda: [metric.update(pair) for metric in metrics])

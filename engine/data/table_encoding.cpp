@@ -140,6 +140,9 @@ void TableEncoding::read(const std::filesystem::path& path, bool with_targets,
     if (writer.size() > 0) take({writer.rows(), std::move(ids)});
   }
   warn_of_unseen(path.string(), encoders, has_id_inputs());
+  if (!with_targets && reader.first_gap() > 0)
+    warn(c10::str(path.string(), ": rows of only empty cells get no prediction; the first is line ",
+                  reader.first_gap()));
 }
 
 Dataset TableEncoding::read(const std::filesystem::path& path, bool with_targets) const {

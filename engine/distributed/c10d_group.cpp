@@ -21,6 +21,16 @@ class C10dGroup final : public ProcessGroup {
         messages_(gloo_backend(store_for("messages"), meeting)),
         host_sums_(gloo_backend(store_for("sums"), meeting)) {}
 
+  C10dGroup(const C10dGroup&) = delete;
+  C10dGroup& operator=(const C10dGroup&) = delete;
+  ~C10dGroup() override {
+    try {
+      if (has_nccl_) device_sums_->shutdown();
+    } catch (...) {
+      warn("NCCL did not shut down: " + describe(std::current_exception()));
+    }
+  }
+
   [[nodiscard]] int rank() const override { return meeting_.launch.rank; }
   [[nodiscard]] int size() const override { return meeting_.launch.size; }
   [[nodiscard]] int local_rank() const override { return meeting_.launch.local_rank; }
@@ -35,6 +45,7 @@ class C10dGroup final : public ProcessGroup {
 
   void announce_failure(const std::string& cause) noexcept override {
     try {
+      abort_nccl();
       store_->compareSet("failure", std::string(), c10::str("rank ", rank(), " has failed: ", cause));
     } catch (...) {  // NOLINT(bugprone-empty-catch): the store may have gone with the rank that served it.
     }
@@ -74,10 +85,17 @@ class C10dGroup final : public ProcessGroup {
 
   c10d::Backend& backend_for(const at::Tensor& tensor) {
     if (!tensor.is_cuda()) return *host_sums_;
-    if (!device_sums_) device_sums_ = nccl_backend(store_for("nccl"), meeting_);
     if (device_sums_) return *device_sums_;
+    device_sums_ = nccl_backend(store_for("nccl"), meeting_);
+    has_nccl_ = device_sums_.defined();
+    if (has_nccl_) return *device_sums_;
     warn("this build has no NCCL, so gradients go through the host");
     return *(device_sums_ = host_sums_);
+  }
+
+  // Or else the device would wait for ever in a collective that the others never join.
+  void abort_nccl() const {
+    if (std::exchange(has_nccl_, false)) device_sums_->abort();
   }
 
   template <class Work>
@@ -85,6 +103,7 @@ class C10dGroup final : public ProcessGroup {
     try {
       return work();
     } catch (const std::exception& error) {
+      abort_nccl();
       if (const auto announced = announced_failure()) throw RankFailure(*announced);
       if (std::string_view(error.what()).find("Timed out") != std::string_view::npos) {
         throw RankFailure("another rank has not answered for ", std::chrono::duration<double>(meeting_.timeout).count(),
@@ -108,6 +127,7 @@ class C10dGroup final : public ProcessGroup {
   BackendPointer messages_;
   BackendPointer host_sums_;
   BackendPointer device_sums_;
+  mutable bool has_nccl_ = false;
 };
 
 }  // namespace

@@ -20,9 +20,10 @@ namespace {
 
 pid_t start_rank(int rank, int count, int meeting_file, const char* const* argv, const sigset_t& mask) {
   // Of two variables with one name, the first is found.
-  const std::vector<std::string> own{c10::str("RANK=", rank), c10::str("LOCAL_RANK=", rank),
-                                     c10::str("WORLD_SIZE=", count), c10::str("LOCAL_WORLD_SIZE=", count),
-                                     c10::str(detail::meeting_file_variable, "=/proc/self/fd/", meeting_file)};
+  const std::vector<std::string> own{
+      c10::str("RANK=", rank),        c10::str("LOCAL_RANK=", rank),
+      c10::str("WORLD_SIZE=", count), c10::str("LOCAL_WORLD_SIZE=", count),
+      "NCCL_SOCKET_IFNAME=lo",        c10::str(detail::meeting_file_variable, "=/proc/self/fd/", meeting_file)};
   std::vector<const char*> variables(own.size());
   std::ranges::transform(own, variables.begin(), &std::string::c_str);
   for (char** each = environ; *each != nullptr; ++each) variables.push_back(*each);

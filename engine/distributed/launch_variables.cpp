@@ -89,6 +89,7 @@ Launch launch_in(const Environment& environment) {
       environment("MASTER_ADDR")
           .value_or(launch.local_size == launch.size ? "127.0.0.1"
                                                      : first_host(environment("SLURM_STEP_NODELIST").value_or("")));
+  if (launch.host == "localhost" && !launch.is_served) launch.host = "127.0.0.1";
   if (launch.host.empty())
     throw InputError(
         "this is rank ", launch.rank, " of ", launch.size,

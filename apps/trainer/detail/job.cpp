@@ -141,7 +141,9 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
   for (const auto& handler : recipe_.handlers) handler(run);
   for (Report* report : trainer_.attached<Report>()) report->set_class_names(splits_.task.targets.classes);
   arrange_selection(run);
-  trainer_.track("run", RunIdentity(recipe_.resolved, splits_, recipe_.model.value.source_file));
+  RunIdentity identity(recipe_.resolved, splits_, recipe_.model.value.source_file);
+  identity.require_on_all(*options_.group);
+  trainer_.track("run", std::move(identity));
   // Or else every rank would draw the same dropout.
   if (const int rank = options_.group->rank(); rank > 0) at::manual_seed(kindling::detail::mix(recipe_.seed, rank));
   planned_ = Chosen<SupervisedOptions>{recipe_.step, recipe_.step_place}.use([&](const SupervisedOptions& step) {

@@ -6,6 +6,7 @@
 #include <ATen/ops/arange.h>
 
 #include <kindling/engine/error.hpp>
+#include <kindling/engine/io/checkpoint_file.hpp>
 #include <kindling/engine/io/checksum.hpp>
 #include <kindling/engine/io/input_file.hpp>
 
@@ -86,6 +87,17 @@ const std::string& RunIdentity::fingerprint() const {
   return fingerprint_.emplace(checksum.text());
 }
 
+void RunIdentity::require_on_all(ProcessGroup& group) const {
+  if (group.size() == 1) return;
+  const StateDict first = kindling::detail::decode_checkpoint(
+      group.from_first("compare configs", kindling::detail::encode_checkpoint(save())));
+  try {
+    load(first);
+  } catch (const InputError& difference) {
+    throw InputError("rank ", group.rank(), " has another config, data or model than rank 0: ", difference.what());
+  }
+}
+
 StateDict RunIdentity::save() const {
   StateDict state;
   state.set("config", to_text(config_));
@@ -96,9 +108,8 @@ StateDict RunIdentity::save() const {
 
 void RunIdentity::load(const StateDict& state) const {
   require_same_run(Json::parse(state.text("config")), Json::parse(to_text(config_)));
-  if (state.text("data") != fingerprint()) throw InputError("the data has changed since the checkpoint was saved");
-  if (state.text("model_source") != model_source_)
-    throw InputError("the model's file has changed since the checkpoint was saved");
+  if (state.text("data") != fingerprint()) throw InputError("the data has changed");
+  if (state.text("model_source") != model_source_) throw InputError("the model's file has changed");
 }
 
 }  // namespace kindling::trainer::detail

@@ -5,6 +5,7 @@
 
 #include <kindling/apps/trainer/detail/document.hpp>
 #include <kindling/apps/trainer/detail/task.hpp>
+#include <kindling/engine/distributed/process_group.hpp>
 #include <kindling/engine/state_dict.hpp>
 
 namespace kindling::trainer::detail {
@@ -16,6 +17,9 @@ void require_same_run(const Json& before, const Json& now);
 class RunIdentity {
  public:
   RunIdentity(const Json& config, const Splits& data, const std::filesystem::path& model_source);
+
+  /// Throws unless this rank has the first one's config and data.
+  void require_on_all(ProcessGroup& group) const;
 
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state) const;

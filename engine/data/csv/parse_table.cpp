@@ -145,7 +145,10 @@ class TableParser {
     int64_t numbers = 0;
     for (size_t code = 0; code < texts.size(); ++code) numbers += is_number(texts[code]) ? column.counts[code] : 0;
     const auto word = std::ranges::find_if_not(texts, is_number);
-    if (2 * numbers >= column.filled && word != texts.end())
+    // A placeholder such as "-" may fill most of a column of numbers.
+    const int64_t distinct_numbers = std::ranges::count_if(texts, is_number);
+    const bool has_placeholders = distinct_numbers >= 8 && std::ssize(texts) - distinct_numbers <= 2;
+    if ((2 * numbers >= column.filled || has_placeholders) && word != texts.end())
       fail_not_a_number(column, *word, column.lines[word - texts.begin()]);
   }
 

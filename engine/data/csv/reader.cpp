@@ -46,7 +46,11 @@ std::string_view as_column_name(std::string_view cell) { return cell.starts_with
 }  // namespace
 
 CsvReader::CsvReader(const std::filesystem::path& path, const CsvHints& hints)
-    : file_(path), most_bytes_(most_csv_bytes(path)), decimal_(hints.decimal), likely_decimal_(hints.likely_decimal) {
+    : file_(path),
+      most_bytes_(most_csv_bytes(path)),
+      decimal_(hints.decimal),
+      likely_decimal_(hints.likely_decimal),
+      likely_delimiter_(hints.likely_delimiter) {
   if (decimal_ != 0 && decimal_ != '.' && decimal_ != ',') fail("the decimal mark must be a point or a comma");
   if (std::string_view("\"\r\n").find(hints.delimiter) != std::string_view::npos)
     fail("the delimiter cannot be a quote or a line break");
@@ -176,9 +180,13 @@ bool CsvReader::repeats_header() const {
 
 bool CsvReader::next() {
   const auto is_blank = [](std::string_view text) { return trim_cell(text).empty(); };
-  while (next_row()) {
+  for (int64_t blank_line = 0; next_row();) {
     const auto& cells = splitter_.cells();
-    if (std::ranges::all_of(cells, is_blank)) continue;
+    if (std::ranges::all_of(cells, is_blank)) {
+      if (blank_line == 0 && row_text_.find_first_not_of(" \r\n") != std::string_view::npos) blank_line = line_;
+      continue;
+    }
+    if (first_gap_ == 0) first_gap_ = blank_line;
     const auto extra = cells.begin() + std::min(std::ssize(cells), std::ssize(header_));
     if (cells.size() < named_width_ || !std::all_of(extra, cells.end(), is_blank)) {
       fail("line ", line_, " has ", cells.size(), cells.size() == 1 ? " cell" : " cells", ", but the header on line ",
@@ -196,7 +204,9 @@ double CsvReader::number_with_any_mark(std::string_view text, size_t column, int
   decimal_ = mark_shown_by(text);
   // Those who write decimal commas do not part their cells with commas.
   if (decimal_ == 0 && delimiter() == ',' && text.find('.') != std::string_view::npos) decimal_ = '.';
-  if (decimal_ == 0) decimal_ = likely_decimal_;
+  // A file that parts its cells in another way comes from elsewhere, and may well mean decimals where we had thousands.
+  if (decimal_ == 0 && (delimiter() == likely_delimiter_ || text.find(likely_decimal_) != std::string_view::npos))
+    decimal_ = likely_decimal_;
   if (decimal_ == 0) {
     fail_at(line, column, in_quotes(text), " may have decimals or thousands, and no other number tells which; ",
             R"(set "decimal" to "." or ",")");

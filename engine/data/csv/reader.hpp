@@ -52,6 +52,8 @@ class CsvReader {
   }
 
   [[nodiscard]] int64_t line() const noexcept { return line_; }
+  /// The first line that was passed over for having only empty cells, with further rows after it. 0 if there is none.
+  [[nodiscard]] int64_t first_gap() const noexcept { return first_gap_; }
   [[nodiscard]] int64_t header_line() const noexcept { return header_line_; }
   [[nodiscard]] char delimiter() const noexcept { return splitter_.delimiter(); }
   /// 0 while no number has had one.
@@ -95,6 +97,8 @@ class CsvReader {
   std::vector<std::pair<size_t, size_t>> places_;
   char decimal_;
   char likely_decimal_;
+  char likely_delimiter_;
+  int64_t first_gap_ = 0;
 };
 
 }  // namespace kindling::detail

@@ -68,7 +68,8 @@ TEST_CASE("further rows are matched by name, in a dialect of their own", "[data]
   CHECK(inputs_of(chunks[0].rows) == Numbers{0.75, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0});
   CHECK(chunks[0].ids == std::vector<Strings>{{"007", "=1", ""}});
   CHECK_THAT(warnings.text, has("2 in \"color\" (the first is \"teal\")"));
-  CHECK(std::ranges::count(warnings.text, '\n') == 1);
+  CHECK_THAT(warnings.text, has("get no prediction; the first is line 3"));
+  CHECK(std::ranges::count(warnings.text, '\n') == 2);
 
   CHECK(inputs_of(encoding.read(folder.write("b.csv", "size\tcolor\n1,500\tred\n"))) == Numbers{-0.75, 0, 1, 0});
   CHECK_THROWS_WITH(encoding.read(path, /*with_targets=*/true), has("no column \"y\""));
@@ -189,6 +190,12 @@ TEST_CASE("a column like an identifier is left out, unless it is declared", "[da
 
 TEST_CASE("a doubtful cell or column is named, and not guessed at", "[data]") {
   CHECK_THROWS_WITH(loaded("x,y\nabout 3,1\n2,2\n3,3\n"), has("line 2, column \"x\": \"about 3\" is not a number"));
+  std::string mostly_dashes = "x,y\n";
+  for (int row = 0; row < 40; ++row) mostly_dashes += (row % 4 == 0 ? std::to_string(row) : "-") + ",5\n";
+  CHECK_THROWS_WITH(loaded(mostly_dashes), has("line 3, column \"x\": \"-\" is not a number"));
+  const TemporaryFolder elsewhere;
+  CHECK_THROWS_WITH(loaded("x,y\n1.5,2\n2,5\n").encoding.read(elsewhere.write("n.csv", "x;y\n1,234;2\n")),
+                    has("may have decimals or thousands"));
   CHECK_THROWS_WITH(loaded("x;y\n1.234;1\n2;5\n"),
                     has("line 2, column \"x\": \"1.234\" may have decimals or thousands"));
   CHECK(loaded("x;y\n1.234;1,5\n2;5\n").encoding.inputs[0].offset == 618);

@@ -43,7 +43,7 @@ TEST_CASE("a request to stop on any one rank stops them all at the same iteratio
 TEST_CASE("a validation that is interrupted on one rank is repeated by all", "[distributed]") {
   const auto results = on_ranks(2, [](const auto& group) {
     kd::Engine trainer([] {}, {.group = group});
-    kd::Engine evaluator([](const kd::Batch& batch) { return batch.number(); }, {.group = group});
+    kd::Engine evaluator([](const kd::Batch& batch) { return batch.number(); });
     evaluator.add_metric("sum", kd::Sum());
     if (group->rank() == 1) evaluator.on(kd::started.once(1), [&] { trainer.interrupt(); });
     trainer.attach(kd::Validation(evaluator, group->rank() == 0 ? Ints{1} : Ints{2, 3, 4}));
@@ -52,7 +52,19 @@ TEST_CASE("a validation that is interrupted on one rank is repeated by all", "[d
     trainer.run({.iterations = 2});
     return was_cut ? trainer.metric("val/sum").number() : 0;
   });
-  CHECK(results == Numbers{10, 10});
+  CHECK(results == Numbers{1, 9});
+}
+
+TEST_CASE("when one rank's time is up all stop, but not before an epoch's end", "[distributed]") {
+  const auto results = on_ranks(2, [](const auto& group) {
+    kd::Engine engine([] {}, {.group = group});
+    const auto limit = engine.attach(kd::TimeLimit(std::chrono::duration<double>(group->rank() == 1 ? 1e-9 : 1e3)));
+    int64_t epochs_ended = 0;
+    engine.on(kd::epoch_completed, [&] { ++epochs_ended; });
+    engine.run({.epochs = 5, .epoch_length = 1});
+    return limit->has_stopped() && engine.iteration() == 1 && epochs_ended == 1;
+  });
+  CHECK(results == std::vector{true, true});
 }
 
 TEST_CASE("a NaN on one rank fails them all with the same message", "[distributed]") {

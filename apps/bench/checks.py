@@ -53,16 +53,15 @@ def metrics(runner: Runner) -> list[Finding]:
 
 def handlers(runner: Runner) -> list[Finding]:
     report = runner.library("handlers", WORKLOADS["fashion-mlp"])
-    costs = [full / bare - 1 for bare, full in zip(report["bare_seconds"], report["full_seconds"], strict=True)]
-    low, middle, high = quantiles(costs, n=4)
-    part, whole = sum(report["handler_seconds"]), sum(report["full_seconds"])
-    what = "`fashion-mlp`, default handlers and TensorBoard"
-    return [
-        Finding(
-            f"{what}: added wall time", f"{middle:.1%}", f"quartiles {low:.1%} and {high:.1%} of {len(costs)} pairs"
-        ),
-        Finding(f"{what}: their share of the training thread", f"{part / whole:.1%}", f"{part:,.2f} of {whole:,.2f} s"),
-    ]
+    findings = []
+    for side, what in (("logged", "without checkpoints"), ("saved", "with a checkpoint per epoch")):
+        costs = [own / bare - 1 for bare, own in zip(report["bare"], report[side], strict=True)]
+        low, middle, high = quantiles(costs, n=4)
+        spread = f"quartiles {low:.1%} and {high:.1%} of {len(costs)} turns"
+        findings.append(
+            Finding(f"`fashion-mlp`, cost of the default handlers and TensorBoard, {what}", f"{middle:.1%}", spread)
+        )
+    return findings
 
 
 def metric_updates(runner: Runner) -> list[Finding]:

@@ -1,5 +1,6 @@
 // The figures that the trainer cannot give. Each subcommand prints one line of JSON.
 
+#include <array>
 #include <cstdint>
 #include <fstream>
 #include <memory>
@@ -39,19 +40,17 @@ struct MlpJob {
   Loader loader;
 };
 
-class ActivityClock final : public Observer {
+class MetricClock final : public Observer {
  public:
-  explicit ActivityClock(Activity::Kind kind) : kind_(kind) {}
   void enter(const Engine& /*engine*/, const Activity& activity) override {
-    if (activity.kind == kind_) began_ = Clock::now();
+    if (activity.kind == Activity::Kind::metric) began_ = Clock::now();
   }
   void leave(const Engine& /*engine*/, const Activity& activity, bool /*failed*/) override {
-    if (activity.kind == kind_) seconds_ += seconds_since(began_);
+    if (activity.kind == Activity::Kind::metric) seconds_ += seconds_since(began_);
   }
   [[nodiscard]] double seconds() const noexcept { return seconds_; }
 
  private:
-  Activity::Kind kind_;
   Clock::time_point began_;
   double seconds_ = 0;
 };
@@ -92,7 +91,7 @@ Json measure_metrics(const Json& settings) {
   trainer.add_metric("accuracy", Accuracy());
   trainer.run(job.loader, {.epochs = 1});  // It warms up.
 
-  const auto clock = std::make_shared<ActivityClock>(Activity::Kind::metric);
+  const auto clock = std::make_shared<MetricClock>();
   trainer.observe(clock);
   const auto epochs = settings.at("epochs").get<int64_t>();
   const auto began = Clock::now();
@@ -109,28 +108,26 @@ Json measure_handlers(const Json& settings) {
   const StateDict weights = job.model.save();
   const StateDict moments = job.optimizer.save();
   Json figures = Json::object();
-  for (int turn = 0; turn < 60; ++turn) {
-    const bool is_full = turn % 4 == 1 || turn % 4 == 2;
+  const std::array<std::string, 3> sides{"bare", "logged", "saved"};
+  for (int turn = 0; turn < 90; ++turn) {
+    const std::string& side = sides.at((turn + turn / 3) % 3);
     job.model.load(weights);
     job.optimizer.load(moments);
     std::ostringstream progress;
     Engine trainer(supervised_step(job.model, job.optimizer, loss::cross_entropy));
     trainer.add_metric("loss", Average("loss"));
-    const auto clock = std::make_shared<ActivityClock>(Activity::Kind::handler);
-    if (is_full) {
+    if (side == "saved") trainer.attach(Checkpoint(folder / "checkpoints"));
+    if (side != "bare") {
       trainer.attach(Progress({.stream = &progress, .bar = true}));
       trainer.attach(JsonLinesLogger(folder / "metrics.jsonl", {.learning_rates = true}));
       trainer.attach(NanGuard());
-      trainer.attach(Checkpoint(folder / "checkpoints"));
       trainer.attach(Report(folder / "report.html"));
       trainer.attach(TensorBoardLogger(
           folder / "tensorboard", {.when = iteration_completed.every(100) | epoch_completed, .learning_rates = true}));
-      trainer.observe(clock);
     }
     const auto began = Clock::now();
     trainer.run(job.loader, {.epochs = 5});
-    figures[is_full ? "full_seconds" : "bare_seconds"].push_back(seconds_since(began));
-    if (is_full) figures["handler_seconds"].push_back(clock->seconds());
+    figures[side].push_back(seconds_since(began));
     std::filesystem::remove_all(folder);
   }
   return figures;

@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from itertools import pairwise
 from pathlib import Path
@@ -83,14 +84,21 @@ def kindling_passes(runner: Runner, workload: Workload, count: int) -> list[floa
         "train": {"epochs": 1 + workload.epochs, "batch_size": workload.batch_size},
         "handlers": [{"type": "checkpoint", "enabled": False}],
     }
-    path = runner.folder / "config.json"
-    path.write_text(json.dumps(config))
     with tempfile.TemporaryDirectory(dir=runner.folder) as run:
+        path = Path(run, "given.json")
+        path.write_text(json.dumps(config))
         run_process([runner.bin / "kindling", "train", path, "--out", run, "--nproc", count])
         summary = json.loads(Path(run, "summary.json").read_text())
     if summary["ranks"] != count or summary["iterations"] != (1 + workload.epochs) * BATCHES:
         raise Failed(f"the trainer took {summary['iterations']} steps on {summary['ranks']} ranks")
     return list(summary["epoch_seconds"])
+
+
+def unconnected_passes(runner: Runner, share: Workload) -> list[float]:
+    """Two processes that each take a rank's share and never talk: the most that the machine has to give."""
+    with ThreadPoolExecutor(RANKS) as pool:
+        sides = list(pool.map(lambda _: kindling_passes(runner, share, 1), range(RANKS)))
+    return [max(times) for times in zip(*sides, strict=True)]
 
 
 def comparison(what: str, ours: list[float], theirs: list[float]) -> Finding:
@@ -105,15 +113,19 @@ def comparison(what: str, ours: list[float], theirs: list[float]) -> Finding:
 def ranks(runner: Runner) -> list[Finding]:
     whole = WORKLOADS["fashion-cnn"]
     workload = replace(whole, rows=BATCHES * whole.batch_size, epochs=TIMED_PASSES)
-    run_process([sys.executable, HERE / "make_data.py", json.dumps(asdict(workload)), runner.folder])
-    alone, together, ignite = [], [], []
+    share = replace(workload, rows=workload.rows // RANKS, batch_size=workload.batch_size // RANKS)
+    for each in (workload, share):
+        run_process([sys.executable, HERE / "make_data.py", json.dumps(asdict(each)), runner.folder])
+    unconnected, alone, together, ignite = [], [], [], []
     for _ in range(TURNS):
+        unconnected.append(median(unconnected_passes(runner, share)[1:]) / BATCHES)
         # Ours is in the middle, next in time to both that it is compared with.
         alone.append(median(kindling_passes(runner, workload, 1)[1:]) / BATCHES)
         together.append(median(kindling_passes(runner, workload, RANKS)[1:]) / BATCHES)
         ignite.append(median(ignite_passes(runner, workload)[1:]) / BATCHES)
     return [
         comparison("speed over one rank", together, alone),
+        comparison("the same for two processes that exchange nothing", unconnected, alone),
         comparison("speed over tuned Ignite with DistributedDataParallel", together, ignite),
     ]
 

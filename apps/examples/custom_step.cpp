@@ -1,6 +1,7 @@
 // A step of your own, with a validation engine, loggers and checkpoints: custom_step RUN_DIR
 #include <iostream>
 
+#include <ATen/Context.h>
 #include <ATen/ops/cross_entropy_loss.h>
 
 #include <kindling/kindling.hpp>
@@ -9,9 +10,10 @@ namespace kd = kindling;
 
 int main(int argc, char** argv) try {
   const std::filesystem::path folder = argc > 1 ? argv[1] : "runs/custom_step";
+  at::manual_seed(0);
   const at::Device device = kd::choose_device();
   const auto [train, held_out] = kd::synthetic({.rows = 10000, .classes = 4}).split(0.1, /*seed=*/0);
-  const kd::Model model = kd::mlp({.inputs = 3, .hidden = {64}, .outputs = 4});
+  const kd::Model model = kd::mlp({.inputs = 3, .hidden = {64, 64}, .outputs = 4});
   model.to(device);
 
   kd::AdamW optimizer(model.parameters(), {.lr = 0.02});
@@ -35,7 +37,7 @@ int main(int argc, char** argv) try {
   trainer.attach(kd::TableLogger(std::cerr));
   trainer.attach(kd::TensorBoardLogger(folder, {.when = kd::iteration_completed.every(20), .learning_rates = true}));
   trainer.attach(kd::Checkpoint(folder / "checkpoints", {.resume = true}));
-  trainer.run(kd::Loader(train, {.shuffle = true, .device = device}), {.epochs = 5});
+  trainer.run(kd::Loader(train, {.shuffle = true, .device = device}), {.epochs = 10});
   std::cout << trainer.metric("val/accuracy") << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include <ATen/Context.h>
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/randn.h>
 #include <ATen/ops/softplus.h>
 

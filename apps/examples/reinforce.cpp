@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include <ATen/Context.h>
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/rand.h>
 
 #include <kindling/kindling.hpp>

@@ -1,3 +1,5 @@
+#include <c10/util/ScopeExit.h>
+#include <sched.h>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
 #include <kindling/engine/distributed/backends.hpp>
@@ -6,6 +8,13 @@ namespace kindling::detail {
 
 BackendPointer gloo_backend(const StorePointer& store, const Meeting& meeting) {
   using Gloo = c10d::ProcessGroupGloo;
+  // Gloo's threads inherit this. Woken with the right to preempt, its event loop would spin for a whole time slice on a
+  // lock of the thread that it has displaced, which on busy cores makes each collective take a millisecond longer.
+  const sched_param no_priority{};
+  const bool is_changed = sched_getscheduler(0) == SCHED_OTHER && sched_setscheduler(0, SCHED_BATCH, &no_priority) == 0;
+  const auto change_back = c10::make_scope_exit([&] {
+    if (is_changed) sched_setscheduler(0, SCHED_OTHER, &no_priority);
+  });
   const Launch& launch = meeting.launch;
   const auto options = Gloo::Options::create(meeting.timeout);
   if (const auto interface = environment_variable("GLOO_SOCKET_IFNAME"); interface && launch.file.empty()) {

@@ -64,7 +64,8 @@ StateDict LogChannel::place() {
   if (resume_at_) {
     state.nest("sink", *resume_at_);
   } else if (has_begun_) {
-    run([&] { state.nest("sink", sink_->save()); });
+    worker_.wait();  // The sink is then idle, and waking its thread once more would only take time.
+    if (writes_) state.nest("sink", sink_->save());
   }
   return state;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/arange.h>
@@ -13,32 +14,37 @@
 namespace kindling::detail {
 namespace {
 
-// Many times as fast as LibTorch's argmax on the CPU, as the compiler can keep the lanes in vector registers.
+// Several times as fast as LibTorch's argmax on the CPU. The vector types are GCC's and Clang's, and fit any processor.
 int64_t highest_of(const float* scores, int64_t count, int64_t if_nan) {
-  constexpr int64_t lanes = 16;
+  using Floats = float __attribute__((vector_size(16)));
+  using Flags = int __attribute__((vector_size(16)));
+  constexpr int64_t lanes = 4, chains = 4;
   float highest = scores[0];
+  bool has_nan = false;
   int64_t next = 0;
-  int nans = 0;
-  if (count >= 2 * lanes) {
-    std::array<float, lanes> best{};
-    std::array<int, lanes> unordered{};
-    best.fill(highest);
-    for (; next + lanes <= count; next += lanes) {
-#pragma omp simd
-      for (int64_t lane = 0; lane < lanes; ++lane) {
-        const float score = scores[next + lane];
-        best[lane] = score > best[lane] ? score : best[lane];
-        unordered[lane] |= std::isnan(score) ? 1 : 0;
+  if (count >= lanes * chains) {
+    std::array<Floats, chains> best{};
+    std::memcpy(best.data(), scores, sizeof best);
+    Flags unordered{};
+    for (; next + lanes * chains <= count; next += lanes * chains) {
+#pragma GCC unroll 4
+      for (int64_t chain = 0; chain < chains; ++chain) {
+        Floats some;
+        std::memcpy(&some, scores + next + chain * lanes, sizeof some);
+        best[chain] = some > best[chain] ? some : best[chain];
+        unordered |= some != some;  // NOLINT(misc-redundant-expression): true of NaN.
       }
     }
-    highest = std::ranges::max(best);
-    nans = std::ranges::max(unordered);
+    for (int64_t i = 0; i < lanes * chains; ++i) {
+      highest = std::max(highest, float{best[i / lanes][i % lanes]});
+      has_nan |= unordered[i % lanes] != 0;
+    }
   }
   for (; next < count; ++next) {
     highest = std::max(highest, scores[next]);
-    nans |= std::isnan(scores[next]) ? 1 : 0;
+    has_nan |= std::isnan(scores[next]);
   }
-  return nans != 0 ? if_nan : std::find(scores, scores + count, highest) - scores;
+  return has_nan ? if_nan : std::find(scores, scores + count, highest) - scores;
 }
 
 at::Tensor winners(const at::Tensor& scores, int64_t if_nan) {

@@ -42,6 +42,20 @@ TEST_CASE("a NaN among the predictions shows in every metric", "[metrics]") {
   }
 }
 
+TEST_CASE("among many classes, the first highest score wins and a NaN is seen, wherever they stand", "[metrics]") {
+  constexpr int64_t classes = 37;
+  for (int64_t place = 0; place < classes; ++place) {
+    const at::Tensor scores = at::zeros({1, classes});
+    scores.slice(1, place).fill_(1);
+    kd::Accuracy accuracy;
+    accuracy.update(scores, labels({place}));
+    CHECK(accuracy.compute().number() == 1);
+    scores[0][place].fill_(std::nan(""));
+    accuracy.update(scores, labels({place}));
+    CHECK(std::isnan(accuracy.compute().number()));
+  }
+}
+
 TEST_CASE("values outside of a metric's domain are reported", "[metrics]") {
   const auto complaint = [](kd::Metric&& metric, const at::Tensor& prediction,
                             const at::Tensor& target) -> std::string {

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 
 import jsonschema
 import pytest
@@ -31,3 +32,9 @@ def test_resolved_config_is_valid(validator, train):
 )
 def test_faulty_config_is_invalid(validator, change):
     assert not validator.is_valid({"data": "synthetic", "model": "mlp", **change})
+
+
+def test_the_reference_page_is_that_of_the_schema(binaries):
+    schema = subprocess.check_output([binaries / "kindling", "schema"])
+    page = subprocess.check_output([sys.executable, ROOT / "scripts" / "config_page.py"], input=schema)
+    assert page == (ROOT / "docs" / "config.md").read_bytes()

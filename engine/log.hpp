@@ -65,8 +65,8 @@ struct LogStart {
   StateDict saved{};
 };
 
-/// Where a Logger's rows go. Calls come one at a time and in order, but not on the training thread. A sink touches
-/// nothing before `begin`.
+/// Where a Logger's rows go. Calls come one at a time and in order, and but for `save` not on the training thread. A
+/// sink touches nothing before `begin`.
 class LogSink {
  public:
   virtual ~LogSink() = default;

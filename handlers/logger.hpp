@@ -54,10 +54,13 @@ class Logger : public Borrowable {
   static constexpr std::string_view name = "logger";
 
   explicit Logger(std::shared_ptr<LogSink> sink, LoggerOptions options = {});
+  Logger(Logger&&) = default;
+  Logger& operator=(Logger&&) = default;
+  virtual ~Logger() = default;
 
   /// Logs other things at other times to the same sink. Call it before attaching.
   void also(LoggerOptions options);
-  void attach(Engine& engine);
+  virtual void attach(Engine& engine);
 
   // For handlers. Each logs a row at the present iteration, which sinks that have no use for it pass over.
 
@@ -66,8 +69,8 @@ class Logger : public Borrowable {
   void log_histogram(const std::string& label, const at::Tensor& values) const;
   void log_text(const std::string& label, const std::string& text) const;
 
-  [[nodiscard]] StateDict save() const;
-  void load(const StateDict& state);
+  [[nodiscard]] virtual StateDict save() const;
+  virtual void load(const StateDict& state);
 
  protected:
   /// Runs `task` where the sink runs, after the rows logged so far, and waits for it. Only the first rank does.

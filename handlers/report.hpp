@@ -25,7 +25,7 @@ class Report : public Logger {
 
   explicit Report(const std::filesystem::path& path, ReportOptions options = {});
 
-  void attach(Engine& engine);
+  void attach(Engine& engine) override;
 
   /// Adds a line to the overview, or replaces the one with this label.
   void set_fact(const std::string& label, const std::string& text);
@@ -40,8 +40,8 @@ class Report : public Logger {
   /// Writes the page now, atomically.
   void write();
 
-  [[nodiscard]] StateDict save() const;
-  void load(const StateDict& state);
+  [[nodiscard]] StateDict save() const override;
+  void load(const StateDict& state) override;
 
  private:
   class Sink;

@@ -24,7 +24,7 @@ class TableSink final : public LogSink {
     const auto add_line = [&](const auto& epoch, const auto& iteration, const auto& cell_of) {
       text << std::setw(5) << epoch << std::setw(11) << iteration;
       for (const std::string& name : columns_)
-        text << "  " << std::setw(std::max(12, int(name.size()))) << cell_of(name);
+        text << "  " << std::setw(std::max(12, static_cast<int>(name.size()))) << cell_of(name);
       text << '\n';
     };
     if (columns_.size() > known) add_line("epoch", "iteration", std::identity());

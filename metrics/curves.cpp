@@ -73,7 +73,7 @@ at::Tensor detail::CurveMetric::averaged(const MetricState& state, Averaging ave
                                          at::Tensor (*area)(const Sweep&)) const {
   require_samples(bins_ ? state[histogram_] : state[marks_].ge(0));
   if (averaging == Averaging::micro) return area(sweep(state, std::nullopt));
-  const at::Tensor areas = at::full({classes(state)}, std::numeric_limits<double>::quiet_NaN(), at::kDouble);
+  at::Tensor areas = at::full({classes(state)}, std::numeric_limits<double>::quiet_NaN(), at::kDouble);
   const at::Tensor weights = areas.new_zeros(areas.sizes());
   for (int64_t each = 0; each < areas.numel(); ++each) {
     const Sweep own = sweep(state, each);

@@ -169,7 +169,7 @@ class ScriptedModel : public ScriptedLayer {
 }  // namespace
 
 Model torchscript(const std::filesystem::path& path) {
-  const auto module = std::make_shared<ScriptedModel>(read_script(path), path.string());
+  auto module = std::make_shared<ScriptedModel>(read_script(path), path.string());
   if (module->parameters().empty())
     throw InputError(path.string(), " has no parameters; save it without torch.jit.freeze");
   module->train(true);

@@ -49,7 +49,7 @@ RenamedTensors apply_renames(const NamedTensors& weights, const Renames& given) 
 size_t shared_ending(const std::string& first, const std::string& second) {
   const std::string a = '.' + first;
   const std::string b = '.' + second;
-  const auto differs = std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first;
+  const auto differs = std::ranges::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).in1;
   const size_t dot = a.find('.', static_cast<size_t>(a.rend() - differs));
   return dot == std::string::npos ? 0 : a.size() - dot - 1;
 }

@@ -38,7 +38,7 @@ Scaler& Scaler::partial_fit(const at::Tensor& values) {
   const size_t columns = scaled_columns(values);
   const at::Tensor dense = values.detach().to(at::kCPU, at::kDouble).contiguous();
   const auto each_value = [&](const auto& visit) {
-    const double* row = dense.const_data_ptr<double>();
+    const auto* row = dense.const_data_ptr<double>();
     for (int64_t left = dense.size(0); left > 0; --left, row += columns) {
       for (size_t i = 0; i < columns; ++i) {
         if (!std::isnan(row[i])) visit(i, row[i]);

@@ -2,6 +2,7 @@
 
 #include <csetjmp>
 #include <string>
+#include <utility>
 
 #include <kindling/engine/error.hpp>
 #include <kindling/engine/io/exif.hpp>
@@ -98,7 +99,7 @@ Picture read_png(std::FILE* file, ImagePart part) {
     png_read_image(png, rows.data());
     png_read_end(png, nullptr);
   });
-  if (png_get_channels(png, info) > picture.channels) lay_over_white(picture.pixels, picture.channels);
+  if (std::cmp_greater(png_get_channels(png, info), picture.channels)) lay_over_white(picture.pixels, picture.channels);
   return picture;
 }
 

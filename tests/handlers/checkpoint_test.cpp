@@ -13,7 +13,7 @@ Strings step_files(const Ints& steps) {
   return names;
 }
 
-const kd::MonitorOptions highest_score{"score", kd::Goal::maximize};
+kd::MonitorOptions highest_score() { return {"score", kd::Goal::maximize}; }
 
 // Dropout, shuffling, augmentation, Adam, a schedule, accumulation, an average and logs: 3 epochs of 4 steps.
 struct LoggedTraining {
@@ -103,14 +103,14 @@ TEST_CASE("the best checkpoints are kept, and NaN is never among them", "[handle
   SECTION("the best one") {
     ScoredRun run({nan, 0.5, nan, 0.7, 0.6});
     const auto saver =
-        run.engine.attach(kd::Checkpoint(folder.path, {.keep = 1, .keep_best = 1, .best = highest_score}));
+        run.engine.attach(kd::Checkpoint(folder.path, {.keep = 1, .keep_best = 1, .best = highest_score()}));
     run.run();
     CHECK(folder.list() == step_files({4, 5}));
     CHECK(numbers_in(kd::read_checkpoint(*saver->best()).tensor("objects/model/tensor")) == Numbers{4});
   }
   SECTION("the best two, with a tie") {
     ScoredRun run({0.5, 0.5, 0.6, 0.7});
-    run.engine.attach(kd::Checkpoint(folder.path, {.keep = 1, .keep_best = 2, .best = highest_score}));
+    run.engine.attach(kd::Checkpoint(folder.path, {.keep = 1, .keep_best = 2, .best = highest_score()}));
     run.run();
     CHECK(folder.list() == step_files({3, 4}));
   }
@@ -118,7 +118,7 @@ TEST_CASE("the best checkpoints are kept, and NaN is never among them", "[handle
     for (const Numbers& scores : {Numbers{0.1, 0.9, 0.2}, Numbers{0, 0, 0, 0.8, 0.3}}) {
       ScoredRun run(scores);
       run.engine.attach(
-          kd::Checkpoint(folder.path, {.keep = 1, .keep_best = 1, .best = highest_score, .resume = true}));
+          kd::Checkpoint(folder.path, {.keep = 1, .keep_best = 1, .best = highest_score(), .resume = true}));
       run.run();
     }
     CHECK(folder.list() == step_files({2, 5}));

@@ -91,8 +91,9 @@ int main(int argc, char** argv) try {
   if (argc != 3) throw kd::InputError("usage: score_metrics CASES RESULTS");
   const kd::Safetensors cases = kd::read_safetensors(argv[1]);
   kd::Safetensors results;
-  for (const auto& [name, options] : cases.metadata) {
-    const kd::SharedMetric metric = make(Json::parse(options));
+  for (const auto& each : cases.metadata) {
+    const std::string& name = each.first;
+    const kd::SharedMetric metric = make(Json::parse(each.second));
     constexpr int64_t batch = 17;
     for (int64_t from = 0; from < cases.tensors[name + "/0"].size(0); from += batch) {
       const auto rows = [&](const char* input) { return cases.tensors[name + input].slice(0, from, from + batch); };

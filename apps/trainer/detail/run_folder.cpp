@@ -36,7 +36,7 @@ std::filesystem::path default_run_folder(const std::filesystem::path& config) {
 
 std::filesystem::path latest_run_folder(const std::filesystem::path& config) {
   std::error_code ignored;
-  const auto beside = config.has_parent_path() ? config.parent_path() : ".";
+  auto beside = config.has_parent_path() ? config.parent_path() : ".";
   if (config.filename() == "config.json" && std::filesystem::exists(beside / "checkpoints", ignored)) return beside;
   const std::string prefix = folder_prefix(config);
   std::string latest;

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <memory>
 
 namespace kindling::detail {
 namespace {
@@ -119,7 +120,7 @@ double parse_decorated(std::string_view text, char decimal) {
   // Up to 15 digits and their power of ten are exact, so the quotient is correctly rounded.
   if (at == end && whole + places > 0 && whole + places < tens.size())
     return static_cast<double>(static_cast<int64_t>(digits)) / tens[places] * sign;
-  const double value = decimal == '.' ? whole_text_as_number(cell.data(), end) : no_number;
+  const double value = decimal == '.' ? whole_text_as_number(std::to_address(cell.begin()), end) : no_number;
   return std::isnan(value) ? parse_decorated(cell, decimal) : value;
 }
 
@@ -127,7 +128,8 @@ double parse_decorated(std::string_view text, char decimal) {
 int take_digits(std::string_view& text, size_t count) {
   if (leading_digits(text) < count) return -1;
   int value = 0;
-  std::from_chars(text.data(), text.data() + count, value);
+  const std::string_view digits = text.substr(0, count);
+  std::from_chars(digits.data(), digits.data() + digits.size(), value);
   text.remove_prefix(count);
   return value;
 }

@@ -1,3 +1,6 @@
+#include <iostream>
+#include <mutex>
+
 #include <c10/util/ScopeExit.h>
 #include <sched.h>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
@@ -5,6 +8,31 @@
 #include <kindling/engine/distributed/backends.hpp>
 
 namespace kindling::detail {
+namespace {
+
+// The Gloo of older LibTorch versions greets on std::cout when it connects, and that is where results go.
+class QuietStdout {
+ public:
+  QuietStdout() {
+    const std::scoped_lock lock(mutex);
+    if (holders++ > 0) return;
+    state = std::cout.rdstate();
+    std::cout.setstate(std::ios::failbit);
+  }
+  QuietStdout(const QuietStdout&) = delete;
+  QuietStdout& operator=(const QuietStdout&) = delete;
+  ~QuietStdout() {
+    const std::scoped_lock lock(mutex);
+    if (--holders == 0) std::cout.clear(state);
+  }
+
+  // Ranks may be threads.
+  static inline std::mutex mutex;
+  static inline int holders = 0;
+  static inline std::ios::iostate state{};
+};
+
+}  // namespace
 
 BackendPointer gloo_backend(const StorePointer& store, const Meeting& meeting) {
   using Gloo = c10d::ProcessGroupGloo;
@@ -23,6 +51,7 @@ BackendPointer gloo_backend(const StorePointer& store, const Meeting& meeting) {
     const std::string address = own_address(launch);
     options->devices.push_back(address.empty() ? Gloo::createDefaultDevice() : Gloo::createDeviceForHostname(address));
   }
+  const QuietStdout quiet;
   return c10::make_intrusive<Gloo>(store, launch.rank, launch.size, options);
 }
 

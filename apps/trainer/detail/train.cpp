@@ -130,6 +130,7 @@ int train_rank(Rank& rank, Job& job) {
   const auto& folder = rank.folder();
   const InterruptOnSignal signals(job.trainer());
   if (rank.open_folder(job)) resume(job, folder);
+  if (signals.signal() != 0) job.trainer().interrupt();  // Loading a checkpoint has dropped the request.
   try {
     if (rank.is_first()) job.write_inputs();
     job.run();

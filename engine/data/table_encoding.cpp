@@ -115,6 +115,8 @@ void TableEncoding::read(const std::filesystem::path& path, bool with_targets,
 
   const int64_t capacity = std::clamp<int64_t>((1 << 22) / std::max<int64_t>(input_width(), 1), 1, 8192);
   std::vector<double> values(encoders.size());
+  int64_t rows = 0;
+  double target_sum = 0;
   for (bool more = true; more;) {
     detail::RowWriter writer(*this, capacity, with_targets);
     std::vector<std::vector<std::string>> ids(id_indices.size());
@@ -133,6 +135,11 @@ void TableEncoding::read(const std::filesystem::path& path, bool with_targets,
                          " is not one of training's classes");
         if (target_kind == TargetKind::binary && values[i] != 0 && values[i] != 1)
           reader.fail_at(reader.line(), each.index, in_quotes(reader.cell(each.index)), " is neither 0 nor 1");
+      }
+      if (with_targets && target_kind == TargetKind::numbers) {
+        if (++rows > 2 && detail::CsvReader::names_total(reader.cell(0)))
+          reader.refuse_total(reader.line(), encoders.back().index, values.back(), target_sum);
+        target_sum += values.back();
       }
       writer.add(values.data());
       for (size_t i = 0; i < ids.size(); ++i) id_bytes += ids[i].emplace_back(reader.raw(id_indices[i])).size();

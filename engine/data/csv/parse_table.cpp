@@ -49,11 +49,6 @@ class TableParser {
     return is_name ? cell.empty() : is_missing_(cell);
   }
 
-  static bool is_total(std::string_view cell) {
-    return cell.starts_with("Total") || cell.starts_with("TOTAL") || cell == "total" || cell.starts_with("Grand ") ||
-           cell.starts_with("Sum");
-  }
-
   // A spreadsheet's closing row would be one sample far larger than all the others.
   void refuse_totals(const ParsedColumn& column) const {
     if (total_line_ == 0 || table_.rows.size() < 3) return;
@@ -61,8 +56,7 @@ class TableParser {
     const size_t last = table_.rows.size() - 1;
     double sum = 0;
     for (size_t row = 0; row < last; ++row) sum += table_.rows[row][slot];
-    if (std::abs(sum) > 1 && std::abs(table_.rows[last][slot] / sum - 1) < 1e-3)
-      reader_.fail_at(total_line_, column.index, "this is the total of the rows above; delete that line");
+    reader_.refuse_total(total_line_, column.index, table_.rows[last][slot], sum);
   }
 
   void add_row(const RowBatch& batch, size_t row) {
@@ -72,7 +66,7 @@ class TableParser {
       return;
     }
     line_ = batch.line(row);
-    total_line_ = is_total(batch.cell(row, table_.columns.size())) ? line_ : 0;
+    total_line_ = CsvReader::names_total(batch.cell(row, table_.columns.size())) ? line_ : 0;
     double* value = table_.rows.add();
     for (size_t slot = 0; ParsedColumn& column : table_.columns) {
       const std::string_view cell = batch.cell(row, slot++);

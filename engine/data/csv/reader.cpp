@@ -168,6 +168,16 @@ void CsvReader::find_decimal(const std::vector<size_t>& columns, const MissingWo
   if (points + commas > 0) decimal_ = commas > points ? ',' : '.';
 }
 
+bool CsvReader::names_total(std::string_view cell) {
+  return cell.starts_with("Total") || cell.starts_with("TOTAL") || cell == "total" || cell.starts_with("Grand ") ||
+         cell.starts_with("Sum");
+}
+
+void CsvReader::refuse_total(int64_t line, size_t column, double value, double sum) const {
+  if (std::abs(sum) > 1 && std::abs(value / sum - 1) < 1e-3)
+    fail_at(line, column, "this is the total of the rows above; delete that line");
+}
+
 bool CsvReader::repeats_header() const {
   constexpr std::string_view order_mark = "\ufeff";
   for (size_t i = 0; i < named_width_; ++i) {

@@ -59,6 +59,11 @@ class CsvReader {
   /// 0 while no number has had one.
   [[nodiscard]] char decimal() const noexcept { return decimal_; }
 
+  /// Whether a row's first cell calls it a total.
+  [[nodiscard]] static bool names_total(std::string_view cell);
+  /// For such a row: throws if its `value` is the `sum` of those above.
+  void refuse_total(int64_t line, size_t column, double value, double sum) const;
+
   template <class... Parts>
   [[noreturn]] void fail(const Parts&... parts) const {
     file_.fail(parts...);

@@ -194,6 +194,9 @@ TEST_CASE("a doubtful cell or column is named, and not guessed at", "[data]") {
   for (int row = 0; row < 40; ++row) mostly_dashes += (row % 4 == 0 ? std::to_string(row) : "-") + ",5\n";
   CHECK_THROWS_WITH(loaded(mostly_dashes), has("line 3, column \"x\": \"-\" is not a number"));
   const TemporaryFolder elsewhere;
+  CHECK_THROWS_WITH(
+      loaded("x,y\n1,2\n2,5\n").encoding.read(elsewhere.write("t.csv", "key,x,y\na,1,3\nb,2,4\nTotal,3,7\n"), true),
+      has("line 4") && has("total"));
   CHECK_THROWS_WITH(loaded("x,y\n1.5,2\n2,5\n").encoding.read(elsewhere.write("n.csv", "x;y\n1,234;2\n")),
                     has("may have decimals or thousands"));
   CHECK_THROWS_WITH(loaded("x;y\n1.234;1\n2;5\n"),

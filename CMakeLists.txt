@@ -1,8 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
-project(kindling VERSION 0.1.0 LANGUAGES CXX)
+# C is for zlib, where it is fetched.
+project(kindling VERSION 0.1.0 LANGUAGES C CXX)
 
 option(KINDLING_BUILD_TRAINER "Build the trainer library and the kindling command" ON)
 option(KINDLING_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(KINDLING_FETCH "Download the small libraries that the system lacks" ON)
 option(KINDLING_UNITY_BUILD "Compile each folder as one unit, so that LibTorch's headers are parsed once" ON)
 option(KINDLING_WERROR "Treat warnings as errors" OFF)
 

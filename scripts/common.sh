@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Shared by the scripts: pinned conda-forge environments, and builds inside them. All output goes to stderr.
+# Shared by the scripts: environments from conda-forge or pip, and builds inside them. All output goes to stderr.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${KINDLING_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/kindling}
@@ -20,11 +20,15 @@ locked() {
   ) 9>"$lock"
 }
 
+conda_tool() { command -v micromamba mamba conda "${MAMBA_EXE:-}" "${CONDA_EXE:-}" | head -n 1 || true; }
+has_pinned_platform() { [ "$(uname -sm)" = "Linux x86_64" ]; }
+prefix_of() { echo "$cache/environments/$1-$(cksum <"$root/scripts/environments/$1.txt" | cut -d ' ' -f 1)"; }
+
 create_environment() {
   local spec=$1 prefix=$2 tool
   [ -e "$prefix/.complete" ] && return
-  tool=$(command -v micromamba mamba conda "${MAMBA_EXE:-}" "${CONDA_EXE:-}" | head -n 1) || true
-  [ -n "$tool" ] || fail "install micromamba, mamba or conda, or build with plain CMake (docs/building.md)"
+  tool=$(conda_tool)
+  [ -n "$tool" ] || fail "install micromamba, mamba or conda, which this script needs (docs/building.md)"
   echo "kindling: creating the environment $prefix (once)" >&2
   rm -rf "$prefix"
   "$tool" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge --file "$spec" >&2 ||
@@ -35,10 +39,37 @@ create_environment() {
 # Prints the prefix of the environment scripts/environments/NAME.txt, and creates it if need be.
 environment() {
   local spec=$root/scripts/environments/$1.txt prefix
-  [ "$(uname -sm)" = "Linux x86_64" ] ||
-    fail "the pinned environments are for Linux on x86-64; elsewhere build with plain CMake (docs/building.md)"
-  prefix=$cache/environments/$1-$(cksum <"$spec" | cut -d ' ' -f 1)
+  has_pinned_platform || fail "this script needs a pinned environment, and those are for Linux on x86-64"
+  prefix=$(prefix_of "$1")
   locked "$prefix.lock" create_environment "$spec" "$prefix" || exit 1
+  echo "$prefix"
+}
+
+has_cuda_toolkit() { command -v nvcc "${CUDA_PATH:-/usr/local/cuda}/bin/nvcc" >/dev/null; }
+
+create_wheel_environment() {
+  local prefix=$1 spec=$root/scripts/environments/wheel.txt python=${PYTHON:-python3}
+  local install=("$prefix/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check)
+  [ -e "$prefix/.complete" ] && return
+  { "$python" -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 10))' && command -v "${CXX:-c++}"; } &>/dev/null ||
+    fail "install micromamba, mamba or conda; or else g++ 12 and Python 3.10 with its venv module, or later ones"
+  echo "kindling: installing the torch wheel in $prefix (once)" >&2
+  "$python" -m venv --clear "$prefix" >&2 || fail "$python could not create $prefix"
+  if ! has_cuda_toolkit; then
+    "${install[@]}" --no-deps --retries 1 --index-url https://download.pytorch.org/whl/cpu "$(grep ^torch "$spec")" &>/dev/null ||
+      echo "kindling: PyTorch's CPU wheel could not be had, so this takes the default one, of several GB" >&2
+  fi
+  "${install[@]}" -r "$spec" >&2 || fail "pip could not install $spec"
+  ln -s "$("$prefix/bin/python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/torch" "$prefix/torch"
+  touch "$prefix/.complete"
+}
+
+# Prints the prefix of a virtual environment with the torch wheel, CMake and Ninja, and creates it if need be.
+wheel_environment() {
+  local prefix
+  prefix=$(prefix_of wheel)
+  has_cuda_toolkit || prefix+=-cpu
+  locked "$prefix.lock" create_wheel_environment "$prefix" || exit 1
   echo "$prefix"
 }
 
@@ -64,15 +95,22 @@ has_usable_gpu() {
   return 1
 }
 
+default_preset() {
+  local pinned
+  pinned=$(has_usable_gpu && echo cuda || echo cpu)
+  if has_pinned_platform && [[ -n $(conda_tool) || -e $(prefix_of "$pinned")/.complete ]]; then echo "$pinned"; else echo wheel; fi
+}
+
 # Sets up the shell to build: with KINDLING_PRESET in build-<preset>, or else for this machine in build.
 use_preset() {
-  preset=${KINDLING_PRESET:-$(has_usable_gpu && echo cuda || echo cpu)}
+  preset=${KINDLING_PRESET:-$(default_preset)}
   build_dir=$root/build${KINDLING_PRESET:+-$KINDLING_PRESET}
-  if [ "$preset" = cuda ]; then
-    KINDLING_PREFIX=$(CONDA_OVERRIDE_CUDA=13.0 environment cuda) || exit 1
-  else
-    KINDLING_PREFIX=$(environment cpu) || exit 1
-  fi
+  case $preset in
+    cpu | asan | tsan) KINDLING_PREFIX=$(environment cpu) ;;
+    cuda) KINDLING_PREFIX=$(CONDA_OVERRIDE_CUDA=13.0 environment cuda) ;;
+    wheel) KINDLING_PREFIX=$(wheel_environment) ;;
+    *) fail "there is no preset \"$preset\"; the presets are cpu, cuda, wheel, asan and tsan" ;;
+  esac || exit 1
   export KINDLING_PREFIX PATH=$KINDLING_PREFIX/bin:$PATH
   export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 }
@@ -80,16 +118,21 @@ use_preset() {
 configure_and_build() {
   local stamp=$build_dir/.configured wanted="$root $KINDLING_PREFIX ${KINDLING_WERROR:-}" log
   if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
-    log=$(cmake --fresh -S "$root" -B "$build_dir" --preset "$preset" -DKINDLING_WERROR="${KINDLING_WERROR:-OFF}" 2>&1) ||
+    if ! log=$(cmake --fresh -S "$root" -B "$build_dir" --preset "$preset" -DKINDLING_WERROR="${KINDLING_WERROR:-OFF}" \
+      -DKINDLING_DOWNLOADS="$cache/downloads" -DCMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache)" 2>&1); then
+      grep -o 'kindling: install .*' <<<"$log" >&2 && exit 1
       fail "$log"
-    echo "$wanted" >"$stamp"
+    fi
+    grep '^kindling: ' <<<"$log" >&2 || true
+    # A build that lacks a library looks for it again the next time.
+    grep -q '^kindling: building without' <<<"$log" || echo "$wanted" >"$stamp"
   fi
   [ $# -eq 0 ] && return
   ninja -C "$build_dir" -n "$@" | grep -q 'no work to do' && return
-  ninja -C "$build_dir" -j "$(nproc)" "$@" >&2
+  ninja -C "$build_dir" -j "$(nproc)" "$@" >&2 || fail "the build failed"
 }
 
 # Builds these targets, silently when they are up to date.
 build() {
-  locked "$build_dir/.lock" configure_and_build "$@" || fail "the build failed"
+  locked "$build_dir/.lock" configure_and_build "$@" || exit 1
 }

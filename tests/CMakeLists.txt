@@ -1,3 +1,7 @@
+if(NOT TARGET Catch2::Catch2WithMain)
+  add_custom_target(kindling_tests COMMAND echo "kindling: install Catch2 3.3 or later to build the tests" COMMAND false)
+  return()
+endif()
 add_custom_target(kindling_tests)
 
 function(kindling_test_program name)

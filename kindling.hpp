@@ -1,6 +1,7 @@
 #pragma once
 
-// All of the library. It includes nothing of torch::nn or torch::optim, so add those that you use.
+// All of the library. It includes nothing of torch::nn or torch::optim, so add those that you use. Operators such as
+// `a + b` on tensors are in <ATen/TensorOperators.h>, and all of LibTorch is in <torch/torch.h>.
 #include <kindling/engine/data/augment.hpp>
 #include <kindling/engine/data/fashion_mnist.hpp>
 #include <kindling/engine/data/idx.hpp>
@@ -33,10 +34,10 @@
 #include <kindling/handlers/checkpoint.hpp>
 #include <kindling/handlers/csv_logger.hpp>
 #include <kindling/handlers/early_stopping.hpp>
-#include <kindling/handlers/json_lines.hpp>
+#include <kindling/handlers/json_lines_logger.hpp>
 #include <kindling/handlers/logger.hpp>
 #include <kindling/handlers/lr_finder.hpp>
-#include <kindling/handlers/mlflow.hpp>
+#include <kindling/handlers/mlflow_logger.hpp>
 #include <kindling/handlers/nan_guard.hpp>
 #include <kindling/handlers/nvtx_ranges.hpp>
 #include <kindling/handlers/output_store.hpp>
@@ -45,7 +46,7 @@
 #include <kindling/handlers/report.hpp>
 #include <kindling/handlers/signals.hpp>
 #include <kindling/handlers/table_logger.hpp>
-#include <kindling/handlers/tensorboard.hpp>
+#include <kindling/handlers/tensorboard_logger.hpp>
 #include <kindling/handlers/time_limit.hpp>
 #include <kindling/handlers/timer.hpp>
 #include <kindling/handlers/validation.hpp>

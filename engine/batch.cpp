@@ -19,7 +19,7 @@ const Field* Batch::find(std::string_view name) const {
   const Column* column = detail::find_named(rows_.pass->data, name);
   if (column == nullptr) return nullptr;
   // Room for all columns at once, so that a reference to one field outlives the gathering of the next.
-  fields_.reserve(rows_.pass->data.columns());
+  fields_.reserve(rows_.pass->data.column_count());
   return &fields_.emplace_back(column->name, column->decode(detail::gather(*column, rows_)));
 }
 

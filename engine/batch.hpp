@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <ranges>
 
 #include <kindling/engine/fields.hpp>
 
@@ -58,3 +59,7 @@ class Batch : public detail::Fields {
 };
 
 }  // namespace kindling
+
+// Its `size` counts samples, and not the fields that it iterates over.
+template <>
+inline constexpr bool std::ranges::disable_sized_range<kindling::Batch> = true;

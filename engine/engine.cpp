@@ -83,8 +83,11 @@ Handle Engine::observe(std::shared_ptr<Observer> observer) {
 void Engine::add_tracked(std::string name, detail::Tracked tracked, bool automatic) {
   tracked.name = std::move(name);
   tracked.automatic = automatic;
-  if (attaching_ != nullptr && tracked.identity == attaching_->object.get()) tracked.lifetime = attaching_->lifetime;
-  tracked_.add(std::move(tracked));
+  // What a handler tracks may be a member of it. Models and optimizers are shared, or watched.
+  const bool goes_with_handler = attaching_ != nullptr && !tracked.model && !tracked.optimizer;
+  if (goes_with_handler) tracked.lifetime = attaching_->lifetime;
+  const void* identity = tracked.identity;
+  if (tracked_.add(std::move(tracked)) && goes_with_handler) guarded([this, identity] { tracked_.remove(identity); });
 }
 
 void Engine::run_handlers(const Event& event, Stage from) {
@@ -117,7 +120,7 @@ void Engine::add_shared_metric(std::string name, std::shared_ptr<Metric> metric,
 }
 
 void Engine::update_metrics() {
-  if (group().size() > 1 && state_.output.size() == 0) return;  // This rank's share of the batch was empty.
+  if (state_.output.size() == 0 && group().size() > 1) return;  // This rank's share of the batch was empty.
   for (auto& entry : values_.metrics) {
     if (std::exchange(entry.updated_by_step, false)) continue;
     detail::observed(observers_, *this, {Activity::Kind::metric, entry.name},
@@ -125,9 +128,9 @@ void Engine::update_metrics() {
   }
 }
 
-void Engine::require_untimed(const std::string& call) const {
+void Engine::require_untimed(std::string_view call) const {
   if (!in_timed_handler_ || group().size() == 1) return;
-  throw Error(call,
+  throw Error(std::string(call),
               " is collective, but the ranks' clocks differ, so a handler with a wall-clock filter would hang in it; ",
               "use local_metric() or count iterations");
 }
@@ -136,7 +139,7 @@ Value Engine::metric(std::string_view name) {
   auto* entry = detail::find_named(values_.metrics, name);
   if (entry == nullptr) return local_metric(name);
   values_.note_read(*entry);
-  if (in_timed_handler_) require_untimed(c10::str("metric(\"", name, "\")"));
+  require_untimed("metric()");
   return entry->metric->compute(group());
 }
 
@@ -144,6 +147,12 @@ Value Engine::local_metric(std::string_view name) {
   if (const auto* entry = detail::find_named(values_.metrics, name)) return entry->metric->compute();
   if (const auto* value = detail::find_named(values_.published, name)) return value->value;
   values_.throw_unknown(name);
+}
+
+std::optional<Goal> Engine::goal_of(std::string_view name) const {
+  if (const auto* entry = detail::find_named(values_.metrics, name)) return entry->metric->goal();
+  if (const auto* value = detail::find_named(values_.published, name)) return value->goal;
+  return std::nullopt;
 }
 
 std::vector<std::string> Engine::metric_names() const {

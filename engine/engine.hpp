@@ -8,7 +8,7 @@
 #include <typeindex>
 #include <vector>
 
-#include <kindling/engine/data/adapters.hpp>
+#include <kindling/engine/data/detail/adapters.hpp>
 #include <kindling/engine/detail/callables.hpp>
 #include <kindling/engine/detail/handler_table.hpp>
 #include <kindling/engine/detail/metric_set.hpp>
@@ -28,7 +28,8 @@ void observe_work(const Engine& engine, const Activity& activity, c10::function_
 
 /// What a further `run` means once one has ended: a trainer goes on, an evaluator starts afresh.
 enum class Role {
-  /// A trainer if it was ever given `epochs` or `iterations`. The ready-made steps and Update settle it by themselves.
+  /// A trainer if it tracks an optimizer, or was ever given `epochs` or `iterations`. The ready-made steps and Update
+  /// settle it by themselves.
   inferred,
   trainer,
   evaluator,
@@ -70,7 +71,7 @@ struct ReadRequest {
 /// Runs a step over data, and fires events to handlers. docs/engine.md gives the rules.
 class Engine : public Borrowable {
  public:
-  /// The step takes `(const Batch&)`, `(Engine&, const Batch&)`, `(Engine&)` or nothing. It returns an Output, a
+  /// The step takes `const Batch&`, `Engine&`, both or nothing. It returns an Output, a
   /// tensor, a number or nothing. If it has a member `attach(Engine&)`, that is called once.
   template <class Step>
   explicit Engine(Step step, EngineOptions options = {}) : options_(std::move(options)) {
@@ -134,8 +135,9 @@ class Engine : public Borrowable {
   Handle on(const Trigger& trigger, Function handler, HandlerOptions options = {}) {
     return add_handler(trigger, detail::as_handler(std::move(handler)), std::move(options));
   }
-  /// Calls the object's `attach(Engine&)`, and tracks it if it is Stateful. The engine owns an rvalue and shares a
-  /// `shared_ptr`. It borrows an lvalue, which must be Borrowable, and whose handlers lapse with it.
+  /// Calls the object's `attach(Engine&)`, and if it is Stateful tracks it under its static `name`, or else its type's.
+  /// The engine owns an rvalue and shares a `shared_ptr`. It borrows an lvalue, which must be Borrowable, and whose
+  /// handlers lapse with it.
   template <class T>
   auto attach(T&& object);
   /// The attached objects of exactly this type, so that handlers can work together.
@@ -170,7 +172,11 @@ class Engine : public Borrowable {
   /// Waits for all that `read_later` has asked for, and delivers it.
   void finish_reads() { reads_.deliver_all(); }
   /// Offers a value under a name, stamped with the present iteration.
-  void publish(std::string name, Value value) { values_.publish({std::move(name), std::move(value), state_.stamp()}); }
+  void publish(std::string name, Value value, Goal goal = Goal::minimize) {
+    values_.publish({std::move(name), std::move(value), state_.stamp(), goal});
+  }
+  /// Which way a metric or a published value gets better. Nothing if there is none of that name.
+  [[nodiscard]] std::optional<Goal> goal_of(std::string_view name) const;
   [[nodiscard]] const std::vector<Published>& published() const noexcept { return values_.published; }
   [[nodiscard]] std::vector<std::string> metric_names() const;
 
@@ -219,14 +225,14 @@ class Engine : public Borrowable {
   /// What the option `check_sync` has counted.
   [[nodiscard]] SyncCounts syncs() const;
   /// How the step is being run, as the step itself reports it.
-  [[nodiscard]] const StepReport& step_path() const noexcept { return step_path_; }
-  void set_step_path(StepReport report) { step_path_ = std::move(report); }
+  [[nodiscard]] const StepReport& step_report() const noexcept { return step_report_; }
+  void set_step_report(StepReport report) { step_report_ = std::move(report); }
 
  private:
   friend void detail::observe_work(const Engine& engine, const Activity& activity, c10::function_ref<void()> work);
   friend detail::MetricSet& detail::metrics_of(Engine& engine) noexcept;
 
-  // The next thing that the loop will do. Saved state holds these numbers.
+  // The next thing that the loop will do. Saved state holds these numbers, and those of the first two requests.
   enum class Due { epoch_started, batch_started, fetch, iteration_started, step, epoch_completed };
   enum class Doing { loop, fetch, step, handlers };
   static constexpr unsigned terminate_request = 1, terminate_epoch_request = 2, interrupt_request = 4,
@@ -261,7 +267,7 @@ class Engine : public Borrowable {
 
   // Handlers and metrics, in engine.cpp.
   void apply_options();
-  void require_untimed(const std::string& call) const;
+  void require_untimed(std::string_view call) const;
   void run_handlers(const Event& event, Stage from);
   Handle add_handler(const Trigger& trigger, std::function<void(Engine&)> function, HandlerOptions options);
   Handle add_attachment(Attachment attachment, const std::function<void()>& attach);
@@ -281,7 +287,7 @@ class Engine : public Borrowable {
   Attachment* attaching_ = nullptr;
   detail::Observers observers_;
   std::shared_ptr<detail::SyncObserver> sync_observer_;
-  StepReport step_path_;
+  StepReport step_report_;
   detail::MetricSet values_;
   detail::ReadQueue reads_;
   detail::TrackedSet tracked_;

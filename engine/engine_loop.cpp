@@ -130,6 +130,7 @@ bool Engine::heed_requests(unsigned requests) {
     due_ = Due::epoch_completed;
   }
   if ((requests & ~terminate_epoch_request) == 0) return true;
+  requests_ |= requests & terminate_request;  // For state that is saved at the end.
   end_run((requests & (terminate_request | unsaved_terminate_request)) != 0 ? Status::terminated : Status::interrupted);
   return false;
 }
@@ -267,9 +268,9 @@ void Engine::begin(const Limits& limits) {
   validate(limits);
   const Status last = state_.status;
   const bool ended = last == Status::completed || last == Status::terminated;
-  const bool never_limited = !has_total(limits) && !has_total(state_.limits);
+  const bool never_trained = !has_total(limits) && !has_total(state_.limits) && tracked_.optimizers().empty();
   if (role() == Role::evaluator ? last != Status::idle
-                                : role() == Role::inferred && never_limited && (ended || last == Status::failed)) {
+                                : role() == Role::inferred && never_trained && (ended || last == Status::failed)) {
     restart({});
   }
   requested_limits_ = limits;

@@ -45,7 +45,7 @@ StateDict Engine::save() const {
     if (state_.limits.*limit) loop.set(name, *(state_.limits.*limit));
   }
   loop.set("due", static_cast<int64_t>(due_));
-  loop.set("step_path", static_cast<int64_t>(step_path_.path));
+  loop.set("step_path", static_cast<int64_t>(step_report_.path));
   loop.set("pass", position_.pass);
   // A batch that was fetched and not yet stepped on is fetched again.
   loop.set("batch", position_.batch - (holds_batch() && !refetch_due_ ? 1 : 0));
@@ -107,7 +107,7 @@ void Engine::restore(const StateDict& loop) {
   state_ = std::move(state);
   due_ = due;
   position_ = position;
-  step_path_.path = step_path;  // For a run that has no step left to take.
+  step_report_.path = step_path;  // For a run that has no step left to take.
   postponed_ = postponed;
   requests_ = requests | (driving_ ? requests_.load() : 0);
   refetch_due_ = holds_batch();

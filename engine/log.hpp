@@ -23,6 +23,14 @@ struct Stamp {
 
 enum class Status { idle, running, completed, terminated, interrupted, failed };
 
+/// A value that a handler has published, such as "val/loss", and when.
+struct Published {
+  std::string name;
+  Value value;
+  Stamp stamp;
+  Goal goal = Goal::minimize;
+};
+
 struct NamedValue {
   std::string name;
   Value value;

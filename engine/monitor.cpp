@@ -8,7 +8,7 @@
 
 namespace kindling {
 
-Monitor::Monitor(MonitorOptions options) : options_(std::move(options)) {
+Monitor::Monitor(MonitorOptions options) : options_(std::move(options)), goal_(options_.goal.value_or(Goal::minimize)) {
   if (!(options_.threshold >= 0)) throw InputError("the threshold must not be negative, but is ", options_.threshold);
 }
 
@@ -23,10 +23,11 @@ std::optional<double> Monitor::poll(Engine& engine) {
   int64_t stamp = engine.state().global_step;
   if (const Published* published = detail::find_named(engine.published(), options_.metric)) {
     stamp = published->stamp.global_step;
-  } else if (std::ranges::count(engine.metric_names(), options_.metric) == 0) {
+  } else if (!engine.goal_of(options_.metric)) {
     return std::nullopt;  // Validation may come only every few epochs.
   }
   if (std::exchange(seen_at_, stamp) == stamp) return std::nullopt;
+  goal_ = options_.goal.value_or(*engine.goal_of(options_.metric));
   const Value value = engine.metric(options_.metric);
   if (!value.is_number()) throw InputError("\"", options_.metric, "\" cannot be followed, as it is not one number");
   return value.number();
@@ -35,7 +36,7 @@ std::optional<double> Monitor::poll(Engine& engine) {
 bool Monitor::observe(double value) {
   if (std::isnan(value)) return false;
   if (best_) {
-    const double gain = options_.goal == Goal::minimize ? *best_ - value : value - *best_;
+    const double gain = goal_ == Goal::minimize ? *best_ - value : value - *best_;
     const bool scaled = options_.relative && std::isfinite(*best_);
     if (!(gain > options_.threshold * (scaled ? std::abs(*best_) : 1))) return false;
   }
@@ -44,7 +45,7 @@ bool Monitor::observe(double value) {
 }
 
 void Monitor::warn_if_never_seen(const Engine& engine) const {
-  if (seen_at_ >= 0 || engine.state().status != Status::completed) return;
+  if (has_seen() || engine.goal_of(options_.metric) || engine.state().status != Status::completed) return;
   auto known = engine.metric_names();
   for (const Published& published : engine.published()) known.push_back(published.name);
   warn(
@@ -54,7 +55,7 @@ void Monitor::warn_if_never_seen(const Engine& engine) const {
 StateDict Monitor::save() const {
   StateDict state;
   state.set("metric", options_.metric);
-  state.set("maximizes", options_.goal == Goal::maximize);
+  state.set("maximizes", goal_ == Goal::maximize);
   state.set("seen_at", seen_at_);
   if (best_) state.set("best", *best_);
   return state;
@@ -63,8 +64,9 @@ StateDict Monitor::save() const {
 void Monitor::load(const StateDict& state) {
   seen_at_ = state.integer("seen_at");
   best_ = state.contains("best") ? std::optional(state.number("best")) : std::nullopt;
-  if (state.text("metric") == options_.metric && state.flag("maximizes") == (options_.goal == Goal::maximize)) return;
-  if (best_)
+  goal_ = state.flag("maximizes") ? Goal::maximize : Goal::minimize;
+  if (state.text("metric") == options_.metric && options_.goal.value_or(goal_) == goal_) return;
+  if (has_seen())
     warn(c10::str("the saved best value is of \"", state.text("metric"), "\" or of another goal, so that of \"",
                   options_.metric, "\" starts afresh"));
   *this = Monitor(options_);

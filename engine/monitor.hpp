@@ -14,7 +14,8 @@ class Engine;
 struct MonitorOptions {
   /// A metric of the engine, or a published value.
   std::string metric = "val/loss";
-  Goal goal = Goal::minimize;
+  /// By default the metric's own.
+  std::optional<Goal> goal{};
   /// A value improves on the best one only if it is better by more than this.
   double threshold = 0;
   /// Whether the threshold is a share of the best value's magnitude.
@@ -37,6 +38,8 @@ class Monitor {
 
   [[nodiscard]] std::optional<double> best() const noexcept { return best_; }
   [[nodiscard]] const MonitorOptions& options() const noexcept { return options_; }
+  /// That of the options, or else the metric's once `poll` has seen it, or else to minimize.
+  [[nodiscard]] Goal goal() const noexcept { return goal_; }
   /// Whether `poll` has ever given a value.
   [[nodiscard]] bool has_seen() const noexcept { return seen_at_ >= 0; }
   [[nodiscard]] StateDict save() const;
@@ -45,6 +48,7 @@ class Monitor {
 
  private:
   MonitorOptions options_;
+  Goal goal_;
   std::optional<double> best_;
   int64_t seen_at_ = -1;
 };

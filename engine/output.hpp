@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ranges>
+
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/engine/fields.hpp>
 
@@ -43,3 +45,7 @@ class Output : public detail::Fields {
 };
 
 }  // namespace kindling
+
+// Its `size` counts samples, and not the fields that it iterates over.
+template <>
+inline constexpr bool std::ranges::disable_sized_range<kindling::Output> = true;

@@ -19,7 +19,7 @@ struct Limits {
   std::optional<int64_t> epoch_length{};
 };
 
-/// The ways to run a step.
+/// The ways to run a step. Saved state holds their numbers, so a new one goes last.
 enum class StepPath {
   /// The fastest that applies.
   automatic,

@@ -5,7 +5,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include <kindling/engine/engine.hpp>
-#include <kindling/engine/fused/recognize.hpp>
+#include <kindling/engine/fused/detail/recognize.hpp>
 
 namespace kindling {
 namespace {
@@ -84,7 +84,7 @@ void SupervisedStep::choose_path(Engine& engine) {
   fused_ = std::move(fused);
   // On the CPU, autograd is the usual way for most models. On a GPU, missing a graph is worth a word.
   if (!report.reason.empty() && !update_->optimizer().parameters().begin()->tensor.is_cpu()) warn(report.reason);
-  if (path_ != StepPath::graph) engine.set_step_path(std::move(report));
+  if (path_ != StepPath::graph) engine.set_step_report(std::move(report));
 }
 
 Output SupervisedStep::operator()(Engine& engine, const Batch& batch) {
@@ -99,13 +99,13 @@ Output SupervisedStep::operator()(Engine& engine, const Batch& batch) {
   auto output = (*fused_)(batch);
   if (output) {
     has_fused_ = true;
-    if (engine.step_path().path != StepPath::fused) engine.set_step_path({StepPath::fused});
+    if (engine.step_report().path != StepPath::fused) engine.set_step_report({StepPath::fused});
     return std::move(*output);
   }
   constexpr const char* misfit =
       "the fused step does not apply: it cannot take the batch's dtypes, shapes or labels, or the model has changed";
   if (options_.path == StepPath::fused && !has_fused_) throw InputError(misfit);
-  engine.set_step_path({StepPath::eager, misfit});
+  engine.set_step_report({StepPath::eager, misfit});
   return eager_step(batch);
 }
 

@@ -1,5 +1,6 @@
 kindling_sources(kindling loggers
-  csv_logger.cpp json_lines.cpp logger.cpp table_logger.cpp detail/log_channel.cpp detail/tensor_summaries.cpp)
+  csv_logger.cpp json_lines_logger.cpp logger.cpp table_logger.cpp detail/log_channel.cpp detail/tensor_summaries.cpp
+  detail/value_json.cpp)
 kindling_sources(kindling saving
   best_weights.cpp checkpoint.cpp detail/checkpoint_folder.cpp early_stopping.cpp signals.cpp time_limit.cpp)
 kindling_sources(kindling saving lr_finder.cpp output_store.cpp timer.cpp value_schedule.cpp weight_average.cpp)
@@ -11,7 +12,7 @@ kindling_sources(kindling report
   detail/report_page.cpp detail/report_tables.cpp)
 
 kindling_sources(kindling dashboards
-  mlflow.cpp tensorboard.cpp detail/event_records.cpp detail/log_names.cpp detail/mlflow_client.cpp
+  mlflow_logger.cpp tensorboard_logger.cpp detail/event_records.cpp detail/log_names.cpp detail/mlflow_client.cpp
   detail/mlflow_input.cpp detail/mlflow_sender.cpp detail/png.cpp)
 if(TARGET CURL::libcurl)
   kindling_sources(kindling dashboards detail/http.cpp)

@@ -17,6 +17,7 @@ void BestWeights::attach(Engine& engine) {
     copy_ = {};
     for (const auto& [key, tensor] : live_weights()) copy_.set(key, tensor);
   });
+  engine.on(completed, [this](Engine& e) { monitor_.warn_if_never_seen(e); });
 }
 
 NamedTensors BestWeights::live_weights() const { return given_.empty() ? engine_->tracked_weights() : given_; }

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include <kindling/engine/detail/require.hpp>
-#include <kindling/engine/io/atomic_file.hpp>
-#include <kindling/engine/io/folder_lock.hpp>
+#include <kindling/engine/io/detail/atomic_file.hpp>
+#include <kindling/engine/io/detail/folder_lock.hpp>
 #include <kindling/handlers/detail/checkpoint_folder.hpp>
 #include <kindling/handlers/detail/log_channel.hpp>
 #include <kindling/handlers/nan_guard.hpp>
@@ -15,7 +15,7 @@ namespace kindling {
 Checkpoint::Checkpoint(std::filesystem::path folder, CheckpointOptions options)
     : folder_(std::move(folder)),
       options_(std::move(options)),
-      monitor_(options_.best),
+      monitor_(options_.monitor),
       worker_(std::make_shared<detail::Worker>()) {
   detail::require_at_least("keep", options_.keep, 1);
   detail::require_at_least("keep_best", options_.keep_best, 0);
@@ -51,9 +51,13 @@ void Checkpoint::attach(Engine& engine) {
   engine.on(completed | interrupted | exception_raised, finish, {Stage::checkpoint});
 }
 
+void Checkpoint::lock(const Engine& engine) {
+  if (engine.group().rank() == 0 && !lock_) lock_ = std::make_shared<detail::FolderLock>(folder_);
+}
+
 void Checkpoint::begin(Engine& engine) {
   const bool is_first = engine.group().rank() == 0;
-  if (is_first && !lock_) lock_ = std::make_shared<detail::FolderLock>(folder_);
+  lock(engine);
   if (std::exchange(options_.resume, false)) resume_from(folder_, engine);
   const auto steps = is_first ? detail::checkpoint_steps(folder_) : std::vector<int64_t>();
   const int64_t step = engine.state().global_step;
@@ -66,13 +70,13 @@ void Checkpoint::begin(Engine& engine) {
   if (!is_first) return;
   // An earlier attempt may have been killed in the middle of these.
   detail::remove_unfinished_files(folder_);
-  if (written_step_ == step) detail::prune_checkpoints(folder_, options_.keep, best_steps());
+  if (written_step_ == step) detail::prune_checkpoints(folder_, options_.keep, spared_steps());
 }
 
 bool Checkpoint::ranks_among_best(int64_t step, double score) {
   if (std::isnan(score)) return false;
   const auto is_worse = [&](const Scored& other) {
-    return options_.best.goal == Goal::minimize ? other.score > score : other.score < score;
+    return monitor_.goal() == Goal::minimize ? other.score > score : other.score < score;
   };
   const auto place = std::ranges::find_if(best_, is_worse);
   if (place - best_.begin() >= options_.keep_best) return false;
@@ -82,6 +86,7 @@ bool Checkpoint::ranks_among_best(int64_t step, double score) {
 }
 
 void Checkpoint::write(Engine& engine) {
+  lock(engine);     // After an interrupt there is no second `started`.
   worker_->wait();  // So that there is one snapshot in memory at most.
   for (const NanGuard* guard : engine.attached<NanGuard>()) guard->verify(engine);
   const AllowSync deliberate;
@@ -93,20 +98,20 @@ void Checkpoint::write(Engine& engine) {
   std::vector<std::shared_future<void>> logs;
   for (detail::LogChannel* log : engine.attached<detail::LogChannel>()) logs.push_back(log->flush());
   worker_->push([logs, snapshot = state.on_host(), folder = folder_, step = written_step_, keep = options_.keep,
-                 spared = best_steps()] {
+                 spared = spared_steps()] {
     for (const auto& durable : logs) durable.get();
     write_checkpoint(detail::checkpoint_path(folder, step), snapshot);
     detail::prune_checkpoints(folder, keep, spared);
   });
 }
 
-std::vector<int64_t> Checkpoint::best_steps() const {
-  std::vector<int64_t> steps(best_.size());
-  std::ranges::transform(best_, steps.begin(), &Scored::step);
+std::vector<int64_t> Checkpoint::spared_steps() const {
+  std::vector<int64_t> steps = formerly_best_;
+  std::ranges::transform(best_, std::back_inserter(steps), &Scored::step);
   return steps;
 }
 
-std::optional<std::filesystem::path> Checkpoint::best() const {
+std::optional<std::filesystem::path> Checkpoint::best_file() const {
   if (best_.empty()) return std::nullopt;
   return detail::checkpoint_path(folder_, best_.front().step);
 }
@@ -118,14 +123,20 @@ StateDict Checkpoint::save() const {
     state.set(c10::str("best/", i, "/step"), best_[i].step);
     state.set(c10::str("best/", i, "/score"), best_[i].score);
   }
+  for (size_t i = 0; i < formerly_best_.size(); ++i) state.set(c10::str("formerly_best/", i), formerly_best_[i]);
   return state;
 }
 
 void Checkpoint::load(const StateDict& state) {
   monitor_.load(state.child("monitor"));
   best_.clear();
-  for (size_t i = 0; monitor_.has_seen() && state.contains(c10::str("best/", i, "/step")); ++i)
-    best_.push_back({state.integer(c10::str("best/", i, "/step")), state.number(c10::str("best/", i, "/score"))});
+  formerly_best_.clear();
+  for (size_t i = 0; state.contains(c10::str("formerly_best/", i)); ++i)
+    formerly_best_.push_back(state.integer(c10::str("formerly_best/", i)));
+  for (size_t i = 0; state.contains(c10::str("best/", i, "/step")); ++i) {
+    const Scored saved{state.integer(c10::str("best/", i, "/step")), state.number(c10::str("best/", i, "/score"))};
+    monitor_.has_seen() ? best_.push_back(saved) : formerly_best_.push_back(saved.step);
+  }
 }
 
 std::vector<std::filesystem::path> checkpoints_in(const std::filesystem::path& folder) {

@@ -24,7 +24,7 @@ struct CheckpointOptions {
   /// How many to keep for their score. One is saved whenever a new score is among them.
   int64_t keep_best = 0;
   /// The score. Its threshold plays no part.
-  MonitorOptions best{};
+  MonitorOptions monitor{};
   /// Whether the run continues from the folder, as by `resume_from`. If not, another run's checkpoints are refused.
   bool resume = false;
 };
@@ -40,7 +40,7 @@ class Checkpoint : public Borrowable {
   void attach(Engine& engine);
 
   /// The file with the best score so far. It is there once the run has stopped.
-  [[nodiscard]] std::optional<std::filesystem::path> best() const;
+  [[nodiscard]] std::optional<std::filesystem::path> best_file() const;
 
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state);
@@ -51,16 +51,19 @@ class Checkpoint : public Borrowable {
     double score;
   };
 
+  void lock(const Engine& engine);
   void begin(Engine& engine);
   bool ranks_among_best(int64_t step, double score);
   void write(Engine& engine);
-  [[nodiscard]] std::vector<int64_t> best_steps() const;
+  [[nodiscard]] std::vector<int64_t> spared_steps() const;
 
   std::filesystem::path folder_;
   CheckpointOptions options_;
   Monitor monitor_;
   /// The best first.
   std::vector<Scored> best_;
+  /// The best by a metric that an earlier attempt followed.
+  std::vector<int64_t> formerly_best_;
   /// The step of the newest file, and the event at which it was written.
   int64_t written_step_ = -1;
   std::optional<Event> written_at_;

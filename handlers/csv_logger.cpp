@@ -5,9 +5,10 @@
 #include <limits>
 
 #include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/io/append_file.hpp>
-#include <kindling/engine/io/atomic_file.hpp>
-#include <kindling/engine/io/csv_text.hpp>
+#include <kindling/engine/io/detail/append_file.hpp>
+#include <kindling/engine/io/detail/atomic_file.hpp>
+#include <kindling/engine/io/detail/csv_text.hpp>
+#include <kindling/handlers/detail/log_channel.hpp>
 
 namespace kindling {
 namespace {
@@ -42,15 +43,18 @@ class CsvSink final : public LogSink {
   void begin(const LogStart& start) override {
     columns_ = {"event", "epoch", "iteration", "global_step"};
     lines_ = 0;
-    if (start.resumes && start.saved.empty()) file_.cut_to(0);
     if (file_.size() == 0) return;
     std::string header;
     std::getline(std::ifstream(path_), header);
     const Cells held = split_cells(header);
-    if (held.size() < columns_.size() || !std::equal(columns_.begin(), columns_.end(), held.begin()))
+    // A kill may have cut the header short.
+    const bool is_begun = start.resumes && std::string_view("event,epoch,iteration,global_step").starts_with(header) &&
+                          file_.size() == std::ssize(header);
+    if (!is_begun && (held.size() < columns_.size() || !std::equal(columns_.begin(), columns_.end(), held.begin())))
       throw InputError(path_.string(), " is there already, and is not a CsvLogger's file");
+    if (is_begun || (start.resumes && start.saved.empty())) return rewrite(0);
     columns_ = held;
-    if (!start.resumes) return rewrite(std::numeric_limits<int64_t>::max());
+    if (!detail::resumes_file(start, path_)) return rewrite(std::numeric_limits<int64_t>::max());
     columns_.resize(std::min<size_t>(columns_.size(), start.saved.integer("columns")));
     rewrite(start.saved.integer("lines"));
   }
@@ -80,6 +84,7 @@ class CsvSink final : public LogSink {
 
   [[nodiscard]] StateDict save() const override {
     StateDict state;
+    state.set("file", path_.filename().string());
     state.set("lines", lines_);
     state.set("columns", std::ssize(columns_));
     return state;
@@ -94,7 +99,7 @@ class CsvSink final : public LogSink {
   // Keeps that many lines, and gives them the present columns.
   void rewrite(int64_t lines) {
     std::ifstream old(path_);
-    AtomicFile file(path_);
+    detail::AtomicFile file(path_);
     std::string text;
     lines_ = 0;
     for (std::string line; lines_ < lines && std::getline(old, line); ++lines_) {

@@ -19,8 +19,10 @@ void EarlyStopping::attach(Engine& engine) {
     failures_ = monitor_.observe(*value) ? 0 : failures_ + 1;
     if (has_stopped()) e.terminate_for_now();
   });
-  engine.on(completed, [this](Engine& e) { monitor_.warn_if_never_seen(e); });
-  if (!options_.restore_best) return;
+  if (!options_.restore_best) {
+    engine.on(completed, [this](Engine& e) { monitor_.warn_if_never_seen(e); });
+    return;
+  }
   // A gain below the threshold does not reset the patience, but those weights are still the better ones.
   const auto best = engine.attach(BestWeights({options_.monitor.metric, options_.monitor.goal}));
   engine.on(completed, [best] { best->restore(); }, {Stage::evaluation});

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include <kindling/engine/detail/names.hpp>
 #include <kindling/handlers/detail/log_channel.hpp>
 #include <kindling/handlers/detail/tensor_summaries.hpp>
 
 namespace kindling {
 namespace {
 
-std::string gradients_key(const Engine& engine, Detail detail) {
+std::string gradients_key(const Engine& engine, LogDetail detail) {
   return c10::str(engine.state().global_step, '/', static_cast<int>(detail));
 }
 
@@ -33,13 +34,22 @@ void Logger::attach(Engine& engine) {
     return std::ranges::count(e.published(), e.state().stamp(), &Published::stamp) > 0;
   };
   for (const LoggerOptions& rule : rules_) {
-    engine.on(rule.published ? rule.when | (iteration_completed | epoch_completed).when(has_news) : rule.when,
-              [this, &rule] { log(rule); }, {Stage::logging});
+    const auto logged_at = std::make_shared<std::pair<std::optional<Event>, Stamp>>();
+    const auto log_all = [this, &rule, logged_at](Engine& e) {
+      *logged_at = {e.event(), e.state().stamp()};
+      log(rule);
+    };
+    const auto log_news = [this, logged_at](Engine& e) {
+      if (*logged_at != std::pair(e.event(), e.state().stamp())) log({.metrics = std::vector<std::string>()});
+    };
+    engine.on(rule.when, log_all, {Stage::logging});
+    if (rule.published) engine.on((iteration_completed | epoch_completed).when(has_news), log_news, {Stage::logging});
   }
   engine.attach(channel_);
 }
 
 Engine& Logger::engine() const {
+  if (!channel_) throw Error("this logger was moved after it had been attached");
   if (!engine_) throw Error("this logger is not attached to an engine");
   return *engine_;
 }
@@ -47,6 +57,10 @@ Engine& Logger::engine() const {
 void Logger::send(const ReadRequest& request, std::function<void(LogRow&)> arrange) const {
   engine().read_later(request, [channel = channel_, finish = std::move(arrange)](LogRow row) {
     finish(row);
+    for (const char* reserved : {"event", "epoch", "iteration", "global_step"}) {
+      if (detail::find_named(row.values, reserved) != nullptr || detail::find_named(row.texts, reserved) != nullptr)
+        throw InputError("every row has its own \"", reserved, "\", so log the value under another name");
+    }
     channel->write(std::move(row));
   });
 }
@@ -103,10 +117,10 @@ void Logger::with_sink(const std::function<void()>& task) const {
 }
 
 StateDict Logger::save() const {
-  if (engine_) engine_->finish_reads();
+  if (engine_) engine().finish_reads();
   StateDict state = channel_->place();
   StateDict gradients;
-  for (const Detail level : {Detail::total, Detail::tensors, Detail::histograms}) {
+  for (const LogDetail level : {LogDetail::total, LogDetail::tensors, LogDetail::histograms}) {
     if (!engine_ || std::ranges::count(rules_, level, &LoggerOptions::gradients) == 0) continue;
     const std::string key = gradients_key(*engine_, level);
     NamedTensors summaries = detail::gradient_summaries(*engine_, level);

@@ -16,7 +16,7 @@ class LogChannel;
 }
 
 /// How much to log of the weights, or of their gradients. Each level includes those before it.
-enum class Detail {
+enum class LogDetail {
   none,
   /// The 2-norm of them all, as "weight_norm" or "gradient_norm".
   total,
@@ -34,14 +34,15 @@ struct LoggerOptions {
   std::vector<std::string> outputs{};
   /// Put before the metrics' names.
   std::string prefix = "train/";
-  /// Whether to log published values, such as "val/loss", at the iteration they belong to.
+  /// Whether to log published values, such as "val/loss", at the iteration they belong to. Outside `when` they get a
+  /// row of their own.
   bool published = true;
   /// Whether to log the tracked optimizers' rates, as "lr".
   bool learning_rates = false;
   /// Of the tracked optimizers' parameters.
-  Detail weights = Detail::none;
+  LogDetail weights = LogDetail::none;
   /// As the optimizer took them. A row in the middle of an accumulation window has none.
-  Detail gradients = Detail::none;
+  LogDetail gradients = LogDetail::none;
   /// Tensors and numbers of your own.
   std::function<Output(Engine&)> values{};
 };

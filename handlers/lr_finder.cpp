@@ -28,11 +28,11 @@ std::optional<double> steepest_rate(const LrSearch& search) {
   return rate;
 }
 
-void check_search(const Engine& engine, const LrFinderOptions& options) {
+void check_search(const Engine& engine, const LrSearchOptions& options) {
   detail::require_positive("start", options.start);
   detail::require_positive("end - start", options.end - options.start);
   detail::require_at_least("iterations", options.iterations, 2);
-  detail::require_fraction("smoothing", options.smoothing);
+  detail::require_fraction("decay", options.decay);
   detail::require_positive("divergence", options.divergence);
   if (engine.tracked_weights().empty()) throw InputError("find_lr needs the engine to track the model, to put it back");
   if (!engine.attached<Schedule>().empty() || !engine.attached<Checkpoint>().empty() ||
@@ -43,7 +43,7 @@ void check_search(const Engine& engine, const LrFinderOptions& options) {
 
 }  // namespace
 
-LrSearch detail::find_lr(Engine& engine, Optimizer& optimizer, Source& data, const LrFinderOptions& options) {
+LrSearch detail::find_lr(Engine& engine, Optimizer& optimizer, Source& data, const LrSearchOptions& options) {
   check_search(engine, options);
   const StateDict run = engine.save();
   const StateDict optimizer_state = optimizer.save();
@@ -61,8 +61,8 @@ LrSearch detail::find_lr(Engine& engine, Optimizer& optimizer, Source& data, con
   const ScopedHandle sets = engine.on(iteration_started, [&](Engine& e) { optimizer.set_lr(rate_at(e.iteration())); });
   const ScopedHandle reads = engine.on(iteration_completed, [&](Engine& e) {
     const AllowSync deliberate;
-    sum = std::lerp(e.output()[options.field].to(at::kDouble).mean().item<double>(), sum, options.smoothing);
-    const double loss = sum / (1 - std::pow(options.smoothing, e.iteration()));
+    sum = std::lerp(e.output()[options.field].to(at::kDouble).mean().item<double>(), sum, options.decay);
+    const double loss = sum / (1 - std::pow(options.decay, e.iteration()));
     if (!std::isfinite(loss)) return e.interrupt();
     search.rates.push_back(rate_at(e.iteration()));
     search.losses.push_back(loss);

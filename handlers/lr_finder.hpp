@@ -7,13 +7,13 @@
 
 namespace kindling {
 
-struct LrFinderOptions {
+struct LrSearchOptions {
   double start = 1e-6;
   double end = 10;
   /// The rate grows by the same factor at each of them.
   int64_t iterations = 100;
   /// The old value's share in the running mean of the loss.
-  double smoothing = 0.8;
+  double decay = 0.8;
   /// The search ends when that mean has risen above its lowest value by this many times that value's magnitude.
   double divergence = 4;
   /// The field of the step's output.
@@ -29,15 +29,15 @@ struct LrSearch {
 };
 
 namespace detail {
-LrSearch find_lr(Engine& engine, Optimizer& optimizer, Source& data, const LrFinderOptions& options);
+LrSearch find_lr(Engine& engine, Optimizer& optimizer, Source& data, const LrSearchOptions& options);
 }
 
 /// Trains briefly at rising rates, and then puts back all that the engine tracks. Call it before you attach a schedule,
 /// loggers or checkpoints. It reads the loss at every step.
 template <class Data>
 [[nodiscard]] LrSearch find_lr(Engine& engine, const OptimizerRef& optimizer, Data&& data,
-                               const LrFinderOptions& options = {}) {
-  return detail::find_lr(engine, *optimizer, *as_source(std::forward<Data>(data)), options);
+                               const LrSearchOptions& options = {}) {
+  return detail::find_lr(engine, *optimizer, *detail::as_source(std::forward<Data>(data)), options);
 }
 
 }  // namespace kindling

@@ -1,6 +1,6 @@
 #include <kindling/handlers/nvtx_ranges.hpp>
 
-#include <kindling/engine/device/backend.hpp>
+#include <kindling/engine/device/detail/backend.hpp>
 
 namespace kindling {
 namespace {

@@ -3,6 +3,7 @@
 #include <ATen/ops/cat.h>
 
 #include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/detail/rank_state.hpp>
 
 namespace kindling {
 
@@ -46,8 +47,7 @@ StateDict OutputStore::save() const {
 
 void OutputStore::load(const StateDict& state) {
   pieces_.clear();
-  int absorbed = 0;
-  for (StateDict part = state.child("local"); !part.empty(); part = state.child(c10::str("absorbed/", absorbed++))) {
+  for (const StateDict& part : detail::local_parts(state)) {
     for (const auto& [field, tensor] : part.tensors()) {
       auto& pieces = pieces_[field];
       pieces = {pieces.empty() ? tensor : at::cat({pieces.front(), tensor})};

@@ -11,14 +11,14 @@ namespace {
 
 std::string verdict_in_words(const ProfileReport& report) {
   switch (report.verdict) {
-    case Verdict::starved_of_data: return "starved of data";
-    case Verdict::stalled_by_handler: return "stalled by " + report.culprit;
-    case Verdict::dense_embedding: return "dense gradients on a large embedding";
-    case Verdict::bound_by_overhead: return "bound by overhead";
-    case Verdict::bound_by_compute: return "bound by compute";
-    case Verdict::uneven_ranks: return "the other ranks wait for " + report.culprit;
-    case Verdict::bound_by_communication: return "bound by communication";
-    case Verdict::unmeasured: break;
+    case ProfileVerdict::starved_of_data: return "starved of data";
+    case ProfileVerdict::stalled_by_handler: return "stalled by " + report.culprit;
+    case ProfileVerdict::dense_embedding: return "dense gradients on a large embedding";
+    case ProfileVerdict::bound_by_overhead: return "bound by overhead";
+    case ProfileVerdict::bound_by_compute: return "bound by compute";
+    case ProfileVerdict::uneven_ranks: return "the other ranks wait for " + report.culprit;
+    case ProfileVerdict::bound_by_communication: return "bound by communication";
+    case ProfileVerdict::unmeasured: break;
   }
   return "nothing was measured";
 }
@@ -65,7 +65,7 @@ std::string ranks_table(const std::vector<RankTimes>& ranks) {
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, const ProfileReport& report) {
-  if (report.verdict != Verdict::unmeasured) {
+  if (report.verdict != ProfileVerdict::unmeasured) {
     out << profile_table(report) << ranks_table(report.ranks) << "\nmeasured   "
         << detail::with_commas(report.iterations) << " iterations on " << report.device << '\n';
   }

@@ -57,7 +57,7 @@ struct ProfileFigures {
   std::vector<RankTimes> ranks{};
 };
 
-enum class Verdict {
+enum class ProfileVerdict {
   /// The run has not got past the warm-up.
   unmeasured,
   starved_of_data,
@@ -73,14 +73,16 @@ enum class Verdict {
 
 /// The figures, with the slowest row first, and what they mean.
 struct ProfileReport : ProfileFigures {
-  Verdict verdict = Verdict::unmeasured;
+  ProfileVerdict verdict = ProfileVerdict::unmeasured;
   /// The name of the row that the verdict is about.
   std::string culprit{};
   std::string remedy{};
 };
 
+namespace detail {
 /// Works out the shares and the verdict, from the figures alone. docs/profiler.md gives the rules.
 [[nodiscard]] ProfileReport diagnose(ProfileFigures figures);
+}  // namespace detail
 
 /// Prints a table, the verdict and the remedy.
 std::ostream& operator<<(std::ostream& out, const ProfileReport& report);

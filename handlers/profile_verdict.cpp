@@ -11,7 +11,7 @@ namespace kindling {
 namespace {
 
 struct ProfileFinding {
-  Verdict verdict;
+  ProfileVerdict verdict;
   std::string culprit;
   std::string remedy;
 };
@@ -30,16 +30,16 @@ std::optional<ProfileFinding> find_slow_row(const ProfileFigures& figures) {
     if (row.share < blamed_share) break;
     // The caller's own loop gets its batches outside all activities.
     if (row.kind == Activity::Kind::fetch || (!row.kind && own_loop)) {
-      return ProfileFinding{Verdict::starved_of_data, row.name,
+      return ProfileFinding{ProfileVerdict::starved_of_data, row.name,
                             "Keep the data in a kd::Loader, or wrap the source in kd::Prefetch, so that batches are "
                             "made while the step runs."};
     }
     if (row.kind == Activity::Kind::handler) {
-      return ProfileFinding{Verdict::stalled_by_handler, row.name,
+      return ProfileFinding{ProfileVerdict::stalled_by_handler, row.name,
                             "Run it less often, with a filter such as .every(100), or move its work to a thread."};
     }
     if (row.kind == Activity::Kind::metric) {
-      return ProfileFinding{Verdict::stalled_by_handler, row.name,
+      return ProfileFinding{ProfileVerdict::stalled_by_handler, row.name,
                             "Compute it on the validation data instead of on each training batch."};
     }
   }
@@ -55,7 +55,7 @@ std::optional<ProfileFinding> find_waiting_row(const ProfileFigures& figures) {
     if (row.kind != Activity::Kind::handler && row.kind != Activity::Kind::metric) continue;
     if (row.calls * most_iterations_apart < figures.iterations) continue;
     if (row.waiting_seconds > row.host_seconds / 2 && row.host_seconds >= blamed_share * host_seconds) {
-      return ProfileFinding{Verdict::stalled_by_handler, row.name,
+      return ProfileFinding{ProfileVerdict::stalled_by_handler, row.name,
                             "It waits for the device, which then runs dry. Ask for values with read_later(), or "
                             "less often; the sync guard names the call that waits."};
     }
@@ -69,7 +69,7 @@ std::optional<ProfileFinding> find_dense_embedding(const ProfileFigures& figures
   for (const auto& [rows, width, indices] : figures.dense_gradients) {
     if (rows * width < least_weights || rows < least_rows_per_index * indices) continue;
     return ProfileFinding{
-        Verdict::dense_embedding, step.name,
+        ProfileVerdict::dense_embedding, step.name,
         c10::str("A batch looks up ", detail::with_commas(indices), " of a table's ", detail::with_commas(rows),
                  " rows, but its gradient covers them all. Use kd::sparse_embedding(", rows, ", ", width,
                  ") with one of Kindling's optimizers.")};
@@ -85,7 +85,7 @@ std::optional<ProfileFinding> find_overhead(const ProfileFigures& figures, const
   const double tiny_seconds = on_cpu ? 10e-6 : 20e-6;
   if (step.seconds >= tiny_seconds * static_cast<double>(step.calls * figures.operators)) return std::nullopt;
   return ProfileFinding{
-      Verdict::bound_by_overhead, step.name,
+      ProfileVerdict::bound_by_overhead, step.name,
       c10::str("Its ", detail::with_commas(figures.operators), " operators are tiny. Use a larger batch, or ",
                on_cpu ? "for an MLP the fused step, which supervised_step takes with \"step\": \"auto\"."
                       : "a CUDA graph, by supervised_step with \"step\": \"auto\" or by kd::CapturedStep.")};
@@ -98,33 +98,33 @@ std::optional<ProfileFinding> find_scaling_limit(const ProfileFigures& figures) 
   const double seconds = busiest->working + busiest->communicating + busiest->waiting;
   if (busiest->working - lightest->working >= uneven_share * seconds) {
     return ProfileFinding{
-        Verdict::uneven_ranks, c10::str("rank ", busiest - figures.ranks.begin()),
+        ProfileVerdict::uneven_ranks, c10::str("rank ", busiest - figures.ranks.begin()),
         "Give the ranks equal batches and equal devices, and move what one does alone off the training thread."};
   }
   // What even the busiest rank spends in waiting is the time that messages take.
   if (seconds - busiest->working < blamed_share * seconds) return std::nullopt;
   return ProfileFinding{
-      Verdict::bound_by_communication, Activity{Activity::Kind::communication}.describe(),
+      ProfileVerdict::bound_by_communication, Activity{Activity::Kind::communication}.describe(),
       "A step is too short for its gradients' journey. Use a larger batch, accumulate, or take fewer ranks."};
 }
 
 ProfileFinding judge_profile(const ProfileFigures& figures) {
   const ProfileRow* step = row_of_kind(figures, Activity::Kind::step);
   if (step == nullptr || figures.iterations == 0) {
-    return {Verdict::unmeasured, "", "Run for more iterations: the first ones are a warm-up, and are left out."};
+    return {ProfileVerdict::unmeasured, "", "Run for more iterations: the first ones are a warm-up, and are left out."};
   }
   if (const auto found = find_slow_row(figures)) return *found;
   if (const auto found = find_dense_embedding(figures, *step)) return *found;
   if (const auto found = find_scaling_limit(figures)) return *found;
   if (const auto found = find_waiting_row(figures)) return *found;
   if (const auto found = find_overhead(figures, *step)) return *found;
-  return {Verdict::bound_by_compute, step->name,
+  return {ProfileVerdict::bound_by_compute, step->name,
           "The time goes into the model's arithmetic. Try mixed precision, a smaller model or a faster device."};
 }
 
 }  // namespace
 
-ProfileReport diagnose(ProfileFigures figures) {
+ProfileReport detail::diagnose(ProfileFigures figures) {
   double seconds = 0;
   for (const ProfileRow& row : figures.rows) seconds += row.seconds;
   for (ProfileRow& row : figures.rows) row.share = seconds > 0 ? row.seconds / seconds : 0;

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include <kindling/engine/io/atomic_file.hpp>
+#include <kindling/engine/io/detail/atomic_file.hpp>
 #include <kindling/handlers/detail/chrome_trace.hpp>
 #include <kindling/handlers/detail/step_probe.hpp>
 #include <kindling/handlers/detail/timeline.hpp>
@@ -46,7 +46,7 @@ class Profiler::Recorder final : public Observer {
     if (activity.kind == Activity::Kind::step) {
       probe_.reset();
       step_taken_ = true;
-      figures_.path = engine.step_path().path;
+      figures_.path = engine.step_report().path;
     }
     if (failed) pause();  // The device may be what failed, and then a cut would throw too.
     if (!measuring_) return;
@@ -153,7 +153,7 @@ void Profiler::attach(Engine& engine) {
 
 ProfileReport Profiler::report() const {
   ProfileFigures figures = recorder_->figures();
-  if (!engine_ || engine_->group().size() == 1) return diagnose(std::move(figures));
+  if (!engine_ || engine_->group().size() == 1) return detail::diagnose(std::move(figures));
   RankTimes own;
   for (const ProfileRow& row : figures.rows) {
     const bool waits = row.kind == Activity::Kind::waiting;
@@ -163,9 +163,9 @@ ProfileReport Profiler::report() const {
   for (const std::string& bytes :
        engine_->group().gather("report a profile", {reinterpret_cast<const char*>(&own), sizeof own}))
     std::memcpy(&figures.ranks.emplace_back(), bytes.data(), sizeof own);
-  return diagnose(std::move(figures));
+  return detail::diagnose(std::move(figures));
 }
 
-void Profiler::write_trace(const std::filesystem::path& path) const { write_file(path, recorder_->trace()); }
+void Profiler::write_trace(const std::filesystem::path& path) const { detail::write_file(path, recorder_->trace()); }
 
 }  // namespace kindling

@@ -51,15 +51,6 @@ std::string format_rate(double per_second) {
 
 }  // namespace
 
-std::string detail::format_duration(double seconds) {
-  const int64_t whole = std::llround(seconds);
-  const auto two_digits = [](int64_t number) { return c10::str(number / 10, number % 10); };
-  if (seconds < 10) return c10::str(std::round(seconds * 100) / 100, 's');
-  if (whole < 60) return c10::str(whole, 's');
-  if (whole < 3600) return c10::str(whole / 60, 'm', two_digits(whole % 60), 's');
-  return c10::str(whole / 3600, 'h', two_digits(whole / 60 % 60), 'm');
-}
-
 class Progress::Display {
  public:
   explicit Display(const ProgressOptions& options)

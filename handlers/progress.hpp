@@ -34,9 +34,4 @@ class Progress : public Borrowable {
   std::shared_ptr<Display> display_;
 };
 
-namespace detail {
-/// `0.4s`, `42s`, `3m07s`, `2h05m`.
-std::string format_duration(double seconds);
-}  // namespace detail
-
 }  // namespace kindling

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <mutex>
 
-#include <kindling/engine/io/atomic_file.hpp>
+#include <kindling/engine/io/detail/atomic_file.hpp>
 #include <kindling/handlers/detail/report_page.hpp>
 
 namespace kindling {
@@ -32,10 +32,8 @@ struct Report::Stopwatch {
 // It has a lock so that the setters need not wait for the device, as `with_sink` does.
 class Report::Sink final : public LogSink {
  public:
-  Sink(std::filesystem::path path, const ReportOptions& options)
-      : path_(std::move(path)), content_{options.title, detail::ReportHistory(options.logging.prefix)} {
-    if (options.best) content_.history.set_best(*options.best);
-  }
+  Sink(std::filesystem::path path, const std::string& title, const std::string& prefix)
+      : path_(std::move(path)), content_{title, detail::ReportHistory(prefix)} {}
 
   template <class Edit>
   void edit(const Edit& change) {
@@ -81,7 +79,7 @@ class Report::Sink final : public LogSink {
     }
     std::error_code reported_by_the_write;
     std::filesystem::create_directories(path_.parent_path(), reported_by_the_write);
-    write_file(path_, detail::report_page(content));
+    detail::write_file(path_, detail::report_page(content));
   }
 
  private:
@@ -91,12 +89,16 @@ class Report::Sink final : public LogSink {
   detail::ReportContent content_;
 };
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): handlers take their options by value.
-Report::Report(const std::filesystem::path& path, ReportOptions options)
-    : Report(std::make_shared<Sink>(path, options), options.logging) {}
+Report::Report(const std::filesystem::path& path, const ReportOptions& report, const LoggerOptions& options)
+    : Report(std::make_shared<Sink>(path, report.title, options.prefix), options) {
+  if (report.monitor) set_monitor(*report.monitor);
+}
 
 Report::Report(std::shared_ptr<Sink> sink, const LoggerOptions& logging)
-    : Logger(sink, logging), sink_(std::move(sink)), stopwatch_(std::make_shared<Stopwatch>()) {
+    : Logger(sink, logging),
+      sink_(std::move(sink)),
+      stopwatch_(std::make_shared<Stopwatch>()),
+      prefix_(logging.prefix) {
   const auto throughput = [watch = stopwatch_](Engine& /*engine*/) -> Output {
     const Stopwatch epoch = std::exchange(*watch, {});
     if (epoch.samples == 0 || epoch.seconds <= 0) return {};
@@ -107,6 +109,9 @@ Report::Report(std::shared_ptr<Sink> sink, const LoggerOptions& logging)
 }
 
 void Report::attach(Engine& engine) {
+  // Before a resumed log is loaded, and before the first row that has the value.
+  engine.on(started, [this](Engine& e) { settle_goal(e); }, {Stage::guard});
+  engine.on(iteration_completed | epoch_completed, [this](Engine& e) { settle_goal(e); }, {Stage::logging});
   Logger::attach(engine);
   // The watch stands still from the guard stage to the ordinary one, as validation runs between them.
   const auto count = [this](Engine& e) {
@@ -144,8 +149,18 @@ void Report::set_section(const std::string& heading, const std::string& text) {
   sink_->edit([&](auto& content) { set_named_text(content.sections, heading, text); });
 }
 
-void Report::set_best(const MonitorOptions& best) {
-  sink_->edit([&](auto& content) { content.history.set_best(best); });
+void Report::set_monitor(const MonitorOptions& monitor) {
+  without_goal_ = monitor.goal ? std::nullopt : std::optional(monitor);
+  sink_->edit([&](auto& content) { content.history.set_best(monitor); });
+}
+
+void Report::settle_goal(const Engine& engine) {
+  if (!without_goal_) return;
+  MonitorOptions monitor = *without_goal_;
+  monitor.goal = engine.goal_of(monitor.metric);
+  if (!monitor.goal && monitor.metric.starts_with(prefix_))
+    monitor.goal = engine.goal_of(monitor.metric.substr(prefix_.size()));
+  if (monitor.goal) set_monitor(monitor);
 }
 
 void Report::set_class_names(std::vector<std::string> names) {

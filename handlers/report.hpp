@@ -11,8 +11,7 @@ struct ReportOptions {
   std::string title{};
   /// Marks the best epoch. The metric goes by its logged name. By default "val/loss" if that is logged, or else
   /// "train/loss".
-  std::optional<MonitorOptions> best{};
-  LoggerOptions logging{};
+  std::optional<MonitorOptions> monitor{};
 };
 
 /// Writes a self-contained HTML page of a run's curves and results whenever the run ends, however it ends.
@@ -23,7 +22,8 @@ class Report : public Logger {
  public:
   static constexpr std::string_view name = "report";
 
-  explicit Report(const std::filesystem::path& path, ReportOptions options = {});
+  explicit Report(const std::filesystem::path& path, const ReportOptions& report = {},
+                  const LoggerOptions& options = {});
 
   void attach(Engine& engine) override;
 
@@ -32,7 +32,7 @@ class Report : public Logger {
   /// Adds preformatted text at the end of the page, or replaces that under this heading.
   void set_section(const std::string& heading, const std::string& text);
   /// Once epochs have passed, their best is sought among those that the table of epochs has kept.
-  void set_best(const MonitorOptions& best);
+  void set_monitor(const MonitorOptions& monitor);
   /// Labels the square matrices and the vectors that have this many classes.
   void set_class_names(std::vector<std::string> names);
   /// Overrides what the engine says, until a run starts or fails.
@@ -47,10 +47,15 @@ class Report : public Logger {
   class Sink;
   struct Stopwatch;
 
+  void settle_goal(const Engine& engine);
+
   Report(std::shared_ptr<Sink> sink, const LoggerOptions& logging);
 
   std::shared_ptr<Sink> sink_;
   std::shared_ptr<Stopwatch> stopwatch_;
+  std::string prefix_;
+  /// A monitor that waits for the engine to tell its goal.
+  std::optional<MonitorOptions> without_goal_;
 };
 
 }  // namespace kindling

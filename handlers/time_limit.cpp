@@ -11,13 +11,16 @@ TimeLimit::TimeLimit(std::chrono::duration<double> limit) : limit_(limit) {
 }
 
 void TimeLimit::attach(Engine& engine) {
-  engine.on(started, [this](Engine& e) {
+  const auto begin = [this](Engine& e) {
     began_ = std::chrono::steady_clock::now();
     first_step_ = e.state().global_step;
     has_stopped_ = false;
-  });
-  const auto stop_if_late = [this](Engine& e) {
-    if (std::chrono::steady_clock::now() - began_ < limit_ || e.state().global_step == first_step_) return;
+  };
+  engine.on(started, begin);
+  engine.on(interrupted, [this] { began_.reset(); });
+  const auto stop_if_late = [this, begin](Engine& e) {
+    if (!began_) begin(e);
+    if (std::chrono::steady_clock::now() - *began_ < limit_ || e.state().global_step == first_step_) return;
     has_stopped_ = true;
     e.terminate_for_now();
   };

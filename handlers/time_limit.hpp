@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 
 #include <kindling/engine/engine.hpp>
 
@@ -18,7 +19,8 @@ class TimeLimit : public Borrowable {
 
  private:
   std::chrono::duration<double> limit_;
-  std::chrono::steady_clock::time_point began_;
+  /// Nothing between two runs.
+  std::optional<std::chrono::steady_clock::time_point> began_;
   int64_t first_step_ = 0;
   bool has_stopped_ = false;
 };

@@ -50,7 +50,7 @@ void Validation::operator()(Engine& trainer) const {
     return;
   }
   for (const std::string& metric : evaluator.metric_names()) {
-    trainer.publish(options_.prefix + metric, evaluator.metric(metric));
+    trainer.publish(options_.prefix + metric, evaluator.metric(metric), *evaluator.goal_of(metric));
   }
 }
 

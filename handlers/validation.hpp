@@ -26,7 +26,7 @@ class Validation : public Borrowable {
   template <class Data>
   Validation(Engine& evaluator, Data&& data, ValidationOptions options = {})
       : evaluator_(evaluator, "the evaluator"),
-        data_(as_source(std::forward<Data>(data))),
+        data_(detail::as_source(std::forward<Data>(data))),
         options_(std::move(options)) {}
 
   void attach(Engine& trainer);

@@ -41,7 +41,7 @@ void WeightAverage::update() {
     throw InputError("the model has moved to ", parameters_.front().device(), " since its WeightAverage was made");
   const at::NoGradGuard no_grad;
   const auto n = static_cast<double>(updates_++);
-  const double decay = options_.warmup ? std::min(options_.decay, (1 + n) / (10 + n)) : options_.decay;
+  const double decay = options_.ramp_up ? std::min(options_.decay, (1 + n) / (10 + n)) : options_.decay;
   n == 0 ? at::_foreach_copy_(averages_, parameters_) : at::_foreach_lerp_(averages_, parameters_, 1 - decay);
 }
 

@@ -11,7 +11,7 @@ struct WeightAverageOptions {
   /// The old average's share at each update. The first update copies the weights.
   double decay = 0.999;
   /// Whether update n, counted from 0, has a decay of at most (1 + n) / (10 + n), so that the first weights soon fade.
-  bool warmup = true;
+  bool ramp_up = true;
 };
 
 /// An exponential moving average of a model's parameters, updated on their device after each optimizer step.

@@ -3,4 +3,4 @@ kindling_sources(kindling metrics
   order_statistics.cpp ranking.cpp reductions.cpp regression.cpp throughput.cpp)
 kindling_sources(kindling metrics
   accuracy.cpp calibration.cpp classification.cpp curves.cpp
-  detail/classifier_metric.cpp detail/decision_metric.cpp detail/score_metric.cpp)
+  detail/classifier_metric.cpp detail/decision_metric.cpp detail/paired.cpp detail/score_metric.cpp)

@@ -39,13 +39,13 @@ void Loss::accumulate(MetricState& state, const MetricInputs& inputs) const {
 
 RunningAverage::RunningAverage(std::string field, RunningAverageOptions options)
     : Metric("RunningAverage", {std::move(field)}), options_(options) {
-  detail::require_fraction("alpha", options.alpha);
+  detail::require_fraction("decay", options.decay);
 }
 
 void RunningAverage::accumulate(MetricState& state, const MetricInputs& inputs) const {
   const at::Tensor value = inputs[0].dim() == 0 ? inputs[0].to(at::kDouble) : inputs[0].to(at::kDouble).mean();
   const at::Tensor& streams = state[streams_];
-  const at::Tensor blended = state[total_].div(streams).mul_(options_.alpha).add_(value, 1 - options_.alpha);
+  const at::Tensor blended = state[total_].div(streams).mul_(options_.decay).add_(value, 1 - options_.decay);
   state[total_].copy_(at::where(streams.gt(0), blended, value));
   streams.fill_(1);
 }

@@ -47,7 +47,7 @@ class Loss : public Metric {
 
 struct RunningAverageOptions {
   /// The old value's share in the new one.
-  double alpha = 0.98;
+  double decay = 0.98;
 };
 
 /// An exponential moving average of a field's mean per batch, which starts at the first batch's and runs on across

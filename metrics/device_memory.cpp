@@ -1,6 +1,6 @@
 #include <kindling/metrics/device_memory.hpp>
 
-#include <kindling/engine/device/backend.hpp>
+#include <kindling/engine/device/detail/backend.hpp>
 #include <kindling/engine/error.hpp>
 
 namespace kindling {

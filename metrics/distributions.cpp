@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include <kindling/engine/loss.hpp>
+#include <kindling/metrics/detail/paired.hpp>
 
 namespace kindling {
 namespace {

@@ -1,5 +1,6 @@
 #include <kindling/metrics/epoch_metric.hpp>
 
+#include <kindling/metrics/detail/paired.hpp>
 #include <kindling/metrics/mean_metric.hpp>
 
 namespace kindling {

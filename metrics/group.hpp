@@ -1,7 +1,9 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
+#include <vector>
 
 #include <kindling/engine/engine.hpp>
 
@@ -12,7 +14,12 @@ class MetricGroup {
  public:
   static constexpr std::string_view name = "metric_group";
 
-  MetricGroup(std::initializer_list<std::pair<const std::string, SharedMetric>> metrics) : metrics_(metrics) {}
+  MetricGroup(std::initializer_list<std::pair<std::string, SharedMetric>> metrics) : metrics_(metrics) {
+    std::set<std::string> labels;
+    for (const auto& each : metrics_) {
+      if (!labels.insert(each.first).second) throw InputError("the group has two metrics named \"", each.first, '"');
+    }
+  }
 
   /// Adds each under its name.
   void attach(Engine& engine) const {
@@ -33,7 +40,7 @@ class MetricGroup {
   }
 
  private:
-  std::map<std::string, SharedMetric> metrics_;
+  std::vector<std::pair<std::string, SharedMetric>> metrics_;
 };
 
 }  // namespace kindling

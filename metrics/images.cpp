@@ -4,6 +4,7 @@
 #include <ATen/ops/stack.h>
 
 #include <kindling/engine/detail/require.hpp>
+#include <kindling/metrics/detail/paired.hpp>
 
 namespace kindling {
 
@@ -15,7 +16,7 @@ MeanMetric::Terms PeakSignalToNoiseRatio::terms(const MetricInputs& inputs) cons
   return detail::Paired(inputs).by_rows().error().div_(range_).square_().mean(1).log10_().mul_(-10);
 }
 
-StructuralSimilarity::StructuralSimilarity(double range, const SimilarityOptions& options)
+StructuralSimilarity::StructuralSimilarity(double range, const StructuralSimilarityOptions& options)
     : MeanMetric("StructuralSimilarity"), range_(range), options_(options) {
   detail::require_positive("range", range);
   detail::require_at_least("window", options.window, 1);

@@ -18,7 +18,7 @@ class PeakSignalToNoiseRatio : public MeanMetric {
   double range_;
 };
 
-struct SimilarityOptions {
+struct StructuralSimilarityOptions {
   /// The side and the standard deviation of the Gaussian window.
   int64_t window = 11;
   double sigma = 1.5;
@@ -29,14 +29,14 @@ struct SimilarityOptions {
 /// SSIM of images `[N, C, H, W]`, over the windows that lie wholly inside them.
 class StructuralSimilarity : public MeanMetric {
  public:
-  explicit StructuralSimilarity(double range, const SimilarityOptions& options = {});
+  explicit StructuralSimilarity(double range, const StructuralSimilarityOptions& options = {});
   [[nodiscard]] Goal goal() const override { return Goal::maximize; }
 
  private:
   [[nodiscard]] Terms terms(const MetricInputs& inputs) const override;
 
   double range_;
-  SimilarityOptions options_;
+  StructuralSimilarityOptions options_;
 };
 
 }  // namespace kindling

@@ -4,6 +4,7 @@
 
 #include <ATen/ops/stack.h>
 
+#include <kindling/metrics/detail/paired.hpp>
 #include <kindling/metrics/mean_metric.hpp>
 
 namespace kindling {

@@ -11,9 +11,9 @@ enum class Predictions {
   /// Logits `[N, classes, ...]`, of which the highest wins; or integer labels, shaped like the target.
   classes,
   /// One logit per binary target: `[N]`, or `[N, labels, ...]`.
-  logits,
+  binary_logits,
   /// One probability per binary target.
-  probabilities,
+  binary_probabilities,
   /// Probabilities `[N, classes, ...]`.
   class_probabilities,
 };

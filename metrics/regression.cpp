@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <kindling/metrics/detail/paired.hpp>
+
 namespace kindling {
 
 using detail::Paired;

@@ -1,9 +1,9 @@
 kindling_sources(kindling nn cnn.cpp embedding.cpp mlp.cpp recommender.cpp)
 
 if(TARGET hwy::hwy)
-  kindling_sources(kindling fused recommender_step.cpp)
+  kindling_sources(kindling fused detail/recommender_step.cpp)
 else()
-  kindling_sources(kindling nn recommender_step_absent.cpp)
+  kindling_sources(kindling nn detail/recommender_step_absent.cpp)
 endif()
 
 kindling_sources(kindling resnet freeze.cpp resnet.cpp weights.cpp)

@@ -2,8 +2,8 @@
 
 #include <torch/nn/modules/embedding.h>
 
+#include <kindling/models/detail/recommender_step.hpp>
 #include <kindling/models/embedding.hpp>
-#include <kindling/models/recommender_step.hpp>
 
 namespace kindling {
 namespace {

@@ -47,19 +47,25 @@ environment() {
 
 has_cuda_toolkit() { command -v nvcc "${CUDA_PATH:-/usr/local/cuda}/bin/nvcc" >/dev/null; }
 
-create_wheel_environment() {
-  local prefix=$1 spec=$root/scripts/environments/wheel.txt python=${PYTHON:-python3}
-  local install=("$prefix/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check)
-  [ -e "$prefix/.complete" ] && return
-  { "$python" -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 10))' && command -v "${CXX:-c++}"; } &>/dev/null ||
-    fail "install micromamba, mamba or conda; or else g++ 12 and Python 3.10 with its venv module, or later ones"
-  echo "kindling: installing the torch wheel in $prefix (once)" >&2
-  "$python" -m venv --clear "$prefix" >&2 || fail "$python could not create $prefix"
+# Installs torch, CMake and Ninja in a virtual environment. Further arguments go to pip.
+install_wheel() {
+  local spec=$root/scripts/environments/wheel.txt
+  local install=("$1/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check "${@:2}")
   if ! has_cuda_toolkit; then
     "${install[@]}" --no-deps --retries 1 --index-url https://download.pytorch.org/whl/cpu "$(grep ^torch "$spec")" &>/dev/null ||
       echo "kindling: PyTorch's CPU wheel could not be had, so this takes the default one, of several GB" >&2
   fi
   "${install[@]}" -r "$spec" >&2 || fail "pip could not install $spec"
+}
+
+create_wheel_environment() {
+  local prefix=$1 python=${PYTHON:-python3}
+  [ -e "$prefix/.complete" ] && return
+  { "$python" -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 10))' && command -v "${CXX:-c++}"; } &>/dev/null ||
+    fail "install micromamba, mamba or conda; or else g++ 12 and Python 3.10 with its venv module, or later ones"
+  echo "kindling: installing the torch wheel in $prefix (once)" >&2
+  "$python" -m venv --clear "$prefix" >&2 || fail "$python could not create $prefix"
+  install_wheel "$prefix"
   ln -s "$("$prefix/bin/python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/torch" "$prefix/torch"
   touch "$prefix/.complete"
 }

@@ -84,7 +84,8 @@ if(KINDLING_BUILD_TRAINER)
 
   kindling_sources(unit_tests trainer
     apps/bad_input_test.cpp apps/profile_test.cpp apps/resume_test.cpp apps/trainer_test.cpp)
-  kindling_sources(unit_tests inference apps/inference_test.cpp apps/ranks_test.cpp)
+  kindling_sources(unit_tests inference 
+    apps/inference_test.cpp apps/ranks_test.cpp apps/run_folder_test.cpp apps/stored_runs_test.cpp)
   kindling_sources(unit_tests tables apps/csv_source_test.cpp)
   kindling_sources(unit_tests arrays_and_images apps/readers_test.cpp)
   kindling_sources(unit_tests pretrained apps/starting_weights_test.cpp)
@@ -94,6 +95,8 @@ if(KINDLING_BUILD_TRAINER)
   add_test(NAME trainer COMMAND unit_tests "[trainer]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   add_test(NAME ranks COMMAND unit_tests "[ranks]")
   add_test(NAME killed COMMAND unit_tests "[killed]")
+
+  add_subdirectory(docs)
 
   kindling_test_program(replay_trainer EXCLUDE_FROM_ALL python/replay_trainer.cpp)
   target_link_libraries(replay_trainer PRIVATE kindling::trainer)

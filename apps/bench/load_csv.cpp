@@ -13,7 +13,7 @@ Json measure(const Json& settings) {
   rusage before{};
   getrusage(RUSAGE_SELF, &before);
   const auto began = Clock::now();
-  const TableData data = load_table(settings.at("path").get<std::string>(), {.target = {"target"}});
+  const TableData data = read_table(settings.at("path").get<std::string>(), {.target = {"target"}});
   return {{"seconds", seconds_since(began)},
           {"rows", data.train.rows() + data.validation.rows()},
           {"tensor_bytes", data.train.bytes() + data.validation.bytes()},

@@ -8,7 +8,7 @@ int main(int argc, char** argv) try {
   if (argc < 2) throw std::invalid_argument("usage: embedded_model RUN_DIR COLUMN=VALUE...");
   const kindling::trainer::Predictor model(argv[1]);
 
-  kindling::trainer::Record record;
+  kindling::TableRecord record;
   for (int i = 2; i < argc; ++i) {
     const std::string cell = argv[i];
     record[cell.substr(0, cell.find('='))] = cell.substr(cell.find('=') + 1);

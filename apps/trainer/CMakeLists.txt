@@ -9,13 +9,14 @@ target_compile_definitions(kindling_trainer PRIVATE CXXOPTS_NO_REGEX)
 kindling_sources(kindling_trainer config section.cpp detail/document.cpp)
 kindling_sources(kindling_trainer built_in
   detail/built_in_data.cpp detail/built_in_handlers.cpp detail/built_in_loggers.cpp detail/built_in_metrics.cpp
-  detail/built_in_optimizers.cpp registry.cpp data.cpp)
+  detail/built_in_models.cpp detail/built_in_optimizers.cpp registry.cpp data.cpp)
 kindling_sources(kindling_trainer sources
   detail/array_reader.cpp detail/csv_source.cpp detail/image_source.cpp detail/image_transforms.cpp
-  detail/pretrained_models.cpp detail/starting_weights.cpp)
+  detail/starting_weights.cpp)
 kindling_sources(kindling_trainer commands
   trainer.cpp detail/commands.cpp detail/job.cpp detail/recipe.cpp detail/run_folder.cpp detail/run_identity.cpp
-  detail/summary.cpp detail/task.cpp detail/train.cpp detail/assembly.cpp detail/objective.cpp)
+  detail/summary.cpp detail/splits.cpp detail/train.cpp detail/assembly.cpp detail/objective.cpp
+  detail/job_report.cpp detail/profile.cpp detail/rank.cpp detail/resume.cpp)
 kindling_sources(kindling_trainer inference
   predictor.cpp detail/inference.cpp detail/prediction_csv.cpp detail/preprocessing.cpp detail/trained_run.cpp)
 

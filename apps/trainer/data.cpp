@@ -5,7 +5,7 @@
 
 namespace kindling::trainer {
 
-Dataset InputReader::encode(const std::vector<Record>& /*records*/) const {
+Dataset InputReader::encode(const std::vector<TableRecord>& /*records*/) const {
   throw InputError("this run was not trained on a table, so it takes tensors and not records");
 }
 

@@ -2,14 +2,13 @@
 
 #include <filesystem>
 #include <functional>
-#include <map>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include <nlohmann/json_fwd.hpp>
 
 #include <kindling/engine/data/dataset.hpp>
+#include <kindling/engine/data/table_encoding.hpp>
 
 namespace kindling::trainer {
 
@@ -21,9 +20,6 @@ struct Input {
   /// For formats that keep the targets in a file of their own.
   std::filesystem::path target_path{};
 };
-
-/// One sample of a table, by column name. A column that is left empty is filled like a missing cell.
-using Record = std::map<std::string, std::variant<std::string, double>>;
 
 /// Some consecutive rows of an input.
 struct InputChunk {
@@ -47,7 +43,7 @@ class InputReader {
   /// The columns that come back with the predictions. They are known before `read` is called.
   [[nodiscard]] virtual std::vector<std::string> id_names(const Input& /*input*/) const { return {}; }
   /// "input" for rows that a program has in memory. By default it throws.
-  [[nodiscard]] virtual Dataset encode(const std::vector<Record>& records) const;
+  [[nodiscard]] virtual Dataset encode(const std::vector<TableRecord>& records) const;
 };
 
 }  // namespace kindling::trainer

@@ -64,7 +64,7 @@ PredictorResult Predictor::predict_rows(const Dataset& rows, const std::string& 
   return classify(joined.cpu(), task());
 }
 
-PredictorResult Predictor::predict_records(const std::vector<Record>& records) const {
+PredictorResult Predictor::predict_records(const std::vector<TableRecord>& records) const {
   return predict_rows(parts_->run.fitted.reader->encode(records), "the records");
 }
 

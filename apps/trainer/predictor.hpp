@@ -38,7 +38,7 @@ class Predictor {
   Predictor(const std::filesystem::path& run_folder, const Registry& registry, const PredictorOptions& options = {});
 
   /// For a run that was trained on a table.
-  [[nodiscard]] PredictorResult predict_records(const std::vector<Record>& records) const;
+  [[nodiscard]] PredictorResult predict_records(const std::vector<TableRecord>& records) const;
   /// For samples as the data source delivers them: images as `[N, C, H, W]` from 0 to 1, arrays as they are.
   [[nodiscard]] PredictorResult predict(const at::Tensor& samples) const;
   /// What `kindling predict` does: a row of CSV for each one of `input`, in bounded memory.

@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <set>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,14 +24,13 @@ struct Run {
   const Task& task;
   /// It does not exist until the run starts, and under `kindling check` never does.
   std::filesystem::path folder;
-  /// The values that each epoch logs, such as "val/loss", and which way each gets better.
-  std::map<std::string, Goal> goals;
+  /// The values that each epoch logs, such as "val/loss", and which way each gets better. A tensor, or an error with a
+  /// sign, has no such way.
+  std::map<std::string, std::optional<Goal>> goals;
   /// The config as text, under dotted keys and without its handlers, for experiment trackers.
   std::map<std::string, std::string> settings{};
   /// The engine that validates. Null if there is no validation data.
   Engine* evaluator = nullptr;
-  /// Those of the `goals` that have no best value, being tensors or errors with a sign.
-  std::set<std::string> unranked{};
 };
 
 struct LossChoice {
@@ -48,7 +47,7 @@ using ModelFactory = std::function<Model(const Task&)>;
 struct ModelChoice {
   ModelChoice() = default;
   template <std::convertible_to<ModelFactory> Factory>
-  ModelChoice(Factory factory, bool ids = false) : make(std::move(factory)), takes_ids(ids) {}
+  ModelChoice(Factory factory) : make(std::move(factory)) {}
 
   ModelFactory make;
   /// Whether "input" is columns of row numbers, for embeddings. They come as int64, and the default loss is mse.
@@ -69,16 +68,16 @@ class Catalogue {
 
   /// Replaces a type of the same name.
   void add(const std::string& type, std::string summary, Reader reader) {
-    std::erase_if(kinds_, [&](const Kind& kind) { return kind.name == type; });
-    kinds_.push_back({type, std::move(summary)});
+    std::erase_if(types_, [&](const PartType& known) { return known.name == type; });
+    types_.push_back({type, std::move(summary)});
     readers_[type] = std::move(reader);
   }
 
-  [[nodiscard]] const std::vector<Kind>& kinds() const noexcept { return kinds_; }
+  [[nodiscard]] const std::vector<PartType>& types() const noexcept { return types_; }
   [[nodiscard]] Product read(const std::string& type, Section& section) const { return readers_.at(type)(section); }
 
  private:
-  std::vector<Kind> kinds_;
+  std::vector<PartType> types_;
   std::map<std::string, Reader> readers_;
 };
 

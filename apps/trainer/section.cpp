@@ -165,9 +165,9 @@ struct Section::Node {
   }
 
   [[nodiscard]] Json typed_child(const std::string& key, const Json& value, const PartOptions& options,
-                                 const KindReader& reader) const {
+                                 const TypeReader& reader) const {
     Json object = value.is_string() ? Json{{"type", value}} : value;
-    const auto names = kindling::detail::names_of(options.kinds);
+    const auto names = kindling::detail::names_of(options.types);
     if (!object.is_object()) fail(key, "expected a name, or an object with a \"type\", but got ", shown(value));
     if (!object.contains("type")) {
       for (const auto& item : object.items()) {
@@ -181,22 +181,22 @@ struct Section::Node {
     const std::string type_key = value.is_string() ? key : dotted(key, "type");
     check(type_key, object["type"], schema_of<std::string>({}));
     const std::string type = object["type"];
-    const Kind* kind = kindling::detail::find_named(options.kinds, type);
-    if (kind == nullptr) fail(type_key, "unknown type \"", type, "\"; ", suggest(type, names));
+    const PartType* known = kindling::detail::find_named(options.types, type);
+    if (known == nullptr) fail(type_key, "unknown type \"", type, "\"; ", suggest(type, names));
     return child(key, object, [&](Section& section) {
-      section.required<std::string>("type", kind->summary, {.choices = {type}});
+      section.required<std::string>("type", known->summary, {.choices = {type}});
       reader(type, section);
     });
   }
 
-  [[nodiscard]] Json schema_of_kinds(const PartOptions& options, const KindReader& reader) const {
+  [[nodiscard]] Json schema_of_types(const PartOptions& options, const TypeReader& reader) const {
     if (!describing) return Json::object();
     Json forms = Json::array();
     Json short_forms = Json::array();
-    for (const Kind& kind : options.kinds) {
-      forms.push_back(typed_child("", kind.name, options, reader));
-      if (forms.back()["required"].size() == 1) short_forms.push_back(kind.name);
-      if (options.fallback == std::vector{kind.name})
+    for (const PartType& known : options.types) {
+      forms.push_back(typed_child("", known.name, options, reader));
+      if (forms.back()["required"].size() == 1) short_forms.push_back(known.name);
+      if (options.fallback == std::vector{known.name})
         forms.back()["required"].erase(0);  // The default needs no "type".
     }
     if (!short_forms.empty()) forms.push_back({{"type", "string"}, {"enum", short_forms}});
@@ -208,13 +208,13 @@ struct Section::Node {
   }
 };
 
-Json Section::read(const detail::Document& document, const Reader& reader) {
-  return Node{document, /*describing=*/false, "", document.root()}.run(reader);
+Json detail::read_root(const Document& document, const Section::Reader& reader) {
+  return Section::Node{document, /*describing=*/false, "", document.root()}.run(reader);
 }
 
-Json Section::describe(const Reader& reader) {
+Json detail::describe_root(const Section::Reader& reader) {
   const detail::Document nothing;
-  return Node{nothing, /*describing=*/true, "", nothing.root()}.run(reader);
+  return Section::Node{nothing, /*describing=*/true, "", nothing.root()}.run(reader);
 }
 
 std::string Section::place(const std::string& key) const {
@@ -330,9 +330,9 @@ std::optional<double> Section::fraction_or_section(const std::string& key, std::
 }
 
 void Section::part(const std::string& key, const std::string& summary, const PartOptions& options,
-                   const KindReader& reader) {
+                   const TypeReader& reader) {
   const Json fallback = options.fallback.empty() ? Json() : Json(options.fallback.front());
-  Json schema = node_.schema_of_kinds(options, reader);
+  Json schema = node_.schema_of_types(options, reader);
   if (options.required) {
     node_.required.push_back(key);
   } else {
@@ -345,8 +345,8 @@ void Section::part(const std::string& key, const std::string& summary, const Par
 }
 
 void Section::parts(const std::string& key, const std::string& summary, const PartOptions& options,
-                    const KindReader& reader) {
-  const Json schema = any_of({{{"type", "array"}, {"items", node_.schema_of_kinds(options, reader)}}, null_schema()});
+                    const TypeReader& reader) {
+  const Json schema = any_of({{{"type", "array"}, {"items", node_.schema_of_types(options, reader)}}, null_schema()});
   const Json* value = node_.declare(key, summary, schema, nullptr);
   if (node_.describing) return;
   const Json list = value != nullptr && !value->is_null() ? *value : Json(options.fallback);

@@ -15,9 +15,15 @@
 
 namespace kindling::trainer {
 
+class Section;
+
 namespace detail {
 class Document;
-}
+/// Reads a whole config, and returns it with every default filled in.
+nlohmann::ordered_json read_root(const Document& document, const std::function<void(Section&)>& reader);
+/// The JSON Schema of what `reader` reads.
+nlohmann::ordered_json describe_root(const std::function<void(Section&)>& reader);
+}  // namespace detail
 
 /// What a value must satisfy beyond its type. For a list, the bounds and choices apply to each element.
 struct Rule {
@@ -31,7 +37,7 @@ struct Rule {
 };
 
 /// One type that a part of the config may have, such as "adam".
-struct Kind {
+struct PartType {
   std::string name;
   std::string summary;
 };
@@ -46,12 +52,7 @@ struct Kind {
 class Section {
  public:
   using Reader = std::function<void(Section&)>;
-  using KindReader = std::function<void(const std::string& type, Section&)>;
-
-  /// Reads a whole config, and returns it with every default filled in.
-  static nlohmann::ordered_json read(const detail::Document& document, const Reader& reader);
-  /// The JSON Schema of what `reader` reads.
-  static nlohmann::ordered_json describe(const Reader& reader);
+  using TypeReader = std::function<void(const std::string& type, Section&)>;
 
   template <class T>
   T get(const std::string& key, const T& fallback, const std::string& summary, const Rule& rule = {});
@@ -92,7 +93,7 @@ class Section {
                                             const std::string& summary, const Reader& reader);
 
   struct PartOptions {
-    std::vector<Kind> kinds;
+    std::vector<PartType> types;
     /// The types to take if the key is absent or null.
     std::vector<std::string> fallback{};
     /// For a list: types that are added unless it has one of them.
@@ -100,14 +101,17 @@ class Section {
     bool required = false;
   };
   /// An object with a "type", or just the type's name.
-  void part(const std::string& key, const std::string& summary, const PartOptions& options, const KindReader& reader);
+  void part(const std::string& key, const std::string& summary, const PartOptions& options, const TypeReader& reader);
   /// A list of those.
-  void parts(const std::string& key, const std::string& summary, const PartOptions& options, const KindReader& reader);
+  void parts(const std::string& key, const std::string& summary, const PartOptions& options, const TypeReader& reader);
 
   /// The start of a message about a key of this section, or about the section: `config.json:4: train.epochs`.
   [[nodiscard]] std::string place(const std::string& key = {}) const;
 
  private:
+  friend nlohmann::ordered_json detail::read_root(const detail::Document& document, const Reader& reader);
+  friend nlohmann::ordered_json detail::describe_root(const Reader& reader);
+
   struct Node;
 
   explicit Section(Node& node) noexcept : node_(node) {}

@@ -6,8 +6,8 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 
-#include <kindling/engine/data/mapped.hpp>
-#include <kindling/engine/data/random.hpp>
+#include <kindling/engine/data/detail/mapped.hpp>
+#include <kindling/engine/data/splits.hpp>
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/engine/error.hpp>
 
@@ -18,7 +18,8 @@ size_t Column::bytes() const {
 }
 
 at::Tensor Column::decode(const at::Tensor& rows) const {
-  const at::Tensor converted = dtype && *dtype != rows.scalar_type() ? rows.to(*dtype) : rows;
+  if (!dtype || *dtype == rows.scalar_type()) return divisor == 1 ? rows : rows.div(divisor);
+  const at::Tensor converted = rows.to(*dtype);
   return divisor == 1 ? converted : converted.div_(divisor);
 }
 
@@ -75,10 +76,8 @@ Dataset Dataset::select(const at::Tensor& indices) const {
 std::pair<Dataset, Dataset> Dataset::split(double held_out, uint64_t seed) const {
   if (!(held_out > 0 && held_out < 1)) throw InputError("the share held out must be between 0 and 1, not ", held_out);
   if (rows() < 2) throw InputError("cannot hold out a share of ", rows(), " rows");
-  const int64_t count = std::clamp<int64_t>(std::llround(held_out * static_cast<double>(rows())), 1, rows() - 1);
-  const at::Tensor order = detail::permutation(rows(), detail::mix(seed, ~uint64_t{0}));
-  const auto sorted = [](const at::Tensor& indices) { return std::get<0>(indices.sort()); };
-  return {select(sorted(order.slice(0, count))), select(sorted(order.slice(0, 0, count)))};
+  const RowSplit parts = random_split(rows(), {.validation = held_out, .seed = seed});
+  return {select(parts.train), select(parts.validation)};
 }
 
 Dataset Dataset::to(at::Device device) const {

@@ -39,7 +39,7 @@ struct Column {
   }
   /// A copy of those rows, not yet decoded.
   [[nodiscard]] at::Tensor gather(const at::Tensor& indices) const { return values.index_select(0, locate(indices)); }
-  /// Takes freshly gathered rows, which it may overwrite.
+  /// Gathered rows, as a batch has them.
   [[nodiscard]] at::Tensor decode(const at::Tensor& rows) const;
 };
 
@@ -55,12 +55,12 @@ class Dataset {
   [[nodiscard]] const Column& operator[](std::string_view name) const;
 
   [[nodiscard]] int64_t rows() const { return columns_.empty() ? 0 : columns_.front().rows(); }
-  [[nodiscard]] size_t columns() const noexcept { return columns_.size(); }
+  [[nodiscard]] size_t column_count() const noexcept { return columns_.size(); }
   [[nodiscard]] size_t bytes() const;
 
   /// A copy of those rows. A column that is memory-mapped is not copied, but gets a `subset`.
   [[nodiscard]] Dataset select(const at::Tensor& indices) const;
-  /// Holds out a seeded random share of the rows. Returns the rest first; both parts keep the rows' order.
+  /// Holds out a seeded random share of the rows. They are those of `random_split`. Returns the rest first.
   [[nodiscard]] std::pair<Dataset, Dataset> split(double held_out, uint64_t seed) const;
   [[nodiscard]] Dataset to(at::Device device) const;
 

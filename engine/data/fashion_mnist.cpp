@@ -6,8 +6,8 @@
 #include <kindling/engine/data/idx.hpp>
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/engine/error.hpp>
-#include <kindling/engine/io/cache_folder.hpp>
-#include <kindling/engine/io/download.hpp>
+#include <kindling/engine/io/detail/cache_folder.hpp>
+#include <kindling/engine/io/detail/download.hpp>
 
 namespace kindling {
 namespace {

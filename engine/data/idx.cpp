@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include <kindling/engine/data/array_file.hpp>
+#include <kindling/engine/data/detail/array_file.hpp>
 
 namespace kindling {
 
@@ -30,25 +30,10 @@ at::Tensor read_idx(const std::filesystem::path& path) {
 
 Dataset idx_dataset(const std::filesystem::path& input, const std::filesystem::path& target, Backing backing) {
   detail::InputFile file(input);
-  at::Tensor values = detail::load_array(file, input, detail::read_idx_layout(file), backing);
+  at::Tensor values = detail::load_array(file, detail::read_idx_layout(file), backing);
   if (values.dim() == 3) values = values.unsqueeze(1);
   const double divisor = values.scalar_type() == at::kByte ? 255 : 1;
   return detail::pair_files({"input", values, at::kFloat, divisor}, input, read_idx(target), target);
-}
-
-Dataset detail::pair_files(Column input, const std::filesystem::path& input_path, const at::Tensor& target,
-                           const std::filesystem::path& target_path) {
-  for (const auto& [tensor, path] : {std::pair{input.values, input_path}, std::pair{target, target_path}}) {
-    if (tensor.dim() == 0 || tensor.numel() == 0) {
-      throw InputError(path.string(), ": it holds no rows of data; its shape is ", tensor.sizes());
-    }
-  }
-  if (input.values.size(0) != target.size(0)) {
-    throw InputError(input_path.string(), " has ", input.values.size(0), " rows, but ", target_path.string(), " has ",
-                     target.size(0));
-  }
-  const bool is_whole = !target.is_floating_point();
-  return {std::move(input), {"target", target, is_whole ? at::kLong : at::kFloat}};
 }
 
 }  // namespace kindling

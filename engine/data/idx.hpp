@@ -14,10 +14,4 @@ namespace kindling {
 [[nodiscard]] Dataset idx_dataset(const std::filesystem::path& input, const std::filesystem::path& target,
                                   Backing backing = Backing::automatic);
 
-namespace detail {
-/// "input" and "target" as they were read from these files. Throws, naming the files, if their rows do not pair up.
-Dataset pair_files(Column input, const std::filesystem::path& input_path, const at::Tensor& target,
-                   const std::filesystem::path& target_path);
-}  // namespace detail
-
 }  // namespace kindling

@@ -4,8 +4,8 @@
 
 #include <ATen/ops/tensor.h>
 
-#include <kindling/engine/data/image_list.hpp>
-#include <kindling/engine/io/image_file.hpp>
+#include <kindling/engine/data/detail/image_list.hpp>
+#include <kindling/engine/io/detail/image_file.hpp>
 
 namespace kindling {
 namespace {

@@ -10,9 +10,9 @@
 #include <ATen/ops/from_blob.h>
 #include <c10/core/InferenceMode.h>
 
-#include <kindling/engine/data/mapped.hpp>
+#include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/engine/error.hpp>
-#include <kindling/engine/io/image_file.hpp>
+#include <kindling/engine/io/detail/image_file.hpp>
 
 namespace kindling {
 namespace {

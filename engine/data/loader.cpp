@@ -5,7 +5,7 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 
-#include <kindling/engine/device/backend.hpp>
+#include <kindling/engine/device/detail/backend.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/sync_guard.hpp>
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include <kindling/engine/data/feeder.hpp>
+#include <kindling/engine/data/detail/feeder.hpp>
 #include <kindling/engine/data/pass.hpp>
 #include <kindling/engine/data/source.hpp>
 #include <kindling/engine/state_dict.hpp>

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <map>
 
-#include <kindling/engine/data/array_file.hpp>
+#include <kindling/engine/data/detail/array_file.hpp>
 #include <kindling/engine/data/idx.hpp>
 
 namespace kindling {
@@ -102,7 +102,7 @@ at::Tensor read_npy(const std::filesystem::path& path) {
 Dataset npy_dataset(const std::filesystem::path& input, const std::filesystem::path& target, Backing backing) {
   const auto load = [](const std::filesystem::path& path, Backing where) {
     detail::InputFile file(path);
-    return detail::load_array(file, path, detail::read_npy_layout(file), where);
+    return detail::load_array(file, detail::read_npy_layout(file), where);
   };
   at::Tensor values = load(input, backing);
   if (values.dim() == 1) values = values.unsqueeze(1);

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include <kindling/engine/data/adapters.hpp>
-#include <kindling/engine/data/feeder.hpp>
+#include <kindling/engine/data/detail/adapters.hpp>
+#include <kindling/engine/data/detail/feeder.hpp>
 
 namespace kindling {
 
@@ -20,7 +20,7 @@ class Prefetch : public Source {
   /// Borrows an lvalue, which must outlive this, and owns an rvalue.
   template <class Data>
   Prefetch(Data&& data, const PrefetchOptions& options)
-      : source_(as_source(std::forward<Data>(data))), options_(options) {
+      : source_(detail::as_source(std::forward<Data>(data))), options_(options) {
     if (options.depth < 1) throw InputError("a prefetch depth must be at least 1, not ", options.depth);
   }
 

@@ -5,8 +5,8 @@
 
 #include <ATen/Parallel.h>
 
-#include <kindling/engine/data/csv/fit_table.hpp>
-#include <kindling/engine/data/csv/row_writer.hpp>
+#include <kindling/engine/data/detail/csv/fit_table.hpp>
+#include <kindling/engine/data/detail/csv/row_writer.hpp>
 
 namespace kindling {
 namespace {
@@ -117,7 +117,7 @@ void encode_table(ParsedTable& table, const detail::RowParts& parts, const std::
 
 }  // namespace
 
-TableData load_table(const std::filesystem::path& path, const TableOptions& options) {
+TableData read_table(const std::filesystem::path& path, const TableOptions& options) {
   detail::CsvHints hints{
       {options.user, options.item, options.split_column}, options.delimiter, options.decimal, options.header_line};
   std::erase(hints.names, "");

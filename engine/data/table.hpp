@@ -64,6 +64,6 @@ struct TableData {
 };
 
 /// Reads a CSV file, splits its rows, fits an encoding to the training rows, and applies it to all.
-[[nodiscard]] TableData load_table(const std::filesystem::path& path, const TableOptions& options);
+[[nodiscard]] TableData read_table(const std::filesystem::path& path, const TableOptions& options);
 
 }  // namespace kindling

@@ -6,15 +6,22 @@
 
 #include <ATen/ops/cat.h>
 
-#include <kindling/engine/data/csv/reader.hpp>
-#include <kindling/engine/data/csv/row_writer.hpp>
+#include <kindling/engine/data/detail/csv/reader.hpp>
+#include <kindling/engine/data/detail/csv/row_writer.hpp>
 #include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/io/csv_text.hpp>
+#include <kindling/engine/io/detail/csv_text.hpp>
 
 namespace kindling {
 namespace {
 
 using detail::in_quotes;
+
+std::string with_plain_spaces(std::string text) {
+  constexpr std::string_view no_break = "\u00a0";
+  for (size_t at = text.find(no_break); at != std::string::npos; at = text.find(no_break, at))
+    text.replace(at, no_break.size(), " ");
+  return text;
+}
 
 // Turns one column's cells into what a RowWriter takes.
 struct CellEncoder {
@@ -26,7 +33,12 @@ struct CellEncoder {
 
   double place_of(std::string_view cell, const detail::MissingWords& is_missing) {
     if (column->type == ColumnEncoding::Type::category && is_missing(cell)) cell = {};
-    const int32_t place = labels.find(detail::as_label(cell));
+    int32_t place = labels.find(detail::as_label(cell));
+    if (place < 0) place = labels.find(with_plain_spaces(std::string(cell)));
+    if (place < 0 && column->labels == std::vector<std::string>{"0", "1"}) {  // Training took them as numbers.
+      const double number = detail::parse_number(cell, cell.find(',') == std::string_view::npos ? '.' : ',');
+      if (number == 0 || number == 1) place = static_cast<int32_t>(number);
+    }
     if (place < 0 && !cell.empty() && unseen++ == 0) first_unseen = in_quotes(cell);
     return place < 0 ? std::nan("") : place;
   }
@@ -72,6 +84,7 @@ double encode_cell(detail::CsvReader& reader, CellEncoder& encoder, const detail
 // A number as the text that a file would have for it.
 std::string record_text(const TableRecord::mapped_type& value) {
   if (const auto* text = std::get_if<std::string>(&value)) return std::string(detail::trim_cell(*text));
+  if (const auto* integer = std::get_if<int64_t>(&value)) return std::to_string(*integer);
   const double number = std::get<double>(value);
   if (std::isnan(number)) return {};
   const bool whole = number == std::floor(number) && std::abs(number) < 0x1p63;
@@ -89,14 +102,18 @@ int64_t TableEncoding::input_width() const {
 bool TableEncoding::has_id_inputs() const { return !inputs.empty() && inputs[0].type == ColumnEncoding::Type::id; }
 
 std::vector<std::string> TableEncoding::id_columns_in(const std::filesystem::path& path) const {
+  if (id_columns.empty()) return {};
+  if (std::error_code ignored; std::filesystem::is_other(path, ignored))
+    throw InputError(path.string(), ": a table with id columns is read twice, so save it to a file instead of a pipe");
   const detail::CsvReader reader(path, hints_from(*this));
   std::vector<std::string> names = id_columns;
   std::erase_if(names, [&](const std::string& name) { return !reader.has_column(name); });
   return names;
 }
 
-void TableEncoding::read(const std::filesystem::path& path, bool with_targets,
+void TableEncoding::read(const std::filesystem::path& path, const TableReadOptions& options,
                          const std::function<void(const TableChunk&)>& take) const {
+  const bool with_targets = options.with_targets;
   detail::CsvReader reader(path, hints_from(*this));
   const detail::MissingWords is_missing(missing);
   std::vector<CellEncoder> encoders(inputs.begin(), inputs.end());
@@ -116,7 +133,9 @@ void TableEncoding::read(const std::filesystem::path& path, bool with_targets,
   const int64_t capacity = std::clamp<int64_t>((1 << 22) / std::max<int64_t>(input_width(), 1), 1, 8192);
   std::vector<double> values(encoders.size());
   int64_t rows = 0;
-  double target_sum = 0;
+  double last_target = 0;
+  double earlier_sum = 0;
+  int64_t total_line = 0;
   for (bool more = true; more;) {
     detail::RowWriter writer(*this, capacity, with_targets);
     std::vector<std::vector<std::string>> ids(id_indices.size());
@@ -137,13 +156,13 @@ void TableEncoding::read(const std::filesystem::path& path, bool with_targets,
           reader.fail_at(reader.line(), each.index, in_quotes(reader.cell(each.index)), " is neither 0 nor 1");
       }
       if (with_targets && target_kind == TargetKind::numbers) {
-        if (++rows > 2 && detail::CsvReader::names_total(reader.cell(0)))
-          reader.refuse_total(reader.line(), encoders.back().index, values.back(), target_sum);
-        target_sum += values.back();
+        total_line = ++rows > 2 && detail::CsvReader::names_total(reader.cell(0)) ? reader.line() : 0;
+        earlier_sum += std::exchange(last_target, values.back());
       }
       writer.add(values.data());
       for (size_t i = 0; i < ids.size(); ++i) id_bytes += ids[i].emplace_back(reader.raw(id_indices[i])).size();
     }
+    if (!more && total_line > 0) reader.refuse_total(total_line, encoders.back().index, last_target, earlier_sum);
     if (writer.size() > 0) take({writer.rows(), std::move(ids)});
   }
   warn_of_unseen(path.string(), encoders, has_id_inputs());
@@ -152,12 +171,13 @@ void TableEncoding::read(const std::filesystem::path& path, bool with_targets,
                   reader.first_gap()));
 }
 
-Dataset TableEncoding::read(const std::filesystem::path& path, bool with_targets) const {
+Dataset TableEncoding::read(const std::filesystem::path& path, const TableReadOptions& options) const {
   std::map<std::string, std::vector<at::Tensor>> pieces;
-  read(path, with_targets, [&](const TableChunk& chunk) {
+  read(path, options, [&](const TableChunk& chunk) {
     for (const Column& column : chunk.rows) pieces[column.name].push_back(column.values);
   });
-  if (pieces.empty()) throw InputError(path.string(), ": there are no rows", with_targets ? " with a target" : "");
+  if (pieces.empty())
+    throw InputError(path.string(), ": there are no rows", options.with_targets ? " with a target" : "");
   Dataset rows;
   for (const auto& [name, tensors] : pieces) rows.add({name, at::cat(tensors)});
   return rows;

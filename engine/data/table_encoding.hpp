@@ -48,7 +48,12 @@ struct ColumnEncoding {
 };
 
 /// One row, by column name. Empty text or NaN is a missing cell.
-using TableRecord = std::map<std::string, std::variant<std::string, double>>;
+using TableRecord = std::map<std::string, std::variant<std::string, double, int64_t>>;
+
+struct TableReadOptions {
+  /// Whether the targets are wanted. Rows that lack one are then left out.
+  bool with_targets = false;
+};
 
 /// Some consecutive rows of a file.
 struct TableChunk {
@@ -57,7 +62,7 @@ struct TableChunk {
   std::vector<std::vector<std::string>> ids{};
 };
 
-/// What `load_table` fitted to the training rows. It encodes further rows in the same way.
+/// What `read_table` fitted to the training rows. It encodes further rows in the same way.
 struct TableEncoding {
   std::vector<ColumnEncoding> inputs{};
   std::vector<ColumnEncoding> targets{};
@@ -74,13 +79,12 @@ struct TableEncoding {
   /// Whether "input" is int64 ids, and not float32.
   [[nodiscard]] bool has_id_inputs() const;
 
-  /// Hands a CSV file's rows to `take` in order, a bounded number at a time. With targets, rows that lack one are left
-  /// out.
-  void read(const std::filesystem::path& path, bool with_targets,
+  /// Hands a CSV file's rows to `take` in order, a bounded number at a time.
+  void read(const std::filesystem::path& path, const TableReadOptions& options,
             const std::function<void(const TableChunk&)>& take) const;
   /// All of its rows at once. Throws if it has none.
-  [[nodiscard]] Dataset read(const std::filesystem::path& path, bool with_targets = false) const;
-  /// Those of the `id_columns` that the file has.
+  [[nodiscard]] Dataset read(const std::filesystem::path& path, const TableReadOptions& options = {}) const;
+  /// Those of the `id_columns` that the file has. It reads the header, so it refuses a pipe.
   [[nodiscard]] std::vector<std::string> id_columns_in(const std::filesystem::path& path) const;
   /// "input" for rows in memory.
   [[nodiscard]] Dataset encode(const std::vector<TableRecord>& records) const;

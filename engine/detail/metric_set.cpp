@@ -53,9 +53,10 @@ StateDict MetricSet::save() const {
   }
   state.set("published", static_cast<int64_t>(published.size()));
   for (size_t i = 0; i < published.size(); ++i) {
-    const auto& [name, value, stamp] = published[i];
+    const auto& [name, value, stamp, goal] = published[i];
     StateDict item = stamp.save();
     item.set("name", name);
+    item.set("maximizes", goal == Goal::maximize);
     item.set("value", value.tensor());
     state.nest(c10::str("published/", i), item);
   }
@@ -76,7 +77,8 @@ void MetricSet::load(const StateDict& state) {
     const StateDict item = state.child(c10::str("published/", i));
     Stamp stamp;
     stamp.load(item);
-    publish({item.text("name"), Value(item.tensor("value")), stamp});
+    publish({item.text("name"), Value(item.tensor("value")), stamp,
+             item.flag("maximizes") ? Goal::maximize : Goal::minimize});
   }
 }
 

@@ -11,13 +11,6 @@ namespace kindling {
 
 class Engine;
 
-/// A value that a handler has published, such as "val/loss", and when.
-struct Published {
-  std::string name;
-  Value value;
-  Stamp stamp;
-};
-
 namespace detail {
 
 /// The values that an engine offers by name: its metrics, and what handlers have published.

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
+
+#include <c10/util/StringUtil.h>
 
 namespace kindling::detail {
 namespace {
@@ -82,6 +85,27 @@ std::string with_commas(int64_t number) {
   const int first_digit = number < 0 ? 1 : 0;
   for (auto at = std::ssize(text) - 3; at > first_digit; at -= 3) text.insert(at, 1, ',');
   return text;
+}
+
+std::string counted(int64_t count, const std::string& noun) {
+  return with_commas(count) + ' ' + noun + (count == 1 ? "" : "s");
+}
+
+std::string short_list(std::vector<std::string> items) {
+  constexpr int64_t most_shown = 8;
+  const int64_t more = std::ssize(items) - most_shown;
+  if (more <= 0) return join(items);
+  items.resize(most_shown);
+  return join(items) + " and " + with_commas(more) + " more";
+}
+
+std::string format_duration(double seconds) {
+  const int64_t whole = std::llround(seconds);
+  const auto two_digits = [](int64_t number) { return c10::str(number / 10, number % 10); };
+  if (seconds < 10) return c10::str(std::round(seconds * 100) / 100, 's');
+  if (whole < 60) return c10::str(whole, 's');
+  if (whole < 3600) return c10::str(whole / 60, 'm', two_digits(whole % 60), 's');
+  return c10::str(whole / 3600, 'h', two_digits(whole / 60 % 60), 'm');
 }
 
 }  // namespace kindling::detail

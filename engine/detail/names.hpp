@@ -19,6 +19,13 @@ bool matches(std::string_view pattern, std::string_view name);
 /// `12,345`.
 std::string with_commas(int64_t number);
 
+/// `1 row`, `2 rows`.
+std::string counted(int64_t count, const std::string& noun);
+/// The first few, and how many more there are.
+std::string short_list(std::vector<std::string> items);
+/// `0.4s`, `42s`, `3m07s`, `2h05m`.
+std::string format_duration(double seconds);
+
 /// The `name` of each element.
 template <class Range>
 std::vector<std::string> names_of(const Range& range) {

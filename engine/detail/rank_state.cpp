@@ -72,4 +72,12 @@ RankState rank_state_for(const StateDict& saved, const ProcessGroup& group) {
   return result;
 }
 
+std::vector<StateDict> local_parts(const StateDict& state) {
+  std::vector<StateDict> parts;
+  for (StateDict part = state.child("local"); !part.empty();
+       part = state.child(c10::str("absorbed/", parts.size() - 1)))
+    parts.push_back(part);
+  return parts;
+}
+
 }  // namespace kindling::detail

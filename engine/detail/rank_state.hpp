@@ -24,4 +24,7 @@ struct RankState {
 /// parts.
 RankState rank_state_for(const StateDict& saved, const ProcessGroup& group);
 
+/// For a tracked object: its "local/" part, and then those that it has absorbed. There may be none.
+std::vector<StateDict> local_parts(const StateDict& state);
+
 }  // namespace kindling::detail

@@ -9,7 +9,11 @@ namespace kindling::detail {
 Tracked tracked_model(const Model& model) {
   const void* identity = model.module().get();
   if (identity == nullptr && !model.tensors().empty()) identity = model.tensors().begin()->tensor.unsafeGetTensorImpl();
-  return {identity, [model] { return model.save(); }, [model](const StateDict& state) { model.load(state); }, model};
+  return {.identity = identity,
+          .save = [model] { return model.save(); },
+          .load = [model](const StateDict& state) { model.load(state); },
+          .model = model,
+          .variety = model.module() ? 0 : model.tensors().size()};
 }
 
 Tracked tracked_optimizer(const OptimizerRef& optimizer) {
@@ -31,21 +35,19 @@ std::string TrackedSet::unused_name(const std::string& name) const {
   return candidate;
 }
 
-void TrackedSet::add(Tracked tracked) {
+bool TrackedSet::add(Tracked tracked) {
   std::erase_if(objects_, std::mem_fn(&Tracked::lapsed));
-  const auto same = std::ranges::find(objects_, tracked.identity, &Tracked::identity);
+  const auto same = std::ranges::find_if(objects_, [&](const Tracked& other) { return other.is(tracked); });
   if (tracked.automatic) {
-    if (same != objects_.end()) return;
+    if (same != objects_.end()) return false;
     tracked.name = unused_name(tracked.name);
-  } else if (Tracked* holder = find_named(objects_, tracked.name); holder && holder->identity != tracked.identity) {
+  } else if (Tracked* holder = find_named(objects_, tracked.name); holder && !holder->is(tracked)) {
     if (!holder->automatic) throw InputError("another object is already tracked as \"", tracked.name, "\"");
     holder->name = unused_name(holder->name);
   }
-  if (same != objects_.end()) {
-    *same = std::move(tracked);
-  } else {
-    objects_.push_back(std::move(tracked));
-  }
+  const bool is_new = same == objects_.end();
+  (is_new ? objects_.emplace_back() : *same) = std::move(tracked);
+  return is_new;
 }
 
 void TrackedSet::remove(const void* identity) {
@@ -93,8 +95,8 @@ void TrackedSet::load(const StateDict& state) const {
   for (const Tracked& tracked : objects_) {
     if (tracked.lapsed()) continue;
     if (!state.contains(as_key(tracked.name))) {
-      // A handler may be new since the save. A model never is.
-      if (tracked.automatic && !tracked.model) {
+      // A handler may be new since the save. A model or an optimizer never is.
+      if (tracked.automatic && !tracked.model && !tracked.optimizer) {
         warn(c10::str("the saved run has no state for \"", tracked.name, "\", which starts afresh"));
         continue;
       }

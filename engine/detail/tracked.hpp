@@ -13,17 +13,21 @@ namespace kindling::detail {
 
 /// An object whose state is part of a run's.
 struct Tracked {
-  const void* identity;
-  std::function<StateDict()> save;
-  std::function<void(const StateDict&)> load;
+  const void* identity = nullptr;
+  std::function<StateDict()> save{};
+  std::function<void(const StateDict&)> load{};
   std::optional<Model> model{};
   std::optional<OptimizerRef> optimizer{};
   std::string name{};
   /// Whether Kindling chose the name, rather than the user.
   bool automatic = false;
-  /// Set for a borrowed handler, which is forgotten when it is gone.
+  /// Set for a borrowed handler and what it tracks, which are forgotten when it is gone.
   std::optional<std::weak_ptr<void>> lifetime{};
 
+  /// Tells an object from its first member, and tensors from the first of them, which have the same `identity`.
+  size_t variety = 0;
+
+  [[nodiscard]] bool is(const Tracked& other) const { return identity == other.identity && variety == other.variety; }
   [[nodiscard]] bool lapsed() const { return lifetime && lifetime->expired(); }
 };
 
@@ -35,7 +39,11 @@ concept SharedPointer = std::same_as<T, std::shared_ptr<typename T::element_type
 
 template <class T>
 Tracked tracked_object(const Ref<T>& object) {
-  return {&*object, [object] { return object->save(); }, [object](const StateDict& state) { object->load(state); }};
+  const T& target = *object;
+  return {.identity = &target,
+          .save = [object] { return object->save(); },
+          .load = [object](const StateDict& state) { object->load(state); },
+          .variety = typeid(target).hash_code()};
 }
 
 template <class T>
@@ -62,8 +70,9 @@ Tracked make_tracked(T&& object) {
 /// The tracked objects of one engine.
 class TrackedSet {
  public:
-  /// An object that is tracked already keeps one entry, under the name that the user gave it.
-  void add(Tracked tracked);
+  /// An object that is tracked already keeps one entry, under the name that the user gave it. Returns whether it is
+  /// new.
+  bool add(Tracked tracked);
   void remove(const void* identity);
   [[nodiscard]] std::vector<std::shared_ptr<torch::nn::Module>> modules() const;
   [[nodiscard]] std::vector<std::pair<std::string, OptimizerRef>> optimizers() const;

@@ -7,10 +7,10 @@
 #include <c10/util/ScopeExit.h>
 
 #include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/device/backend.hpp>
-#include <kindling/engine/device/op_trace.hpp>
-#include <kindling/engine/device/static_batch.hpp>
-#include <kindling/engine/device/streams.hpp>
+#include <kindling/engine/device/detail/backend.hpp>
+#include <kindling/engine/device/detail/op_trace.hpp>
+#include <kindling/engine/device/detail/static_batch.hpp>
+#include <kindling/engine/device/detail/streams.hpp>
 #include <kindling/engine/device/sync_guard.hpp>
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/optim/schedule.hpp>
@@ -156,7 +156,7 @@ class StepCapture::Recording {
     }
     if (objection_) return;
     premises_.keep_gradients();
-    engine_.set_step_path({StepPath::graph});
+    engine_.set_step_report({StepPath::graph});
   }
 
   void replay() {
@@ -206,7 +206,7 @@ void StepCapture::refuse(Engine& engine, const std::string& reason, bool is_news
   const std::string message = "the step cannot be captured as a graph: " + reason;
   if (options_.required) throw InputError(message);
   if (is_news) warn(message);
-  engine.set_step_path({StepPath::eager, message});
+  engine.set_step_report({StepPath::eager, message});
   recording_.reset();
   refused_ = true;
 }

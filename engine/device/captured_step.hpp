@@ -48,7 +48,7 @@ class StepCapture {
 /// A step of the user's that is replayed as a CUDA graph, together with the gather and the metrics' updates.
 ///
 /// Its C++ code does not run at a replay. So it must do nothing but tensor work that is the same at each step, and keep
-/// what changes in tensors, in place. A short batch runs as it is. `Engine::step_path` tells how it went.
+/// what changes in tensors, in place. A short batch runs as it is. `Engine::step_report` tells how it went.
 template <class Step>
 class CapturedStep {
  public:

@@ -6,8 +6,8 @@
 #include <ATen/ops/empty.h>
 #include <c10/core/InferenceMode.h>
 
+#include <kindling/engine/device/detail/streams.hpp>
 #include <kindling/engine/device/device.hpp>
-#include <kindling/engine/device/streams.hpp>
 #include <kindling/engine/error.hpp>
 
 namespace kindling {

@@ -5,10 +5,10 @@
 #include <ATen/core/ivalue.h>
 #include <ATen/record_function.h>
 
-#include <kindling/engine/device/backend.hpp>
+#include <kindling/engine/device/detail/backend.hpp>
+#include <kindling/engine/device/detail/op_watcher.hpp>
+#include <kindling/engine/device/detail/stall_rules.hpp>
 #include <kindling/engine/device/device.hpp>
-#include <kindling/engine/device/op_watcher.hpp>
-#include <kindling/engine/device/stall_rules.hpp>
 #include <kindling/engine/error.hpp>
 
 namespace kindling {

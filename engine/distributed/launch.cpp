@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 #include <kindling/engine/detail/require.hpp>
-#include <kindling/engine/io/input_file.hpp>
+#include <kindling/engine/distributed/detail/launch_variables.hpp>
+#include <kindling/engine/io/detail/input_file.hpp>
 
 namespace kindling {
 namespace {

@@ -9,7 +9,8 @@
 
 #include <kindling/engine/detail/require.hpp>
 #include <kindling/engine/device/device.hpp>
-#include <kindling/engine/distributed/backends.hpp>
+#include <kindling/engine/distributed/detail/backends.hpp>
+#include <kindling/engine/distributed/detail/launch_variables.hpp>
 
 namespace kindling {
 

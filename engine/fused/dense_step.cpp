@@ -8,7 +8,7 @@
 
 #include <ATen/Parallel.h>
 
-#include <kindling/engine/fused/dense_tile.hpp>
+#include <kindling/engine/fused/detail/dense_tile.hpp>
 #include <kindling/engine/optim/update.hpp>
 
 namespace kindling {

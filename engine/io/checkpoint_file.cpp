@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 #include <limits>
 
 #include <nlohmann/json.hpp>
-#include <unistd.h>
 
-#include <kindling/engine/io/checksum.hpp>
-#include <kindling/engine/io/input_file.hpp>
+#include <kindling/engine/io/detail/checksum.hpp>
+#include <kindling/engine/io/detail/input_file.hpp>
 #include <kindling/engine/io/safetensors.hpp>
 
 namespace kindling {
@@ -96,7 +96,7 @@ void write_checkpoint(const std::filesystem::path& path, const StateDict& state)
 }
 
 StateDict read_checkpoint(const std::filesystem::path& path) {
-  if (access(path.c_str(), R_OK) != 0) {
+  if (!std::ifstream(path)) {
     const std::string cause = detail::system_error_text();
     throw InputError("cannot open ", path.string(), ": ", cause);
   }

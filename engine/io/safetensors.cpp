@@ -9,9 +9,9 @@
 #include <ATen/ops/empty.h>
 #include <nlohmann/json.hpp>
 
-#include <kindling/engine/io/atomic_file.hpp>
-#include <kindling/engine/io/input_file.hpp>
-#include <kindling/engine/io/safetensors_header.hpp>
+#include <kindling/engine/io/detail/atomic_file.hpp>
+#include <kindling/engine/io/detail/input_file.hpp>
+#include <kindling/engine/io/detail/safetensors_header.hpp>
 
 namespace kindling {
 namespace {
@@ -153,7 +153,7 @@ Safetensors decode(uint64_t size, const std::function<void(void*, size_t)>& read
 }  // namespace
 
 void write_safetensors(const std::filesystem::path& path, const Safetensors& content) {
-  AtomicFile file(path);
+  detail::AtomicFile file(path);
   encode(content, [&](std::string_view bytes) { file.write(bytes); });
   file.commit();
 }
@@ -173,7 +173,8 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
       throw InputError("cannot open the file: ", error ? error.message() : detail::system_error_text());
     return decode(size, [&](void* buffer, size_t count) {
       if (!file.read(static_cast<char*>(buffer), static_cast<std::streamsize>(count))) {
-        throw InputError("cannot read the file: ", detail::system_error_text());
+        const std::string cause = detail::system_error_text();
+        throw Error("cannot read ", path.string(), ": ", cause);  // No InputError, as the file may well be sound.
       }
     });
   } catch (const InputError& cause) {

@@ -37,8 +37,8 @@ double Linear::operator()(const Point& at) const {
 }
 
 double Step::operator()(const Point& at) const {
-  detail::require_at_least("every", every, 1);
-  return decayed(at, gamma, at.position / every);
+  detail::require_at_least("period", period, 1);
+  return decayed(at, gamma, at.position / period);
 }
 
 double MultiStep::operator()(const Point& at) const {

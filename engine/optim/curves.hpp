@@ -33,10 +33,10 @@ struct Linear {
   double operator()(const Point& at) const;
 };
 
-/// Multiplies by `gamma` once `every` so many epochs (`StepLR`).
+/// Multiplies by `gamma` once in each `period` of epochs (`StepLR`).
 struct Step {
   static constexpr Unit unit = Unit::epochs;
-  int64_t every = 1;
+  int64_t period = 1;
   double gamma = 0.1;
 
   double operator()(const Point& at) const;

@@ -13,7 +13,7 @@
 #include <kindling/engine/detail/require.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/host.hpp>
-#include <kindling/engine/optim/sparse.hpp>
+#include <kindling/engine/optim/detail/sparse.hpp>
 
 namespace kindling::detail {
 namespace {
@@ -209,8 +209,11 @@ void FusedOptimizer::set_group_lr(size_t group, double lr) {
   }
 }
 
+std::string FusedOptimizer::moment_names() const { return join(names_of(moments_)); }
+
 StateDict FusedOptimizer::save() const {
   StateDict state;
+  state.set("moments", moment_names());
   for (size_t group = 0; group < groups_.size(); ++group) state.set(c10::str("lr/", group), groups_[group].lr);
   for (const Slot& slot : slots_) {
     state.set("step/" + slot.name, slot.count.defined() ? slot.count : at::zeros({}, at::kLong));
@@ -223,6 +226,9 @@ StateDict FusedOptimizer::save() const {
 void FusedOptimizer::load(const StateDict& state) {
   const c10::InferenceMode ordinary_tensors(false);
   const at::NoGradGuard no_grad;
+  if (state.text("moments") != moment_names())
+    throw InputError("it keeps [", moment_names(), "], but was saved by another optimizer, with [",
+                     state.text("moments"), ']');
   std::vector<double> rates(groups_.size());
   for (size_t group = 0; group < rates.size(); ++group) {
     rates[group] = state.number(c10::str("lr/", group));

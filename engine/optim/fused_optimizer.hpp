@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <kindling/engine/optim/detail/update_rule.hpp>
 #include <kindling/engine/optim/optimizer.hpp>
-#include <kindling/engine/optim/update_rule.hpp>
 
 namespace kindling {
 
@@ -91,6 +91,7 @@ class FusedOptimizer : public Optimizer {
 
   [[nodiscard]] double group_lr(size_t group) const final { return groups_.at(group).lr; }
   void set_group_lr(size_t group, double lr) final;
+  [[nodiscard]] std::string moment_names() const;
   void place();
   void lay_out_moments(Slot& slot) const;
   void step_bucket(const Bucket& bucket, const at::Tensor& skip);

@@ -12,7 +12,7 @@ namespace kindling {
 
 LossScaler::LossScaler(const LossScaleOptions& options) : options_(options) {
   detail::require_positive("the initial loss scale", options.initial);
-  detail::require_positive("the least loss scale", options.least);
+  detail::require_positive("the least loss scale", options.min_scale);
   detail::require_at_least("growth_interval", options.growth_interval, 1);
   if (!(options.growth >= 1 && options.backoff > 0 && options.backoff < 1)) {
     throw InputError("a loss scale's growth must be at least 1, and its backoff between 0 and 1");
@@ -49,7 +49,7 @@ const at::Tensor& LossScaler::unscale(at::TensorList gradients) {
 
 void LossScaler::adjust() {
   at::_amp_update_scale_(scale_, good_steps_, overflowed_, options_.growth, options_.backoff, options_.growth_interval);
-  scale_.clamp_min_(options_.least);
+  scale_.clamp_min_(options_.min_scale);
   skipped_.add_(1).mul_(overflowed_.eq(1));
 }
 

@@ -13,7 +13,7 @@ struct LossScaleOptions {
   /// The scale grows after this many updates in a row without an overflow.
   int64_t growth_interval = 2000;
   /// The scale falls no lower. Otherwise one bad sample per epoch would halve it until all gradients vanish.
-  double least = 1;
+  double min_scale = 1;
 };
 
 /// Dynamic loss scaling, which keeps small float16 gradients from vanishing. The host never reads any of its state.

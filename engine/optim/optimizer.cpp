@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include <kindling/engine/optim/sparse.hpp>
+#include <kindling/engine/optim/detail/sparse.hpp>
 
 namespace kindling {
 

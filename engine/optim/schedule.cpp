@@ -107,7 +107,8 @@ void Schedule::begin_run(const Engine& engine) {
     }
   } else if (planned != length_ && length_ > 0) {
     warn(c10::str("the run is now ", planned, counts_epochs() ? " epochs" : " updates",
-                  " long, but the schedule keeps the length that it began with, ", length_));
+                  " long, but the schedule keeps the length that it began with, ", length_,
+                  "; past that it stays at its last rate, which may be 0"));
   }
   static_cast<void>(rate(base_rates_.front(), length_));  // Fails now if the curve needs a length and has none.
 }

@@ -6,6 +6,7 @@
 #include <torch/optim/rmsprop.h>
 #include <torch/optim/sgd.h>
 
+#include <kindling/engine/detail/names.hpp>
 #include <kindling/engine/optim/optimizer.hpp>
 
 namespace kindling {
@@ -67,6 +68,7 @@ class StockOptimizer final : public Optimizer {
 
   [[nodiscard]] StateDict save() const override {
     StateDict saved;
+    saved.set("fields", field_names());
     saved.set("parameters", static_cast<int64_t>(parameters().size()));
     for (size_t group = 0; group < groups(); ++group) saved.set(c10::str("lr/", group), lr(group));
     with_state_type(*stock_, [&]<class State>(const State& /*type*/) {
@@ -88,6 +90,9 @@ class StockOptimizer final : public Optimizer {
     if (saved.integer("parameters") != std::ssize(parameters())) {
       throw InputError("it has ", parameters().size(), " parameters, but was saved with ", saved.integer("parameters"));
     }
+    if (saved.text("fields") != field_names())
+      throw InputError("it keeps [", field_names(), "], but was saved by another optimizer, with [",
+                       saved.text("fields"), ']');
     std::remove_reference_t<decltype(stock_->state())> loaded;
     with_state_type(*stock_, [&]<class State>(const State& /*type*/) {
       for (const auto& item : parameters()) {
@@ -103,6 +108,14 @@ class StockOptimizer final : public Optimizer {
   }
 
  private:
+  [[nodiscard]] std::string field_names() const {
+    std::vector<std::string> names;
+    with_state_type(*stock_, [&]<class State>(const State& /*type*/) {
+      State blank;
+      visit_fields(blank, [&](const char* field, const auto& /*value*/) { names.emplace_back(field); });
+    });
+    return detail::join(names);
+  }
   static void load_field(const StateDict& fields, const char* field, const NamedTensor& /*parameter*/, int64_t& value) {
     value = fields.integer(field);
   }

@@ -7,12 +7,13 @@
 #include <ATen/ops/_foreach_mul.h>
 #include <ATen/ops/empty_like.h>
 
+#include <kindling/engine/detail/rank_state.hpp>
 #include <kindling/engine/detail/require.hpp>
 #include <kindling/engine/device/device.hpp>
-#include <kindling/engine/distributed/gradient_sum.hpp>
+#include <kindling/engine/distributed/detail/gradient_sum.hpp>
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/optim/clipping.hpp>
-#include <kindling/engine/optim/sparse.hpp>
+#include <kindling/engine/optim/detail/sparse.hpp>
 
 namespace kindling {
 namespace {
@@ -200,10 +201,7 @@ void Update::load(const StateDict& state) {
     throw InputError("it was saved with ", pending, " batches in its window, but accumulate is ", options_.accumulate);
   }
   // On fewer ranks than were saved, it takes over several windows, and on more perhaps none.
-  std::vector<StateDict> windows;
-  for (StateDict window = state.child("local"); !window.empty();
-       window = state.child(c10::str("absorbed/", windows.size() - 1)))
-    windows.push_back(window);
+  const std::vector<StateDict> windows = detail::local_parts(state);
   std::vector<NamedTensors> gradients(windows.size());
   std::ranges::transform(windows, gradients.begin(),
                          [this](const StateDict& window) { return saved_gradients(window); });

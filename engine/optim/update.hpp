@@ -11,7 +11,8 @@ namespace kindling {
 class Engine;
 namespace detail {
 class GradientSum;
-}
+class StepCapture;
+}  // namespace detail
 
 struct UpdateOptions {
   /// Batches per optimizer step. The gradient is the mean over their samples, as for one large batch.
@@ -63,8 +64,6 @@ class Update : public Borrowable {
 
   /// The number of optimizer steps so far, with those that the loss scaler skipped.
   [[nodiscard]] int64_t count() const noexcept { return count_; }
-  /// For a step that is replayed, and so does not call this object.
-  void count_steps_taken_elsewhere(int64_t steps) noexcept { count_ += steps; }
   /// The number of batches in the open window.
   [[nodiscard]] int64_t pending() const noexcept { return pending_; }
   /// The last gradient's norm before clipping, on the device. Undefined without `clip_norm`.
@@ -78,6 +77,10 @@ class Update : public Borrowable {
   void load(const StateDict& state);
 
  private:
+  friend class detail::StepCapture;
+
+  /// For a step that is replayed, and so does not call this object.
+  void count_steps_taken_elsewhere(int64_t steps) noexcept { count_ += steps; }
   [[nodiscard]] bool has_other_ranks() const;
   void backward(const at::Tensor& loss) const;
   [[nodiscard]] std::vector<at::Tensor> mean_gradients() const;

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <kindling/engine/io/detail/checksum.hpp>
 #include <kindling/handlers/detail/png.hpp>
 
 namespace kindling::detail {
@@ -76,21 +77,6 @@ std::string fenced(const std::string& text) {
 }
 
 }  // namespace
-
-uint32_t crc32c(std::string_view bytes) {
-  static constexpr auto table = [] {
-    std::array<uint32_t, 256> entries{};
-    for (uint32_t byte = 0; byte < entries.size(); ++byte) {
-      uint32_t crc = byte;
-      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) != 0 ? 0x82f63b78U : 0);
-      entries[byte] = crc;
-    }
-    return entries;
-  }();
-  uint32_t crc = ~0U;
-  for (const char byte : bytes) crc = table[(crc ^ static_cast<uint8_t>(byte)) & 0xff] ^ (crc >> 8);
-  return ~crc;
-}
 
 std::string scalar_summary(const std::string& tag, double value) {
   return summary_of(tag, Proto().float32(2, static_cast<float>(value)));

@@ -8,8 +8,6 @@
 // The bytes of TensorBoard's event files. Tags and text must be UTF-8.
 namespace kindling::detail {
 
-[[nodiscard]] uint32_t crc32c(std::string_view bytes);
-
 // Each of these is one value of a summary. Joined, they are a summary of them all.
 [[nodiscard]] std::string scalar_summary(const std::string& tag, double value);
 [[nodiscard]] std::string histogram_summary(const std::string& tag, const Histogram& histogram);

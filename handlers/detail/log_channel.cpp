@@ -75,4 +75,11 @@ void LogChannel::resume_at(const StateDict& place) {
   resume_at_ = is_untouched ? std::nullopt : std::optional(place.child("sink"));
 }
 
+bool resumes_file(const LogStart& start, const std::filesystem::path& path) {
+  if (start.saved.empty() || start.saved.text("file") == path.filename()) return start.resumes;
+  warn(c10::str("the checkpoint knows of ", start.saved.text("file"), " and not of ", path.string(),
+                ", which may therefore repeat rows"));
+  return false;
+}
+
 }  // namespace kindling::detail

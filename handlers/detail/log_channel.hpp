@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <future>
 #include <memory>
 
@@ -42,5 +43,9 @@ class LogChannel {
   std::optional<StateDict> resume_at_;
   Worker worker_;
 };
+
+/// Whether a sink should take its file back. Not if what was saved is about another "file", as it is when two loggers
+/// of one type have changed places.
+bool resumes_file(const LogStart& start, const std::filesystem::path& path);
 
 }  // namespace kindling::detail

@@ -6,7 +6,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <kindling/handlers/detail/http.hpp>
-#include <kindling/handlers/mlflow.hpp>
+#include <kindling/handlers/mlflow_logger.hpp>
 
 namespace kindling::detail {
 

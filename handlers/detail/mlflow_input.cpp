@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 
-#include <kindling/handlers/detail/event_records.hpp>
+#include <kindling/engine/io/detail/checksum.hpp>
+#include <kindling/engine/io/detail/environment.hpp>
 #include <kindling/handlers/detail/log_names.hpp>
 
 namespace kindling::detail {
@@ -36,9 +36,7 @@ std::string percent_decoded(const std::string& text) {
 
 std::string tracking_variable(const std::string& suffix) {
   const std::string name = "MLFLOW_TRACKING_" + suffix;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): the library never changes the environment.
-  const char* found = std::getenv(name.c_str());
-  std::string value = found != nullptr ? found : "";
+  std::string value = environment_variable(name.c_str()).value_or("");
   if (std::ranges::any_of(value, is_control))
     throw InputError(name, " holds a line break or another control character");
   return value;

@@ -3,7 +3,7 @@
 #include <string>
 
 #include <kindling/handlers/detail/http.hpp>
-#include <kindling/handlers/mlflow.hpp>
+#include <kindling/handlers/mlflow_logger.hpp>
 
 // From what the user gives to what MLflow takes.
 namespace kindling::detail {

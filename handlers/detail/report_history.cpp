@@ -73,8 +73,8 @@ void ReportHistory::consider(ReportBest& best, const ReportRow& row) const {
 ReportBest ReportHistory::find_best(const MonitorOptions& options) const {
   ReportBest best{Monitor(options)};
   for (const ReportBest& known : candidates_) {
-    const MonitorOptions& followed = known.monitor.options();
-    if (followed.metric != options.metric || followed.goal != options.goal || !known.row) continue;
+    if (known.monitor.options().metric != options.metric || known.monitor.goal() != best.monitor.goal() || !known.row)
+      continue;
     consider(best, *known.row);
     return best;
   }

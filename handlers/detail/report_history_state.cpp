@@ -79,7 +79,7 @@ void ReportHistory::transfer(Archive& archive) {
   require_sound(count <= candidates_.size());
   for (size_t index = 0; index < count; ++index) {
     MonitorOptions options = candidates_[index].monitor.options();
-    bool maximizes = options.goal == Goal::maximize;
+    bool maximizes = candidates_[index].monitor.goal() == Goal::maximize;
     archive(options.metric, maximizes, candidates_[index].row);
     options.goal = maximizes ? Goal::maximize : Goal::minimize;
     candidates_[index].monitor = Monitor(options);

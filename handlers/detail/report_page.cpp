@@ -8,7 +8,6 @@
 #include <kindling/handlers/detail/report_chart.hpp>
 #include <kindling/handlers/detail/report_markup.hpp>
 #include <kindling/handlers/detail/report_tables.hpp>
-#include <kindling/handlers/progress.hpp>
 
 namespace kindling::detail {
 namespace {
@@ -46,10 +45,10 @@ std::string best_card(const ReportHistory& history) {
     const std::string& name = history.curves()[index].name;
     if (row.value(index) && !is_throughput(name)) facts.push_back({name, readable_number(*row.value(index), 6)});
   }
-  const MonitorOptions& by = best->monitor.options();
+  const Monitor& by = best->monitor;
   return facts_card(c10::str("Best epoch: ", with_commas(row.epoch),
                              row.ends_epoch ? "" : c10::str(" at step ", with_commas(row.step)), ", by ",
-                             by.goal == Goal::minimize ? "lowest " : "highest ", by.metric),
+                             by.goal() == Goal::minimize ? "lowest " : "highest ", by.options().metric),
                     facts);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kindling/engine/device/op_watcher.hpp>
+#include <kindling/engine/device/detail/op_watcher.hpp>
 #include <kindling/handlers/profile_report.hpp>
 
 namespace kindling::detail {

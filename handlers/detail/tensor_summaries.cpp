@@ -9,7 +9,7 @@
 #include <ATen/ops/stack.h>
 
 #include <kindling/engine/optim/clipping.hpp>
-#include <kindling/engine/optim/sparse.hpp>
+#include <kindling/engine/optim/detail/sparse.hpp>
 #include <kindling/engine/optim/update.hpp>
 
 namespace kindling::detail {
@@ -23,7 +23,7 @@ std::string scope_of(const Engine& engine, const std::string& optimizer) {
   return engine.tracked_optimizers().size() > 1 ? '/' + optimizer : "";
 }
 
-void summarize(const NamedTensors& tensors, const std::string& kind, const std::string& scope, Detail detail,
+void summarize(const NamedTensors& tensors, const std::string& kind, const std::string& scope, LogDetail detail,
                NamedTensors& summaries) {
   if (tensors.empty()) return;
   std::vector<at::Tensor> plain;
@@ -32,8 +32,8 @@ void summarize(const NamedTensors& tensors, const std::string& kind, const std::
   summaries.add(c10::str(kind, "_norm", scope), total_norm(norms));
   auto norm = norms.begin();
   for (const auto& [name, tensor] : tensors) {
-    if (detail >= Detail::tensors) summaries.add(c10::str(kind, "_norm", scope, '/', name), *norm++);
-    if (detail >= Detail::histograms)
+    if (detail >= LogDetail::tensors) summaries.add(c10::str(kind, "_norm", scope, '/', name), *norm++);
+    if (detail >= LogDetail::histograms)
       summaries.add(histogram_key(c10::str(kind, 's', scope, '/', name)), packed_histogram(tensor));
   }
 }
@@ -93,17 +93,17 @@ std::vector<NamedValue> learning_rates(const Engine& engine) {
   return rates;
 }
 
-NamedTensors weight_summaries(const Engine& engine, Detail detail) {
+NamedTensors weight_summaries(const Engine& engine, LogDetail detail) {
   NamedTensors summaries;
-  if (detail == Detail::none) return summaries;
+  if (detail == LogDetail::none) return summaries;
   for (const auto& [name, optimizer] : engine.tracked_optimizers())
     summarize(optimizer->parameters(), "weight", scope_of(engine, name), detail, summaries);
   return summaries;
 }
 
-NamedTensors gradient_summaries(const Engine& engine, Detail detail) {
+NamedTensors gradient_summaries(const Engine& engine, LogDetail detail) {
   NamedTensors summaries;
-  if (detail == Detail::none) return summaries;
+  if (detail == LogDetail::none) return summaries;
   const at::NoGradGuard no_grad;
   for (const auto& [name, optimizer] : engine.tracked_optimizers()) {
     const Update* update = update_of(engine, *optimizer);

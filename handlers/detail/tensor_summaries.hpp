@@ -18,7 +18,7 @@ at::Tensor image_bytes(const std::string& name, const at::Tensor& image);
 
 // Of the engine's tracked optimizers.
 std::vector<NamedValue> learning_rates(const Engine& engine);
-NamedTensors weight_summaries(const Engine& engine, Detail detail);
-NamedTensors gradient_summaries(const Engine& engine, Detail detail);
+NamedTensors weight_summaries(const Engine& engine, LogDetail detail);
+NamedTensors gradient_summaries(const Engine& engine, LogDetail detail);
 
 }  // namespace kindling::detail

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include <kindling/engine/device/streams.hpp>
+#include <kindling/engine/device/detail/streams.hpp>
 #include <kindling/engine/device/sync_guard.hpp>
 
 namespace kindling::detail {
@@ -29,7 +29,8 @@ void Timeline::cut(std::optional<size_t> owner) {
 
   deliver_ready();
   next.caught_up = pending_.empty();
-  if (spare_events_.empty()) spare_events_.emplace_back(device_.type(), c10::EventFlag::BACKEND_DEFAULT);
+  constexpr c10::EventFlag with_timing{1};  // BACKEND_DEFAULT in LibTorch 2.10, and TIMING in 2.16.
+  if (spare_events_.empty()) spare_events_.emplace_back(device_.type(), with_timing);
   next.event.emplace(std::move(spare_events_.back()));
   spare_events_.pop_back();
   next.event->record(*stream_);

@@ -37,7 +37,7 @@ ClassifierBatch ClassifierMetric::batch_of(const MetricInputs& inputs) const {
   if (prediction.dim() < 2 || prediction.size(1) < 2 || prediction.sizes() == target.sizes()) {
     throw InputError("the prediction, of shape ", prediction.sizes(),
                      ", does not hold a score per class for a target of shape ", target.sizes(),
-                     "; for binary targets, declare Predictions::logits or Predictions::probabilities");
+                     "; for binary targets, declare Predictions::binary_logits or Predictions::binary_probabilities");
   }
   if (target.is_floating_point()) throw InputError("the target must hold integer labels, not ", target.scalar_type());
   return {by_rows(prediction), as_vector(whole_numbers(labels_for(prediction, target)))};

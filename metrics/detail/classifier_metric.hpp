@@ -27,7 +27,7 @@ class ClassifierMetric : public Metric {
   ClassifierMetric(std::string name, Predictions predictions, std::optional<int64_t> ignore_index);
 
   [[nodiscard]] bool is_binary() const noexcept {
-    return predictions_ == Predictions::logits || predictions_ == Predictions::probabilities;
+    return predictions_ == Predictions::binary_logits || predictions_ == Predictions::binary_probabilities;
   }
   [[nodiscard]] ClassifierBatch batch_of(const MetricInputs& inputs) const;
   /// Counts the faults that these masks mark, but for ignored targets. Returns the mask of what is to be counted.

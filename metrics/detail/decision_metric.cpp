@@ -75,7 +75,7 @@ DecisionMetric::DecisionMetric(std::string name, const ClassificationOptions& op
 at::Tensor DecisionMetric::decide(const ClassifierBatch& batch) const {
   const at::Tensor& values = batch.prediction;
   if (!is_binary()) return values.is_floating_point() ? winners(values, nan_label) : values;
-  const bool are_logits = predictions_ == Predictions::logits;
+  const bool are_logits = predictions_ == Predictions::binary_logits;
   const double limit = are_logits ? std::log(options_.threshold / (1 - options_.threshold)) : options_.threshold;
   at::Tensor labels = values.gt(limit).to(at::kLong);
   if (!are_logits) labels.masked_fill_(values.clamp(0, 1).ne(values), -1);

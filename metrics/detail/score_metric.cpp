@@ -9,10 +9,10 @@ ScoreMetric::Scores ScoreMetric::scores_of(MetricState& state, const MetricInput
   if (prediction.dim() != 2) throw InputError("it needs scores, not labels");
   at::Tensor values = prediction.to(at::kDouble);
   if (predictions_ == Predictions::classes) values = values.softmax(1);
-  if (predictions_ == Predictions::logits && !may_stay_logits) values = values.sigmoid();
+  if (predictions_ == Predictions::binary_logits && !may_stay_logits) values = values.sigmoid();
   const at::Tensor is_nan = values.isnan();
-  const at::Tensor is_bad =
-      predictions_ == Predictions::logits ? is_nan.new_zeros(is_nan.sizes()) : values.lt(0).logical_or_(values.gt(1));
+  const at::Tensor is_bad = predictions_ == Predictions::binary_logits ? is_nan.new_zeros(is_nan.sizes())
+                                                                       : values.lt(0).logical_or_(values.gt(1));
   if (is_binary()) {
     const at::Tensor counted = sift(state, target, 2, is_bad, is_nan);
     return {values.where(counted, 0), target.eq(1), counted};

@@ -29,7 +29,7 @@ TEST_CASE("a fault in the config is named with its file, line and key", "[traine
       {R"("train": {"batch_size": 0})", {"train.batch_size", "at least 1"}},
       {R"("optimizer": {"type": "adam", "betas": [0.9, 1]})", {"optimizer.betas.1", "below 1"}},
       {R"("optimizer": {"type": "sgd", "nesterov": true})", {"c.json:3: optimizer", "momentum"}},
-      {R"("schedule": "step")", {"c.json:3: schedule", "\"every\" is missing"}},
+      {R"("schedule": "step")", {"c.json:3: schedule", "\"period\" is missing"}},
       {R"("schedule": {"type": "plateau", "metric": "val/f1"})", {"no metric \"val/f1\"", "val/r2"}},
       {R"("metrics": ["mae", "accuracy"])", {"c.json:3: metrics.1", "cross_entropy"}},
       {R"("metrics": ["mae", "mae"])", {"two metrics are named"}},

@@ -11,7 +11,7 @@ namespace kt = kd::trainer;
 kt::Data csv_data(const TemporaryFolder& folder, const std::string& keys, const kt::DataRequest& request = {}) {
   const kt::detail::Document document(folder.write("c.json", R"({"path": "t.csv", )" + keys + '}'));
   kt::DataFactory factory;
-  kt::Section::read(document, [&](kt::Section& section) { factory = kt::Registry().data.read("csv", section); });
+  kt::detail::read_root(document, [&](kt::Section& section) { factory = kt::Registry().data.read("csv", section); });
   return factory(request);
 }
 

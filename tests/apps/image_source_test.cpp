@@ -38,7 +38,7 @@ TEST_CASE("the held-out pictures are a share of each class, and in no other set"
   const TemporaryFolder folder;
   for (int i = 0; i < 40; ++i) folder.write(c10::str("all/", i < 30 ? "a/" : "b/", i, ".png"), plain_png(1, 1, i));
   kd::trainer::DataFactory read;
-  kd::trainer::Section::read(
+  kd::trainer::detail::read_root(
       kd::trainer::detail::Document(folder.write("c.json", R"({"path": "all", "channels": 1, "test": 0.1})")),
       [&](kd::trainer::Section& section) { read = kd::trainer::Registry().data.read("image_folder", section); });
   const kd::trainer::Data data = read({.seed = GENERATE(0U, 1U, 2U)});

@@ -1,7 +1,7 @@
 #include <kindling/apps/trainer/detail/array_reader.hpp>
 #include <kindling/apps/trainer/detail/document.hpp>
 #include <kindling/apps/trainer/detail/image_transforms.hpp>
-#include <kindling/apps/trainer/detail/task.hpp>
+#include <kindling/apps/trainer/detail/splits.hpp>
 #include <kindling/apps/trainer/registry.hpp>
 
 #include "support/command.hpp"
@@ -15,8 +15,8 @@ namespace trainer = kd::trainer;
 trainer::detail::ImageTransforms transforms_for(const std::string& keys, const Ints& shape) {
   const TemporaryFolder folder;
   std::function<trainer::detail::ImageTransforms(const trainer::Task&)> make;
-  trainer::Section::read(trainer::detail::Document(folder.write("c.json", keys)),
-                         [&](trainer::Section& data) { make = trainer::detail::image_transform_keys(data); });
+  trainer::detail::read_root(trainer::detail::Document(folder.write("c.json", keys)),
+                             [&](trainer::Section& data) { make = trainer::detail::image_transform_keys(data); });
   return make({trainer::TaskKind::multiclass, shape, 0, 2});
 }
 
@@ -30,7 +30,7 @@ TEST_CASE("the array reader scales bytes as in training, and takes floats as the
   const auto read = [&](const std::string& bytes) {
     at::Tensor result;
     reader->read({folder.write("input", bytes)}, [&](const trainer::InputChunk& chunk) {
-      result = chunk.rows["input"].decode(chunk.rows["input"].values.clone());
+      result = chunk.rows["input"].decode(chunk.rows["input"].values);
     });
     CHECK(result.sizes() == Ints{1, 1, 1, 2});
     return numbers_in(result);
@@ -75,7 +75,7 @@ TEST_CASE("evaluation is normalized but not augmented, and only images are eithe
   CHECK(all_near(lowest(both.evaluation), {0.515 / 0.229, 0.544 / 0.224, 0.594 / 0.225}));
   CHECK(all_near(lowest(both.train), {-0.485 / 0.229, -0.456 / 0.224, -0.406 / 0.225}));
 
-  CHECK_THROWS_WITH(transforms_for(R"({"augment": {"flip": true}})", {7}), has("are for images"));
+  CHECK_THROWS_WITH(transforms_for(R"({"augment": {"flip": true}})", {7}), has("needs images"));
   CHECK_THROWS_WITH(transforms_for(R"({"augment": {"crop": 8}})", {8, 8}), has("out of view"));
   CHECK_THROWS_WITH(transforms_for(R"({"normalize": "imagenet"})", {1, 8, 8}), has("for 3 channels"));
   CHECK_THROWS_WITH(transforms_for(R"({"mean": [0.5]})", {8, 8}), has("both mean and deviation"));

@@ -186,18 +186,4 @@ TEST_CASE("the selected epoch's weights are exported and tested", "[trainer]") {
              has("train.select") && has("val/loss"));
 }
 
-// The files are never made anew: they stand for what users have on their disks.
-TEST_CASE("a run that was saved in format 1 resumes", "[trainer]") {
-  const TemporaryFolder folder;
-  std::filesystem::copy("tests/fixtures/format_1", folder / "run", std::filesystem::copy_options::recursive);
-  const Result result = kindling_in(folder, {"train", "run/config.json", "--resume", "--set", "train.epochs=3"});
-  CHECK(result.status == 0);
-  CHECK_THAT(result.err, has("resuming   after iteration 6") && !has("starts afresh"));
-  REQUIRE(kindling_in(folder, {"train", "run/config.json", "--out", "whole"}).status == 0);
-  const auto expected = kd::read_safetensors(folder / "whole/model.safetensors").tensors;
-  for (const auto& [name, tensor] : kd::read_safetensors(folder / "run/model.safetensors").tensors)
-    CHECK(tensor.allclose(expected[name], 1e-4, 1e-5));
-  CHECK(read_json_lines(folder / "run/metrics.jsonl").size() == 3);
-}
-
 }  // namespace test

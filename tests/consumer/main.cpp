@@ -15,5 +15,5 @@ int main() {
   kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse));
   trainer.add_metric("r2", kd::R2Score());
   trainer.run(kd::Loader(kd::synthetic()), {.epochs = 5});
-  return trainer.metric("r2") > 0.9 && !kd::trainer::Registry().models.kinds().empty() ? 0 : 1;
+  return trainer.metric("r2") > 0.9 && !kd::trainer::Registry().models.types().empty() ? 0 : 1;
 }

@@ -12,8 +12,8 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/ones.h>
 
-#include <kindling/handlers/mlflow.hpp>
-#include <kindling/handlers/tensorboard.hpp>
+#include <kindling/handlers/mlflow_logger.hpp>
+#include <kindling/handlers/tensorboard_logger.hpp>
 
 namespace kd = kindling;
 

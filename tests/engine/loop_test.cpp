@@ -143,13 +143,13 @@ TEST_CASE("the engine keeps no autograd graph", "[engine]") {
 }
 
 TEST_CASE("elements of a range become batches", "[engine]") {
-  const kd::Batch pair = kd::to_batch(std::pair(floats({1, 2, 3}), labels({0, 1, 0})));
+  const kd::Batch pair = kd::detail::to_batch(std::pair(floats({1, 2, 3}), labels({0, 1, 0})));
   CHECK(pair.names() == Strings{"input", "target"});
   CHECK(pair.size() == 3);
   CHECK_THROWS_WITH(pair["label"], has("no \"label\"") && has("input, target"));
   CHECK_THROWS_WITH(pair.number(), has("is a tensor"));
 
-  const kd::Batch words = kd::to_batch(Strings{"a", "b"});
+  const kd::Batch words = kd::detail::to_batch(Strings{"a", "b"});
   CHECK(std::any_cast<Strings>(words.payload) == Strings{"a", "b"});
   CHECK(words.size() == 2);
 

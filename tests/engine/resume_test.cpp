@@ -147,4 +147,47 @@ TEST_CASE("a load that fails changes nothing", "[engine]") {
   CHECK_THROWS_WITH(target.track("first", floats({0})), has("already tracked"));
 }
 
+TEST_CASE("state saved at the end of a terminated run stays terminated", "[engine]") {
+  const bool for_now = GENERATE(false, true);
+  kd::Engine first([&](kd::Engine& e) { for_now ? e.terminate_for_now() : e.terminate(); });
+  kd::StateDict saved;
+  first.on(kd::completed, [&] { saved = first.save(); });
+  first.run({.iterations = 3});
+  kd::Engine second([] {});
+  second.load(saved);
+  CHECK(second.run({.iterations = 3}).iteration == (for_now ? 3 : 1));
+}
+
+TEST_CASE("what a handler tracks is saved beside it, and goes when it does", "[engine]") {
+  struct Keeper {
+    void attach(kd::Engine& engine) {
+      engine.track_by_default("first", first);
+      engine.track_by_default("second", second);
+    }
+    [[nodiscard]] kd::StateDict save() const { return first.save(); }
+    void load(const kd::StateDict& state) { first.load(state); }
+    kd::Stamp first;
+    kd::Stamp second;
+  };
+  kd::Engine engine([] {});
+  const auto saved_objects = [&] { return engine.save().child("objects").values().size(); };
+  const kd::Handle handle = engine.attach(Keeper());
+  CHECK(saved_objects() == 12);  // Three counters and a mark, for each of the three.
+  handle.remove();
+  CHECK(saved_objects() == 0);
+}
+
+TEST_CASE("an engine that tracks an optimizer neither starts afresh nor loses its state in silence", "[engine]") {
+  const kd::NamedTensors weights{{"w", parameter({1})}};
+  kd::Adam adam(weights);
+  kd::Engine engine([] {});
+  engine.track("mine", adam);
+  engine.run(Ints{0});
+  CHECK_THROWS_WITH(engine.run(Ints{0}), has("has finished"));
+  kd::Engine other([] {});
+  other.attach(kd::Update(adam));
+  CHECK_THROWS_WITH(other.load(engine.save()), has("no state for \"optimizer\""));
+  CHECK_THROWS_WITH(adam.load(kd::Sgd(weights).save()), has("another optimizer"));
+}
+
 }  // namespace test

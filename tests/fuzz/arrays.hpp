@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kindling/engine/data/array_file.hpp>
+#include <kindling/engine/data/detail/array_file.hpp>
 
 #include "harness.hpp"
 

@@ -22,8 +22,8 @@ void fuzz::read(std::string_view bytes) {
   if (bytes.ends_with(',')) options = {.target = {"y"}, .test = 0.2, .split = SplitBy::group, .split_column = "c"};
   if (bytes.ends_with(';')) options = {.target = {"y"}, .user = "x", .item = "c"};
   if (bytes.ends_with('|')) options = {.target = {"y", "x"}, .target_kind = TargetKind::binary};
-  const TableEncoding encoding = load_table(path, options).encoding;
+  const TableEncoding encoding = read_table(path, options).encoding;
   if (TableEncoding::from_json(nlohmann::json::parse(encoding.to_json().dump())) != encoding)
     throw Error("the encoding did not come back from JSON");
-  static_cast<void>(encoding.read(path, /*with_targets=*/true));
+  static_cast<void>(encoding.read(path, {.with_targets = true}));
 }

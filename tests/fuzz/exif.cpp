@@ -1,4 +1,4 @@
-#include <kindling/engine/io/exif.hpp>
+#include <kindling/engine/io/detail/exif.hpp>
 
 #include <kindling/engine/error.hpp>
 

@@ -22,8 +22,8 @@ struct LoggedTraining {
     const kd::LoggerOptions all{.when = kd::iteration_completed | kd::epoch_completed,
                                 .outputs = {"loss"},
                                 .learning_rates = true,
-                                .weights = kd::Detail::total,
-                                .gradients = kd::Detail::tensors};
+                                .weights = kd::LogDetail::total,
+                                .gradients = kd::LogDetail::tensors};
     trainer.attach(kd::Checkpoint(folder / "checkpoints", {.when = when, .resume = true}));
     trainer.add_metric("loss", kd::Average("loss"));
     evaluator.add_metric("loss", kd::Average("loss"));
@@ -103,14 +103,14 @@ TEST_CASE("the best checkpoints are kept, and NaN is never among them", "[handle
   SECTION("the best one") {
     ScoredRun run({nan, 0.5, nan, 0.7, 0.6});
     const auto saver =
-        run.engine.attach(kd::Checkpoint(folder.path, {.keep = 1, .keep_best = 1, .best = highest_score()}));
+        run.engine.attach(kd::Checkpoint(folder.path, {.keep = 1, .keep_best = 1, .monitor = highest_score()}));
     run.run();
     CHECK(folder.list() == step_files({4, 5}));
-    CHECK(numbers_in(kd::read_checkpoint(*saver->best()).tensor("objects/model/tensor")) == Numbers{4});
+    CHECK(numbers_in(kd::read_checkpoint(*saver->best_file()).tensor("objects/model/tensor")) == Numbers{4});
   }
   SECTION("the best two, with a tie") {
     ScoredRun run({0.5, 0.5, 0.6, 0.7});
-    run.engine.attach(kd::Checkpoint(folder.path, {.keep = 1, .keep_best = 2, .best = highest_score()}));
+    run.engine.attach(kd::Checkpoint(folder.path, {.keep = 1, .keep_best = 2, .monitor = highest_score()}));
     run.run();
     CHECK(folder.list() == step_files({3, 4}));
   }
@@ -118,7 +118,7 @@ TEST_CASE("the best checkpoints are kept, and NaN is never among them", "[handle
     for (const Numbers& scores : {Numbers{0.1, 0.9, 0.2}, Numbers{0, 0, 0, 0.8, 0.3}}) {
       ScoredRun run(scores);
       run.engine.attach(
-          kd::Checkpoint(folder.path, {.keep = 1, .keep_best = 1, .best = highest_score(), .resume = true}));
+          kd::Checkpoint(folder.path, {.keep = 1, .keep_best = 1, .monitor = highest_score(), .resume = true}));
       run.run();
     }
     CHECK(folder.list() == step_files({2, 5}));
@@ -218,6 +218,19 @@ TEST_CASE("SIGTERM during a step lets it end and be saved, however often it come
   CHECK(finished == 5);
   CHECK(signals.signal() == SIGTERM);
   CHECK(folder.list() == step_files({5}));
+}
+
+TEST_CASE("the best checkpoint by one metric outlives a resume that follows another", "[handlers]") {
+  const TemporaryFolder folder;
+  const CapturedWarnings warnings;
+  for (const auto& [epochs, goal] :
+       {std::pair{3, kd::Goal::maximize}, {5, kd::Goal::minimize}, {6, kd::Goal::minimize}}) {
+    ScoredRun run({1, 9, 2, 3, 4, 5});
+    run.engine.attach(
+        kd::Checkpoint(folder.path, {.keep = 1, .keep_best = 1, .monitor = {"score", goal}, .resume = true}));
+    run.engine.run(Ints{0}, {.epochs = epochs});
+  }
+  CHECK(folder.list() == step_files({2, 4, 6}));
 }
 
 }  // namespace test

@@ -53,7 +53,7 @@ TEST_CASE("the profiler finds a run that is starved of data", "[handlers]") {
   ProfiledRun planted;
   planted.fetch_seconds = 3;
   const kd::ProfileReport report = planted.run();
-  CHECK(report.verdict == kd::Verdict::starved_of_data);
+  CHECK(report.verdict == kd::ProfileVerdict::starved_of_data);
   CHECK(report.culprit == "the data source");
   CHECK(report.iterations == 20);
   CHECK(report.rows.at(0).calls == 20);
@@ -68,11 +68,11 @@ TEST_CASE("the profiler finds a step of many tiny operators, unless it is replay
   planted.step_seconds = 200e-6;
   const kd::ProfileReport report = planted.run();
   CHECK(report.operators == 100);
-  CHECK(report.verdict == kd::Verdict::bound_by_overhead);
+  CHECK(report.verdict == kd::ProfileVerdict::bound_by_overhead);
   CHECK_THAT(report.remedy, has("larger batch"));
 
-  planted.engine.set_step_path({kd::StepPath::graph});
-  CHECK(planted.run(30).verdict == kd::Verdict::bound_by_compute);
+  planted.engine.set_step_report({kd::StepPath::graph});
+  CHECK(planted.run(30).verdict == kd::ProfileVerdict::bound_by_compute);
 }
 
 TEST_CASE("the profiler names a slow handler, and not the one that fired its event", "[handlers]") {
@@ -81,7 +81,7 @@ TEST_CASE("the profiler names a slow handler, and not the one that fired its eve
   planted.engine.on(kd::iteration_completed, [&] { planted.engine.fire(inner); }, {.name = "outer"});
   planted.add_slow_handler(inner, "plot", 4);
   const kd::ProfileReport report = planted.run();
-  CHECK(report.verdict == kd::Verdict::stalled_by_handler);
+  CHECK(report.verdict == kd::ProfileVerdict::stalled_by_handler);
   CHECK(report.culprit == "handler \"plot\" of profiled");
   CHECK(profiled_row(report, report.culprit).share == Approx(0.8));
   CHECK(profiled_row(report, "handler \"outer\" of iteration_completed").seconds == 0);
@@ -95,10 +95,10 @@ TEST_CASE("the profiler finds dense gradients on a large embedding, and only tho
   planted.work = [&] { at::embedding(table, labels({1, 5, 7}), -1, false, sparse).sum().backward(); };
   const kd::ProfileReport report = planted.run(7);
   if (rows > 1000 && !sparse) {
-    CHECK(report.verdict == kd::Verdict::dense_embedding);
+    CHECK(report.verdict == kd::ProfileVerdict::dense_embedding);
     CHECK_THAT(report.remedy, has("kd::sparse_embedding(200000, 8)"));
   } else {
-    CHECK(report.verdict == kd::Verdict::bound_by_compute);
+    CHECK(report.verdict == kd::ProfileVerdict::bound_by_compute);
   }
 }
 
@@ -109,12 +109,12 @@ TEST_CASE("the profiler calls a step of slow operators, or of hardly any, bound 
   };
   slow.fetch_seconds = 0.1;
   slow.add_slow_handler(kd::iteration_completed, "log", 0.1);
-  CHECK(slow.run().verdict == kd::Verdict::bound_by_compute);
+  CHECK(slow.run().verdict == kd::ProfileVerdict::bound_by_compute);
 
   ProfiledRun fused;
   fused.work = many_additions(2);
   fused.step_seconds = 1e-6;
-  CHECK(fused.run().verdict == kd::Verdict::bound_by_compute);
+  CHECK(fused.run().verdict == kd::ProfileVerdict::bound_by_compute);
 }
 
 TEST_CASE("a handler that waits for the device is blamed only if it does so often", "[handlers]") {
@@ -123,16 +123,16 @@ TEST_CASE("a handler that waits for the device is blamed only if it does so ofte
     kd::ProfileFigures figures{.iterations = 100};
     figures.rows.push_back({.name = "step", .kind = Kind::step, .calls = 100, .seconds = 10, .host_seconds = 1});
     figures.rows.push_back({.kind = Kind::handler, .calls = calls, .host_seconds = 9, .waiting_seconds = 9});
-    return kd::diagnose(figures).verdict;
+    return kd::detail::diagnose(figures).verdict;
   };
-  CHECK(verdict_with(100) == kd::Verdict::stalled_by_handler);
-  CHECK(verdict_with(1) == kd::Verdict::bound_by_compute);
+  CHECK(verdict_with(100) == kd::ProfileVerdict::stalled_by_handler);
+  CHECK(verdict_with(1) == kd::ProfileVerdict::bound_by_compute);
 }
 
 TEST_CASE("the profiler leaves out the warm-up, and the time between runs", "[handlers]") {
   ProfiledRun planted;
   planted.add_slow_handler(kd::iteration_completed.once(5), "warm-up", 1000);
-  CHECK(planted.run(5).verdict == kd::Verdict::unmeasured);
+  CHECK(planted.run(5).verdict == kd::ProfileVerdict::unmeasured);
   planted.run(10);
   planted.now += 1000;
   const kd::ProfileReport report = planted.run(15);

@@ -10,8 +10,9 @@ namespace {
 
 // A run of two steps to an epoch, whose validation loss follows a list.
 struct ReportedRun {
-  explicit ReportedRun(const Numbers& losses, const kd::ReportOptions& options = {})
-      : epochs(std::ssize(losses)), report(folder / "run/report.html", options) {
+  explicit ReportedRun(const Numbers& losses, const kd::ReportOptions& options = {},
+                       const kd::LoggerOptions& logging = {})
+      : epochs(std::ssize(losses)), report(folder / "run/report.html", options, logging) {
     engine.add_metric("loss", kd::Average());
     engine.on(kd::epoch_completed, [losses](kd::Engine& e) { e.publish("val/loss", losses.at(e.epoch() - 1)); });
     engine.attach(report);
@@ -52,7 +53,7 @@ TEST_CASE("a report shows the curves and the best epoch once the run ends", "[ha
   CHECK(all_between(page, "aria-label=\"", "\"") == Strings{"loss", "samples per second", "seconds per epoch"});
   CHECK_THAT(page, has("train/loss: 0.333333 at epoch 3") && !has("<script") && !has("://"));
 
-  run.report.set_best({.metric = "val/loss", .goal = kd::Goal::maximize});
+  run.report.set_monitor({.metric = "val/loss", .goal = kd::Goal::maximize});
   run.report.set_status("early_stopped");
   run.report.write();
   CHECK_THAT(run.page(), has(">early stopped<") && has("Best epoch: 1, by highest"));
@@ -60,8 +61,8 @@ TEST_CASE("a report shows the curves and the best epoch once the run ends", "[ha
 }
 
 TEST_CASE("a report's best epoch heeds the threshold, and falls back on the training loss", "[handlers][report]") {
-  CHECK_THAT(ReportedRun({3, 2, 1.9}, {.best = kd::MonitorOptions{.threshold = 0.5}}).run(), has("Best epoch: 2,"));
-  CHECK_THAT(ReportedRun({1, 2, 3}, {.logging = {.published = false}}).run(), has("epoch: 3, by lowest train/loss"));
+  CHECK_THAT(ReportedRun({3, 2, 1.9}, {.monitor = kd::MonitorOptions{.threshold = 0.5}}).run(), has("Best epoch: 2,"));
+  CHECK_THAT(ReportedRun({1, 2, 3}, {}, {.published = false}).run(), has("epoch: 3, by lowest train/loss"));
 }
 
 TEST_CASE("a report tells of a failure, also before the first epoch and after an interrupt", "[handlers][report]") {
@@ -77,7 +78,7 @@ TEST_CASE("a report tells of a failure, also before the first epoch and after an
 
 TEST_CASE("a report keeps all text as text", "[handlers][report]") {
   const std::string text = "<x a='1'>\"&";
-  ReportedRun run({1}, {.title = text, .best = kd::MonitorOptions{.metric = text}});
+  ReportedRun run({1}, {.title = text, .monitor = kd::MonitorOptions{.metric = text}});
   run.engine.on(kd::epoch_completed, [&](kd::Engine& e) {
     e.publish(text, 1);
     e.publish(text + "vector", kd::Value(floats({1})));
@@ -92,7 +93,7 @@ TEST_CASE("a report keeps all text as text", "[handlers][report]") {
 
 TEST_CASE("a report's charts leave gaps, and find a scale for any values", "[handlers][report]") {
   const auto chart = [](const Numbers& values) {
-    const std::string page = ReportedRun(values, {.logging = {.metrics = Strings()}}).run();
+    const std::string page = ReportedRun(values, {}, {.metrics = Strings()}).run();
     return all_between(page, "<h3>loss</h3>", "\n").at(0);
   };
   const auto ticks = [&](const Numbers& values) { return all_between(chart(values), "\"end\">", "<"); };

@@ -14,8 +14,8 @@ TEST_CASE("a logger sees the rate, the weights and the gradient that the optimiz
   const auto sink = std::make_shared<MemorySink>();
   engine.attach(kd::Logger(sink, {.when = kd::iteration_completed,
                                   .learning_rates = true,
-                                  .weights = kd::Detail::total,
-                                  .gradients = kd::Detail::histograms,
+                                  .weights = kd::LogDetail::total,
+                                  .gradients = kd::LogDetail::histograms,
                                   .values = [&](kd::Engine&) { return kd::Output{{"own", 7}, {"a", first.sum()}}; }}));
   engine.run({.iterations = 4});
   CHECK(sink->column("lr") == Numbers{2, 2, 2, 2});
@@ -84,6 +84,40 @@ TEST_CASE("the table lines its values up under their names", "[handlers]") {
         "epoch  iteration  output/value\n"
         "    1          3           1.5\n"
         "    2          6             3\n");
+}
+
+TEST_CASE("a published value brings no more than itself into a row that is not due", "[handlers]") {
+  const auto sink = std::make_shared<MemorySink>();
+  kd::Engine engine([] { return 7; });
+  engine.on(kd::epoch_completed, [](kd::Engine& e) { e.publish("score", static_cast<double>(e.epoch())); });
+  engine.attach(kd::Logger(sink, {.when = kd::epoch_completed.every(2), .outputs = {"value"}}));
+  engine.run({.epochs = 3, .epoch_length = 1});
+  CHECK(sink->column("score") == Numbers{1, 2, 3});
+  CHECK(sink->column("output/value") == Numbers{7});
+}
+
+TEST_CASE("a value cannot take the name of a row's stamp", "[handlers]") {
+  kd::Engine engine([](kd::Engine& e) { e.publish("epoch", 9); });
+  engine.attach(kd::Logger(std::make_shared<MemorySink>()));
+  CHECK_THROWS_WITH(engine.run({.iterations = 1}), has("its own \"epoch\""));
+}
+
+TEST_CASE("a resume cuts no file but the one that was saved", "[handlers]") {
+  const TemporaryFolder folder;
+  const CapturedWarnings warnings;
+  const auto resume = [&](auto logger) {
+    kd::Engine engine([] {});
+    engine.attach(std::move(logger));
+    engine.attach(kd::Checkpoint(folder / "checkpoints", {.resume = true}));
+    engine.run({.iterations = 1});
+  };
+  const std::string text = "name,price\n" + std::string(500, 'x') + '\n';
+  const auto other = folder.write("other", text);
+  CHECK_THROWS_WITH(resume(kd::CsvLogger(other)), has("not a CsvLogger's file"));
+  std::filesystem::remove_all(folder / "checkpoints");
+  resume(kd::JsonLinesLogger(folder / "log"));
+  resume(kd::JsonLinesLogger(other));
+  CHECK(read_file(other) == text);
 }
 
 }  // namespace test

@@ -68,4 +68,23 @@ TEST_CASE("a run that is out of time stops, and each resume gets further", "[han
   }
 }
 
+TEST_CASE("a monitor with no goal takes the metric's own, also after a resume", "[handlers]") {
+  const TemporaryFolder folder;
+  for (const int64_t epochs : {2, 3}) {
+    kd::Engine evaluator(
+        [](const kd::Batch& batch) { return kd::Output{{"prediction", batch["input"]}, {"target", batch["target"]}}; });
+    evaluator.add_metric("accuracy", kd::Accuracy());
+    // Only the second epoch's prediction is right.
+    std::vector<kd::Batch> data{{{"input", floats({0, 1}).view({1, 2})}, {"target", labels({0})}}};
+    kd::Engine trainer([&](kd::Engine& e) { data[0]["target"].fill_(e.epoch() == 2 ? 1 : 0); });
+    trainer.attach(kd::Validation(evaluator, data));
+    const auto best = trainer.attach(kd::BestWeights({"val/accuracy"}, {{"weight", floats({0})}}));
+    trainer.attach(kd::Report(folder / "report.html", {.monitor = kd::MonitorOptions{"val/accuracy"}}));
+    trainer.attach(kd::Checkpoint(folder / "checkpoints", {.resume = true}));
+    trainer.run({.epochs = epochs, .epoch_length = 1});
+    CHECK(best->stamp()->epoch == 2);
+    CHECK_THAT(read_file(folder / "report.html"), has("Best epoch: 2, by highest val/accuracy"));
+  }
+}
+
 }  // namespace test

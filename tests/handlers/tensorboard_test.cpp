@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include <kindling/engine/io/detail/checksum.hpp>
 #include <kindling/handlers/detail/event_records.hpp>
 
 #include "support/common.hpp"

@@ -23,7 +23,7 @@ struct OneWeight {
 
 TEST_CASE("the weight average follows optimizer steps, and an evaluator sees it", "[handlers]") {
   OneWeight run({.accumulate = 2});
-  const auto average = run.engine.attach(kd::WeightAverage(run.model, {.decay = 0.5, .warmup = false}));
+  const auto average = run.engine.attach(kd::WeightAverage(run.model, {.decay = 0.5, .ramp_up = false}));
   Numbers seen;
   kd::Engine evaluator([&] { seen.push_back(run.weight.item<double>()); });
   average->use_in(evaluator);

@@ -68,11 +68,12 @@ TEST_CASE("values outside of a metric's domain are reported", "[metrics]") {
     return {};
   };
   const at::Tensor pair = floats({-2, 0.5});
-  CHECK_THAT(complaint(kd::Accuracy({kd::Predictions::probabilities}), pair, labels({0, 1})),
+  CHECK_THAT(complaint(kd::Accuracy({kd::Predictions::binary_probabilities}), pair, labels({0, 1})),
              has("1 of the predictions were not between"));
-  CHECK_THAT(complaint(kd::RocAuc({}, {kd::Predictions::probabilities}), pair, labels({0, 1})),
+  CHECK_THAT(complaint(kd::RocAuc({}, {kd::Predictions::binary_probabilities}), pair, labels({0, 1})),
              has("1 of the predictions"));
-  CHECK_THAT(complaint(kd::F1Score({}, {kd::Predictions::logits}), pair, floats({0.5, 1})), has("1 of the targets"));
+  CHECK_THAT(complaint(kd::F1Score({}, {kd::Predictions::binary_logits}), pair, floats({0.5, 1})),
+             has("1 of the targets"));
   CHECK_THAT(complaint(kd::F1Score({}, {.classes = 2}), labels({2, 1}), labels({0, 1})),
              has("labels that are no class"));
   CHECK_THAT(complaint(kd::MeanAbsolutePercentageError(), pair, floats({0, 1})), has("1 of the targets were 0"));

@@ -149,7 +149,7 @@ TEST_CASE("computing over ranks leaves each rank's state alone", "[metrics]") {
 TEST_CASE("a running average over ranks is the mean of theirs, and local_metric is one rank's", "[metrics]") {
   const auto [first, second] = on_two_ranks([](const auto& group) {
     kd::Engine engine([](const kd::Batch& batch) { return batch.number(); }, {.group = group});
-    engine.add_metric("smooth", kd::RunningAverage("value", {.alpha = 0.5}));
+    engine.add_metric("smooth", kd::RunningAverage("value", {.decay = 0.5}));
     Numbers values;
     engine.on(kd::iteration_completed, [&] { values.push_back(engine.metric("smooth")); });
     engine.run(group->rank() == 0 ? Ints{1, 3} : Ints{3, 5});

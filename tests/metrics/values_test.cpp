@@ -90,14 +90,15 @@ TEST_CASE("accuracy takes scores or labels, and leaves out the ignored", "[metri
 }
 
 TEST_CASE("logits are declared, never guessed", "[metrics]") {
-  kd::Accuracy logits({.predictions = kd::Predictions::logits});
+  kd::Accuracy logits({.predictions = kd::Predictions::binary_logits});
   for (const auto& [logit, label] : {std::pair{0.3, 1}, {-2, 0}, {3, 1}})
     logits.update(floats({logit}), labels({label}));
   CHECK(logits.compute().number() == 1);
-  CHECK(value_of(kd::Accuracy({.predictions = kd::Predictions::probabilities}), floats({0.3, 0.9}), floats({1, 1})) ==
-        0.5);
-  CHECK_THROWS_WITH(value_of(kd::Accuracy(), floats({0.3}), labels({1})), has("Predictions::logits"));
-  CHECK_THROWS_WITH(value_of(kd::Accuracy(), floats({0.3}).view({1, 1}), labels({1})), has("Predictions::logits"));
+  CHECK(value_of(kd::Accuracy({.predictions = kd::Predictions::binary_probabilities}), floats({0.3, 0.9}),
+                 floats({1, 1})) == 0.5);
+  CHECK_THROWS_WITH(value_of(kd::Accuracy(), floats({0.3}), labels({1})), has("Predictions::binary_logits"));
+  CHECK_THROWS_WITH(value_of(kd::Accuracy(), floats({0.3}).view({1, 1}), labels({1})),
+                    has("Predictions::binary_logits"));
 }
 
 TEST_CASE("top-k ranks equal scores by their class", "[metrics]") {

@@ -1,4 +1,4 @@
-#include <kindling/engine/fused/simd.hpp>
+#include <kindling/engine/fused/detail/simd.hpp>
 
 #include "support/fused.hpp"
 

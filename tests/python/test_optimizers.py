@@ -89,7 +89,7 @@ def test_optimizer_follows_python(train, script, options):
 SCHEDULES = [
     ({"type": "constant"}, lambda o, n: lrs.ConstantLR(o, factor=1), False),
     ({"type": "linear", "end_factor": 0.2}, lambda o, n: lrs.LinearLR(o, 1, 0.2, n), False),
-    ({"type": "step", "every": 7, "gamma": 0.5, "unit": "updates"}, lambda o, n: lrs.StepLR(o, 7, 0.5), False),
+    ({"type": "step", "period": 7, "gamma": 0.5, "unit": "updates"}, lambda o, n: lrs.StepLR(o, 7, 0.5), False),
     ({"type": "multi_step", "milestones": [9, 40], "unit": "updates"}, lambda o, n: lrs.MultiStepLR(o, [9, 40]), False),
     ({"type": "exponential", "gamma": 0.97, "unit": "updates"}, lambda o, n: lrs.ExponentialLR(o, 0.97), False),
     ({"type": "cosine", "min_lr": 0.001}, lambda o, n: lrs.CosineAnnealingLR(o, n, 0.001), False),
@@ -100,7 +100,7 @@ SCHEDULES = [
         False,
     ),
     ({"type": "one_cycle"}, lambda o, n: lrs.OneCycleLR(o, [0.03, 0.01], total_steps=n, cycle_momentum=False), False),
-    ({"type": "step", "every": 6}, lambda o, n: lrs.StepLR(o, 6), True),
+    ({"type": "step", "period": 6}, lambda o, n: lrs.StepLR(o, 6), True),
     (
         {"type": "multi_step", "milestones": [2, 3, 20], "gamma": 0.3},
         lambda o, n: lrs.MultiStepLR(o, [2, 3, 20], 0.3),

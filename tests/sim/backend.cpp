@@ -1,5 +1,5 @@
 // Graphs, memory figures and profiler ranges for the simulated device.
-#include <kindling/engine/device/backend.hpp>
+#include <kindling/engine/device/detail/backend.hpp>
 
 #include <cstring>
 #include <mutex>

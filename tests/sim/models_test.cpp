@@ -19,7 +19,7 @@ void train_on_simulated_device(const kd::Model& model, const at::Tensor& input, 
                      {.check_sync = kd::SyncCheckOptions{.device = device}});
   trainer.run(kd::Loader(kd::Dataset({{"input", input}, {"target", target}}), {.batch_size = 2, .device = device}),
               {.epochs = 6});
-  CHECK(trainer.step_path().path == kd::StepPath::graph);
+  CHECK(trainer.step_report().path == kd::StepPath::graph);
   CHECK(trainer.syncs().unexpected == 0);
 }
 

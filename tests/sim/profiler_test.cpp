@@ -29,7 +29,7 @@ TEST_CASE("a handler that reads a value is not charged with the step's kernels",
   CHECK(report.rows.at(0).share > 0.9);
   CHECK(report.rows.at(0).host_seconds == 0);
   // Work on the host that the device's queue hides is no stall.
-  CHECK(report.verdict == (reads ? kd::Verdict::stalled_by_handler : kd::Verdict::bound_by_overhead));
+  CHECK(report.verdict == (reads ? kd::ProfileVerdict::stalled_by_handler : kd::ProfileVerdict::bound_by_overhead));
   if (reads) CHECK(report.culprit == "handler \"print\" of iteration_completed");
 }
 

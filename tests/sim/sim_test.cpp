@@ -1,7 +1,7 @@
 // What only the simulated device can show: it counts every wait and every copy.
 #include <thread>
 
-#include <kindling/engine/device/streams.hpp>
+#include <kindling/engine/device/detail/streams.hpp>
 
 #include "sim/sim.hpp"
 #include "support/all_handlers.hpp"
@@ -65,7 +65,7 @@ TEST_CASE("200 iterations with everything on never wait, compute makes one trans
   run.trainer.run(run.loader, {.epochs = 1});
   CHECK(checked);
   CHECK(run.trainer.syncs().unexpected == 0);
-  CHECK(run.trainer.step_path().path == path);
+  CHECK(run.trainer.step_report().path == path);
   CHECK_THAT(run.progress.str(), has("/200"));
   check_same_results(run, reference, 0);
 }

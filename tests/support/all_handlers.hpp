@@ -60,10 +60,10 @@ struct FullRun {
     trainer.attach(kd::JsonLinesLogger(folder / "log.jsonl", {.when = kd::iteration_completed.every(10)}));
     trainer.attach(kd::CsvLogger(folder / "log.csv", {.when = kd::iteration_completed.every(10),
                                                       .learning_rates = true,
-                                                      .weights = kd::Detail::histograms,
-                                                      .gradients = kd::Detail::histograms}));
+                                                      .weights = kd::LogDetail::histograms,
+                                                      .gradients = kd::LogDetail::histograms}));
     trainer.attach(
-        kd::Checkpoint(folder / "checkpoints", {.keep_best = 1, .best = {"val/accuracy", kd::Goal::maximize}}));
+        kd::Checkpoint(folder / "checkpoints", {.keep_best = 1, .monitor = {"val/accuracy", kd::Goal::maximize}}));
     trainer.attach(kd::EarlyStopping({{"val/accuracy", kd::Goal::maximize}, 1000}));
     trainer.attach(kd::BestWeights({"val/accuracy", kd::Goal::maximize}));
     trainer.attach(kd::WeightAverage(model));

@@ -32,7 +32,7 @@ inline std::vector<MetricCase> all_metrics() {
   const Strings multiclass{"scores", "label"};
   const Strings binary{"estimate", "flags"};
   const Strings images{"picture", "original"};
-  const Options logits{kd::Predictions::logits};
+  const Options logits{kd::Predictions::binary_logits};
   const auto derived = [] {
     return std::make_shared<kd::DerivedMetric>(2 * kd::R2Score() - kd::MedianAbsoluteError() / kd::MaximumError());
   };
@@ -65,11 +65,11 @@ inline std::vector<MetricCase> all_metrics() {
       {"kappa", maker<kd::CohenKappa>(), multiclass},
       {"matthews", maker<kd::MatthewsCorrelation>(), multiclass},
       {"roc_auc", maker<kd::RocAuc>(), multiclass},
-      {"binned_roc_auc", maker<kd::RocAuc>(macro, kd::CurveOptions{kd::Predictions::logits, {}, 20}), binary},
+      {"binned_roc_auc", maker<kd::RocAuc>(macro, kd::CurveOptions{kd::Predictions::binary_logits, {}, 20}), binary},
       {"average_precision", maker<kd::AveragePrecision>(), multiclass},
-      {"roc_curve", maker<kd::RocCurve>(std::nullopt, kd::CurveOptions{kd::Predictions::logits}), binary},
-      {"precision_recall_curve", maker<kd::PrecisionRecallCurve>(0, kd::CurveOptions{kd::Predictions::logits, {}, 8}),
-       binary},
+      {"roc_curve", maker<kd::RocCurve>(std::nullopt, kd::CurveOptions{kd::Predictions::binary_logits}), binary},
+      {"precision_recall_curve",
+       maker<kd::PrecisionRecallCurve>(0, kd::CurveOptions{kd::Predictions::binary_logits, {}, 8}), binary},
       {"calibration", maker<kd::CalibrationError>(), multiclass},
 
       {"mean_error", maker<kd::MeanError>(), regression},
@@ -102,7 +102,7 @@ inline std::vector<MetricCase> all_metrics() {
       {"js", maker<kd::JsDivergence>(), regression},
       {"perplexity", maker<kd::Perplexity>(kd::PerplexityOptions{0}), multiclass},
       {"psnr", maker<kd::PeakSignalToNoiseRatio>(1), images},
-      {"ssim", maker<kd::StructuralSimilarity>(1, kd::SimilarityOptions{.window = 2}), images},
+      {"ssim", maker<kd::StructuralSimilarity>(1, kd::StructuralSimilarityOptions{.window = 2}), images},
   };
 }
 

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include <kindling/engine/distributed/backends.hpp>
+#include <kindling/engine/distributed/detail/backends.hpp>
 
 #include "support/common.hpp"
 

@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include <kindling/apps/trainer/registry.hpp>
-#include <kindling/engine/data/array_file.hpp>
+#include <kindling/engine/data/detail/array_file.hpp>
+#include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/engine/data/idx.hpp>
-#include <kindling/engine/data/mapped.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 at::Tensor load_npy_or_idx(const std::filesystem::path& path, Backing backing) {
   kindling::detail::InputFile file(path);
   const auto layout = kindling::detail::read_any_layout(file);
-  at::Tensor values = kindling::detail::load_array(file, path, layout, backing);
+  at::Tensor values = kindling::detail::load_array(file, layout, backing);
   if (values.dim() == 0 || values.numel() == 0) file.fail("it holds no rows of data; its shape is ", values.sizes());
   return values;
 }

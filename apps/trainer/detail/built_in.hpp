@@ -6,6 +6,8 @@
 namespace kindling::trainer::detail {
 
 void add_data_sources(Catalogue<DataFactory>& data);
+void add_models(Catalogue<ModelChoice>& models);
+void add_losses(Catalogue<LossChoice>& losses);
 void add_optimizers(Catalogue<OptimizerFactory>& optimizers);
 void add_schedules(Catalogue<HandlerFactory>& schedules);
 void add_handlers(Catalogue<HandlerFactory>& handlers);
@@ -13,6 +15,9 @@ void add_metric_types(Catalogue<MetricFactory>& metrics);
 void add_loggers(Catalogue<HandlerFactory>& handlers);
 
 std::shared_ptr<Metric> confusion_matrix_for(const Task& task);
+
+/// Reads "every": after each epoch, and also once in so many iterations.
+Trigger every_key(Section& section, const std::string& verb);
 
 using MonitorFactory = std::function<MonitorOptions(const Run&)>;
 /// Reads the keys of whatever follows a metric: "metric" and "goal".

@@ -1,4 +1,5 @@
 #include <kindling/apps/trainer/detail/built_in.hpp>
+#include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/handlers/checkpoint.hpp>
 #include <kindling/handlers/early_stopping.hpp>
@@ -17,16 +18,14 @@ std::string default_metric(const Run& run) { return run.goals.contains("val/loss
 
 HandlerFactory read_checkpoint_keys(Section& section) {
   CheckpointOptions options;
-  const auto every = section.optional<int64_t>(
-      "every", "Also save once in this many iterations, not only after each epoch.", {.at_least = 1});
-  if (every) options.when = iteration_completed.every(*every) | epoch_completed;
+  options.when = every_key(section, "save");
   options.keep = section.get("keep", options.keep, "How many of the latest to keep.", {.at_least = 1});
   options.keep_best =
       section.get("keep_best", options.keep_best, "How many to keep for their metric.", {.at_least = 0});
   return [options, monitor = metric_keys(section)](const Run& run) {
     CheckpointOptions own = options;
-    own.best = monitor(run);
-    run.trainer.attach(Checkpoint(run.folder / "checkpoints", own));
+    own.monitor = monitor(run);
+    run.trainer.attach(Checkpoint(run.folder / run_file::checkpoints, own));
   };
 }
 
@@ -46,12 +45,18 @@ HandlerFactory read_weight_average(Section& section) {
   WeightAverageOptions options;
   options.decay =
       section.get("decay", options.decay, "The old average's share at each step.", {.at_least = 0, .below = 1});
-  options.warmup =
-      section.get("warmup", options.warmup, "Whether the decay begins low, so that the first weights fade.");
+  options.ramp_up =
+      section.get("ramp_up", options.ramp_up, "Whether the decay begins low, so that the first weights fade.");
   return [=](const Run& run) { run.trainer.attach(WeightAverage(run.model, options)); };
 }
 
 }  // namespace
+
+Trigger every_key(Section& section, const std::string& verb) {
+  const auto every = section.optional<int64_t>(
+      "every", "Also " + verb + " once in this many iterations, not only after each epoch.", {.at_least = 1});
+  return every ? iteration_completed.every(*every) | epoch_completed : epoch_completed;
+}
 
 MonitorOptions monitor_of(const Run& run, const std::string& name) {
   const auto found = run.goals.find(name);
@@ -61,7 +66,7 @@ MonitorOptions monitor_of(const Run& run, const std::string& name) {
     for (const auto& each : run.goals) known.push_back(each.first);
     throw InputError("this run has no metric \"", name, "\"; it has ", kindling::detail::join(known));
   }
-  if (run.unranked.contains(name))
+  if (!found->second)
     throw InputError("\"", name,
                      "\" is not one number that is better the higher or the lower it is, so it cannot be followed");
   constexpr std::string_view own = "train/";
@@ -80,7 +85,7 @@ MonitorFactory metric_keys(Section& section) {
       "Which way it gets better. By default, the metric's own way.");
   return [=](const Run& run) {
     const MonitorOptions own = monitor_of(run, metric.value_or(default_metric(run)));
-    return MonitorOptions{own.metric, goal.value_or(own.goal)};
+    return MonitorOptions{own.metric, goal ? goal : own.goal};
   };
 }
 

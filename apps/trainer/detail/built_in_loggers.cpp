@@ -1,25 +1,24 @@
 #include <iostream>
 
 #include <kindling/apps/trainer/detail/built_in.hpp>
+#include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/handlers/csv_logger.hpp>
-#include <kindling/handlers/json_lines.hpp>
-#include <kindling/handlers/mlflow.hpp>
+#include <kindling/handlers/json_lines_logger.hpp>
+#include <kindling/handlers/mlflow_logger.hpp>
 #include <kindling/handlers/report.hpp>
 #include <kindling/handlers/table_logger.hpp>
-#include <kindling/handlers/tensorboard.hpp>
+#include <kindling/handlers/tensorboard_logger.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
 
 LoggerOptions logger_keys(Section& section) {
-  const std::vector<std::pair<std::string, Detail>> levels{{"none", Detail::none},
-                                                           {"total", Detail::total},
-                                                           {"tensors", Detail::tensors},
-                                                           {"histograms", Detail::histograms}};
+  const std::vector<std::pair<std::string, LogDetail>> levels{{"none", LogDetail::none},
+                                                              {"total", LogDetail::total},
+                                                              {"tensors", LogDetail::tensors},
+                                                              {"histograms", LogDetail::histograms}};
   LoggerOptions options;
-  const auto every = section.optional<int64_t>(
-      "every", "Also log once in this many iterations, not only after each epoch.", {.at_least = 1});
-  if (every) options.when = iteration_completed.every(*every) | epoch_completed;
+  options.when = every_key(section, "log");
   if (section.get("batch_loss", false, "Whether to log the last batch's own loss, as output/loss."))
     options.outputs = {"loss"};
   options.learning_rates = section.get("learning_rates", true, "Whether to log the learning rates.");
@@ -55,19 +54,19 @@ HandlerFactory read_mlflow(Section& section) {
 // A classifier's report has a confusion matrix, whether or not the other logs do.
 HandlerFactory read_report(Section& section) {
   return [options = logger_keys(section)](const Run& run) {
-    ReportOptions report{.title = full_path_of(run).filename(), .logging = options};
+    LoggerOptions logging = options;
     constexpr const char* matrix = "val/confusion_matrix";
     const bool fits = run.task.kind == TaskKind::multiclass
                           ? run.task.outputs <= 32
                           : run.task.kind == TaskKind::binary && run.task.outputs == 1;
     if (fits && run.evaluator != nullptr && !run.goals.contains(matrix)) {
       const auto counts = run.evaluator->add_metric("report:matrix", confusion_matrix_for(run.task), {.listed = false});
-      report.logging.values = [counts](Engine& trainer) {
+      logging.values = [counts](Engine& trainer) {
         return trainer.event() == epoch_completed ? Output{{matrix, counts->compute(trainer.group()).tensor()}}
                                                   : Output();
       };
     }
-    run.trainer.attach(Report(run.folder / "report.html", report));
+    run.trainer.attach(Report(run.folder / run_file::report, {.title = full_path_of(run).filename()}, logging));
   };
 }
 
@@ -83,9 +82,10 @@ auto file_logger(const char* name) {
 }  // namespace
 
 void add_loggers(Catalogue<HandlerFactory>& handlers) {
-  handlers.add("jsonl", "Writes metrics.jsonl.", file_logger<JsonLinesLogger>("metrics.jsonl"));
-  handlers.add("csv", "Writes metrics.csv.", file_logger<CsvLogger>("metrics.csv"));
-  handlers.add("tensorboard", "Writes event files in tensorboard/.", file_logger<TensorBoardLogger>("tensorboard"));
+  handlers.add("jsonl", "Writes metrics.jsonl.", file_logger<JsonLinesLogger>(run_file::json_log));
+  handlers.add("csv", "Writes metrics.csv.", file_logger<CsvLogger>(run_file::csv_log));
+  handlers.add("tensorboard", "Writes event files in tensorboard/.",
+               file_logger<TensorBoardLogger>(run_file::tensorboard));
   handlers.add("mlflow", "Logs to an MLflow server, with the config as parameters.", read_mlflow);
   handlers.add("report", "Writes report.html.", read_report);
   handlers.add("table", "Prints a table on stderr.", [](Section& section) {

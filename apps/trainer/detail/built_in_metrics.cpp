@@ -38,7 +38,7 @@ Made of_decisions(const Task& task, const Arguments&... arguments) {
   by_number.positive_class = 1;
   if (task.positive_class == 0) by_number.threshold = 1 - task.threshold;
   return with_transform<M>(as_binary(by_number, /*at_threshold=*/true), arguments...,
-                           ClassificationOptions{Predictions::logits});
+                           ClassificationOptions{Predictions::binary_logits});
 }
 
 // Nothing stands for the positive class, or with more than two for the macro average.
@@ -61,7 +61,7 @@ MetricFactory class_ratio(Section& section, const Arguments&... arguments) {
     const MetricTransform binary = as_binary(task, /*at_threshold=*/true);
     if (!averaging || (task.kind == TaskKind::binary && task.outputs > 1))
       return with_transform<M>(binary, arguments..., averaging.value_or(Averaging::macro),
-                               ClassificationOptions{Predictions::logits});
+                               ClassificationOptions{Predictions::binary_logits});
     const auto as_two_scores = [binary, positive = task.positive_class](std::vector<at::Tensor>& inputs) {
       const at::Tensor target = inputs[1];
       binary(inputs);
@@ -81,7 +81,8 @@ MetricFactory read_area(Section& section) {
     const Averaging how = averaging.value_or(Averaging::macro);
     if (task.kind == TaskKind::multiclass && (task.outputs > 2 || averaging))
       return Made(std::make_shared<M>(how, CurveOptions{.bins = bins}));
-    return with_transform<M>(as_binary(task, /*at_threshold=*/false), how, CurveOptions{Predictions::logits, {}, bins});
+    return with_transform<M>(as_binary(task, /*at_threshold=*/false), how,
+                             CurveOptions{Predictions::binary_logits, {}, bins});
   };
 }
 
@@ -131,8 +132,8 @@ void add_classification_metrics(Catalogue<MetricFactory>& metrics) {
     return [bins = section.get("bins", CalibrationOptions().bins, "The ranges of confidence.",
                                {.at_least = 1, .at_most = 1e6})](const Task& task) {
       require_classes(task);
-      return std::make_shared<CalibrationError>(
-          CalibrationOptions{task.kind == TaskKind::binary ? Predictions::logits : Predictions::classes, {}, bins});
+      return std::make_shared<CalibrationError>(CalibrationOptions{
+          task.kind == TaskKind::binary ? Predictions::binary_logits : Predictions::classes, {}, bins});
     };
   });
   metrics.add("perplexity", "e to the cross-entropy.", [](Section&) { return for_multiclass<Perplexity>(); });

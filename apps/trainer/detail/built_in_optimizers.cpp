@@ -89,8 +89,9 @@ HandlerFactory read_plateau(Section& section) {
   schedule::Plateau plateau;
   const auto monitor = monitor_keys(section, plateau.monitor);
   plateau.factor = section.get("factor", plateau.factor, "What the rate is multiplied by.", fraction());
-  plateau.patience =
-      section.get("patience", plateau.patience, "How many epochs in a row may fail to improve.", not_negative());
+  plateau.patience = section.get(
+      "patience", plateau.patience,
+      "How many epochs in a row may fail to improve. As in PyTorch, the cut comes with the next.", not_negative());
   plateau.cooldown =
       section.get("cooldown", plateau.cooldown, "The epochs after a cut that do not count.", not_negative());
   plateau.min_lr = min_lr_key(section);
@@ -117,7 +118,7 @@ void add_schedules(Catalogue<HandlerFactory>& schedules) {
     return scheduled(s, Linear{s.get("end_factor", 0.0, "The last rate's share of lr.", not_negative())});
   });
   schedules.add("step", "A cut at regular intervals.", [](Section& s) {
-    return scheduled(s, Step{s.required<int64_t>("every", "The time between two cuts.", {.at_least = 1}),
+    return scheduled(s, Step{s.required<int64_t>("period", "The time between two cuts.", {.at_least = 1}),
                              gamma_key(s, Step().gamma)});
   });
   schedules.add("multi_step", "A cut at each milestone.", [](Section& s) {

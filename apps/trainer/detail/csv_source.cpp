@@ -18,12 +18,14 @@ class CsvInputReader final : public InputReader {
   void read(const Input& input, const std::function<void(const InputChunk&)>& take) const override {
     if (!input.target_path.empty())
       throw InputError(input.target_path.string(), ": a table's targets are columns of the same file");
-    encoding_.read(input.path, input.with_targets, [&](const TableChunk& chunk) { take({chunk.rows, chunk.ids}); });
+    encoding_.read(input.path, {input.with_targets}, [&](const TableChunk& chunk) { take({chunk.rows, chunk.ids}); });
   }
   [[nodiscard]] std::vector<std::string> id_names(const Input& input) const override {
     return encoding_.id_columns_in(input.path);
   }
-  [[nodiscard]] Dataset encode(const std::vector<Record>& records) const override { return encoding_.encode(records); }
+  [[nodiscard]] Dataset encode(const std::vector<TableRecord>& records) const override {
+    return encoding_.encode(records);
+  }
 
  private:
   TableEncoding encoding_;
@@ -126,12 +128,12 @@ void describe_targets(const TableEncoding& encoding, Data& data) {
 }
 
 Data load_csv(const CsvSource& source, const DataRequest& request) {
-  TableData table = load_table(source.path, table_options(source, request));
+  TableData table = read_table(source.path, table_options(source, request));
   const auto named = [](const Dataset& rows, const std::filesystem::path& path) {
     return Table{rows, path.string(), path.string()};
   };
   const auto held_out = [&](const Dataset& share, const std::filesystem::path& own) {
-    if (!own.empty()) return HeldOut{named(table.encoding.read(own, /*with_targets=*/true), own)};
+    if (!own.empty()) return HeldOut{named(table.encoding.read(own, {.with_targets = true}), own)};
     return share.rows() > 0 ? HeldOut{named(share, source.path)} : HeldOut();
   };
   Data data{named(table.train, source.path), held_out(table.validation, source.validation_path),

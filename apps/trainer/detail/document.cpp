@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <sstream>
 
-#include <kindling/engine/io/input_file.hpp>
-#include <kindling/engine/io/text.hpp>
+#include <kindling/engine/io/detail/environment.hpp>
+#include <kindling/engine/io/detail/input_file.hpp>
+#include <kindling/engine/io/detail/text.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -203,9 +203,8 @@ std::string Document::place(const std::string& key) const {
 }
 
 std::filesystem::path Document::resolve(const std::string& key, const std::string& path) const {
-  const char* home =
-      std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe): nothing in Kindling changes the environment.
-  if (path.starts_with("~/") && home != nullptr) return std::filesystem::path(home) / path.substr(2);
+  const auto home = kindling::detail::environment_variable("HOME");
+  if (path.starts_with("~/") && home) return std::filesystem::path(*home) / path.substr(2);
   const auto whole =
       std::filesystem::absolute(is_overridden(key) ? std::filesystem::path(path) : path_.parent_path() / path);
   // Not lexically: a ".." after a link leads elsewhere than it looks.

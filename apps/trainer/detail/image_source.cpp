@@ -6,9 +6,9 @@
 #include <ATen/ops/tensor.h>
 #include <nlohmann/json.hpp>
 
+#include <kindling/engine/data/detail/image_list.hpp>
+#include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/engine/data/image_folder.hpp>
-#include <kindling/engine/data/image_list.hpp>
-#include <kindling/engine/data/mapped.hpp>
 #include <kindling/engine/data/random.hpp>
 #include <kindling/engine/detail/names.hpp>
 

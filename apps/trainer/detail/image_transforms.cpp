@@ -32,20 +32,12 @@ struct TransformKeys {
 
   ImageTransforms operator()(const Task& task) const {
     if (crop == 0 && !flip && !preset && !mean && !deviation) return {};
-    const at::IntArrayRef shape = task.input_shape;
-    if (shape.size() != 2 && shape.size() != 3) {
-      throw InputError("augment, normalize, mean and deviation are for images, [channels, height, width] or ",
-                       "[height, width], but a sample has shape ", shape);
+    const std::vector<int64_t> shape = image_shape(task, "augmenting or normalizing");
+    if (crop >= std::min(shape[1], shape[2])) {
+      throw InputError("augment.crop is the padding, and ", crop, " pixels could move an image of shape ",
+                       at::IntArrayRef(shape), " out of view");
     }
-    if (shape.size() == 3 && shape[2] <= 4 && shape[0] > 4) {
-      throw InputError("a sample of shape ", shape, " looks like [height, width, channels], but the channels must ",
-                       "come first; save the images as numpy's transpose(0, 3, 1, 2) gives them");
-    }
-    if (crop >= std::min(shape.back(), shape[shape.size() - 2])) {
-      throw InputError("augment.crop is the padding, and ", crop, " pixels could move an image of shape ", shape,
-                       " out of view");
-    }
-    const Transform normalize = normalization(shape.size() == 3 ? shape[0] : 1);
+    const Transform normalize = normalization(shape[0]);
     return {augment::compose({crop > 0 ? augment::random_crop(crop) : Transform(),
                               flip ? augment::random_flip() : Transform(), normalize}),
             normalize};
@@ -53,6 +45,20 @@ struct TransformKeys {
 };
 
 }  // namespace
+
+std::vector<int64_t> image_shape(const Task& task, const char* user) {
+  std::vector<int64_t> shape = task.input_shape;
+  if (shape.size() == 2) shape.insert(shape.begin(), 1);
+  if (shape.size() != 3) {
+    throw InputError(user, " needs images, [channels, height, width] or [height, width], but a sample has shape ",
+                     at::IntArrayRef(shape));
+  }
+  if (shape[2] <= 4 && shape[0] > 4) {
+    throw InputError("a sample of shape ", at::IntArrayRef(shape), " looks like [height, width, channels], but ", user,
+                     " takes the channels first; save the images as numpy's transpose(0, 3, 1, 2) gives them");
+  }
+  return shape;
+}
 
 std::function<ImageTransforms(const Task&)> image_transform_keys(Section& data) {
   TransformKeys keys;

@@ -14,6 +14,9 @@ struct ImageTransforms {
   Transform evaluation{};
 };
 
+/// A sample's channels, height and width. If it is no image, the error says that `user` needs one.
+std::vector<int64_t> image_shape(const Task& task, const char* user);
+
 /// Reads "augment", "normalize", "mean" and "deviation", which any type of data may have. If they ask for anything, the
 /// result throws for samples that are no images.
 std::function<ImageTransforms(const Task&)> image_transform_keys(Section& data);

@@ -4,24 +4,19 @@
 
 #include <kindling/apps/trainer/detail/assembly.hpp>
 #include <kindling/apps/trainer/detail/commands.hpp>
+#include <kindling/apps/trainer/detail/run_identity.hpp>
 #include <kindling/apps/trainer/detail/trained_run.hpp>
 #include <kindling/apps/trainer/predictor.hpp>
 #include <kindling/engine/device/device.hpp>
-#include <kindling/engine/io/atomic_file.hpp>
+#include <kindling/engine/io/detail/atomic_file.hpp>
+#include <kindling/handlers/detail/value_json.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
 
-Json nested_lists(const Value& value) {
-  if (value.is_number()) return value.number();
-  Json list = Json::array();
-  for (const at::Tensor& part : value.tensor().unbind()) list.push_back(nested_lists(Value(part)));
-  return list;
-}
-
 Table own_validation_data(const TrainedRun& run, const std::filesystem::path& folder) {
   const Splits splits = load_splits(run.recipe);
-  if (Preprocessing{splits.task, splits.reader}.text() != run.fitted.text())
+  if (fingerprint_of(splits) != run.fitted.data)
     throw InputError("the data has changed since ", folder.string(), " was trained; name the file to evaluate on");
   if (splits.validation.rows() == 0) throw InputError("this run has no validation data; name the file to evaluate on");
   return {splits.validation};
@@ -53,7 +48,8 @@ int eval(const Arguments& arguments, const Registry& registry) {
   evaluator.finish();
   if (evaluator.iteration() == 0) throw InputError(arguments.input.string(), " has no row with a target");
   Json result = Json::object();
-  for (const std::string& name : evaluator.metric_names()) result[name] = nested_lists(evaluator.metric(name));
+  for (const std::string& name : evaluator.metric_names())
+    result[name] = kindling::detail::as_json(evaluator.metric(name));
   std::cout << to_text(result) << '\n';
   return 0;
 }
@@ -72,7 +68,7 @@ int predict(const Arguments& arguments, const Registry& registry) {
     predictor.write_csv(arguments.input, stream);
   } else {
     std::filesystem::create_directories(arguments.out.parent_path(), ignored);
-    AtomicFile file(arguments.out);
+    kindling::detail::AtomicFile file(arguments.out);
     std::ofstream stream(file.temporary());
     predictor.write_csv(arguments.input, stream);
     file.commit();

@@ -1,28 +1,25 @@
 #include <kindling/apps/trainer/detail/job.hpp>
 
 #include <ATen/Context.h>
-#include <ATen/Parallel.h>
 #include <ATen/ops/arange.h>
 
 #include <kindling/apps/trainer/detail/assembly.hpp>
 #include <kindling/apps/trainer/detail/built_in.hpp>
-#include <kindling/apps/trainer/detail/trained_run.hpp>
+#include <kindling/apps/trainer/detail/preprocessing.hpp>
+#include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/generators.hpp>
-#include <kindling/engine/io/atomic_file.hpp>
-#include <kindling/engine/io/input_file.hpp>
+#include <kindling/engine/io/detail/atomic_file.hpp>
+#include <kindling/engine/io/detail/input_file.hpp>
 #include <kindling/handlers/early_stopping.hpp>
 #include <kindling/handlers/report.hpp>
-#include <kindling/handlers/time_limit.hpp>
 #include <kindling/handlers/validation.hpp>
 #include <kindling/handlers/weight_average.hpp>
 #include <kindling/metrics/regression.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
-
-using kindling::detail::with_commas;
 
 at::Device set_up_process(const Recipe& recipe, const ProcessGroup& group) {
   const at::Device device = recipe.device.use([&](const std::string& name) { return choose_device(group, name); });
@@ -63,35 +60,19 @@ std::map<std::string, std::string> settings_of(const Json& config, const std::st
   return settings;
 }
 
-// Goes by the values that the evaluator has from its trial batch.
-std::set<std::string> unranked_metrics(Engine& evaluator) {
-  std::set<std::string> names;
+// Takes the goal from tensors and from errors with a sign. It goes by the evaluator's values for its trial batch.
+void mark_unranked(Engine& evaluator, std::map<std::string, std::optional<Goal>>& goals) {
   for (const auto& entry : kindling::detail::metrics_of(evaluator).metrics) {
     try {
       const bool has_sign = dynamic_cast<const MeanError*>(entry.metric.get()) != nullptr;
-      if (has_sign || !evaluator.metric(entry.name).is_number())
-        names.insert({"val/" + entry.name, "train/" + entry.name});
-    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): those rows may not be among the ones that it scores.
+      if (!has_sign && evaluator.metric(entry.name).is_number()) continue;
+    } catch (const InputError&) {
+      continue;  // Those rows may not be among the ones that it scores.
+    }
+    for (const char* prefix : {"val/", "train/"}) {
+      if (const auto found = goals.find(prefix + entry.name); found != goals.end()) found->second.reset();
     }
   }
-  return names;
-}
-
-std::string name_of(StepPath path) {
-  return std::ranges::find(step_paths(), path, &std::pair<std::string, StepPath>::second)->first;
-}
-
-std::string indented(const std::vector<std::string>& notes) {
-  std::string text;
-  for (const std::string& note : notes) text += "\n           " + note;
-  return text;
-}
-
-std::string describe_task(const Task& task) {
-  const std::string inputs = c10::str("samples of shape ", at::IntArrayRef(task.input_shape), ", ", task.outputs);
-  if (task.kind == TaskKind::multiclass) return inputs + " classes";
-  return inputs + (task.kind == TaskKind::binary ? " binary" : " numeric") +
-         (task.outputs == 1 ? " target" : " targets");
 }
 
 }  // namespace
@@ -129,6 +110,7 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
   if (validates) trainer_.attach(Validation(evaluator_, evaluation_loader(splits_.validation)));
   trainer_.attach(summary_);
   try_one_batch();
+  mark_unranked(evaluator_, goals_);
   const Run run{trainer_,
                 model_,
                 optimizer_,
@@ -136,14 +118,13 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
                 options_.folder,
                 goals_,
                 settings_of(config()),
-                validates ? &evaluator_ : nullptr,
-                unranked_metrics(evaluator_)};
+                validates ? &evaluator_ : nullptr};
   for (const auto& handler : recipe_.handlers) handler(run);
   for (Report* report : trainer_.attached<Report>()) report->set_class_names(splits_.task.targets.classes);
   arrange_selection(run);
-  RunIdentity identity(recipe_.resolved, splits_, recipe_.model.value.source_file);
-  identity.require_on_all(*options_.group);
-  trainer_.track("run", std::move(identity));
+  identity_ = std::make_shared<RunIdentity>(recipe_.resolved, splits_, recipe_.model.value.source_file);
+  identity_->require_on_all(*options_.group);
+  trainer_.track("run", identity_);
   // Or else every rank would draw the same dropout.
   if (const int rank = options_.group->rank(); rank > 0) at::manual_seed(kindling::detail::mix(recipe_.seed, rank));
   planned_ = Chosen<SupervisedOptions>{recipe_.step, recipe_.step_place}.use([&](const SupervisedOptions& step) {
@@ -172,7 +153,7 @@ void Job::arrange_selection(const Run& run) {
   if (name == "last") return;
   MonitorOptions monitor = recipe_.select.use([&](const auto& /*given*/) { return monitor_of(run, name); });
   if (stops_by && stops_by->metric == monitor.metric) monitor.goal = stops_by->goal;
-  for (Report* report : trainer_.attached<Report>()) report->set_best({name, monitor.goal});
+  for (Report* report : trainer_.attached<Report>()) report->set_monitor({name, monitor.goal});
   best_ = std::make_shared<BestWeights>(monitor, weights_);
   trainer_.attach(best_);
   summary_.follow(best_);
@@ -193,11 +174,14 @@ void Job::try_one_batch() {
 }
 
 void Job::write_inputs() const {
-  write_file(options_.folder / "config.json", to_text(config(), 2) + '\n');
-  write_file(options_.folder / Preprocessing::file, Preprocessing{splits_.task, splits_.reader}.text());
+  using kindling::detail::write_file;
+  // The config comes last, as a folder that has one counts as a run's.
+  write_file(options_.folder / run_file::preprocessing,
+             Preprocessing{splits_.task, splits_.reader, identity_->fingerprint()}.text());
   if (const auto& source = recipe_.model.value.source_file; !source.empty())
-    write_file(model_source_in(options_.folder),
+    write_file(options_.folder / run_file::model_source,
                kindling::detail::InputFile(source).read_rest(kindling::detail::most_tensor_bytes));
+  write_file(options_.folder / run_file::config, to_text(config(), 2) + '\n');
 }
 
 void Job::run() {
@@ -210,62 +194,6 @@ void Job::run() {
   options_.group->broadcast(exported);
   evaluator_.run(evaluation_loader(splits_.test));
   add_metrics_of(evaluator_, "test/", test_metrics_);
-}
-
-std::string Job::plan() const {
-  int64_t parameters = 0;
-  for (const auto& parameter : model_.parameters()) parameters += parameter.tensor.numel();
-  const int64_t batches = *loader_.size();
-  const int64_t by_epochs = batches * *recipe_.limits.epochs;
-  const auto type_of = [&](const char* key) { return config()[key]["type"].get<std::string>(); };
-  std::vector<std::string> logged;
-  logged.reserve(goals_.size());
-  for (const auto& each : goals_) logged.push_back(each.first);
-  return c10::str("data       ", recipe_.data.name, ": ", with_commas(splits_.train.rows()), " training, ",
-                  with_commas(splits_.validation.rows()), " validation and ", with_commas(splits_.test.rows()),
-                  " test rows; ", describe_task(splits_.task), indented(splits_.notes), "\nmodel      ",
-                  recipe_.model.name, ": ", with_commas(parameters), " parameters", indented(model_notes_),
-                  "\ntraining   ", type_of("loss"), " with ", type_of("optimizer"), "; ", *recipe_.limits.epochs,
-                  " epochs of ", with_commas(batches), " batches of ", with_commas(recipe_.batch_size.value), "; ",
-                  with_commas(std::min(by_epochs, recipe_.limits.iterations.value_or(by_epochs))), " iterations",
-                  by_epochs < 100
-                      ? indented({"that is too few for most models: raise train.epochs, or lower train.batch_size"})
-                      : "",
-                  "\nmetrics    ", kindling::detail::join(logged), "\nhandlers   ",
-                  kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ",
-                  options_.group->size() > 1 ? c10::str(options_.group->size(), " ranks, the first on ") : "", device_,
-                  ", ", at::get_num_threads(), " threads, the ", name_of(planned_.path), " step",
-                  planned_.reason.empty() ? "" : " (" + planned_.reason + ')',
-                  loader_.is_streamed() ? ", data streamed from the host\n" : "\n");
-}
-
-Json Job::outcome() const {
-  const Status status = trainer_.state().status;
-  if (status != Status::terminated) return {{"status", status == Status::interrupted ? "interrupted" : "completed"}};
-  Json outcome{{"status", "early_stopped"}};
-  if (std::ranges::any_of(trainer_.attached<TimeLimit>(), &TimeLimit::has_stopped))
-    outcome["stopped_by"] = "time_limit";
-  if (std::ranges::any_of(trainer_.attached<EarlyStopping>(), &EarlyStopping::has_stopped))
-    outcome["stopped_by"] = "early_stopping";
-  return outcome;
-}
-
-Json Job::summary() const {
-  Json metrics = summary_.metrics();
-  metrics.update(test_metrics_);
-  Json summary{
-      {"epochs", summary_.epoch_seconds().size()},
-      {"iterations", trainer_.iteration()},
-      {"device", device_.str()},
-      {"ranks", options_.group->size()},
-      {"step", name_of(trainer_.step_path().path)},
-      {"rows", {{"train", splits_.train.rows()}, {"val", splits_.validation.rows()}, {"test", splits_.test.rows()}}},
-      {"selected_epoch", summary_.selected_epoch()},
-      {"metrics", metrics},
-      {"epoch_seconds", summary_.epoch_seconds()}};
-  if (options_.check_sync)
-    summary["syncs"] = {{"unexpected", trainer_.syncs().unexpected}, {"requested", trainer_.syncs().requested}};
-  return summary;
 }
 
 }  // namespace kindling::trainer::detail

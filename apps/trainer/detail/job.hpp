@@ -5,8 +5,8 @@
 
 #include <kindling/apps/trainer/detail/recipe.hpp>
 #include <kindling/apps/trainer/detail/run_identity.hpp>
+#include <kindling/apps/trainer/detail/splits.hpp>
 #include <kindling/apps/trainer/detail/summary.hpp>
-#include <kindling/apps/trainer/detail/task.hpp>
 #include <kindling/engine/data/loader.hpp>
 
 namespace kindling::trainer::detail {
@@ -61,7 +61,8 @@ class Job {
   Engine evaluator_;
   Engine trainer_;
   StepReport planned_;
-  std::map<std::string, Goal> goals_;
+  std::shared_ptr<RunIdentity> identity_;
+  std::map<std::string, std::optional<Goal>> goals_;
   Json test_metrics_ = Json::object();
 };
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <variant>
 
-#include <kindling/apps/trainer/detail/task.hpp>
+#include <kindling/apps/trainer/detail/splits.hpp>
 #include <kindling/apps/trainer/registry.hpp>
 
 // What a task's targets mean for its loss and its metrics.

@@ -4,7 +4,7 @@
 
 #include <kindling/apps/trainer/detail/objective.hpp>
 #include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/io/csv_text.hpp>
+#include <kindling/engine/io/detail/csv_text.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -45,7 +45,7 @@ void append_predictions(const std::vector<std::vector<std::string>>& ids, const 
       predictions.probabilities.defined() ? predictions.probabilities : as_doubles.narrow(1, 0, 0);
   const auto probabilities = shares.accessor<double, 2>();
   for (int64_t row = 0; row < values.size(0); ++row) {
-    for (const auto& column : ids) text += csv_cell(column[row]) + ',';
+    for (const auto& column : ids) text += kindling::detail::csv_id_cell(column[row]) + ',';
     for (int64_t i = 0; i < values.size(1); ++i) {
       text += task.kind == TaskKind::regression ? quantity_text(values[row][i], task, i)
                                                 : csv_cell(class_label(task, std::llround(values[row][i])));

@@ -2,7 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include <kindling/engine/io/input_file.hpp>
+#include <kindling/apps/trainer/detail/run_folder.hpp>
+#include <kindling/engine/io/detail/input_file.hpp>
+#include <kindling/engine/version.hpp>
 
 namespace kindling::trainer {
 
@@ -23,13 +25,17 @@ constexpr int preprocessing_format = 1;
 }  // namespace
 
 std::string Preprocessing::text() const {
-  nlohmann::json content{{"format", preprocessing_format}, {"task", task}, {"reader", reader->type()}};
+  nlohmann::json content{{"format", preprocessing_format},
+                         {"kindling", build_info().version},
+                         {"data", data},
+                         {"task", task},
+                         {"reader", reader->type()}};
   content["fitted"] = reader->save();
   return content.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
 }
 
 Preprocessing Preprocessing::read(const std::filesystem::path& folder, const Registry& registry) {
-  kindling::detail::InputFile source(folder / file);
+  kindling::detail::InputFile source(folder / run_file::preprocessing);
   try {
     const auto content = nlohmann::json::parse(source.read_rest(size_t{1} << 32));
     if (content.at("format") != preprocessing_format)
@@ -37,7 +43,7 @@ Preprocessing Preprocessing::read(const std::filesystem::path& folder, const Reg
     const auto make = registry.readers.find(content.at("reader").get<std::string>());
     if (make == registry.readers.end())
       source.fail("this program has no reader ", content["reader"].dump(), "; use the one that trained the run");
-    Preprocessing result{{}, make->second(content.at("fitted"))};
+    Preprocessing result{{}, make->second(content.at("fitted")), content.at("data")};
     content.at("task").get_to(result.task);
     return result;
   } catch (const nlohmann::json::exception& error) {

@@ -10,10 +10,10 @@ namespace kindling::trainer::detail {
 
 /// All that a run has fitted besides its weights. This is its preprocessing.json.
 struct Preprocessing {
-  static constexpr const char* file = "preprocessing.json";
-
   Task task;
   std::shared_ptr<const InputReader> reader;
+  /// The fingerprint of the data that it was fitted to.
+  std::string data{};
 
   static Preprocessing read(const std::filesystem::path& folder, const Registry& registry);
   [[nodiscard]] std::string text() const;

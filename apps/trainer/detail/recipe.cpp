@@ -1,14 +1,23 @@
 #include <kindling/apps/trainer/detail/recipe.hpp>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include <kindling/apps/trainer/detail/starting_weights.hpp>
+#include <kindling/engine/detail/names.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
 
 using Names = std::vector<std::string>;
+
+// Two of one of these would write the same file, or the same weights.
+bool is_single(std::string_view handler) {
+  constexpr std::array<std::string_view, 6> types{"checkpoint", "csv",         "jsonl",
+                                                  "report",     "tensorboard", "weight_average"};
+  return std::ranges::count(types, handler) > 0;
+}
 
 // Declares the keys of the config, but for those of the registry's types.
 class RecipeReader {
@@ -21,15 +30,19 @@ class RecipeReader {
     read_machine(root);
     read_parts(root);
     root.section("train", "How to train.", [this](Section& train) { read_training(train); });
-    read_metrics(root,
-                 "What to compute on the validation data, beside the loss. By default accuracy, or mae, rmse and r2.",
-                 default_metrics(), recipe_.metrics);
+    read_metrics(
+        root,
+        "A list of what to compute on the validation data, beside the loss. By default accuracy, or mae, rmse and r2.",
+        default_metrics(), recipe_.metrics);
     root.parts(
-        "handlers", "What else to do while training. An entry replaces the default of its type.",
-        {.kinds = registry_.handlers.kinds(), .always = {"progress", "jsonl", "nan_guard", "checkpoint", "report"}},
+        "handlers", "A list of what else to do while training. An entry replaces the default of its type.",
+        {.types = registry_.handlers.types(), .always = {"progress", "jsonl", "nan_guard", "checkpoint", "report"}},
         [this](const std::string& type, Section& section) {
           auto handler = choose(registry_.handlers, type, section);
-          if (section.get("enabled", true, "false turns it off.")) recipe_.handlers.push_back(std::move(handler));
+          if (!section.get("enabled", true, "false turns it off.")) return;
+          if (is_single(type) && kindling::detail::find_named(recipe_.handlers, type) != nullptr)
+            throw InputError(handler.place, ": there is already a handler \"", type, "\", and a run can have only one");
+          recipe_.handlers.push_back(std::move(handler));
         });
   }
 
@@ -80,21 +93,22 @@ class RecipeReader {
   }
 
   void read_parts(Section& root) const {
-    root.part("data", "What to learn from.", {.kinds = registry_.data.kinds(), .required = true},
+    root.part("data", "What to learn from.", {.types = registry_.data.types(), .required = true},
               [this](const std::string& type, Section& section) {
                 recipe_.data = choose(registry_.data, type, section);
                 recipe_.transforms = {image_transform_keys(section), section.place()};
               });
     root.part("model", "What to train. Its input and output sizes come from the data.",
-              {.kinds = registry_.models.kinds(), .required = true}, [this](const std::string& type, Section& section) {
+              {.types = registry_.models.types(), .required = true}, [this](const std::string& type, Section& section) {
                 recipe_.model = choose(registry_.models, type, section);
                 recipe_.starting_weights = starting_weights_keys(section);
               });
     root.part(
         "loss",
-        "By default cross_entropy for integer or one-hot labels, bce for other integer columns of 0 and 1, and "
-        "otherwise mse.",
-        {.kinds = registry_.losses.kinds(), .fallback = default_loss()},
+        "By default cross_entropy for labels (text, one-hot rows, 0 and 1, or in an array any integers), bce for "
+        "several "
+        "columns of 0 and 1, and otherwise mse.",
+        {.types = registry_.losses.types(), .fallback = default_loss()},
         [this](const std::string& type, Section& section) { recipe_.loss = registry_.losses.read(type, section); });
     root.section("classes", "For classification: how the classes count.", [this](Section& section) {
       recipe_.classes = {
@@ -109,11 +123,11 @@ class RecipeReader {
           section.place()};
     });
     root.part("optimizer", "How gradients change the weights.",
-              {.kinds = registry_.optimizers.kinds(), .fallback = {"adam"}},
+              {.types = registry_.optimizers.types(), .fallback = {"adam"}},
               [this](const std::string& type, Section& section) {
                 recipe_.optimizer = choose(registry_.optimizers, type, section);
               });
-    root.part("schedule", "How the learning rate changes.", {.kinds = registry_.schedules.kinds()},
+    root.part("schedule", "How the learning rate changes.", {.types = registry_.schedules.types()},
               [this](const std::string& type, Section& section) {
                 recipe_.handlers.push_back(choose(registry_.schedules, type, section));
               });
@@ -154,12 +168,13 @@ class RecipeReader {
                                     "Whose weights are exported and tested: the last epoch's, or the best one's by a "
                                     "metric such as val/loss. By default early stopping's metric, or else last."),
         train.place("select")};
-    read_metrics(train, "What to compute on the training batches, beside the loss.", {}, recipe_.train_metrics);
+    read_metrics(train, "A list of what to compute on the training batches, beside the loss.", {},
+                 recipe_.train_metrics);
   }
 
   void read_metrics(Section& parent, const std::string& summary, Names fallback,
                     std::vector<Chosen<MetricFactory>>& metrics) const {
-    parent.parts("metrics", summary, {.kinds = registry_.metrics.kinds(), .fallback = std::move(fallback)},
+    parent.parts("metrics", summary, {.types = registry_.metrics.types(), .fallback = std::move(fallback)},
                  [&](const std::string& type, Section& section) {
                    metrics.push_back(choose(registry_.metrics, type, section));
                    metrics.back().name = section.get("name", type, "Its name in the logs.");
@@ -177,7 +192,7 @@ class RecipeReader {
 Recipe read_recipe(const Document& document, const Registry& registry, std::optional<TaskKind> task,
                    std::optional<int64_t> rows) {
   Recipe recipe;
-  recipe.resolved = Section::read(document, RecipeReader(recipe, registry, task, rows));
+  recipe.resolved = read_root(document, RecipeReader(recipe, registry, task, rows));
   recipe.resolved.erase("$schema");
   return recipe;
 }
@@ -193,7 +208,7 @@ const std::vector<std::pair<std::string, StepPath>>& step_paths() {
 Json recipe_schema(const Registry& registry) {
   Recipe unused;
   Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"}, {"title", "Kindling trainer config"}};
-  schema.update(Section::describe(RecipeReader(unused, registry, std::nullopt, std::nullopt)));
+  schema.update(describe_root(RecipeReader(unused, registry, std::nullopt, std::nullopt)));
   return schema;
 }
 

@@ -10,8 +10,8 @@
 namespace kindling::trainer::detail {
 namespace {
 
-std::string folder_prefix(const std::filesystem::path& config) {
-  return c10::str("runs/", config.stem().string(), '-');
+std::string folder_prefix(const std::filesystem::path& config, const std::string& suffix = {}) {
+  return c10::str("runs/", config.stem().string(), suffix, '-');
 }
 
 // As in 20260131-235959 or 20260131-235959-2.
@@ -21,13 +21,13 @@ bool is_time(std::string_view text) {
 
 }  // namespace
 
-std::filesystem::path default_run_folder(const std::filesystem::path& config) {
+std::filesystem::path default_run_folder(const std::filesystem::path& config, const std::string& suffix) {
   const std::time_t now = std::time(nullptr);
   std::tm local{};
   localtime_r(&now, &local);
   std::array<char, 32> time{};
   std::strftime(time.data(), time.size(), "%Y%m%d-%H%M%S", &local);
-  const std::string name = folder_prefix(config) + time.data();
+  const std::string name = folder_prefix(config, suffix) + time.data();
   std::filesystem::path folder = name;
   std::error_code ignored;
   for (int n = 2; std::filesystem::exists(folder, ignored); ++n) folder = c10::str(name, '-', n);
@@ -37,7 +37,8 @@ std::filesystem::path default_run_folder(const std::filesystem::path& config) {
 std::filesystem::path latest_run_folder(const std::filesystem::path& config) {
   std::error_code ignored;
   auto beside = config.has_parent_path() ? config.parent_path() : ".";
-  if (config.filename() == "config.json" && std::filesystem::exists(beside / "checkpoints", ignored)) return beside;
+  if (config.filename() == run_file::config && std::filesystem::exists(beside / run_file::preprocessing, ignored))
+    return beside;
   const std::string prefix = folder_prefix(config);
   std::string latest;
   for (const auto& entry : std::filesystem::directory_iterator("runs", ignored)) {
@@ -53,11 +54,11 @@ bool holds_run(const std::filesystem::path& folder) {
   if (!std::filesystem::exists(folder, ignored)) return false;
   if (!std::filesystem::is_directory(folder, ignored))
     throw InputError(folder.string(), " is a file, but the run needs a folder");
-  constexpr std::array files{"config.json",       "metrics.jsonl", "metrics.csv", "summary.json",
-                             "model.safetensors", "report.html",   "trace.json"};
+  constexpr std::array files{run_file::config,  run_file::json_log, run_file::csv_log, run_file::summary,
+                             run_file::weights, run_file::report,   run_file::trace};
   return std::ranges::any_of(files,
                              [&](const char* name) { return std::filesystem::exists(folder / name, ignored); }) ||
-         !checkpoints_in(folder / "checkpoints").empty();
+         !checkpoints_in(folder / run_file::checkpoints).empty();
 }
 
 void require_no_run(const std::filesystem::path& folder) {

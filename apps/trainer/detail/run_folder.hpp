@@ -1,11 +1,28 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 namespace kindling::trainer::detail {
 
-/// `runs/<config name>-<time>`, with a number added if that is taken.
-std::filesystem::path default_run_folder(const std::filesystem::path& config);
+/// What a run's folder holds.
+namespace run_file {
+inline constexpr const char* config = "config.json";
+inline constexpr const char* preprocessing = "preprocessing.json";
+/// The copy of `ModelChoice::source_file`.
+inline constexpr const char* model_source = "model.source";
+inline constexpr const char* weights = "model.safetensors";
+inline constexpr const char* summary = "summary.json";
+inline constexpr const char* checkpoints = "checkpoints";
+inline constexpr const char* json_log = "metrics.jsonl";
+inline constexpr const char* csv_log = "metrics.csv";
+inline constexpr const char* tensorboard = "tensorboard";
+inline constexpr const char* report = "report.html";
+inline constexpr const char* trace = "trace.json";
+}  // namespace run_file
+
+/// `runs/<config name><suffix>-<time>`, with a number added if that is taken.
+std::filesystem::path default_run_folder(const std::filesystem::path& config, const std::string& suffix = {});
 
 /// The folder that `--resume` means without `--out`: the run whose own config.json that is, or else the config's latest
 /// default folder, or else a new one.

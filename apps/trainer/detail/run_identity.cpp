@@ -7,8 +7,8 @@
 
 #include <kindling/engine/error.hpp>
 #include <kindling/engine/io/checkpoint_file.hpp>
-#include <kindling/engine/io/checksum.hpp>
-#include <kindling/engine/io/input_file.hpp>
+#include <kindling/engine/io/detail/checksum.hpp>
+#include <kindling/engine/io/detail/input_file.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -25,7 +25,6 @@ bool may_change(const std::string& key) {
                                           "train.eval_batch_size",
                                           "handlers",
                                           "train.placement",
-                                          "model.weights",
                                           "model.renames"};
   return keys.contains(key);
 }
@@ -34,9 +33,10 @@ bool may_change(const std::string& key) {
 bool is_path(const Json& value) { return value.is_string() && value.get<std::string>().starts_with('/'); }
 
 void require_same(const Json& before, const Json& now, const std::string& key) {
-  if (may_change(key) || before == now || (is_path(before) && is_path(now))) return;
-  // A key that only one side has comes from another release.
-  if (before.is_object() && now.is_object()) {
+  if (may_change(key) || before == now || (before.is_string() && is_path(now))) return;
+  if (key == "model.weights" && now.is_null()) return;  // Their file may be gone.
+  // A key that only one side has comes from another release, unless the keys are the user's own labels.
+  if (before.is_object() && now.is_object() && key != "classes.weights") {
     for (const auto& [name, value] : now.items()) {
       if (before.contains(name)) require_same(before[name], value, dotted(key, name));
     }
@@ -73,18 +73,21 @@ RunIdentity::RunIdentity(const Json& config, const Splits& data, const std::file
   model_source_ = checksum.text();
 }
 
-const std::string& RunIdentity::fingerprint() const {
-  if (fingerprint_) return *fingerprint_;
+std::string fingerprint_of(const Splits& data) {
   constexpr int64_t most_bytes = 64 << 20;
   kindling::detail::Checksum checksum;
-  for (const Dataset* set : {&data_.train, &data_.validation}) {
+  for (const Dataset* set : {&data.train, &data.validation}) {
     checksum.add(std::to_string(set->rows()));
     for (const Column& column : *set) {
       const int64_t step = 1 + static_cast<int64_t>(column.bytes()) / most_bytes;
       checksum.add(column.gather(at::arange(0, set->rows(), step, column.values.options().dtype(at::kLong))));
     }
   }
-  return fingerprint_.emplace(checksum.text());
+  return checksum.text();
+}
+
+const std::string& RunIdentity::fingerprint() const {
+  return fingerprint_ ? *fingerprint_ : fingerprint_.emplace(fingerprint_of(data_));
 }
 
 void RunIdentity::require_on_all(ProcessGroup& group) const {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include <kindling/apps/trainer/detail/document.hpp>
-#include <kindling/apps/trainer/detail/task.hpp>
+#include <kindling/apps/trainer/detail/splits.hpp>
 #include <kindling/engine/distributed/process_group.hpp>
 #include <kindling/engine/state_dict.hpp>
 
@@ -12,6 +12,9 @@ namespace kindling::trainer::detail {
 
 /// Throws unless a run that began with the config `before` may go on with `now`.
 void require_same_run(const Json& before, const Json& now);
+
+/// A checksum of the training and validation rows, or where they are many of evenly spaced ones.
+std::string fingerprint_of(const Splits& data);
 
 /// The config and the data, as part of a checkpoint, so that loading one from another run fails. It borrows both.
 class RunIdentity {
@@ -21,12 +24,11 @@ class RunIdentity {
   /// Throws unless this rank has the first one's config and data.
   void require_on_all(ProcessGroup& group) const;
 
+  [[nodiscard]] const std::string& fingerprint() const;
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state) const;
 
  private:
-  [[nodiscard]] const std::string& fingerprint() const;
-
   const Json& config_;
   const Splits& data_;
   std::string model_source_;

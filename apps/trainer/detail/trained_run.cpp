@@ -2,6 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/engine/device/generators.hpp>
 #include <kindling/engine/io/checkpoint_file.hpp>
 #include <kindling/engine/io/safetensors.hpp>
@@ -12,7 +13,7 @@ namespace {
 
 Preprocessing read_fitted(const std::filesystem::path& folder, at::Device device, const Registry& registry) {
   std::error_code ignored;
-  if (!std::filesystem::exists(folder / "config.json", ignored))
+  if (!std::filesystem::exists(folder / run_file::config, ignored))
     throw InputError(folder.string(), " is not a run's folder: it has no config.json");
   Preprocessing fitted = Preprocessing::read(folder, registry);
   fitted.task.device = device;
@@ -20,22 +21,22 @@ Preprocessing read_fitted(const std::filesystem::path& folder, at::Device device
 }
 
 Recipe read_own_recipe(const std::filesystem::path& folder, const Task& task, const Registry& registry) {
-  Document document(folder / "config.json");
+  Document document(folder / run_file::config);
   // What only training needs may be of types that this program does not have.
   for (const char* unused : {"handlers=null", "schedule=null", "optimizer=null"}) document.set(unused);
-  if (std::filesystem::exists(model_source_in(folder)))
-    document.set("model.path=" + to_text(model_source_in(folder).string()));
+  if (std::filesystem::exists(folder / run_file::model_source))
+    document.set("model.path=" + to_text((folder / run_file::model_source).string()));
   return read_recipe(document, registry, task.kind);
 }
 
 NamedTensors read_weights(const std::filesystem::path& folder, const std::filesystem::path& checkpoint) {
   if (checkpoint.empty()) {
-    if (!std::filesystem::exists(folder / "model.safetensors"))
+    if (!std::filesystem::exists(folder / run_file::weights))
       throw InputError(folder.string(),
                        " has no model.safetensors, as its run has not ended well; name a checkpoint with --checkpoint");
-    return read_safetensors(folder / "model.safetensors").tensors;
+    return read_safetensors(folder / run_file::weights).tensors;
   }
-  const auto in_run = folder / "checkpoints" / checkpoint;
+  const auto in_run = folder / run_file::checkpoints / checkpoint;
   const bool is_bare_name = !std::filesystem::exists(checkpoint) && std::filesystem::exists(in_run);
   const StateDict objects = read_checkpoint(is_bare_name ? in_run : checkpoint).child("objects");
   const std::string average(WeightAverage::name);
@@ -54,8 +55,6 @@ Model make_trained_model(const Recipe& recipe, const Task& task, const NamedTens
 }
 
 }  // namespace
-
-std::filesystem::path model_source_in(const std::filesystem::path& folder) { return folder / "model.source"; }
 
 TrainedRun::TrainedRun(const std::filesystem::path& folder, const std::filesystem::path& checkpoint, at::Device device,
                        const Registry& registry)

@@ -27,7 +27,4 @@ struct TrainedRun {
 /// What messages call the chunk of a file that begins at that row.
 std::string origin_from(const std::filesystem::path& file, int64_t row);
 
-/// Where the run's folder keeps its copy of `ModelChoice::source_file`.
-std::filesystem::path model_source_in(const std::filesystem::path& folder);
-
 }  // namespace kindling::trainer::detail

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include <kindling/engine/data/csv/reader.hpp>
+#include <kindling/engine/data/detail/csv/reader.hpp>
 #include <kindling/engine/data/random.hpp>
 
 #include "support/files.hpp"

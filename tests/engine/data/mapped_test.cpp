@@ -1,4 +1,4 @@
-#include <kindling/engine/data/mapped.hpp>
+#include <kindling/engine/data/detail/mapped.hpp>
 
 #include <cstdlib>
 

@@ -12,7 +12,7 @@ namespace {
 
 kd::TableData loaded(const std::string& text, const kd::TableOptions& options = {.target = {"y"}, .validation = 0}) {
   const TemporaryFolder folder;
-  return kd::load_table(folder.write("t.csv", text), options);
+  return kd::read_table(folder.write("t.csv", text), options);
 }
 
 Numbers inputs_of(const kd::Dataset& rows) { return numbers_in(rows["input"].values); }
@@ -63,7 +63,7 @@ TEST_CASE("further rows are matched by name, in a dialect of their own", "[data]
   const auto path = folder.write("new.csv", "color,extra,key,size\nblue,a,007,4.5\n,,,\nteal,b,=1,\nplum,c,,3\n");
   CHECK(encoding.id_columns_in(path) == Strings{"key"});
   std::vector<kd::TableChunk> chunks;
-  encoding.read(path, /*with_targets=*/false, [&](const kd::TableChunk& chunk) { chunks.push_back(chunk); });
+  encoding.read(path, {.with_targets = false}, [&](const kd::TableChunk& chunk) { chunks.push_back(chunk); });
   REQUIRE(chunks.size() == 1);
   CHECK(inputs_of(chunks[0].rows) == Numbers{0.75, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0});
   CHECK(chunks[0].ids == std::vector<Strings>{{"007", "=1", ""}});
@@ -72,7 +72,7 @@ TEST_CASE("further rows are matched by name, in a dialect of their own", "[data]
   CHECK(std::ranges::count(warnings.text, '\n') == 2);
 
   CHECK(inputs_of(encoding.read(folder.write("b.csv", "size\tcolor\n1,500\tred\n"))) == Numbers{-0.75, 0, 1, 0});
-  CHECK_THROWS_WITH(encoding.read(path, /*with_targets=*/true), has("no column \"y\""));
+  CHECK_THROWS_WITH(encoding.read(path, {.with_targets = true}), has("no column \"y\""));
   CHECK_THROWS_WITH(encoding.read(folder.write("c.csv", "size,colour\n1,red\n")), has("no column \"color\""));
   CHECK_THROWS_WITH(encoding.read(folder.write("d.csv", "size,color\nbig,red\n")), has("line 2, column \"size\""));
 
@@ -102,7 +102,7 @@ TEST_CASE("the target's cells tell the task, unless the options do", "[data]") {
   CHECK(classed.encoding.targets[0].labels == Strings{"9", "10"});
   CHECK(classed.validation["target"].values.sum().item<int>() == 1);
   const TemporaryFolder folder;
-  CHECK_THROWS_WITH(classed.encoding.read(folder.write("n.csv", "x,y\n1,9\n1,8\n"), /*with_targets=*/true),
+  CHECK_THROWS_WITH(classed.encoding.read(folder.write("n.csv", "x,y\n1,9\n1,8\n"), {.with_targets = true}),
                     has("line 3, column \"y\": the label \"8\""));
 
   CHECK(loaded("x,y\n1,yes\n2,no\n", {.target = {"y"}, .target_kind = binary, .validation = 0})
@@ -129,7 +129,7 @@ TEST_CASE("a long table keeps its rows in order, and is read again in chunks", "
   for (int64_t row = 0; row < rows; ++row) text.append(std::to_string(row)).append(row % 3 == 0 ? ",a\n" : ",b\n");
   const TemporaryFolder folder;
   const auto path = folder.write("t.csv", text);
-  const kd::TableData data = kd::load_table(path, {.target = {"y"}, .validation = 0});
+  const kd::TableData data = kd::read_table(path, {.target = {"y"}, .validation = 0});
   const at::Tensor expected = at::arange(rows, at::kDouble).sub((rows - 1) / 2.0).div(rows / std::sqrt(12.0));
   CHECK(data.train["input"].values.view(-1).sub(expected).abs().max().item<double>() < 1e-6);
   CHECK(data.train["target"].values.equal(at::arange(rows).remainder(3).clamp_max(1)));
@@ -195,7 +195,8 @@ TEST_CASE("a doubtful cell or column is named, and not guessed at", "[data]") {
   CHECK_THROWS_WITH(loaded(mostly_dashes), has("line 3, column \"x\": \"-\" is not a number"));
   const TemporaryFolder elsewhere;
   CHECK_THROWS_WITH(
-      loaded("x,y\n1,2\n2,5\n").encoding.read(elsewhere.write("t.csv", "key,x,y\na,1,3\nb,2,4\nTotal,3,7\n"), true),
+      loaded("x,y\n1,2\n2,5\n")
+          .encoding.read(elsewhere.write("t.csv", "key,x,y\na,1,3\nb,2,4\nTotal,3,7\n"), {.with_targets = true}),
       has("line 4") && has("total"));
   CHECK_THROWS_WITH(loaded("x,y\n1.5,2\n2,5\n").encoding.read(elsewhere.write("n.csv", "x;y\n1,234;2\n")),
                     has("may have decimals or thousands"));
@@ -213,6 +214,35 @@ TEST_CASE("a doubtful cell or column is named, and not guessed at", "[data]") {
   CHECK_THROWS_WITH(
       loaded("t,x,y\n01/02/2024,1,2\n", {.target = {"y"}, .split = kd::SplitBy::time, .split_column = "t"}),
       has("line 2, column \"t\""));
+}
+
+TEST_CASE("a file that was trained on reads the same way again", "[data]") {
+  const std::string text =
+      GENERATE("x,y\n1,0.000000\n2,1.000000\n", "x,y\n1,0.0e+00\n2,1.0e+00\n", "x,y\n1,0.000\n2,1.000\n",
+               "x,y\nWinter,2\nSpring,3\nSummer,5\n", "x,y\na,2\nb,3\nTotal,5\nc,1\n");
+  const TemporaryFolder folder;
+  const kd::TableData data = loaded(text);
+  const kd::Dataset again = data.encoding.read(folder.write("t.csv", text), {.with_targets = true});
+  CHECK(inputs_of(again) == inputs_of(data.train));
+  CHECK(targets_of(again) == targets_of(data.train));
+}
+
+TEST_CASE("a category is known with a no-break space in it", "[data]") {
+  const auto data = loaded("x,y\nOld Town,3\nPort,2\n");
+  CHECK(inputs_of(data.encoding.encode({{{"x", "Old\u00a0Town"}}})) == Numbers{1, 0});
+}
+
+TEST_CASE("a decimal mark that was set holds for further files", "[data]") {
+  const TemporaryFolder folder;
+  const auto data = loaded("x,y\n1.000,1\n3.000,5\n", {.target = {"y"}, .decimal = ',', .validation = 0});
+  CHECK(inputs_of(data.encoding.read(folder.write("t.csv", "x,y\n4.000,1\n"))) == Numbers{2});
+  CHECK(inputs_of(data.encoding.encode({{{"x", 4000}}})) == Numbers{2});
+}
+
+TEST_CASE("a number that stands for no value is known with any count of zeros", "[data]") {
+  const auto data =
+      loaded("x,y\n1.5,1\n-999.000000,2\n-999.000,3\n2.5,5\n", {.target = {"y"}, .missing = {"-999"}, .validation = 0});
+  CHECK(data.encoding.inputs[0].offset == 2);
 }
 
 }  // namespace test

@@ -1,7 +1,7 @@
 // These run on the simulated device, and on a GPU where there is one.
 #include <ATen/ops/dropout.h>
 
-#include <kindling/engine/distributed/backends.hpp>
+#include <kindling/engine/distributed/detail/backends.hpp>
 
 #include "support/all_handlers.hpp"
 
@@ -68,7 +68,7 @@ TEST_CASE("replay equals eager, with a schedule, dropout, a short last batch and
   options.step.path = kd::StepPath::graph;
   FullRun captured(options);
   captured.trainer.run(captured.loader, {.epochs = 3});
-  CHECK(captured.trainer.step_path().path == kd::StepPath::graph);
+  CHECK(captured.trainer.step_report().path == kd::StepPath::graph);
   CHECK(captured.trainer.attached<kd::Update>().front()->count() == 21);
   check_same_results(captured, eager, tolerance_against_itself(device));
 }
@@ -106,7 +106,7 @@ TEST_CASE("every metric that says so can be replayed in a graph", "[accelerator]
     run.trainer.add_metric("all/" + each.name, each.make(), {.listed = false});
   }
   run.trainer.run(run.loader, {.epochs = 2});
-  CHECK(run.trainer.step_path().path == kd::StepPath::graph);
+  CHECK(run.trainer.step_report().path == kd::StepPath::graph);
   for (const MetricCase& each : all_metrics()) {
     if (!each.lawful) continue;
     CAPTURE(each.name);
@@ -159,7 +159,7 @@ TEST_CASE("state loaded under a captured graph is what the next replay uses", "[
   std::filesystem::remove_all(run.folder / "checkpoints");
   run.trainer.load(state);
   run.trainer.run(run.loader);
-  CHECK(run.trainer.step_path().path == kd::StepPath::graph);
+  CHECK(run.trainer.step_report().path == kd::StepPath::graph);
   CHECK(run.trainer.metric("r2").number() == Approx(r2));
   for (const auto& [name, tensor] : run.model.tensors())
     CHECK(tensor.allclose(weights.tensor(name), 0, tolerance_against_itself(device)));
@@ -216,8 +216,8 @@ TEST_CASE("a step that is not safe to capture runs as it is, and is told why", "
   Custom custom(device, {}, extra);
   custom.engine.run(custom.data);
   CHECK(custom.w.item<double>() == -55);
-  CHECK(custom.engine.step_path().path == kd::StepPath::eager);
-  CHECK_THAT(custom.engine.step_path().reason, has(reason));
+  CHECK(custom.engine.step_report().path == kd::StepPath::eager);
+  CHECK_THAT(custom.engine.step_report().reason, has(reason));
   CHECK_THAT(warnings.text, has(reason));
 
   count = 0;

@@ -3,8 +3,8 @@
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/nn/utils/clip_grad.h>
 
-#include <kindling/engine/device/op_trace.hpp>
-#include <kindling/engine/device/static_batch.hpp>
+#include <kindling/engine/device/detail/op_trace.hpp>
+#include <kindling/engine/device/detail/static_batch.hpp>
 
 #include "support/all_handlers.hpp"
 

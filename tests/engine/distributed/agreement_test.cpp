@@ -1,6 +1,8 @@
 #include <cmath>
 #include <latch>
 
+#include <kindling/engine/distributed/detail/launch_variables.hpp>
+
 #include "support/ranks.hpp"
 
 namespace test {
@@ -163,12 +165,13 @@ TEST_CASE("each launcher's variables are understood, and the innermost launcher 
 
 TEST_CASE("the profiler tells uneven ranks from slow communication", "[distributed]") {
   const auto verdict = [](std::vector<kd::RankTimes> ranks) {
-    return kd::diagnose({.iterations = 10,
-                         .rows = {{.name = "the step", .kind = kd::Activity::Kind::step, .calls = 10, .seconds = 9}},
-                         .ranks = std::move(ranks)});
+    return kd::detail::diagnose(
+        {.iterations = 10,
+         .rows = {{.name = "the step", .kind = kd::Activity::Kind::step, .calls = 10, .seconds = 9}},
+         .ranks = std::move(ranks)});
   };
-  CHECK(verdict({{9, 0.5, 0.5}, {9.2, 0.5, 0.3}}).verdict == kd::Verdict::bound_by_compute);
-  CHECK(verdict({{5, 3, 2}, {5.5, 3, 1.5}}).verdict == kd::Verdict::bound_by_communication);
+  CHECK(verdict({{9, 0.5, 0.5}, {9.2, 0.5, 0.3}}).verdict == kd::ProfileVerdict::bound_by_compute);
+  CHECK(verdict({{5, 3, 2}, {5.5, 3, 1.5}}).verdict == kd::ProfileVerdict::bound_by_communication);
   CHECK_THAT(c10::str(verdict({{5, 1, 4}, {9, 1, 0}})),
              has("wait for rank 1") && has("70.0% of the time") && has("1.4 times"));
 }

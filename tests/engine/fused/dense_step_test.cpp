@@ -5,7 +5,7 @@
 #include <torch/nn/modules/dropout.h>
 #include <torch/nn/modules/linear.h>
 
-#include <kindling/engine/fused/simd.hpp>
+#include <kindling/engine/fused/detail/simd.hpp>
 
 #include "support/fused.hpp"
 
@@ -135,7 +135,7 @@ TEST_CASE("the fused step is repeatable, and resumes exactly from the middle of 
     trainer.on(kd::iteration_completed.once(5), [&] { state = trainer.save(); });
     trainer.run(kd::Loader(kd::synthetic({.rows = 5000, .classes = 4}), {.batch_size = 1100, .shuffle = true}),
                 {.epochs = 2});
-    CHECK(trainer.step_path().path == kd::StepPath::fused);
+    CHECK(trainer.step_report().path == kd::StepPath::fused);
     return model.tensors();
   };
   kd::StateDict first;
@@ -152,7 +152,7 @@ TEST_CASE("a user's Sequential is recognized, and anything else falls back with 
     kd::Sgd optimizer(model.parameters());
     kd::Engine trainer(kd::supervised_step(model, optimizer, loss, {.path = path}));
     trainer.run(kd::Loader(kd::synthetic({.rows = 4})));
-    return trainer.step_path();
+    return trainer.step_report();
   };
   const nn::Sequential plain(nn::Flatten(), nn::Linear(nn::LinearOptions(3, 4).bias(false)), nn::GELU(),
                              nn::Linear(4, 4), nn::Linear(4, 1));
@@ -193,13 +193,13 @@ TEST_CASE("a change to the model during a run is noticed", "[fused]") {
   const kd::Batch batch{{"input", at::ones({2, 3})}, {"target", at::ones({2})}};
   trainer.start();
   trainer.step(batch);
-  CHECK(trainer.step_path().path == kd::StepPath::fused);
+  CHECK(trainer.step_report().path == kd::StepPath::fused);
   const int change = GENERATE(0, 1, 2);
   if (change == 0) last->weight.register_hook([](const at::Tensor& gradient) { return gradient.mul(0); });
   if (change == 1) model[1]->as<nn::Dropout>()->options.p(0.5);
   if (change == 2) model->push_back(nn::Tanh());
   trainer.step(batch);
-  CHECK(trainer.step_path().path == kd::StepPath::eager);
+  CHECK(trainer.step_report().path == kd::StepPath::eager);
 }
 
 TEST_CASE("a weight that was resized is an error, and naming the fused step for data that it cannot take is too",

@@ -1,4 +1,4 @@
-#include <kindling/engine/io/download.hpp>
+#include <kindling/engine/io/detail/download.hpp>
 
 #include "support/files.hpp"
 #include "support/loopback_server.hpp"

@@ -1,5 +1,5 @@
-#include <kindling/engine/io/atomic_file.hpp>
-#include <kindling/engine/io/text.hpp>
+#include <kindling/engine/io/detail/atomic_file.hpp>
+#include <kindling/engine/io/detail/text.hpp>
 
 #include "support/files.hpp"
 
@@ -86,10 +86,10 @@ TEST_CASE("safetensors that could not be read back are not written", "[io]") {
 TEST_CASE("a file that is not committed leaves the old one as it was", "[io]") {
   const TemporaryFolder folder;
   const auto path = folder.write("a", "old");
-  kd::AtomicFile(path).write("new");
+  kd::detail::AtomicFile(path).write("new");
   CHECK(read_file(path) == "old");
   CHECK(folder.list() == Strings{"a"});
-  CHECK_THROWS_WITH(kd::write_file(folder / "none/a", ""), has("cannot write") && has("none/a"));
+  CHECK_THROWS_WITH(kd::detail::write_file(folder / "none/a", ""), has("cannot write") && has("none/a"));
 }
 
 TEST_CASE("text is decoded from the encodings that people save in", "[io]") {
@@ -99,6 +99,18 @@ TEST_CASE("text is decoded from the encodings that people save in", "[io]") {
     CHECK(kd::detail::to_utf8(bytes) == "aé€");
   }
   CHECK(kd::detail::to_utf8("\xff\xfe\x3d\xd8\x25\xdd") == "\U0001F525");
+}
+
+TEST_CASE("a file that is replaced keeps its links and its permissions", "[io]") {
+  namespace fs = std::filesystem;
+  const TemporaryFolder folder;
+  const auto path = folder.write("a", "old");
+  constexpr fs::perms own = fs::perms::owner_read | fs::perms::owner_write;
+  fs::permissions(path, own);
+  fs::create_symlink("a", folder / "link");
+  kd::detail::write_file(folder / "link", "new");
+  CHECK(read_file(path) == "new");
+  CHECK(fs::status(path).permissions() == own);
 }
 
 }  // namespace test

@@ -38,7 +38,7 @@ TEST_CASE("a warm-up reaches the full rate at its last update", "[optim]") {
 }
 
 TEST_CASE("a step schedule gives the same rates from any resume point", "[optim]") {
-  const kd::schedule::Step curve{.every = 2, .gamma = 0.1};
+  const kd::schedule::Step curve{.period = 2, .gamma = 0.1};
   const kd::Limits limits{.epochs = 6, .epoch_length = 1};
   const kd::Event event = GENERATE(kd::iteration_completed, kd::epoch_completed);
   const int stop = GENERATE(range(1, 7));

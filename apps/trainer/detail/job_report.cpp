@@ -1,0 +1,91 @@
+// What a Job says about itself.
+#include <ATen/Parallel.h>
+
+#include <kindling/apps/trainer/detail/job.hpp>
+#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/version.hpp>
+#include <kindling/handlers/early_stopping.hpp>
+#include <kindling/handlers/time_limit.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+using kindling::detail::with_commas;
+
+std::string name_of(StepPath path) {
+  return std::ranges::find(step_paths(), path, &std::pair<std::string, StepPath>::second)->first;
+}
+
+std::string indented(const std::vector<std::string>& notes) {
+  std::string text;
+  for (const std::string& note : notes) text += "\n           " + note;
+  return text;
+}
+
+std::string describe_task(const Task& task) {
+  const std::string inputs = c10::str("samples of shape ", at::IntArrayRef(task.input_shape), ", ", task.outputs);
+  if (task.kind == TaskKind::multiclass) return inputs + " classes";
+  return inputs + (task.kind == TaskKind::binary ? " binary" : " numeric") +
+         (task.outputs == 1 ? " target" : " targets");
+}
+
+}  // namespace
+
+std::string Job::plan() const {
+  int64_t parameters = 0;
+  for (const auto& parameter : model_.parameters()) parameters += parameter.tensor.numel();
+  const int64_t batches = *loader_.size();
+  const int64_t by_epochs = batches * *recipe_.limits.epochs;
+  const auto type_of = [&](const char* key) { return config()[key]["type"].get<std::string>(); };
+  std::vector<std::string> logged;
+  logged.reserve(goals_.size());
+  for (const auto& each : goals_) logged.push_back(each.first);
+  return c10::str("data       ", recipe_.data.name, ": ", with_commas(splits_.train.rows()), " training, ",
+                  with_commas(splits_.validation.rows()), " validation and ", with_commas(splits_.test.rows()),
+                  " test rows; ", describe_task(splits_.task), indented(splits_.notes), "\nmodel      ",
+                  recipe_.model.name, ": ", with_commas(parameters), " parameters", indented(model_notes_),
+                  "\ntraining   ", type_of("loss"), " with ", type_of("optimizer"), "; ", *recipe_.limits.epochs,
+                  " epochs of ", with_commas(batches), " batches of ", with_commas(recipe_.batch_size.value), "; ",
+                  with_commas(std::min(by_epochs, recipe_.limits.iterations.value_or(by_epochs))), " iterations",
+                  by_epochs < 100
+                      ? indented({"that is too few for most models: raise train.epochs, or lower train.batch_size"})
+                      : "",
+                  "\nmetrics    ", kindling::detail::join(logged), "\nhandlers   ",
+                  kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ",
+                  options_.group->size() > 1 ? c10::str(options_.group->size(), " ranks, the first on ") : "", device_,
+                  ", ", at::get_num_threads(), " threads, the ", name_of(planned_.path), " step",
+                  planned_.reason.empty() ? "" : " (" + planned_.reason + ')',
+                  loader_.is_streamed() ? ", data streamed from the host\n" : "\n");
+}
+
+Json Job::outcome() const {
+  const Status status = trainer_.state().status;
+  if (status != Status::terminated) return {{"status", status == Status::interrupted ? "interrupted" : "completed"}};
+  Json outcome{{"status", "early_stopped"}};
+  if (std::ranges::any_of(trainer_.attached<TimeLimit>(), &TimeLimit::has_stopped))
+    outcome["stopped_by"] = "time_limit";
+  if (std::ranges::any_of(trainer_.attached<EarlyStopping>(), &EarlyStopping::has_stopped))
+    outcome["stopped_by"] = "early_stopping";
+  return outcome;
+}
+
+Json Job::summary() const {
+  Json metrics = summary_.metrics();
+  metrics.update(test_metrics_);
+  Json summary{
+      {"epochs", summary_.epoch_seconds().size()},
+      {"iterations", trainer_.iteration()},
+      {"device", device_.str()},
+      {"ranks", options_.group->size()},
+      {"step", name_of(trainer_.step_report().path)},
+      {"rows", {{"train", splits_.train.rows()}, {"val", splits_.validation.rows()}, {"test", splits_.test.rows()}}},
+      {"selected_epoch", summary_.selected_epoch()},
+      {"metrics", metrics},
+      {"kindling", build_info().version},
+      {"epoch_seconds", summary_.epoch_seconds()}};
+  if (options_.check_sync)
+    summary["syncs"] = {{"unexpected", trainer_.syncs().unexpected}, {"requested", trainer_.syncs().requested}};
+  return summary;
+}
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,43 @@
+#include <kindling/apps/trainer/detail/rank.hpp>
+
+#include <iostream>
+
+#include <kindling/apps/trainer/detail/run_folder.hpp>
+#include <kindling/engine/distributed/launch.hpp>
+
+namespace kindling::trainer::detail {
+
+Rank::Rank(const Arguments& arguments, std::shared_ptr<ProcessGroup> group, const std::filesystem::path& folder)
+    : resumes_(arguments.resume), group_(std::move(group)), folder_(group_->from_first("name the folder", folder)) {
+  check_folder();  // Before the data is loaded, and again under the lock.
+}
+
+bool Rank::open_folder(const Job& job) {
+  if (is_first()) lock_.emplace(folder_);
+  check_folder();
+  if (is_first()) std::cerr << job.plan() << "folder     " << folder_.string() << '\n';
+  return group_->from_first("open the folder", is_first() && holds_run(folder_) ? "resume" : "") == "resume";
+}
+
+void Rank::check_folder() const {
+  if (is_first()) resumes_ ? void(holds_run(folder_)) : require_no_run(folder_);
+}
+
+int on_ranks(const Arguments& arguments, const Registry& registry, const std::filesystem::path& default_folder,
+             int (*work)(Rank&, Job&)) {
+  const Document document = read_config(arguments);
+  const GroupOptions options = read_recipe(document, registry).group;
+  if (const auto status = launch_ranks(arguments.nproc, arguments.argv)) return *status;
+  const auto group = join_group(options);
+  if (group->rank() != 0) set_warning_sink(nullptr);  // They would repeat the first one's.
+  try {
+    Rank rank(arguments, group, arguments.out.empty() ? default_folder : arguments.out);
+    Job job(document, registry, {rank.folder(), arguments.check_sync, group});
+    return work(rank, job);
+  } catch (...) {
+    group->announce_failure(describe(std::current_exception()));
+    throw;
+  }
+}
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include <kindling/apps/trainer/detail/commands.hpp>
+#include <kindling/apps/trainer/detail/job.hpp>
+#include <kindling/engine/io/detail/folder_lock.hpp>
+
+namespace kindling::trainer::detail {
+
+/// This process's part in a command that writes a run's folder. The folder is the first rank's alone, and the others
+/// need not even see it.
+class Rank {
+ public:
+  /// Only the first rank's `folder` counts.
+  Rank(const Arguments& arguments, std::shared_ptr<ProcessGroup> group, const std::filesystem::path& folder);
+
+  [[nodiscard]] bool is_first() const { return group_->rank() == 0; }
+  [[nodiscard]] const std::filesystem::path& folder() const noexcept { return folder_; }
+  /// Locks the folder, and shows the plan. Returns whether there is a run to resume.
+  bool open_folder(const Job& job);
+
+ private:
+  void check_folder() const;
+
+  bool resumes_;
+  std::shared_ptr<ProcessGroup> group_;
+  std::optional<kindling::detail::FolderLock> lock_;
+  std::filesystem::path folder_;
+};
+
+/// Starts the ranks if it is asked to, or else joins those of a launcher, if there is one. Returns the exit status.
+int on_ranks(const Arguments& arguments, const Registry& registry, const std::filesystem::path& default_folder,
+             int (*work)(Rank&, Job&));
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <kindling/engine/data/dataset.hpp>
+#include <kindling/engine/io/detail/input_file.hpp>
+
+/// What npy and IDX files share: a header, and then one array.
+namespace kindling::detail {
+
+struct ArrayLayout {
+  std::vector<int64_t> shape{};
+  at::ScalarType dtype = at::kByte;
+  bool big_endian = false;
+  bool fortran_order = false;
+  /// The header's length.
+  int64_t offset = 0;
+};
+
+/// Each reads a header, of which `start` may have been read already: up to four bytes.
+ArrayLayout read_npy_layout(InputFile& file, const std::string& start = {});
+ArrayLayout read_idx_layout(InputFile& file, const std::string& start = {});
+/// Either, as the content tells.
+ArrayLayout read_any_layout(InputFile& file);
+
+/// The rest of the file, in memory and row-major, with wide unsigned integers made signed.
+at::Tensor read_array(InputFile& file, const ArrayLayout& layout);
+
+/// The same for training: float64 becomes float32, and a large array is mapped.
+at::Tensor load_array(InputFile& file, const ArrayLayout& layout, Backing backing);
+
+/// "input" and "target" as they were read from these files. Throws, naming the files, if their rows do not pair up.
+Dataset pair_files(Column input, const std::filesystem::path& input_path, const at::Tensor& target,
+                   const std::filesystem::path& target_path);
+
+}  // namespace kindling::detail

@@ -1,0 +1,56 @@
+#include <kindling/engine/device/detail/op_watcher.hpp>
+
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include <ATen/core/ivalue.h>
+#include <ATen/record_function.h>
+
+namespace kindling::detail {
+
+struct OpCallbacks {
+  static inline thread_local OpWatcher* of_this_thread = nullptr;
+  // Autograd's device threads inherit a callback but not our thread-local pointer. They report to the newest watcher.
+  static inline std::vector<OpWatcher*> all;
+  static inline std::mutex mutex;
+
+  template <class Tell>
+  static void tell_watchers(const at::RecordFunction& op, const Tell& tell) {
+    if (!std::string_view(op.name()).starts_with("aten::")) return;
+    const at::DisableRecordFunctionGuard not_our_own_ops;
+    const std::scoped_lock lock(mutex);
+    OpWatcher* watcher = of_this_thread == nullptr && !all.empty() ? all.back() : of_this_thread;
+    for (; watcher != nullptr; watcher = watcher->outer_) tell(*watcher);
+  }
+
+  static std::unique_ptr<at::ObserverContext> start(const at::RecordFunction& op) {
+    tell_watchers(op, [&](OpWatcher& watcher) { watcher.op_started(op, watcher.depth_++); });
+    return nullptr;
+  }
+
+  static void end(const at::RecordFunction& op, at::ObserverContext* /*context*/) {
+    tell_watchers(op, [&](OpWatcher& watcher) { watcher.op_ended(op, --watcher.depth_); });
+  }
+};
+
+OpWatcher* OpWatcher::innermost() noexcept { return OpCallbacks::of_this_thread; }
+
+OpWatcher::OpWatcher() : outer_(std::exchange(OpCallbacks::of_this_thread, this)) {
+  const std::scoped_lock lock(OpCallbacks::mutex);
+  OpCallbacks::all.push_back(this);
+  if (outer_ != nullptr) return;
+  callback_ = at::addThreadLocalCallback(at::RecordFunctionCallback(OpCallbacks::start, OpCallbacks::end)
+                                             .needsInputs(true)
+                                             .needsOutputs(true)
+                                             .scopes({at::RecordScope::FUNCTION}));
+}
+
+OpWatcher::~OpWatcher() {
+  if (outer_ == nullptr) at::removeCallback(callback_);
+  OpCallbacks::of_this_thread = outer_;
+  const std::scoped_lock lock(OpCallbacks::mutex);
+  std::erase(OpCallbacks::all, this);
+}
+
+}  // namespace kindling::detail

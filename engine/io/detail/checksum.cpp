@@ -1,0 +1,51 @@
+#include <kindling/engine/io/detail/checksum.hpp>
+
+#include <array>
+#include <iomanip>
+#include <sstream>
+
+#include <zlib.h>
+
+namespace kindling::detail {
+
+void Checksum::add_bytes(const void* bytes, size_t size) {
+  if (size > 0) value_ = crc32_z(value_, static_cast<const Bytef*>(bytes), size);
+}
+
+void Checksum::add(std::string_view text) {
+  add_bytes(text.data(), text.size());
+  add_bytes("", 1);
+}
+
+void Checksum::add(const at::Tensor& tensor) {
+  std::string header =
+      c10::str(tensor.is_floating_point() ? 'F' : (tensor.is_signed() ? 'I' : 'U'), tensor.element_size());
+  for (const int64_t size : tensor.sizes()) header += ' ' + std::to_string(size);
+  add(header);
+  const at::Tensor host = tensor.detach().cpu().contiguous();
+  add_bytes(host.const_data_ptr(), host.nbytes());
+}
+
+std::string Checksum::text() const {
+  std::ostringstream text;
+  text.imbue(std::locale::classic());
+  text << std::hex << std::setw(8) << std::setfill('0') << value_;
+  return text.str();
+}
+
+uint32_t crc32c(std::string_view bytes) {
+  static constexpr auto table = [] {
+    std::array<uint32_t, 256> entries{};
+    for (uint32_t byte = 0; byte < entries.size(); ++byte) {
+      uint32_t crc = byte;
+      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) != 0 ? 0x82f63b78U : 0);
+      entries[byte] = crc;
+    }
+    return entries;
+  }();
+  uint32_t crc = ~0U;
+  for (const char byte : bytes) crc = table[(crc ^ static_cast<uint8_t>(byte)) & 0xff] ^ (crc >> 8);
+  return ~crc;
+}
+
+}  // namespace kindling::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include <ATen/core/Tensor.h>
+
+namespace kindling::detail {
+
+/// The CRC-32 of all that is added.
+class Checksum {
+ public:
+  /// With a zero byte after it, so that two texts cannot trade letters.
+  void add(std::string_view text);
+  /// Its type and shape, as text like "F4 2 3" for float32 of shape [2, 3], and then its bytes in row-major order.
+  void add(const at::Tensor& tensor);
+  /// Eight hexadecimal digits.
+  [[nodiscard]] std::string text() const;
+
+ private:
+  void add_bytes(const void* bytes, size_t size);
+
+  uint32_t value_ = 0;
+};
+
+/// Castagnoli's CRC, which TensorBoard's records take and zlib lacks.
+[[nodiscard]] uint32_t crc32c(std::string_view bytes);
+
+}  // namespace kindling::detail

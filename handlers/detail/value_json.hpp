@@ -1,0 +1,12 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <kindling/engine/value.hpp>
+
+namespace kindling::detail {
+
+/// A number, or nested lists of them.
+nlohmann::ordered_json as_json(const Value& value);
+
+}  // namespace kindling::detail

@@ -2,6 +2,10 @@
 macro(kindling_find_libtorch version)
   kindling_import_cpu_part(${version} ${ARGN})
   if(NOT TARGET torch)
+    # LibTorch finds a toolkit in its usual place, and then looks for its compiler only on the PATH.
+    if(CUDAToolkit_NVCC_EXECUTABLE AND NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+      set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "The CUDA compiler")
+    endif()
     find_package(Torch ${version} ${ARGN} REQUIRED GLOBAL)
   endif()
 endmacro()

@@ -1,5 +1,7 @@
 #include <cmath>
 
+#include <ATen/Context.h>
+
 #include "support/limits.hpp"
 #include "support/scores.hpp"
 

@@ -51,7 +51,7 @@ TEST_CASE("a stopped run goes on with more patience, or with another goal", "[ha
 TEST_CASE("a misspelt metric is pointed out", "[handlers]") {
   const CapturedWarnings warnings;
   ScoredRun run({1, 1});
-  run.engine.attach(kd::EarlyStopping({{"scor"}}));
+  run.engine.attach(kd::EarlyStopping({.monitor = {"scor"}}));
   run.run();
   CHECK_THAT(warnings.text, has("\"scor\" never came") && has("score"));
 }

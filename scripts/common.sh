@@ -122,7 +122,7 @@ use_preset() {
 }
 
 configure_and_build() {
-  local stamp=$build_dir/.configured wanted="$root $KINDLING_PREFIX ${KINDLING_WERROR:-}" log
+  local stamp=$build_dir/.configured wanted="$root $KINDLING_PREFIX ${KINDLING_WERROR:-OFF}" log
   if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
     if ! log=$(cmake --fresh -S "$root" -B "$build_dir" --preset "$preset" -DKINDLING_WERROR="${KINDLING_WERROR:-OFF}" \
       -DKINDLING_DOWNLOADS="$cache/downloads" -DCMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache)" 2>&1); then
@@ -130,8 +130,7 @@ configure_and_build() {
       fail "$log"
     fi
     grep '^kindling: ' <<<"$log" >&2 || true
-    # A build that lacks a library looks for it again the next time.
-    grep -q '^kindling: building without' <<<"$log" || echo "$wanted" >"$stamp"
+    echo "$wanted" >"$stamp"
   fi
   [ $# -eq 0 ] && return
   ninja -C "$build_dir" -n "$@" | grep -q 'no work to do' && return

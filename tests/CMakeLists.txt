@@ -1,5 +1,6 @@
 if(NOT TARGET Catch2::Catch2WithMain)
-  add_custom_target(kindling_tests COMMAND echo "kindling: install Catch2 3.3 or later to build the tests" COMMAND false)
+  add_custom_target(kindling_tests COMMAND echo "kindling: for the tests, install Catch2 3.3 or later, and remove ${PROJECT_BINARY_DIR}"
+    COMMAND false VERBATIM)
   return()
 endif()
 add_custom_target(kindling_tests)

@@ -202,7 +202,7 @@ TEST_CASE("a step that is not safe to capture runs as it is, and is told why", "
   int count = 0;
   at::Tensor carried = at::zeros({}, device);
   const at::Tensor on_host = at::zeros({});
-  const auto [extra, reason] = GENERATE_REF(table<std::function<at::Tensor(const at::Tensor&)>, std::string>({
+  const std::vector<std::pair<std::function<at::Tensor(const at::Tensor&)>, std::string>> cases{
       {[](const at::Tensor& loss) { return loss.item<double>() > 1e9 ? loss.neg() : loss; },
        "aten::item waits for the device"},
       {[&](const at::Tensor& loss) { return loss.add(++count); }, "gives aten::add changes"},
@@ -211,7 +211,9 @@ TEST_CASE("a step that is not safe to capture runs as it is, and is told why", "
       {[&](const at::Tensor& loss) { return ++count % 20 == 4 ? throw std::runtime_error("no room") : loss; },
        "the capture failed: no room"},
       {[&](const at::Tensor& loss) { return loss.add(on_host); }, "uses a tensor on cpu"},
-  }));
+  };
+  // A generator outlives this call, and so must not hold the lambdas.
+  const auto& [extra, reason] = cases.at(GENERATE(range(0, 6)));
   const CapturedWarnings warnings;
   Custom custom(device, {}, extra);
   custom.engine.run(custom.data);

@@ -23,7 +23,22 @@ constexpr int64_t width = hn::MaxLanes(d);
 // A block of C stays in registers, beside one row of B and one value of A.
 constexpr int registers = HWY_TARGET <= HWY_AVX3 || !HWY_ARCH_X86 ? 32 : 16;
 constexpr int most_vectors = registers == 32 ? 4 : 3;
+constexpr int64_t slice_depth = 32;
 constexpr int block_rows(int vectors) { return std::min(8, (registers - vectors - 1) / vectors / 2 * 2); }
+
+// Memory to ask for while a block is worked on, at one address for each of its k steps.
+struct Ahead {
+  const float* at;
+  int64_t stride;
+};
+
+// One side of a product is used over and over, and stays in the cache. The other passes through once, from far away if
+// the model is large: B's next panel, or else A's next slice or rows. Asking for what lies past its end does no harm.
+HWY_INLINE Ahead ahead_of(const Product& p, int64_t row, int rows, int64_t next_column) {
+  if (next_column < p.n) return {p.b + next_column + row / rows % most_vectors * width, p.b_row_stride};
+  if (p.a_row_stride == 1) return {p.a + (p.a_column_stride + row) * p.k, rows};
+  return {p.a + (row + rows) * p.a_row_stride, rows};
+}
 
 // If it is ragged, only `columns` of the last vector belong to C.
 template <int Rows, int Vectors, bool Ragged>
@@ -45,7 +60,9 @@ HWY_INLINE void multiply_block(const Product& p, int64_t row, int64_t column, in
   const float* a = p.a + row * p.a_row_stride;
   const float* b = p.b + column;
   const int64_t a_row_stride = p.a_row_stride;
-  for (int64_t left = p.k; left > 0; --left, a += p.a_column_stride, b += p.b_row_stride) {
+  Ahead ahead = ahead_of(p, row, Rows, column + Vectors * width);
+  for (int64_t left = p.k; left > 0; --left, a += p.a_column_stride, b += p.b_row_stride, ahead.at += ahead.stride) {
+    __builtin_prefetch(ahead.at, /*rw=*/0, /*locality=*/2);
     std::array<Vector, Vectors> from_b;
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) from_b[v] = hn::LoadU(d, b + v * width);
@@ -62,7 +79,8 @@ HWY_INLINE void multiply_block(const Product& p, int64_t row, int64_t column, in
   if (p.accumulate) {
     each([&](Vector sum, int, int64_t at, bool last)
              HWY_ATTR { return hn::Add(sum, last ? hn::LoadN(d, c + at, columns) : hn::LoadU(d, c + at)); });
-  } else if (p.relu) {  // Not Max, which would swallow a NaN.
+  }
+  if (p.relu) {  // Not Max, which would swallow a NaN.
     each([&](Vector sum, int, int64_t, bool) HWY_ATTR { return hn::IfThenZeroElse(hn::Lt(sum, zero), sum); });
   } else if (const float* passed = p.passed) {
     each([&](Vector sum, int, int64_t at, bool)
@@ -92,7 +110,7 @@ void multiply_panel(const Product& p, int64_t column) {
   columns < width ? multiply_rows<Vectors, true>(p, column, columns) : multiply_rows<Vectors, false>(p, column, width);
 }
 
-void multiply(const Product& p) {
+void multiply_panels(const Product& p) {
   for (int64_t column = 0; column < p.n;) {
     const int64_t left = (p.n - column + width - 1) / width;
     // A panel of one vector makes poor use of the registers, so the one before it gives way.
@@ -104,6 +122,27 @@ void multiply(const Product& p) {
       default: multiply_panel<most_vectors>(p, column);
     }
     column += vectors * width;
+  }
+}
+
+// Down a transposed A, each step of k is another cache line and soon another page. So a long k is taken in slices,
+// whose lines are still there when the next block needs them.
+void multiply(const Product& p) {
+  if (p.a_row_stride != 1 || p.k <= 2 * slice_depth) return multiply_panels(p);
+  for (int64_t done = 0; done < p.k; done += slice_depth) {
+    Product slice = p;
+    slice.a += done * p.a_column_stride;
+    slice.b += done * p.b_row_stride;
+    slice.k = std::min(slice_depth, p.k - done);
+    if (done > 0) {
+      slice.accumulate = true;
+      slice.bias = nullptr;
+    }
+    if (done + slice.k < p.k) {
+      slice.relu = false;
+      slice.passed = slice.slope = nullptr;
+    }
+    multiply_panels(slice);
   }
 }
 

@@ -144,7 +144,7 @@ class Engine : public Borrowable {
   template <class T>
   [[nodiscard]] std::vector<T*> attached() const;
   /// Runs an event's handlers now.
-  void fire(const Event& event) {
+  C10_ALWAYS_INLINE void fire(const Event& event) {
     if (handlers_->count(event)) run_handlers(event, Stage::step);
   }
   /// Lets `observer` see each fetch, step, metric update and handler.

@@ -26,8 +26,15 @@ void validate(const Limits& limits) {
 
 }  // namespace
 
+// What is due is set first, so that state saved by one of the handlers goes on after this event.
+C10_ALWAYS_INLINE void Engine::fire_then(const Event& event, Due next) {
+  due_ = next;
+  doing_ = Doing::handlers;
+  fire(event);
+}
+
 // Does the next thing due. Returns false when the run has ended, or waits for the caller to bring a batch.
-bool Engine::advance() {
+C10_ALWAYS_INLINE bool Engine::advance() {
   if (start_due_) {
     start_due_ = false;
     agreement_due_ = true;
@@ -99,13 +106,6 @@ bool Engine::advance() {
   return false;
 }
 
-// What is due is set first, so that state saved by one of the handlers goes on after this event.
-void Engine::fire_then(const Event& event, Due next) {
-  due_ = next;
-  doing_ = Doing::handlers;
-  fire(event);
-}
-
 unsigned Engine::take_requests() {
   unsigned requests = requests_.exchange(0);
   agreement_due_ = false;
@@ -153,7 +153,7 @@ bool Engine::fetch() {
     return true;
   }
   bool fetched = false;
-  const auto from_this_pass = [&] {
+  const auto from_this_pass = [&]() C10_ALWAYS_INLINE_ATTRIBUTE {
     doing_ = Doing::loop;
     source_->seek(position_);
     doing_ = Doing::fetch;

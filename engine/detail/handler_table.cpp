@@ -4,6 +4,10 @@
 
 namespace kindling::detail {
 
+HandlerTable::HandlerTable() {
+  for (size_t id = 0; id < BuiltInEvents::names.size(); ++id) add_slot(BuiltInEvents::at(id));
+}
+
 Handle HandlerTable::add(const Trigger& trigger, Handler handler) {
   ++added_;
   if (handler.options.name.empty()) handler.options.name = c10::str('#', added_);

@@ -31,6 +31,8 @@ class HandlerTable : public std::enable_shared_from_this<HandlerTable> {
     bool removed = false;
   };
 
+  HandlerTable();
+
   Handle add(const Trigger& trigger, Handler handler);
 
   /// Counts a firing, and returns whether any handler listens for it.
@@ -42,7 +44,7 @@ class HandlerTable : public std::enable_shared_from_this<HandlerTable> {
 
   /// Calls `run` with each handler, from stage `from` on, whose filters pass the latest firing, until it returns false.
   template <class Run>
-  void for_each_due(const Event& event, Stage from, Engine& engine, const Run& run) {
+  C10_ALWAYS_INLINE void for_each_due(const Event& event, Stage from, Engine& engine, const Run& run) {
     // Changes replace the list, so this firing goes on over the one it began with.
     const std::vector<Entry>* entries = slot(event).entries.get();
     if (entries == nullptr) return;
@@ -84,7 +86,8 @@ class HandlerTable : public std::enable_shared_from_this<HandlerTable> {
   };
 
   Slot& slot(const Event& event) {
-    if (event.id() >= slots_.size() || slots_[event.id()].name.empty()) [[unlikely]]
+    const bool is_built_in = event.id() < BuiltInEvents::names.size();
+    if (!is_built_in && (event.id() >= slots_.size() || slots_[event.id()].name.empty())) [[unlikely]]
       add_slot(event);
     return slots_[event.id()];
   }

@@ -22,7 +22,8 @@ C10_ALWAYS_INLINE void observed(const Observers& observers, const Engine& engine
   if (observers.empty()) [[likely]] {
     work();
   } else {
-    observe_all(observers, engine, activity, work);
+    // With copies made here, the originals need no address, and the other branch does not store them.
+    observe_all(observers, engine, Activity(activity), Work(work));
   }
 }
 

@@ -98,7 +98,8 @@ if("USE_C10D_GLOO" IN_LIST c10d_features)
     # A wheel keeps it in a package of its own.
     find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${TORCH_INCLUDE_DIRS} ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/include)
   endif()
-  find_file(nccl_backend NAMES ProcessGroupNCCL.hpp PATHS ${TORCH_INCLUDE_DIRS} NO_DEFAULT_PATH NO_CACHE
+  # conda-forge's 2.10 leaves its top folder out of TORCH_INCLUDE_DIRS.
+  find_file(nccl_backend NAMES ProcessGroupNCCL.hpp PATHS ${TORCH_INCLUDE_DIRS} ${TORCH_INSTALL_PREFIX}/include NO_DEFAULT_PATH NO_CACHE
     PATH_SUFFIXES torch/csrc/distributed/c10d torch/csrc/distributed/c10d/nccl2)
   if("USE_C10D_NCCL" IN_LIST c10d_features AND NCCL_INCLUDE_DIR AND nccl_backend)
     if(nccl_backend MATCHES "/nccl2/ProcessGroupNCCL.hpp$")

@@ -79,6 +79,13 @@ foreach(program python/dump_data python/resnet_logits python/score_metrics dashb
   kindling_test_program(${name} EXCLUDE_FROM_ALL ${program}.cpp)
 endforeach()
 
+# scripts/fuzz builds its own. These keep the targets compiling, and before the linter.
+add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL
+  fuzz/csv.cpp fuzz/exif.cpp fuzz/harness.cpp fuzz/idx.cpp fuzz/npy.cpp fuzz/safetensors.cpp)
+kindling_configure(fuzz_targets)
+target_link_libraries(fuzz_targets PRIVATE kindling)
+add_dependencies(kindling_tests fuzz_targets)
+
 if(KINDLING_BUILD_TRAINER)
   kindling_sources(sim_tests sim sim/trainer_test.cpp)
   target_link_libraries(sim_tests PRIVATE kindling::trainer)

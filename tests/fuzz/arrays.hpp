@@ -14,7 +14,7 @@ void read_both_ways(std::string_view bytes, ReadLayout read_layout) {
   const auto load = [&](kd::Backing backing) {
     try {
       kd::detail::InputFile file(path);
-      return kd::detail::load_array(file, path, read_layout(file, ""), backing).to(at::kDouble).nan_to_num();
+      return kd::detail::load_array(file, read_layout(file, ""), backing).to(at::kDouble).nan_to_num();
     } catch (const kd::InputError&) {
       return at::Tensor();
     }

@@ -15,8 +15,9 @@ std::filesystem::path fuzz::as_file(std::string_view bytes) {
   return path;
 }
 
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer names it.
 extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*arguments*/) {
-  const char* corpus = std::getenv("KINDLING_FUZZ_CORPUS");
+  const char* corpus = std::getenv("KINDLING_FUZZ_CORPUS");  // NOLINT(concurrency-mt-unsafe): there is one thread.
   if (corpus == nullptr) return 0;
   int index = 0;
   for (const std::string& seed : fuzz::seeds()) {
@@ -26,6 +27,7 @@ extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*arguments*/) {
   return 0;
 }
 
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer names it.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     fuzz::read({reinterpret_cast<const char*>(data), size});

@@ -106,6 +106,11 @@ if(KINDLING_BUILD_TRAINER)
 
   add_subdirectory(docs)
 
+  kindling_test_program(released_0_1_0 released/program_0_1_0.cpp)
+  target_link_libraries(released_0_1_0 PRIVATE kindling::trainer)
+  add_dependencies(kindling_tests released_0_1_0)
+  add_test(NAME released COMMAND released_0_1_0 ${CMAKE_CURRENT_BINARY_DIR})
+
   kindling_test_program(replay_trainer EXCLUDE_FROM_ALL python/replay_trainer.cpp)
   target_link_libraries(replay_trainer PRIVATE kindling::trainer)
 

@@ -26,4 +26,49 @@ TEST_CASE("a run that was saved in format 1 resumes, evaluates and predicts", "[
   CHECK(read_json_lines(folder / "run/metrics.jsonl").size() == 3);
 }
 
+namespace {
+
+// Cell by cell: the same text, or nearly the same number.
+void check_same_csv(std::string actual, std::string expected) {
+  for (std::string* text : {&actual, &expected}) std::ranges::replace(*text, '\n', ',');
+  REQUIRE(std::ranges::count(actual, ',') == std::ranges::count(expected, ','));
+  std::istringstream ours(actual);
+  std::istringstream theirs(expected);
+  for (std::string a, b; std::getline(ours, a, ',') && std::getline(theirs, b, ',');) {
+    if (a != b) CHECK(std::stod(a) == Approx(std::stod(b)).margin(1e-5));
+  }
+}
+
+}  // namespace
+
+// The folder "expected" has what release 0.1.0 itself made of each run.
+TEST_CASE("a run of release 0.1.0 evaluates, predicts and resumes as it did there", "[trainer]") {
+  const std::string name = GENERATE("cnn", "recommender", "torchscript", "interrupted", "windows_table");
+  CAPTURE(name);
+  const TemporaryFolder folder;
+  std::filesystem::copy("tests/fixtures/release_0_1_0/" + name, folder.path, std::filesystem::copy_options::recursive);
+  const Result scored = kindling_in(folder, {"eval", "run"});
+  REQUIRE(scored.status == 0);
+  const auto scores = read_json(folder / "expected/eval.json");
+  for (const auto& [metric, value] : scores.items())
+    CHECK(nlohmann::json::parse(scored.out)[metric].get<double>() == Approx(value.get<double>()).margin(1e-5));
+  const char* input = std::filesystem::exists(folder / "new.csv") ? "new.csv" : "new.npy";
+  check_same_csv(kindling_in(folder, {"predict", "run", input}).out, read_file(folder / "expected/predictions.csv"));
+
+  const Result resumed = kindling_in(folder, {"train", "run/config.json", "--resume", "--set", "train.epochs=4"});
+  INFO(resumed.err);
+  REQUIRE(resumed.status == 0);
+  CHECK_THAT(resumed.err, has("resuming   after iteration") && !has("starts afresh"));
+  const auto weights = kd::read_safetensors(folder / "run/model.safetensors").tensors;
+  for (const auto& [key, tensor] : kd::read_safetensors(folder / "expected/resumed.safetensors").tensors)
+    CHECK(weights[key].allclose(tensor, 1e-3, 1e-4));
+  const auto rows = read_json_lines(folder / "run/metrics.jsonl");
+  const auto expected = read_json_lines(folder / "expected/resumed.jsonl");
+  REQUIRE(rows.size() == expected.size());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    for (const char* logged : {"train/loss", "train/roc_auc", "val/loss", "lr"})
+      CHECK(rows[i].value(logged, 0.0) == Approx(expected[i].value(logged, 0.0)).margin(1e-3));
+  }
+}
+
 }  // namespace test

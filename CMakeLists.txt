@@ -25,6 +25,10 @@ target_compile_features(kindling PUBLIC cxx_std_20)
 target_compile_definitions(kindling PRIVATE NDEBUG)
 target_include_directories(kindling PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 target_link_libraries(kindling PUBLIC torch nlohmann_json::nlohmann_json PRIVATE ZLIB::ZLIB Threads::Threads)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # The libtorch.so of the 2.11 wheel exports a std::filesystem::remove_all that crashes. The C++ library must come first.
+  target_link_options(kindling INTERFACE "LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state")
+endif()
 if(TARGET OpenMP::OpenMP_CXX)
   # at::parallel_for is inline, and runs on one thread unless its caller is compiled with OpenMP.
   target_link_libraries(kindling PRIVATE OpenMP::OpenMP_CXX)

@@ -1,5 +1,7 @@
 // All of Kindling that needs CUDA's headers.
+#include <ATen/core/CachingHostAllocator.h>
 #include <ATen/cuda/CUDAGraph.h>
+#include <ATen/ops/empty.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAGuard.h>
@@ -11,6 +13,15 @@
 namespace kindling::detail {
 namespace {
 
+// LibTorch 2.10 has no pools of pinned memory.
+template <class HostAllocator>
+void end_pinning_to(c10::MempoolId_t pool, HostAllocator& allocator) {
+  if constexpr (requires { allocator.end_allocate_to_pool(pool); }) {
+    allocator.end_allocate_to_pool(pool);
+    allocator.release_pool(pool);
+  }
+}
+
 class CudaGraph final : public Graph {
  public:
   explicit CudaGraph(c10::Device device) : device_(device) {}
@@ -21,24 +32,45 @@ class CudaGraph final : public Graph {
     // The graph allocates from a pool of its own, and cannot use what the warm-up left in the cache.
     c10::cuda::CUDACachingAllocator::emptyCache();
     // Our own threads keep still meanwhile, but a user's loader may be pinning memory.
-    graph_.capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
+    graph_.capture_begin(pool_, cudaStreamCaptureModeThreadLocal);
+    std::exception_ptr failure;
     try {
       work();
     } catch (...) {
-      try {
-        graph_.capture_end();  // Or else the stream would go on capturing.
-      } catch (const c10::Error& error) {
-        warn(error.what_without_backtrace());
-      }
-      throw;
+      failure = std::current_exception();
     }
-    graph_.capture_end();
+    try {
+      graph_.capture_end();  // Also after a failure, or else the stream would go on capturing.
+    } catch (const c10::Error&) {
+      if (!failure) failure = std::current_exception();
+      abandon_capture();
+    }
+    if (failure) std::rethrow_exception(failure);
   }
 
   void replay() override { graph_.replay(); }
 
  private:
+  // When CUDA has invalidated a capture, LibTorch leaves its allocators and its generator in their capturing state, and
+  // the next random operator throws.
+  void abandon_capture() const {
+    try {
+      const c10::DeviceIndex index = c10::cuda::current_device();
+      c10::cuda::CUDACachingAllocator::endAllocateToPool(index, pool_);
+      c10::cuda::CUDACachingAllocator::releasePool(index, pool_);
+      end_pinning_to(pool_, *at::getHostAllocator(at::kCUDA));
+    } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch): a newer LibTorch has ended the pool by itself.
+    }
+    // Only a capture that ends well resets the generator. An empty one would draw a warning.
+    const at::Tensor scratch = at::empty({1}, at::TensorOptions(device_));
+    at::cuda::CUDAGraph reset;
+    reset.capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
+    scratch.zero_();
+    reset.capture_end();
+  }
+
   c10::Device device_;
+  c10::MempoolId_t pool_ = at::cuda::graph_pool_handle();
   at::cuda::CUDAGraph graph_;
 };
 

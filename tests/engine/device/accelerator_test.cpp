@@ -1,4 +1,5 @@
 // These run on the simulated device, and on a GPU where there is one.
+#include <ATen/DeviceAccelerator.h>
 #include <ATen/ops/dropout.h>
 
 #include <kindling/engine/distributed/detail/backends.hpp>
@@ -225,6 +226,25 @@ TEST_CASE("a step that is not safe to capture runs as it is, and is told why", "
   count = 0;
   Custom insisting(device, {.required = true}, extra);
   CHECK_THROWS_WITH(insisting.engine.run(insisting.data), has("cannot be captured") && has(reason));
+}
+
+TEST_CASE("after CUDA has invalidated a capture, the step runs as it is, and others are captured", "[accelerator]") {
+  const at::Device device = accelerator();
+  if (!device.is_cuda()) return SUCCEED("only CUDA invalidates a capture");
+  // The wait is no operator, so the warm-up cannot see it. The dropout needs the generator.
+  const auto waits_unseen = [device](const at::Tensor& loss) {
+    at::accelerator::synchronizeDevice(device.index());
+    return loss.add(at::dropout(loss.detach(), 0.5, /*train=*/true));
+  };
+  const CapturedWarnings warnings;
+  Custom custom(device, {}, waits_unseen);
+  custom.engine.run(custom.data);
+  CHECK(custom.w.item<double>() == -55);
+  CHECK_THAT(custom.engine.step_report().reason, has("the capture failed"));
+
+  Custom other(device, {.required = true}, std::identity());
+  other.engine.run(other.data);
+  CHECK(other.w.item<double>() == -55);
 }
 
 TEST_CASE("a cnn trains in mixed precision, as a graph", "[accelerator]") {

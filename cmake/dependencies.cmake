@@ -6,6 +6,8 @@ if(TARGET torch_cuda)
   find_package(CUDAToolkit REQUIRED GLOBAL)
 endif()
 find_package(Threads REQUIRED)
+# The C library has iconv. But conda's has a header of that name, which comes first and needs its own library.
+find_library(KINDLING_LIBICONV iconv NO_CMAKE_SYSTEM_PATH NO_SYSTEM_ENVIRONMENT_PATH)
 
 # Takes a parent project's target, so that one program never holds two copies of a library; or else the system's
 # package, or else pinned sources. If all fail, it adds `wanted` to the list `missing`.

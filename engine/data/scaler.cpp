@@ -1,6 +1,8 @@
 #include <kindling/engine/data/scaler.hpp>
 
+#include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include <ATen/ops/tensor.h>
 
@@ -96,7 +98,9 @@ std::vector<double> Scaler::scales() const {
   std::vector<double> result(counts_.size(), 1);
   for (size_t i = 0; i < result.size(); ++i) {
     const double variance = counts_[i] > 0 ? squares_[i] / static_cast<double>(counts_[i]) : 0;
-    if (variance > 0) result[i] = std::sqrt(variance);
+    const double deviation = std::sqrt(variance);
+    const double rounding_noise = 256 * std::numeric_limits<double>::epsilon() * std::abs(means_[i]);
+    if (deviation > std::min(rounding_noise, 1.0)) result[i] = deviation;
   }
   return result;
 }

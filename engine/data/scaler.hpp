@@ -24,7 +24,8 @@ class Scaler {
   /// How many values each column has had.
   [[nodiscard]] const std::vector<int64_t>& counts() const noexcept { return counts_; }
   [[nodiscard]] const std::vector<double>& means() const noexcept { return means_; }
-  /// The population standard deviations, but 1 for a column that is constant or has had no value.
+  /// The population standard deviations, but 1 for a column that has had no value, or is constant but for float64's
+  /// rounding.
   [[nodiscard]] std::vector<double> scales() const;
 
   [[nodiscard]] StateDict save() const;

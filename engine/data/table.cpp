@@ -91,9 +91,9 @@ PartWriters after_rows(PartWriters writers, std::span<const detail::RowPart> par
 
 // Each row goes straight into its part's tensors, whose pages are touched as the parsed rows are released.
 void encode_table(ParsedTable& table, const detail::RowParts& parts, const std::vector<detail::ColumnSource>& sources,
-                  TableData& data) {
+                  bool raw_targets, TableData& data) {
   const auto writer = [&](detail::RowPart part) {
-    return detail::RowWriter(data.encoding, std::ranges::count(parts, part), /*with_targets=*/true);
+    return detail::RowWriter(data.encoding, std::ranges::count(parts, part), {/*with_targets=*/true, raw_targets});
   };
   const PartWriters at_start{writer(detail::train_part), writer(detail::validation_part), writer(detail::test_part)};
   const size_t block_rows = table.rows.block_rows();
@@ -118,8 +118,14 @@ void encode_table(ParsedTable& table, const detail::RowParts& parts, const std::
 }  // namespace
 
 TableData read_table(const std::filesystem::path& path, const TableOptions& options) {
+  return detail::read_table(path, options, nullptr);
+}
+
+TableData detail::read_table(const std::filesystem::path& path, const TableOptions& options,
+                             const TableEncoding* stored) {
   detail::CsvHints hints{
       {options.user, options.item, options.split_column}, options.delimiter, options.decimal, options.header_line};
+  hints.encoding = options.encoding;
   std::erase(hints.names, "");
   for (const auto* names : {&options.target, &options.features, &options.id, &options.ignore})
     hints.names.insert(hints.names.end(), names->begin(), names->end());
@@ -142,6 +148,7 @@ TableData read_table(const std::filesystem::path& path, const TableOptions& opti
   encoding.missing = options.missing;
   encoding.delimiter = reader.delimiter() == detail::no_delimiter ? '\0' : reader.delimiter();
   encoding.decimal = reader.decimal();
+  encoding.text_encoding = options.encoding;
   settle_target_kind(table, options, data);
 
   detail::RowParts parts;
@@ -150,7 +157,9 @@ TableData read_table(const std::filesystem::path& path, const TableOptions& opti
   } catch (const InputError& error) {
     reader.fail(error.what());
   }
-  encode_table(table, parts, detail::fit_table(reader, table, parts, options, data), data);
+  std::vector<ColumnSource> sources = fit_table(reader, table, parts, options, data);
+  if (stored != nullptr) take_stored_encoding(*stored, encoding, sources);
+  encode_table(table, parts, sources, options.raw_targets, data);
   return data;
 }
 

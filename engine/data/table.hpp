@@ -49,6 +49,11 @@ struct TableOptions {
   /// The groups or the times, or what to stratify by if not the target.
   std::string split_column{};
   uint64_t seed = 0;
+
+  /// A name that iconv knows, such as "shift_jis". Empty takes UTF-8, UTF-16 and Windows-1252.
+  std::string encoding{};
+  /// As in TableReadOptions.
+  bool raw_targets = false;
 };
 
 struct TableData {
@@ -65,5 +70,12 @@ struct TableData {
 
 /// Reads a CSV file, splits its rows, fits an encoding to the training rows, and applies it to all.
 [[nodiscard]] TableData read_table(const std::filesystem::path& path, const TableOptions& options);
+
+namespace detail {
+/// The same, but if the file has the columns and labels of `stored`, it applies that encoding instead. That may be
+/// null.
+[[nodiscard]] TableData read_table(const std::filesystem::path& path, const TableOptions& options,
+                                   const TableEncoding* stored);
+}  // namespace detail
 
 }  // namespace kindling

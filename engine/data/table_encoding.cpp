@@ -6,6 +6,7 @@
 
 #include <ATen/ops/cat.h>
 
+#include <kindling/engine/data/detail/csv/lost_labels.hpp>
 #include <kindling/engine/data/detail/csv/reader.hpp>
 #include <kindling/engine/data/detail/csv/row_writer.hpp>
 #include <kindling/engine/detail/names.hpp>
@@ -33,7 +34,7 @@ struct CellEncoder {
 
   double place_of(std::string_view cell, const detail::MissingWords& is_missing) {
     if (column->type == ColumnEncoding::Type::category && is_missing(cell)) cell = {};
-    int32_t place = labels.find(detail::as_label(cell));
+    int32_t place = labels.find_stored(detail::as_label(cell));
     if (place < 0) place = labels.find(with_plain_spaces(std::string(cell)));
     if (place < 0 && column->labels == std::vector<std::string>{"0", "1"}) {  // Training took them as numbers.
       const double number = detail::parse_number(cell, cell.find(',') == std::string_view::npos ? '.' : ',');
@@ -43,29 +44,49 @@ struct CellEncoder {
     return place < 0 ? std::nan("") : place;
   }
 
+  // Far is further from the training range than that is wide. An encoding of release 0.1.0 has only a deviation.
+  void check_range(double value) {
+    const double reach = 25 * column->scale;
+    const auto [lowest, highest] = column->range.value_or(std::pair(column->offset - reach, column->offset + reach));
+    const double margin = std::max(highest - lowest, column->scale);
+    if ((value < lowest - margin || value > highest + margin) && unseen++ == 0)
+      first_unseen = detail::number_text(value);
+  }
+
   const ColumnEncoding* column;
   detail::Dictionary labels;
   size_t index = 0;
+  /// Labels that training has not seen, or numbers far outside its range.
   int64_t unseen = 0;
   std::string first_unseen;
 };
 
 void warn_of_unseen(const std::string& origin, const std::vector<CellEncoder>& encoders, bool ids) {
-  std::vector<std::string> parts;
+  std::vector<std::string> labels;
+  std::vector<std::string> numbers;
   for (const CellEncoder& each : encoders) {
     if (each.unseen == 0) continue;
-    parts.push_back(c10::str(detail::with_commas(each.unseen), " in ", in_quotes(each.column->name), " (the first is ",
-                             each.first_unseen, ")"));
+    const auto& range = each.column->range;
+    (each.takes_numbers() ? numbers : labels)
+        .push_back(c10::str(detail::with_commas(each.unseen), " in ", in_quotes(each.column->name), " (the first is ",
+                            each.first_unseen,
+                            range ? c10::str(", and training had ", range->first, " to ", range->second) : "", ")"));
   }
-  if (parts.empty()) return;
-  warn(c10::str(origin, ids ? ": ids" : ": categories", " that training has not seen become ",
-                ids ? "the unknown id: " : "all zeros: ", detail::join(parts)));
+  if (!labels.empty()) {
+    warn(c10::str(origin, ids ? ": ids" : ": categories", " that training has not seen become ",
+                  ids ? "the unknown id: " : "all zeros: ", detail::join(labels)));
+  }
+  if (!numbers.empty()) {
+    warn(c10::str(origin,
+                  ": some values are far outside the training range, so check their units: ", detail::join(numbers)));
+  }
 }
 
 detail::CsvHints hints_from(const TableEncoding& encoding) {
   return {.names = detail::names_of(encoding.inputs),
           .likely_delimiter = encoding.delimiter,
-          .likely_decimal = encoding.decimal};
+          .likely_decimal = encoding.decimal,
+          .encoding = encoding.text_encoding};
 }
 
 double encode_cell(detail::CsvReader& reader, CellEncoder& encoder, const detail::MissingWords& is_missing) {
@@ -105,7 +126,9 @@ std::vector<std::string> TableEncoding::id_columns_in(const std::filesystem::pat
   if (id_columns.empty()) return {};
   if (std::error_code ignored; std::filesystem::is_other(path, ignored))
     throw InputError(path.string(), ": a table with id columns is read twice, so save it to a file instead of a pipe");
-  const detail::CsvReader reader(path, hints_from(*this));
+  detail::CsvHints hints = hints_from(*this);
+  hints.warns_of_guess = false;  // Reading the rows will.
+  const detail::CsvReader reader(path, hints);
   std::vector<std::string> names = id_columns;
   std::erase_if(names, [&](const std::string& name) { return !reader.has_column(name); });
   return names;
@@ -136,18 +159,22 @@ void TableEncoding::read(const std::filesystem::path& path, const TableReadOptio
   double last_target = 0;
   double earlier_sum = 0;
   int64_t total_line = 0;
+  detail::LostLabels lost_labels;
   for (bool more = true; more;) {
-    detail::RowWriter writer(*this, capacity, with_targets);
+    detail::RowWriter writer(*this, capacity, options);
     std::vector<std::vector<std::string>> ids(id_indices.size());
     size_t id_bytes = 0;
     while (writer.size() < capacity && id_bytes < detail::most_row_bytes) {
       more = reader.next();
       if (!more) break;
-      if (std::ranges::any_of(target_encoders, [&](const auto& each) { return is_missing(reader.cell(each.index)); }))
+      if (std::ranges::any_of(target_encoders, [&](const auto& each) { return is_missing(reader.cell(each.index)); })) {
+        lost_labels.add(reader.cell(encoders.back().index));
         continue;
+      }
       for (size_t i = 0; i < encoders.size(); ++i) {
         CellEncoder& each = encoders[i];
         values[i] = encode_cell(reader, each, is_missing);
+        if (each.takes_numbers() && (i < inputs.size() || each.column->range)) each.check_range(values[i]);
         if (i < inputs.size()) continue;
         if (std::isnan(values[i]))
           reader.fail_at(reader.line(), each.index, "the label ", each.first_unseen,
@@ -166,6 +193,7 @@ void TableEncoding::read(const std::filesystem::path& path, const TableReadOptio
     if (writer.size() > 0) take({writer.rows(), std::move(ids)});
   }
   warn_of_unseen(path.string(), encoders, has_id_inputs());
+  if (with_targets && !encoders.back().takes_numbers()) lost_labels.warn(path, targets.back().name, missing);
   if (!with_targets && reader.first_gap() > 0)
     warn(c10::str(path.string(), ": rows of only empty cells get no prediction; the first is line ",
                   reader.first_gap()));
@@ -186,7 +214,7 @@ Dataset TableEncoding::read(const std::filesystem::path& path, const TableReadOp
 Dataset TableEncoding::encode(const std::vector<TableRecord>& records) const {
   const detail::MissingWords is_missing(missing);
   std::vector<CellEncoder> encoders(inputs.begin(), inputs.end());
-  detail::RowWriter writer(*this, std::ssize(records), /*with_targets=*/false);
+  detail::RowWriter writer(*this, std::ssize(records), {});
   std::vector<double> values(inputs.size());
   for (const TableRecord& record : records) {
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -206,6 +234,7 @@ Dataset TableEncoding::encode(const std::vector<TableRecord>& records) const {
           throw InputError("record ", writer.size(), " (counting from 0), column ", in_quotes(inputs[i].name), ": ",
                            in_quotes(cell), " is not a number");
         }
+        encoders[i].check_range(values[i]);
       }
     }
     writer.add(values.data());

@@ -4,7 +4,9 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -41,6 +43,8 @@ struct ColumnEncoding {
   double scale = 1;
   /// An empty one stands for missing cells.
   std::vector<std::string> labels{};
+  /// For numbers: the lowest and the highest of the training rows, if they are known.
+  std::optional<std::pair<double, double>> range{};
 
   /// How many of a row's inputs it takes.
   [[nodiscard]] int64_t width() const noexcept { return type == Type::category ? std::ssize(labels) : 1; }
@@ -53,6 +57,8 @@ using TableRecord = std::map<std::string, std::variant<std::string, double, int6
 struct TableReadOptions {
   /// Whether the targets are wanted. Rows that lack one are then left out.
   bool with_targets = false;
+  /// Whether targets that are standardized also come as they are in the file, in the float64 column "raw_target".
+  bool raw_targets = false;
 };
 
 /// Some consecutive rows of a file.
@@ -73,6 +79,8 @@ struct TableEncoding {
   /// The training file's, or 0 if it had none.
   char delimiter = 0;
   char decimal = 0;
+  /// The option `encoding`, which holds for further files too.
+  std::string text_encoding{};
 
   /// The values in one row of "input".
   [[nodiscard]] int64_t input_width() const;
@@ -93,5 +101,9 @@ struct TableEncoding {
   [[nodiscard]] static TableEncoding from_json(const nlohmann::json& saved);
   bool operator==(const TableEncoding&) const = default;
 };
+
+namespace detail {
+inline constexpr const char* raw_target = "raw_target";
+}
 
 }  // namespace kindling

@@ -35,6 +35,7 @@ nlohmann::json columns_to_json(const std::vector<ColumnEncoding>& columns) {
     if (column.type == ColumnEncoding::Type::number) {
       saved["offset"] = column.offset;
       saved["scale"] = column.scale;
+      if (column.range) saved["range"] = *column.range;
     } else {
       saved["labels"] = column.labels;
     }
@@ -54,6 +55,7 @@ std::vector<ColumnEncoding> columns_from_json(const nlohmann::json& list) {
     if (column.type == ColumnEncoding::Type::number) {
       saved.at("offset").get_to(column.offset);
       saved.at("scale").get_to(column.scale);
+      if (saved.contains("range")) saved["range"].get_to(column.range.emplace());
       require_sound(column.scale > 0, "the scale of \"" + column.name + "\" is not above 0");
     } else {
       saved.at("labels").get_to(column.labels);
@@ -75,7 +77,8 @@ nlohmann::json TableEncoding::to_json() const {
           {"id_columns", id_columns},
           {"missing", missing},
           {"delimiter", letter_text(delimiter)},
-          {"decimal", letter_text(decimal)}};
+          {"decimal", letter_text(decimal)},
+          {"text_encoding", text_encoding}};
 }
 
 TableEncoding TableEncoding::from_json(const nlohmann::json& saved) {
@@ -93,6 +96,7 @@ TableEncoding TableEncoding::from_json(const nlohmann::json& saved) {
     saved.at("missing").get_to(encoding.missing);
     encoding.delimiter = saved.at("delimiter").get<std::string>()[0];
     encoding.decimal = saved.at("decimal").get<std::string>()[0];
+    encoding.text_encoding = saved.value("text_encoding", "");
   } catch (const nlohmann::json::exception& error) {
     require_sound(/*holds=*/false, error.what());
   }

@@ -150,9 +150,12 @@ std::string to_text(const Json& value, int indent) {
 
 Document::Document(const std::filesystem::path& path) : path_(path) {
   const std::string bytes = kindling::detail::InputFile(path).read_rest(most_config_bytes);
-  Parser parser(with_plain_blanks(kindling::detail::to_utf8(bytes)), path.string());
+  std::string text;
+  const bool is_guessed = kindling::detail::TextDecoder().decode(bytes, /*last=*/true, text) != std::string::npos;
+  Parser parser(with_plain_blanks(text), path.string());
   root_ = parser.parse();
   lines_ = std::move(parser.lines);
+  if (is_guessed) warn(path.string() + ": lines that are not UTF-8 are read as Windows-1252; save the file as UTF-8");
   if (!root_.is_object())
     throw InputError(path.string(), ": a config is a JSON object, {...}, not a ", root_.type_name());
 }

@@ -2,120 +2,126 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
+#include <cerrno>
 #include <cstdint>
 #include <cstring>
 #include <utility>
 
+#include <iconv.h>
+
+#include <kindling/engine/error.hpp>
+
 namespace kindling::detail {
 namespace {
 
-void append_utf8(std::string& text, char32_t code) {
-  const int tail = code < 0x80 ? 0 : (code < 0x800 ? 1 : (code < 0x10000 ? 2 : 3));
-  constexpr std::array<char32_t, 4> lead{0x00, 0xc0, 0xe0, 0xf0};
-  text += static_cast<char>(lead.at(tail) | (code >> (6 * tail)));
-  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f));
+std::shared_ptr<void> open_converter(const std::string& from, const char* to = "UTF-8") {
+  iconv_t converter = iconv_open(to, from.c_str());
+  if (reinterpret_cast<intptr_t>(converter) == -1)
+    throw InputError("the encoding \"", from, "\" is unknown; `iconv -l` lists the names, such as windows-1250");
+  return {converter, iconv_close};
 }
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit_at = [&](size_t at) -> char32_t {
-    return static_cast<uint8_t>(bytes[at + (big_endian ? 0 : 1)]) << 8 |
-           static_cast<uint8_t>(bytes[at + (big_endian ? 1 : 0)]);
-  };
-  std::string text;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit_at(at);
-    if (code >> 10 == 0x36 && at + 3 < bytes.size() && unit_at(at + 2) >> 10 == 0x37) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10) + (unit_at(at) & 0x3ff);
-    }
-    append_utf8(text, code >> 11 == 0x1b ? U'\ufffd' : code);
+// Moves `bytes` past all that it could convert. Returns 0, or EILSEQ, or EINVAL if they end within a character.
+int run_converter(const std::shared_ptr<void>& converter, std::string_view& bytes, std::string& text) {
+  std::array<char, 1024> buffer{};
+  for (int error = E2BIG;;) {
+    if (error != E2BIG) return error;
+    char* in = const_cast<char*>(bytes.data());
+    char* out = buffer.data();
+    size_t left = bytes.size();
+    size_t room = buffer.size();
+    error = iconv(converter.get(), &in, &left, &out, &room) == static_cast<size_t>(-1) ? errno : 0;
+    text.append(buffer.data(), out);
+    bytes.remove_prefix(bytes.size() - left);
   }
-  return text;
 }
 
-std::string from_windows_1252(std::string_view bytes) {
-  // Where it differs from Latin-1, from 0x80 on.
-  constexpr std::u32string_view upper = U"€\ufffd‚ƒ„…†‡ˆ‰Š‹Œ\ufffdŽ\ufffd\ufffd‘’“”•–—˜™š›œ\ufffdžŸ";
-  std::string text;
-  for (const char byte : bytes) {
-    const auto code = static_cast<uint8_t>(byte);
-    append_utf8(text, code >= 0x80 && code < 0xa0 ? upper[code - 0x80] : code);
-  }
-  return text;
-}
-
-// The bytes of the UTF-8 character at the start, or 0 if there is none. Overlong forms and surrogates are none.
-size_t character_length(std::string_view bytes) {
-  const auto lead = static_cast<uint8_t>(bytes[0]);
-  const auto length = static_cast<size_t>(std::countl_one(lead));
-  if (length == 0) return 1;
-  if (length == 1 || length > std::min<size_t>(4, bytes.size())) return 0;
-  char32_t code = lead & (0x7f >> length);
-  for (const char byte : bytes.substr(1, length - 1)) {
-    if ((byte & 0xc0) != 0x80) return 0;
-    code = code << 6 | (byte & 0x3f);
-  }
-  constexpr std::array<char32_t, 3> least{0x80, 0x800, 0x10000};
-  return code >= least.at(length - 2) && code <= 0x10ffff && code >> 11 != 0x1b ? length : 0;
-}
-
-// Returns how many bytes it took: all, or all but the last few, which may begin a character.
-size_t append_mended(std::string_view bytes, bool last, std::string& text) {
-  size_t copied = 0;
+size_t leading_ascii(std::string_view bytes) {
   size_t at = 0;
-  while (at < bytes.size()) {
-    if (uint64_t word = 0; at + sizeof word <= bytes.size()) {
-      std::memcpy(&word, bytes.data() + at, sizeof word);
-      if ((word & 0x8080808080808080) == 0) {
-        at += sizeof word;
-        continue;
-      }
-    }
-    if (const size_t length = character_length(bytes.substr(at)); length > 0) {
-      at += length;
-      continue;
-    }
-    if (!last && bytes.size() - at < 4) break;
-    text.append(bytes.substr(copied, at - copied)).append(from_windows_1252(bytes.substr(at, 1)));
-    copied = ++at;
+  for (uint64_t word = 0; at + sizeof word <= bytes.size(); at += sizeof word) {
+    std::memcpy(&word, bytes.data() + at, sizeof word);
+    if ((word & 0x8080808080808080) != 0) break;
   }
-  text.append(bytes.substr(copied, at - copied));
+  while (at < bytes.size() && (bytes[at] & 0x80) == 0) ++at;
   return at;
 }
 
 }  // namespace
 
-void TextDecoder::decode(std::string_view bytes, bool last, std::string& text) {
-  if (!form_) {
-    if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
-    form_ = Form::bytes;
-    if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-      form_ = bytes[0] == '\xfe' ? Form::big_endian : Form::little_endian;
-      bytes.remove_prefix(2);
-    } else if (bytes.size() >= 2 && (bytes[0] == 0) != (bytes[1] == 0)) {
-      form_ = bytes[0] == 0 ? Form::big_endian : Form::little_endian;
-    }
-  }
-  std::string joined = std::exchange(unfinished_, {});
-  if (!joined.empty()) bytes = joined.append(bytes);
+TextDecoder::TextDecoder(std::string encoding)
+    : encoding_(std::move(encoding)), converter_(open_converter(encoding_.empty() ? "WINDOWS-1252" : encoding_)) {}
 
-  size_t taken = bytes.size() / 2 * 2;
-  if (form_ == Form::bytes) {
-    taken = append_mended(bytes, last, text);
-  } else {
-    const bool big_endian = form_ == Form::big_endian;
-    const bool in_pair = taken > 0 && (bytes[taken - (big_endian ? 2 : 1)] & 0xfc) == 0xd8;
-    if (in_pair && !last) taken -= 2;
-    text += from_utf16(bytes.substr(0, taken), big_endian);
+void TextDecoder::begin(std::string_view& bytes) {
+  const bool has_utf8_mark = bytes.starts_with("\xef\xbb\xbf");
+  const bool has_utf16_mark =
+      (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) && !encoding_.ends_with("32");
+  if (has_utf16_mark || (encoding_.empty() && bytes.size() >= 2 && (bytes[0] == 0) != (bytes[1] == 0))) {
+    converter_ = open_converter(bytes[0] == '\xfe' || bytes[0] == 0 ? "UTF-16BE" : "UTF-16LE");
+    unit_ = 2;
+  } else if (encoding_.empty()) {
+    utf8_check_ = open_converter("UTF-8", "UTF-16LE");
+  } else if (has_utf8_mark) {
+    converter_ = open_converter("UTF-8");
   }
-  unfinished_ = bytes.substr(taken);
+  bytes.remove_prefix(has_utf8_mark ? 3 : (has_utf16_mark ? 2 : 0));
 }
 
-std::string to_utf8(std::string_view bytes) {
-  std::string text;
-  TextDecoder().decode(bytes, /*last=*/true, text);
-  return text;
+size_t TextDecoder::convert(std::string_view& bytes, bool last, std::string& text) const {
+  // Windows itself takes the five bytes that its encoding leaves undefined.
+  const bool forgives = encoding_.empty() || encoding_.ends_with("1252");
+  size_t flaw = std::string::npos;
+  while (!bytes.empty()) {
+    const int error = run_converter(converter_, bytes, text);
+    if (error == 0 || (error == EINVAL && !last) || bytes.size() < unit_) break;
+    if (!forgives) flaw = std::min(flaw, text.size());
+    text += "\ufffd";
+    bytes.remove_prefix(unit_);
+  }
+  return flaw;
+}
+
+size_t TextDecoder::convert_lines(std::string_view& bytes, bool last, std::string& text) const {
+  constexpr size_t most_line_bytes = size_t{1} << 24;  // No reader takes a longer line.
+  const size_t whole = last || bytes.size() > most_line_bytes ? bytes.size() : bytes.find_last_of("\r\n") + 1;
+  std::string_view lines = bytes.substr(0, whole);
+  bytes.remove_prefix(whole);
+  size_t flaw = std::string::npos;
+  std::string unused;
+  while (true) {
+    const size_t ascii = leading_ascii(lines);
+    text += lines.substr(0, ascii);
+    lines.remove_prefix(ascii);
+    if (lines.empty()) return flaw;
+    std::string_view rest_of_line(lines.begin(),
+                                  std::ranges::find_if(lines, [](char c) { return c == '\n' || c == '\r'; }));
+    lines.remove_prefix(rest_of_line.size());
+    unused.clear();
+    if (std::string_view checked = rest_of_line; run_converter(utf8_check_, checked, unused) == 0) {
+      text += rest_of_line;
+    } else {
+      flaw = std::min(flaw, text.size());
+      convert(rest_of_line, /*last=*/true, text);
+    }
+  }
+}
+
+size_t TextDecoder::decode(std::string_view bytes, bool last, std::string& text) {
+  if (!std::exchange(has_begun_, true)) begin(bytes);
+  std::string joined = std::exchange(unfinished_, {});
+  if (!joined.empty()) bytes = joined.append(bytes);
+  const size_t flaw = utf8_check_ ? convert_lines(bytes, last, text) : convert(bytes, last, text);
+  unfinished_ = bytes;
+  // Given no input, iconv hands out a letter that it has held back for a combining accent.
+  if (std::string_view none; last) run_converter(converter_, none, text);
+  return flaw;
+}
+
+std::string windows_bytes(std::string_view text) {
+  if (leading_ascii(text) == text.size()) return std::string(text);
+  thread_local const auto converter = open_converter("UTF-8", "WINDOWS-1252");
+  std::string bytes;
+  for (; run_converter(converter, text, bytes) != 0; text.remove_prefix(1)) bytes += text.front();
+  return bytes;
 }
 
 }  // namespace kindling::detail

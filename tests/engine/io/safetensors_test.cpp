@@ -94,11 +94,20 @@ TEST_CASE("a file that is not committed leaves the old one as it was", "[io]") {
 
 TEST_CASE("text is decoded from the encodings that people save in", "[io]") {
   using namespace std::string_literals;
+  const auto decoded = [](const std::string& bytes, const std::string& encoding = {}) {
+    std::string text;
+    kd::detail::TextDecoder(encoding).decode(bytes, /*last=*/true, text);
+    return text;
+  };
+  CHECK(decoded("\x93\xfa\x96\x7b", "shift_jis") == "日本");
+  CHECK(decoded("\xef\xbb\xbf"s + "é", "shift_jis") == "é");
+  CHECK(decoded("a\xea", "windows-1258") == "aê");
+  CHECK(decoded("\xc3\xa9\x81", "cp1252") == "Ã©\ufffd");
   for (const std::string& bytes :
        {"aé€"s, "\xef\xbb\xbf"s + "aé€", "a\xe9\x80"s, "\xff\xfe"s + "a\0\xe9\0\xac\x20"s, "\0a\0\xe9\x20\xac"s}) {
-    CHECK(kd::detail::to_utf8(bytes) == "aé€");
+    CHECK(decoded(bytes) == "aé€");
   }
-  CHECK(kd::detail::to_utf8("\xff\xfe\x3d\xd8\x25\xdd") == "\U0001F525");
+  CHECK(decoded("\xff\xfe\x3d\xd8\x25\xdd") == "\U0001F525");
 }
 
 TEST_CASE("a file that is replaced keeps its links and its permissions", "[io]") {

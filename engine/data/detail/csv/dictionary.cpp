@@ -1,6 +1,22 @@
 #include <kindling/engine/data/detail/csv/dictionary.hpp>
 
+#include <algorithm>
+
+#include <kindling/engine/io/detail/text.hpp>
+
 namespace kindling::detail {
+
+int32_t Dictionary::find_stored(std::string_view text) const {
+  const auto is_ascii = [](std::string_view any) {
+    return std::ranges::all_of(any, [](uint8_t c) { return c < 0x80; });
+  };
+  if (const int32_t code = find(text); code >= 0 || is_ascii(text)) return code;
+  for (; indexed_ < texts_.size(); ++indexed_) {
+    if (!is_ascii(texts_[indexed_])) by_bytes_.emplace(windows_bytes(texts_[indexed_]), indexed_);
+  }
+  const auto found = by_bytes_.find(windows_bytes(text));
+  return found != by_bytes_.end() ? found->second : -1;
+}
 
 size_t Dictionary::slot_of(std::string_view text) const {
   const size_t mask = slots_.size() - 1;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,8 @@ class Dictionary {
  public:
   /// -1 if it is absent.
   [[nodiscard]] int32_t find(std::string_view text) const { return slots_[slot_of(text)]; }
+  /// The same, but a text also matches the garbled form in which release 0.1.0 may have stored it.
+  [[nodiscard]] int32_t find_stored(std::string_view text) const;
   int32_t add(std::string_view text);
   [[nodiscard]] const std::vector<std::string>& texts() const noexcept { return texts_; }
 
@@ -20,6 +23,9 @@ class Dictionary {
 
   std::vector<std::string> texts_;
   std::vector<int32_t> slots_ = std::vector<int32_t>(16, -1);
+  /// The first `indexed_` texts that are not ASCII, by their `windows_bytes`.
+  mutable std::map<std::string, int32_t> by_bytes_;
+  mutable size_t indexed_ = 0;
 };
 
 }  // namespace kindling::detail

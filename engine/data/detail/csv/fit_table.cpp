@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <set>
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
@@ -17,18 +19,20 @@ class TableFitter {
   using Type = ParsedColumn::Type;
 
  public:
-  TableFitter(const CsvReader& reader, const ParsedTable& table, const TableOptions& options, TableData& data)
+  TableFitter(const CsvReader& reader, const ParsedTable& table, const RowParts& parts, const TableOptions& options,
+              TableData& data)
       : reader_(reader),
         table_(table),
+        parts_(parts),
         options_(options),
         data_(data),
         moments_(table.columns.size()),
         trained_(table.columns.size()) {}
 
-  std::vector<ColumnSource> run(const RowParts& parts) {
-    const int64_t least_columns = batch_cells / std::ssize(parts) + 1;
+  std::vector<ColumnSource> run() {
+    const int64_t least_columns = batch_cells / std::ssize(parts_) + 1;
     at::parallel_for(0, std::ssize(table_.columns), least_columns,
-                     [&](size_t begin, size_t end) { measure(parts, begin, end); });
+                     [&](size_t begin, size_t end) { measure(begin, end); });
     for (size_t slot = 0; slot < table_.columns.size(); ++slot) {
       const Role role = table_.columns[slot].role;
       if (role == Role::target) fit_target(slot);
@@ -37,6 +41,7 @@ class TableFitter {
     if (data_.encoding.inputs.empty())
       reader_.fail("no column is left to learn from", left_out_.empty() ? "" : "; left out: " + short_list(left_out_));
     note("left out: ", left_out_);
+    note("constant but for rounding, and not scaled: ", constant_);
     note("missing cells filled with the training mean: ", filled_);
     note("missing cells taken as a category: ", blank_);
     note("one-hot widths: ", widths_);
@@ -54,10 +59,12 @@ class TableFitter {
     int64_t count = 0;
     double mean = 0;
     double scale = 1;
+    double lowest = std::numeric_limits<double>::infinity();
+    double highest = -std::numeric_limits<double>::infinity();
   };
 
   // A batch has the same rows however the columns are shared out, so the sums do not depend on the threads.
-  void measure(const RowParts& parts, size_t begin, size_t end) {
+  void measure(size_t begin, size_t end) {
     const size_t width = end - begin;
     std::vector<size_t> labelled;
     for (size_t slot = begin; slot < end; ++slot) {
@@ -69,19 +76,25 @@ class TableFitter {
     const at::Tensor batch = at::empty({capacity, static_cast<int64_t>(width)}, at::kDouble);
     auto* const first = batch.data_ptr<double>();
     Scaler scaler;
-    for (size_t row = 0; row < parts.size();) {
+    std::vector<Moments> moments(width);
+    for (size_t row = 0; row < parts_.size();) {
       int64_t size = 0;
-      for (; row < parts.size() && size < capacity; ++row) {
-        if (parts[row] != train_part) continue;
+      for (; row < parts_.size() && size < capacity; ++row) {
+        if (parts_[row] != train_part) continue;
         const double* values = table_.rows[row];
         std::copy_n(values + begin, width, first + size++ * width);
+        for (size_t i = 0; i < width; ++i) {  // NaN loses each comparison.
+          moments[i].lowest = std::min(moments[i].lowest, values[begin + i]);
+          moments[i].highest = std::max(moments[i].highest, values[begin + i]);
+        }
         for (const size_t slot : labelled)
           ++(std::isnan(values[slot]) ? trained_[slot].back() : trained_[slot][static_cast<size_t>(values[slot])]);
       }
       scaler.partial_fit(batch.slice(0, 0, size));
     }
     const std::vector<double> scales = scaler.scales();
-    for (size_t i = 0; i < width; ++i) moments_[begin + i] = {scaler.counts()[i], scaler.means()[i], scales[i]};
+    for (size_t i = 0; i < width; ++i)
+      moments_[begin + i] = {scaler.counts()[i], scaler.means()[i], scales[i], moments[i].lowest, moments[i].highest};
   }
 
   // Labels are sorted, by value if all are numbers, and a missing cell comes last.
@@ -115,10 +128,31 @@ class TableFitter {
     return encoding;
   }
 
+  // A few values that differ only in float32's last digits, or that are 0 and what a subtraction has left of it.
+  [[nodiscard]] bool is_constant_but_for_rounding(size_t slot) const {
+    constexpr size_t few = 8;
+    const Moments& own = moments_[slot];
+    const double width = own.highest - own.lowest;
+    if (width == 0 || width > (own.lowest <= 0 && own.highest >= 0 ? 1e-12 : 4e-7 * std::abs(own.mean))) return false;
+    std::set<double> values;
+    for (size_t row = 0; row < parts_.size() && values.size() <= few; ++row) {
+      if (parts_[row] == train_part && !std::isnan(table_.rows[row][slot])) values.insert(table_.rows[row][slot]);
+    }
+    return values.size() <= few;
+  }
+
   ColumnEncoding number_encoding(size_t slot, bool standardize) {
     sources_.push_back({slot});
-    if (!standardize) return {table_.columns[slot].name};
-    return {table_.columns[slot].name, ColumnEncoding::Type::number, moments_[slot].mean, moments_[slot].scale};
+    const Moments& own = moments_[slot];
+    ColumnEncoding encoding{.name = table_.columns[slot].name, .range = std::pair(own.lowest, own.highest)};
+    if (!standardize) return encoding;
+    encoding.offset = own.mean;
+    encoding.scale = own.scale;
+    if (own.scale <= 1 && is_constant_but_for_rounding(slot)) {
+      encoding.scale = 1;
+      constant_.push_back(in_quotes(encoding.name));
+    }
+    return encoding;
   }
 
   void fit_input(size_t slot) {
@@ -182,6 +216,7 @@ class TableFitter {
 
   const CsvReader& reader_;
   const ParsedTable& table_;
+  const RowParts& parts_;
   const TableOptions& options_;
   TableData& data_;
   /// Of each column's training cells.
@@ -189,14 +224,40 @@ class TableFitter {
   /// For each column of labels: the training cells with each code, and last the missing ones.
   std::vector<std::vector<int64_t>> trained_;
   std::vector<ColumnSource> sources_;
-  std::vector<std::string> left_out_, filled_, blank_, widths_, unseen_;
+  std::vector<std::string> left_out_, constant_, filled_, blank_, widths_, unseen_;
 };
 
 }  // namespace
 
 std::vector<ColumnSource> fit_table(const CsvReader& reader, const ParsedTable& table, const RowParts& parts,
                                     const TableOptions& options, TableData& data) {
-  return TableFitter(reader, table, options, data).run(parts);
+  return TableFitter(reader, table, parts, options, data).run();
+}
+
+void take_stored_encoding(const TableEncoding& stored, TableEncoding& fitted, std::vector<ColumnSource>& sources) {
+  if (stored.inputs.size() != fitted.inputs.size() || stored.targets.size() != fitted.targets.size() ||
+      stored.target_kind != fitted.target_kind)
+    return;
+  std::vector<ColumnSource> moved = sources;
+  for (size_t i = 0; i < moved.size(); ++i) {
+    const auto column_of = [i](const TableEncoding& of) -> const ColumnEncoding& {
+      return i < of.inputs.size() ? of.inputs[i] : of.targets[i - of.inputs.size()];
+    };
+    const ColumnEncoding& before = column_of(stored);
+    const ColumnEncoding& now = column_of(fitted);
+    if (windows_bytes(before.name) != windows_bytes(now.name) || before.type != now.type ||
+        before.labels.size() != now.labels.size())
+      return;
+    if (before.labels == now.labels) continue;
+    Dictionary labels;
+    for (const std::string& label : before.labels) labels.add(label);
+    for (double& place : moved[i].places) {
+      if (!std::isnan(place)) place = labels.find_stored(now.labels[static_cast<size_t>(place)]);
+      if (place < 0) return;
+    }
+  }
+  fitted = stored;
+  sources = std::move(moved);
 }
 
 }  // namespace kindling::detail

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <kindling/engine/data/detail/csv/lost_labels.hpp>
 #include <kindling/engine/data/detail/csv/parsed_table.hpp>
 #include <kindling/engine/data/detail/csv/read_ahead.hpp>
 #include <kindling/engine/detail/names.hpp>
@@ -16,6 +17,7 @@ class TableParser {
   TableParser(CsvReader& reader, ParsedTable& table, const TableOptions& options)
       : reader_(reader),
         table_(table),
+        missing_(options.missing),
         is_missing_(options.missing),
         flags_only_(options.target_kind == TargetKind::binary) {}
 
@@ -37,6 +39,8 @@ class TableParser {
       if (column.type == Type::undecided) decide(column);
       if (column.type != Type::numbers && !column.declared) refuse_stray_word(column);
       if (column.type == Type::numbers && column.role == Role::target) refuse_totals(column);
+      if (column.type == Type::labels && column.role == Role::target)
+        lost_labels_.warn(reader_.path(), column.name, missing_);
     }
   }
 
@@ -63,6 +67,7 @@ class TableParser {
     const auto is_lacking = [&](size_t slot) { return lacks_value(table_.columns[slot], batch.cell(row, slot)); };
     if (std::ranges::any_of(needed_, is_lacking)) {
       ++table_.rows_dropped;
+      if (is_lacking(needed_.back())) lost_labels_.add(batch.cell(row, needed_.back()));
       return;
     }
     line_ = batch.line(row);
@@ -160,7 +165,10 @@ class TableParser {
 
   CsvReader& reader_;
   ParsedTable& table_;
+  const std::vector<std::string>& missing_;
   MissingWords is_missing_;
+  /// Of the last target. Where there are labels, that is the only one.
+  LostLabels lost_labels_;
   bool flags_only_;
   /// The slots that a row must fill to be kept.
   std::vector<size_t> needed_;

@@ -47,6 +47,9 @@ std::string_view as_column_name(std::string_view cell) { return cell.starts_with
 
 CsvReader::CsvReader(const std::filesystem::path& path, const CsvHints& hints)
     : file_(path),
+      encoding_(hints.encoding),
+      decoder_(encoding_),
+      warns_of_guess_(hints.warns_of_guess),
       most_bytes_(most_csv_bytes(path)),
       decimal_(hints.decimal),
       likely_decimal_(hints.likely_decimal),
@@ -77,10 +80,20 @@ void CsvReader::read_more() {
     fail("it unpacks to more than the limit of ", with_commas(most_bytes_),
          " bytes for a file of its size; if that is ", "right, unpack it first");
   }
-  decoder_.decode(bytes, ended_, text_);
+  const size_t flaw = decoder_.decode(bytes, ended_, text_);
   if (text_.find('\0') != std::string::npos) fail("this is not a text file: it holds NUL bytes");
+  if (flaw != std::string::npos) report_flaw(flaw);
   if (ended_ && text_.ends_with('\x1a')) text_.pop_back();  // DOS programs end a file with it.
   rest_ = text_;
+}
+
+void CsvReader::report_flaw(size_t place) {
+  const std::string_view before = std::string_view(text_).substr(0, place);
+  const int64_t line = next_line_ + std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r'));
+  if (!encoding_.empty()) fail("line ", line, " is not valid in the \"encoding\" ", encoding_);
+  if (!std::exchange(warns_of_guess_, false)) return;
+  warn(c10::str(path().string(), ": line ", line, " is not UTF-8, so such lines are read as Windows-1252; ",
+                R"(to name the file's encoding, set "encoding")"));
 }
 
 bool CsvReader::next_row() {
@@ -139,7 +152,7 @@ size_t CsvReader::column(std::string_view name) const {
     }
     fail("there is no column ", in_quotes(name), "; ", suggest(name, shown));
   }
-  const auto [first, last] = places_[names_.find(name)];
+  const auto [first, last] = places_[names_.find_stored(name)];
   if (first != last)
     fail("line ", header_line_, ": columns ", first + 1, " and ", last + 1, " are both named ", in_quotes(name));
   return first;

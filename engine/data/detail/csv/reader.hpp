@@ -23,6 +23,9 @@ struct CsvHints {
   /// Those of a file like it: one more delimiter to try, and the mark for numbers that can be read both ways.
   char likely_delimiter = 0;
   char likely_decimal = 0;
+  /// As for a TextDecoder.
+  std::string encoding{};
+  bool warns_of_guess = true;
 };
 
 /// Streams the rows of a CSV file. Every error names the file and, where there is one, the line.
@@ -32,9 +35,10 @@ class CsvReader {
   CsvReader(const CsvReader&) = delete;
   CsvReader& operator=(const CsvReader&) = delete;
 
+  [[nodiscard]] const std::filesystem::path& path() const noexcept { return file_.path(); }
   /// The columns' names. That of an unnamed one is empty.
   [[nodiscard]] const std::vector<std::string>& header() const noexcept { return header_; }
-  [[nodiscard]] bool has_column(std::string_view name) const { return !name.empty() && names_.find(name) >= 0; }
+  [[nodiscard]] bool has_column(std::string_view name) const { return !name.empty() && names_.find_stored(name) >= 0; }
   /// Throws unless exactly one column has this name.
   [[nodiscard]] size_t column(std::string_view name) const;
   /// Settles the decimal mark, if the first rows of these columns show it. Call it before `next`.
@@ -76,13 +80,16 @@ class CsvReader {
 
  private:
   void read_more();
+  void report_flaw(size_t place);
   bool next_row();
   void read_header();
   [[nodiscard]] bool repeats_header() const;
   double number_with_any_mark(std::string_view text, size_t column, int64_t line);
 
   InputFile file_;
+  std::string encoding_;
   TextDecoder decoder_;
+  bool warns_of_guess_;
   std::string bytes_;
   std::string text_;
   std::string_view rest_;

@@ -28,7 +28,7 @@ float standardized(double value, const ColumnEncoding& column) {
 
 }  // namespace
 
-RowWriter::RowWriter(const TableEncoding& encoding, int64_t capacity, bool with_targets)
+RowWriter::RowWriter(const TableEncoding& encoding, int64_t capacity, const TableReadOptions& options)
     : encoding_(&encoding),
       input_(room_for({capacity, encoding.input_width()}, encoding.has_id_inputs() ? at::kLong : at::kFloat)) {
   if (encoding.has_id_inputs()) {
@@ -36,12 +36,16 @@ RowWriter::RowWriter(const TableEncoding& encoding, int64_t capacity, bool with_
   } else {
     input_numbers_ = input_.data_ptr<float>();
   }
-  if (with_targets && encoding.target_kind == TargetKind::classes) {
+  if (options.with_targets && encoding.target_kind == TargetKind::classes) {
     target_ = room_for({capacity}, at::kLong);
     target_labels_ = target_.data_ptr<int64_t>();
-  } else if (with_targets) {
+  } else if (options.with_targets) {
     target_ = room_for({capacity, std::ssize(encoding.targets)}, at::kFloat);
     target_numbers_ = target_.data_ptr<float>();
+    if (options.raw_targets && encoding.target_kind == TargetKind::numbers && !encoding.has_id_inputs()) {
+      raw_target_ = room_for(target_.sizes(), at::kDouble);
+      raw_numbers_ = raw_target_.data_ptr<double>();
+    }
   }
 }
 
@@ -59,6 +63,7 @@ void RowWriter::add(const double* values) {
     }
   }
   if (target_labels_ != nullptr) *target_labels_++ = static_cast<int64_t>(*values);
+  if (raw_numbers_ != nullptr) raw_numbers_ = std::copy_n(values, encoding_->targets.size(), raw_numbers_);
   if (target_numbers_ != nullptr) {
     for (const ColumnEncoding& column : encoding_->targets) *target_numbers_++ = standardized(*values++, column);
   }
@@ -70,12 +75,14 @@ void RowWriter::skip(int64_t rows) {
   if (input_ids_ != nullptr) input_ids_ += rows * input_.size(1);
   if (target_numbers_ != nullptr) target_numbers_ += rows * target_.size(1);
   if (target_labels_ != nullptr) target_labels_ += rows;
+  if (raw_numbers_ != nullptr) raw_numbers_ += rows * target_.size(1);
   size_ += rows;
 }
 
 Dataset RowWriter::rows() const {
   Dataset result{{"input", input_.slice(0, 0, size_)}};
   if (target_.defined()) result.add({"target", target_.slice(0, 0, size_)});
+  if (raw_target_.defined()) result.add({raw_target, raw_target_.slice(0, 0, size_)});
   return result;
 }
 

@@ -34,6 +34,14 @@ Output load_output(const StateDict& state) {
   return output;
 }
 
+void load_untracked(const Model& untracked, const StateDict& saved) {
+  if (untracked.tensors().empty()) return;
+  if (!saved.empty()) return untracked.load(saved);
+  // Release 0.1.0 saved none, and a program may restore them by itself.
+  warn(
+      "the saved run has an optimizer's state, but its parameters were not tracked, so they keep their present values");
+}
+
 }  // namespace
 
 StateDict Engine::save() const {
@@ -58,6 +66,7 @@ StateDict Engine::save() const {
   state.nest("engine", loop);
   state.nest("values", values_.save());
   state.nest("objects", tracked_.save());
+  state.nest("parameters", Model(nullptr, tracked_.untracked_parameters()).save());
   state.nest("generators", save_generators());
   return detail::join_rank_states(state, group());
 }
@@ -68,17 +77,21 @@ void Engine::load(const StateDict& state) {
   const AllowSync deliberate;
   // No object can promise to check before it changes, so a failure is undone.
   const StateDict objects = tracked_.save();
+  const Model untracked(nullptr, tracked_.untracked_parameters());
+  const StateDict parameters = untracked.save();
   const StateDict values = values_.save();
   const StateDict generators = save_generators();
   const auto [own, absorbed_values] = detail::rank_state_for(state, group());
   try {
     tracked_.load(own.child("objects"));
+    load_untracked(untracked, own.child("parameters"));
     values_.load(own.child("values"));
     for (const StateDict& other : absorbed_values) values_.merge(other);
     load_generators(own.child("generators"));
     restore(own.child("engine"));
   } catch (...) {
     tracked_.load(objects);
+    untracked.load(parameters);
     values_.load(values);
     load_generators(generators);
     throw;

@@ -28,7 +28,35 @@ at::Tensor elementwise(const at::Tensor& prediction, const at::Tensor& target, L
   return loss(wide, matched.scalar_type() == wide.scalar_type() ? matched : matched.to(wide.scalar_type()));
 }
 
+at::Tensor count_labels(const at::Tensor& labels) {
+  constexpr int64_t ignored_label = -100;  // PyTorch's.
+  return labels.to(at::kLong).ne(ignored_label).sum();
+}
+
+// Integers with a score per class for each. A user's loss may have the classes last, or the tokens flattened.
+bool are_labels(const at::Tensor& target, const at::Tensor& prediction) {
+  if (!at::isIntegralType(target.scalar_type(), /*includeBool=*/false) || prediction.dim() < 2) return false;
+  const auto has_classes_in = [&](int64_t dimension) {
+    return prediction.size(dimension) > 1 && target.numel() * prediction.size(dimension) == prediction.numel();
+  };
+  return has_classes_in(1) || has_classes_in(-1);
+}
+
+bool is_function(const LossFunction& loss, decltype(&loss::mse) function) {
+  const auto* held = loss.target<decltype(function)>();
+  return held != nullptr && *held == function;
+}
+
 }  // namespace
+
+detail::CountedLoss detail::counted_loss(const LossFunction& loss, const at::Tensor& prediction,
+                                         const at::Tensor& target) {
+  const bool is_bundled = is_function(loss, loss::cross_entropy);
+  const at::Tensor mean = is_bundled ? cross_entropy_of_all(prediction, target) : loss(prediction, target);
+  if (is_function(loss, cross_entropy_of_all) || !are_labels(target, prediction) || !mean.defined()) return {mean};
+  const at::Tensor count = count_labels(target);
+  return {mean.masked_fill(count.eq(0), 0), count};
+}
 
 at::Tensor detail::shaped_like(const at::Tensor& prediction, const at::Tensor& target) {
   if (prediction.sizes() == target.sizes()) return target;
@@ -66,6 +94,10 @@ at::Tensor loss::bce(const at::Tensor& prediction, const at::Tensor& target) {
 }
 
 at::Tensor loss::cross_entropy(const at::Tensor& prediction, const at::Tensor& target) {
+  return detail::counted_loss(cross_entropy, prediction, target).mean;
+}
+
+at::Tensor detail::cross_entropy_of_all(const at::Tensor& prediction, const at::Tensor& target) {
   if (target.is_floating_point()) {
     if (prediction.sizes() != target.sizes()) {
       throw InputError("cross_entropy takes integer labels, or probabilities of the prediction's shape ",
@@ -84,7 +116,7 @@ LossFunction loss::weighted_cross_entropy(at::Tensor weights) {
     if (by_class.sizes() != at::IntArrayRef{logits.size(1)})
       throw InputError("there are ", logits.size(1), " classes, but the weights have shape ", by_class.sizes());
     return at::cross_entropy_loss(logits, labels, by_class.to(logits.scalar_type()), at::Reduction::Sum)
-        .div(labels.numel());
+        .div(count_labels(labels).clamp_min_(1));
   };
 }
 

@@ -6,7 +6,8 @@
 
 namespace kindling {
 
-/// Returns the mean loss over a batch's samples, as a 0-dim tensor.
+/// Returns the mean loss over a batch's samples, as a 0-dim tensor. Where the target is integer labels, the mean is
+/// over those that are not -100.
 using LossFunction = std::function<at::Tensor(const at::Tensor& prediction, const at::Tensor& target)>;
 
 /// The bundled losses. They match `[N, 1]` with `[N]`, and refuse other unequal shapes rather than broadcast them.
@@ -16,7 +17,8 @@ at::Tensor mse(const at::Tensor& prediction, const at::Tensor& target);
 at::Tensor l1(const at::Tensor& prediction, const at::Tensor& target);
 /// With a delta of 1.
 at::Tensor huber(const at::Tensor& prediction, const at::Tensor& target);
-/// Logits `[N, C, ...]` against integer labels `[N, ...]`, or against probabilities of the logits' shape.
+/// Logits `[N, C, ...]` against integer labels `[N, ...]`, or against probabilities of the logits' shape. The label
+/// -100 is left out, and a batch with no other has a loss of 0.
 at::Tensor cross_entropy(const at::Tensor& prediction, const at::Tensor& target);
 /// Logits against targets between 0 and 1.
 at::Tensor bce(const at::Tensor& prediction, const at::Tensor& target);
@@ -32,6 +34,18 @@ at::Tensor bce(const at::Tensor& prediction, const at::Tensor& target);
 }  // namespace loss
 
 namespace detail {
+
+/// `loss::cross_entropy` for labels of which none is -100. It spares a small model the kernels that count them.
+at::Tensor cross_entropy_of_all(const at::Tensor& prediction, const at::Tensor& target);
+
+struct CountedLoss {
+  at::Tensor mean;
+  /// The labels that count, as a 0-dim int64 tensor. Undefined if the loss is a mean over the samples.
+  at::Tensor count{};
+};
+
+/// A batch's loss, which is 0 if no label counts.
+CountedLoss counted_loss(const LossFunction& loss, const at::Tensor& prediction, const at::Tensor& target);
 /// `target` in the shape of `prediction`, if the two differ at most by a last dimension of 1. Throws otherwise.
 at::Tensor shaped_like(const at::Tensor& prediction, const at::Tensor& target);
 /// `labels` in the shape that goes with `scores`, which have the classes in dimension 1. Throws if there is none.

@@ -41,7 +41,7 @@ void Metric::reset() {
 bool Metric::empty() const noexcept { return !unplaced_ && std::ranges::none_of(states_, &MetricState::used_); }
 
 void Metric::update(const Output& output, const Batch& batch) {
-  MetricInputs inputs{.fields = {}, .samples = output.size()};
+  MetricInputs inputs{.fields = {}, .samples = output.size(), .count = output.count()};
   for (const std::string& input : inputs_) {
     const Field* field = output.find(input);
     if (field == nullptr) field = batch.find(input);
@@ -105,7 +105,7 @@ void Metric::accumulate_transformed(MetricState& state, const MetricInputs& inpu
   transform_(tensors);
   if (tensors.size() != inputs.fields.size()) throw InputError("its transform must keep the number of inputs");
   c10::SmallVector<Field, 4> fields;
-  MetricInputs changed{.fields = {}, .samples = inputs.samples};
+  MetricInputs changed{.fields = {}, .samples = inputs.samples, .count = inputs.count};
   for (at::Tensor& tensor : tensors) fields.emplace_back("", std::move(tensor));
   for (const Field& field : fields) changed.fields.push_back(&field);
   accumulate(state, changed);
@@ -197,7 +197,7 @@ void Metric::merge(const Metric& other) {
 void Metric::merge(const StateDict& saved) {
   const AllowSync deliberate;
   auto parts = receive(snapshot());
-  if (!saved.empty()) parts.push_back(saved.tensors());
+  if (!saved.empty()) parts.push_back(migrated(saved.tensors()));
   if (const auto total = combined(parts)) replace_state(total->tensors());
 }
 
@@ -225,7 +225,7 @@ void Metric::load(const StateDict& state) {
   if (state.empty()) {
     reset();
   } else {
-    replace_state(state.tensors());
+    replace_state(migrated(state.tensors()));
   }
 }
 

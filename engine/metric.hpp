@@ -40,6 +40,8 @@ enum class Window {
 struct MetricInputs {
   c10::SmallVector<const Field*, 4> fields;
   int64_t samples;
+  /// The output's `count()`.
+  at::Tensor count{};
 
   const at::Tensor& operator[](size_t index) const { return fields[index]->as_tensor(); }
 };
@@ -141,6 +143,9 @@ class Metric {
 
  private:
   friend class detail::StepCapture;
+
+  /// For a metric whose accumulators have changed their form: what an earlier release saved, in today's form.
+  [[nodiscard]] virtual NamedTensors migrated(const NamedTensors& saved) const { return saved; }
 
   void note_replayed_update(at::Device device);
   void update_from(const MetricInputs& inputs);

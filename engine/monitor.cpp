@@ -2,11 +2,20 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include <kindling/engine/detail/names.hpp>
 #include <kindling/engine/engine.hpp>
 
 namespace kindling {
+
+Value detail::metric_or_nan(Engine& engine, std::string_view name) {
+  try {
+    return engine.metric(name);
+  } catch (const EmptyMetric&) {
+    return std::numeric_limits<double>::quiet_NaN();
+  }
+}
 
 Monitor::Monitor(MonitorOptions options) : options_(std::move(options)), goal_(options_.goal.value_or(Goal::minimize)) {
   if (!(options_.threshold >= 0)) throw InputError("the threshold must not be negative, but is ", options_.threshold);
@@ -28,7 +37,7 @@ std::optional<double> Monitor::poll(Engine& engine) {
   }
   if (std::exchange(seen_at_, stamp) == stamp) return std::nullopt;
   goal_ = options_.goal.value_or(*engine.goal_of(options_.metric));
-  const Value value = engine.metric(options_.metric);
+  const Value value = detail::metric_or_nan(engine, options_.metric);
   if (!value.is_number()) throw InputError("\"", options_.metric, "\" cannot be followed, as it is not one number");
   return value.number();
 }
@@ -45,6 +54,8 @@ bool Monitor::observe(double value) {
 }
 
 void Monitor::warn_if_never_seen(const Engine& engine) const {
+  if (has_seen() && !best_)
+    warn(c10::str("the monitored metric \"", options_.metric, "\" has only ever been NaN, so no epoch was the best"));
   if (has_seen() || engine.goal_of(options_.metric) || engine.state().status != Status::completed) return;
   auto known = engine.metric_names();
   for (const Published& published : engine.published()) known.push_back(published.name);

@@ -33,7 +33,7 @@ class Monitor {
   [[nodiscard]] std::optional<double> poll(Engine& engine);
   /// Records a value, and returns whether it improves on the best so far.
   bool observe(double value);
-  /// Warns if the run ended and the metric never came, which is most likely a misspelling.
+  /// Warns if the run ended and the metric never came, which is most likely a misspelling, or has only ever been NaN.
   void warn_if_never_seen(const Engine& engine) const;
 
   [[nodiscard]] std::optional<double> best() const noexcept { return best_; }
@@ -52,5 +52,10 @@ class Monitor {
   std::optional<double> best_;
   int64_t seen_at_ = -1;
 };
+
+namespace detail {
+/// `engine.metric(name)`, but NaN for a metric that has seen nothing that counts.
+[[nodiscard]] Value metric_or_nan(Engine& engine, std::string_view name);
+}  // namespace detail
 
 }  // namespace kindling

@@ -34,14 +34,23 @@ class Output : public detail::Fields {
   [[nodiscard]] bool has_size() const noexcept { return size_.has_value(); }
   void set_size(int64_t samples) noexcept { size_ = samples; }
 
+  /// For means that are not over the samples, such as a loss that leaves out padding: how many terms they are over, as
+  /// a 0-dim int64 tensor on their device. `Average` weighs them by it. It is undefined unless the step has set it.
+  [[nodiscard]] const at::Tensor& count() const noexcept { return count_; }
+  void set_count(at::Tensor terms) noexcept { count_ = std::move(terms); }
+
   void clear() noexcept {
     fields_.clear();
     payload.reset();
     size_.reset();
+    count_.reset();
   }
 
   [[nodiscard]] auto begin() const noexcept { return fields_.begin(); }
   [[nodiscard]] auto end() const noexcept { return fields_.end(); }
+
+ private:
+  at::Tensor count_;
 };
 
 }  // namespace kindling

@@ -10,13 +10,28 @@
 namespace kindling {
 namespace {
 
-Output predict_and_score(const Model& model, const LossFunction& loss, const Batch& batch, Precision precision) {
-  std::optional<Autocast> autocast;
-  if (precision != Precision::float32 && batch.begin() != batch.end()) {
-    autocast.emplace(batch.begin()->as_tensor().device(), precision);
+// Where the arithmetic is. A model or a batch may keep some tensors on the host, such as ids.
+at::Device compute_device(const Model& model, const Batch& batch) {
+  const NamedTensors tensors = model.tensors();
+  for (const NamedTensor& each : tensors) {
+    if (!each.tensor.is_cpu()) return each.tensor.device();
   }
+  if (!tensors.empty()) return at::kCPU;
+  for (const Field& field : batch) {
+    if (!field.as_tensor().is_cpu()) return field.tensor.device();
+  }
+  return at::kCPU;
+}
+
+Output predict_and_score(const Model& model, const LossFunction& loss, const Batch& batch, at::Device device,
+                         Precision precision) {
+  const Autocast autocast(device, precision);
   Output output{{"prediction", model(batch)}};
-  if (loss) output.set({"loss", loss(output["prediction"], batch["target"])});
+  if (loss) {
+    const auto [mean, count] = detail::counted_loss(loss, output["prediction"], batch["target"]);
+    output.set({"loss", mean});
+    output.set_count(count);
+  }
   if (const Field* target = batch.find("target")) output.set(*target);
   return output;
 }
@@ -88,7 +103,10 @@ void SupervisedStep::choose_path(Engine& engine) {
 }
 
 Output SupervisedStep::operator()(Engine& engine, const Batch& batch) {
-  if (path_ == StepPath::automatic) choose_path(engine);
+  if (path_ == StepPath::automatic) {
+    choose_path(engine);
+    if (options_.precision != Precision::float32) device_ = compute_device(model_, batch);
+  }
   if (batch.size() == 0) {
     update_->pass();
     return empty_output();
@@ -110,8 +128,8 @@ Output SupervisedStep::operator()(Engine& engine, const Batch& batch) {
 }
 
 Output SupervisedStep::eager_step(const Batch& batch) const {
-  Output output = predict_and_score(model_, loss_, batch, options_.precision);
-  (*update_)(output["loss"], batch.size());
+  Output output = predict_and_score(model_, loss_, batch, device_, options_.precision);
+  output.count().defined() ? (*update_)(output["loss"], output.count()) : (*update_)(output["loss"], batch.size());
   return output;
 }
 
@@ -125,9 +143,12 @@ void EvaluationStep::attach(Engine& engine) {
 
 Output EvaluationStep::operator()(const Batch& batch) {
   if (batch.size() == 0) return empty_output();
-  if (!mode_) mode_ = std::make_unique<EvaluationMode>(std::vector{model_.module()});
+  if (!mode_) {
+    mode_ = std::make_unique<EvaluationMode>(std::vector{model_.module()});
+    if (options_.precision != Precision::float32) device_ = compute_device(model_, batch);
+  }
   const at::NoGradGuard no_grad;
-  return predict_and_score(model_, loss_, batch, options_.precision);
+  return predict_and_score(model_, loss_, batch, device_, options_.precision);
 }
 
 SupervisedStep supervised_step(Model model, OptimizerRef optimizer, LossFunction loss,

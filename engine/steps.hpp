@@ -52,6 +52,8 @@ class SupervisedStep {
   std::unique_ptr<FusedStep> fused_;
   StepPath path_ = StepPath::automatic;
   bool has_fused_ = false;
+  /// For mixed precision.
+  at::Device device_ = at::kCPU;
 };
 
 /// Forward without gradients and in evaluation mode. Its output has "prediction", and if it can, "target" and "loss".
@@ -68,6 +70,8 @@ class EvaluationStep {
   LossFunction loss_;
   EvaluationOptions options_;
   std::unique_ptr<EvaluationMode> mode_;
+  /// For mixed precision.
+  at::Device device_ = at::kCPU;
 };
 
 namespace detail {

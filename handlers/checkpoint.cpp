@@ -19,6 +19,7 @@ Checkpoint::Checkpoint(std::filesystem::path folder, CheckpointOptions options)
       worker_(std::make_shared<detail::Worker>()) {
   detail::require_at_least("keep", options_.keep, 1);
   detail::require_at_least("keep_best", options_.keep_best, 0);
+  detail::require_not_negative("min_seconds", options_.min_seconds);
 }
 
 void Checkpoint::attach(Engine& engine) {
@@ -27,6 +28,10 @@ void Checkpoint::attach(Engine& engine) {
     const bool is_stale = e.state().status == Status::completed && written_at_ == iteration_completed;
     if (e.state().global_step != written_step_ || is_stale) write(e);
   };
+  const auto require_savable = [](Engine& e) {
+    for (const auto& [label, optimizer] : e.tracked_optimizers()) detail::require_savable(*optimizer);
+  };
+  engine.on(started | iteration_completed.once(), require_savable, {Stage::step});
   engine.on(started, [this](Engine& e) { begin(e); }, {Stage::step});
   if (options_.keep_best > 0) {
     const auto write_if_good = [this](Engine& e) {
@@ -34,10 +39,12 @@ void Checkpoint::attach(Engine& engine) {
       if (score && ranks_among_best(e.state().global_step, *score)) write(e);
     };
     engine.on(monitor_.trigger(), write_if_good, {Stage::checkpoint});
-    engine.on(completed, [this](Engine& e) { monitor_.warn_if_never_seen(e); });
+    engine.on(completed, [this](Engine& e) {
+      if (best_.empty()) monitor_.warn_if_never_seen(e);
+    });
   }
   const auto write_once = [this](Engine& e) {
-    if (e.state().global_step != written_step_ || e.event() != written_at_) write(e);
+    if ((e.state().global_step != written_step_ || e.event() != written_at_) && has_waited(e)) write(e);
   };
   engine.on(options_.when, write_once, {Stage::checkpoint});
   // A resumed run fires `completed` again, so what its handlers do, such as restoring the best weights, is not saved.
@@ -59,6 +66,7 @@ void Checkpoint::begin(Engine& engine) {
   const bool is_first = engine.group().rank() == 0;
   lock(engine);
   if (std::exchange(options_.resume, false)) resume_from(folder_, engine);
+  written_time_ = std::chrono::steady_clock::now();
   const auto steps = is_first ? detail::checkpoint_steps(folder_) : std::vector<int64_t>();
   const int64_t step = engine.state().global_step;
   written_step_ =
@@ -85,6 +93,13 @@ bool Checkpoint::ranks_among_best(int64_t step, double score) {
   return true;
 }
 
+// The ranks save together, so all go by the first one's clock.
+bool Checkpoint::has_waited(const Engine& engine) const {
+  if (options_.min_seconds == 0) return true;
+  const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - written_time_;
+  return engine.group().from_first("time a checkpoint", waited.count() >= options_.min_seconds ? "due" : "") == "due";
+}
+
 void Checkpoint::write(Engine& engine) {
   lock(engine);     // After an interrupt there is no second `started`.
   worker_->wait();  // So that there is one snapshot in memory at most.
@@ -93,6 +108,7 @@ void Checkpoint::write(Engine& engine) {
   const StateDict state = engine.save();
   written_step_ = engine.state().global_step;
   written_at_ = engine.event();
+  written_time_ = std::chrono::steady_clock::now();
   if (engine.group().rank() != 0) return;
 
   std::vector<std::shared_future<void>> logs;
@@ -146,6 +162,11 @@ std::vector<std::filesystem::path> checkpoints_in(const std::filesystem::path& f
 }
 
 std::optional<std::filesystem::path> resume_from(const std::filesystem::path& folder, Engine& engine) {
+  return detail::resume_from(folder, engine, /*may_begin=*/true);
+}
+
+std::optional<std::filesystem::path> detail::resume_from(const std::filesystem::path& folder, Engine& engine,
+                                                         bool may_begin) {
   // The first rank reads for all, so the others need not see its files.
   ProcessGroup& group = engine.group();
   std::optional<std::filesystem::path> resumed;
@@ -171,6 +192,7 @@ std::optional<std::filesystem::path> resume_from(const std::filesystem::path& fo
       throw InputError("cannot resume from ", path, ": ", error.what());
     }
   }
+  if (!resumed && !may_begin) return std::nullopt;
   // Only now, so that a run that is refused leaves the folder as it was.
   for (const auto& path : damaged) {
     std::error_code error;

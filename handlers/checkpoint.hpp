@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -27,6 +28,8 @@ struct CheckpointOptions {
   MonitorOptions monitor{};
   /// Whether the run continues from the folder, as by `resume_from`. If not, another run's checkpoints are refused.
   bool resume = false;
+  /// `when` is passed over until this many seconds have gone by since the last checkpoint, or since the start.
+  double min_seconds = 0;
 };
 
 /// Saves all of a run to a folder, a file at a time. Training pauses for a copy in memory, and a thread writes it. An
@@ -54,6 +57,7 @@ class Checkpoint : public Borrowable {
   void lock(const Engine& engine);
   void begin(Engine& engine);
   bool ranks_among_best(int64_t step, double score);
+  [[nodiscard]] bool has_waited(const Engine& engine) const;
   void write(Engine& engine);
   [[nodiscard]] std::vector<int64_t> spared_steps() const;
 
@@ -67,6 +71,7 @@ class Checkpoint : public Borrowable {
   /// The step of the newest file, and the event at which it was written.
   int64_t written_step_ = -1;
   std::optional<Event> written_at_;
+  std::chrono::steady_clock::time_point written_time_ = std::chrono::steady_clock::now();
   std::shared_ptr<detail::FolderLock> lock_;
   std::shared_ptr<detail::Worker> worker_;
 };
@@ -78,5 +83,10 @@ class Checkpoint : public Borrowable {
 /// renamed. With none, the run starts from the beginning. Either way, its logs go back to that point when it begins. It
 /// is collective.
 std::optional<std::filesystem::path> resume_from(const std::filesystem::path& folder, Engine& engine);
+
+namespace detail {
+/// The same, but with no whole checkpoint and without `may_begin` it changes nothing.
+std::optional<std::filesystem::path> resume_from(const std::filesystem::path& folder, Engine& engine, bool may_begin);
+}  // namespace detail
 
 }  // namespace kindling

@@ -26,7 +26,7 @@ std::string verdict_in_words(const ProfileReport& report) {
 std::string profile_table(const ProfileReport& report) {
   const std::string heading = "activity";
   size_t longest = heading.size();
-  for (const ProfileRow& row : report.rows) longest = std::max(longest, row.name.size());
+  for (const ProfileRow& row : report.rows) longest = std::max(longest, detail::printable(row.name).size());
 
   std::ostringstream table;
   table << std::fixed;
@@ -39,7 +39,7 @@ std::string profile_table(const ProfileReport& report) {
   };
   line(heading, "calls", "seconds", "%", "host seconds");
   for (const ProfileRow& row : report.rows)
-    line(row.name, detail::with_commas(row.calls), row.seconds, 100 * row.share, row.host_seconds);
+    line(detail::printable(row.name), detail::with_commas(row.calls), row.seconds, 100 * row.share, row.host_seconds);
   return table.str();
 }
 
@@ -69,7 +69,8 @@ std::ostream& operator<<(std::ostream& out, const ProfileReport& report) {
     out << profile_table(report) << ranks_table(report.ranks) << "\nmeasured   "
         << detail::with_commas(report.iterations) << " iterations on " << report.device << '\n';
   }
-  return out << "verdict    " << verdict_in_words(report) << "\nremedy     " << report.remedy << '\n';
+  return out << "verdict    " << detail::printable(verdict_in_words(report)) << "\nremedy     "
+             << detail::printable(report.remedy) << '\n';
 }
 
 }  // namespace kindling

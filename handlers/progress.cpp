@@ -39,7 +39,8 @@ std::string format_values(const LogRow& row) {
   for (const auto& [name, value] : row.values) {
     if (!value.is_number()) continue;
     const double size = std::abs(value.number());
-    text << "  " << name << ' ' << std::setprecision(size >= 1e4 && size < 1e7 ? 7 : 4) << value.number();
+    text << "  " << detail::printable(name) << ' ' << std::setprecision(size >= 1e4 && size < 1e7 ? 7 : 4)
+         << value.number();
   }
   return text.str();
 }

@@ -38,11 +38,14 @@ InterruptOnSignal::InterruptOnSignal(Engine& engine) {
   action.sa_flags = SA_RESTART;
   sigaction(SIGINT, &action, &earlier_interrupt_);
   sigaction(SIGTERM, &action, &earlier_terminate_);
+  sigaction(SIGHUP, nullptr, &earlier_hang_up_);
+  if (earlier_hang_up_.sa_handler == SIG_DFL) sigaction(SIGHUP, &action, nullptr);
 }
 
 InterruptOnSignal::~InterruptOnSignal() {
   sigaction(SIGINT, &earlier_interrupt_, nullptr);
   sigaction(SIGTERM, &earlier_terminate_, nullptr);
+  sigaction(SIGHUP, &earlier_hang_up_, nullptr);
   signalled_engine = nullptr;
 }
 

@@ -6,8 +6,9 @@
 
 namespace kindling {
 
-/// While it lives, SIGINT and SIGTERM interrupt an engine, which lets a Checkpoint save the run. Further signals change
-/// nothing, except that a SIGINT a second or more after the first one ends the process. A process has one at a time.
+/// While it lives, SIGINT, SIGTERM and SIGHUP interrupt an engine, which lets a Checkpoint save the run. SIGHUP is left
+/// alone if it is ignored, as under nohup, or has a handler. Further signals change nothing, except that a SIGINT a
+/// second or more after the first one ends the process. A process has one at a time.
 class InterruptOnSignal {
  public:
   /// The engine must outlive it.
@@ -23,6 +24,7 @@ class InterruptOnSignal {
  private:
   struct sigaction earlier_interrupt_{};
   struct sigaction earlier_terminate_{};
+  struct sigaction earlier_hang_up_{};
 };
 
 }  // namespace kindling

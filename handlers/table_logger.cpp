@@ -5,6 +5,8 @@
 #include <map>
 #include <sstream>
 
+#include <kindling/engine/detail/names.hpp>
+
 namespace kindling {
 namespace {
 
@@ -27,9 +29,13 @@ class TableSink final : public LogSink {
         text << "  " << std::setw(std::max(12, static_cast<int>(name.size()))) << cell_of(name);
       text << '\n';
     };
-    if (columns_.size() > known) add_line("epoch", "iteration", std::identity());
+    if (columns_.size() > known) add_line("epoch", "iteration", detail::printable);
     if (!cells.empty()) add_line(row.stamp.epoch, row.stamp.iteration, [&](const auto& name) { return cells[name]; });
-    for (const auto& [name, content] : row.texts) text << name << ": " << content << '\n';
+    for (const auto& [name, content] : row.texts) {
+      text << detail::printable(name) << ": ";
+      std::istringstream lines(content + '\n');
+      for (std::string line; std::getline(lines, line);) text << detail::printable(line) << '\n';
+    }
     stream_ << text.str() << std::flush;
   }
 

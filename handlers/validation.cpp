@@ -6,6 +6,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include <kindling/engine/device/generators.hpp>
+#include <kindling/engine/monitor.hpp>
 
 namespace kindling {
 namespace {
@@ -50,7 +51,7 @@ void Validation::operator()(Engine& trainer) const {
     return;
   }
   for (const std::string& metric : evaluator.metric_names()) {
-    trainer.publish(options_.prefix + metric, evaluator.metric(metric), *evaluator.goal_of(metric));
+    trainer.publish(options_.prefix + metric, detail::metric_or_nan(evaluator, metric), *evaluator.goal_of(metric));
   }
 }
 

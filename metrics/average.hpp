@@ -15,7 +15,7 @@ struct AverageOptions {
 };
 
 /// The mean of one field. A number or a 0-dim tensor is taken as the mean over its batch, and weighs as many samples as
-/// the batch has. In any other tensor each element weighs one.
+/// the batch has, or as much as the output's `count()`. In any other tensor each element weighs one.
 class Average : public Metric {
  public:
   explicit Average(std::string field = "value", AverageOptions options = {});
@@ -30,7 +30,7 @@ class Average : public Metric {
   Accumulator weight_ = declare_count("weight");
 };
 
-/// The mean of a loss of "prediction" and "target", weighted by samples.
+/// The mean of a loss of "prediction" and "target", weighted by samples, or by the labels that are not -100.
 class Loss : public Metric {
  public:
   explicit Loss(LossFunction loss);

@@ -15,7 +15,26 @@ namespace {
 
 at::Tensor starting_at(double first, const at::Tensor& rest) { return at::cat({rest.new_full({1}, first), rest}); }
 
+// It is added to the marks of a class's log-odds, since the rows that release 0.1.0 saved hold probabilities.
+constexpr int log_odds_mark = 2;
+
 }  // namespace
+
+NamedTensors detail::curve_of_two_classes(const NamedTensors& saved, int64_t positive_class) {
+  NamedTensors result;
+  for (const auto& [name, own] : saved) {
+    const int64_t classes = name == "histogram" ? 0 : 1;
+    if (own.dim() < 2 || own.size(classes) != 1) {
+      result.add(name, own);
+      continue;
+    }
+    const at::Tensor other =
+        name == "histogram" ? own.flip({1, 2}) : (name == "scores" ? own.neg() : own.eq(0).to(own.scalar_type()));
+    const at::Tensor both = positive_class == 1 ? at::cat({other, own}, classes) : at::cat({own, other}, classes);
+    result.add(name, name == "marks" ? both.add(log_odds_mark).where(own.ge(0), -1) : both);
+  }
+  return result;
+}
 
 detail::CurveMetric::CurveMetric(std::string name, const CurveOptions& options)
     : ScoreMetric(std::move(name), options.predictions, options.ignore_index), bins_(options.bins) {
@@ -32,7 +51,8 @@ void detail::CurveMetric::accumulate(MetricState& state, const MetricInputs& inp
   const auto [values, is_target, counted] = scores_of(state, inputs, /*may_stay_logits=*/!bins_);
   if (!bins_) {
     state.append(scores_, values);
-    state.append(marks_, is_target.to(at::kChar).where(counted, -1));
+    const int offset = predictions_ == Predictions::classes ? log_odds_mark : 0;
+    state.append(marks_, is_target.to(at::kChar).add_(offset).where(counted, -1));
     return;
   }
   const at::Tensor cells = bins_of(values, *bins_);
@@ -60,12 +80,16 @@ detail::CurveMetric::Sweep detail::CurveMetric::sweep(const MetricState& state, 
     return of_class ? state[which].select(1, *of_class) : state[which].flatten();
   };
   const at::Tensor counted = column(marks_).ge(0);
-  const auto [scores, order] = column(scores_).masked_select(counted).sort(0, /*descending=*/true);
+  const bool is_of_classes = predictions_ == Predictions::classes;
+  at::Tensor kept = column(scores_);
+  if (is_of_classes) kept = kept.where(column(marks_).ge(log_odds_mark), kept.logit());
+  const auto [scores, order] = kept.masked_select(counted).sort(0, /*descending=*/true);
   if (scores.numel() == 0) return {scores, scores, scores};
-  const at::Tensor marks = column(marks_).masked_select(counted).index_select(0, order).to(at::kDouble);
+  const at::Tensor marks = column(marks_).masked_select(counted).index_select(0, order).bitwise_and_(1).to(at::kDouble);
   const at::Tensor ends_tie = scores.ne(scores.roll(-1));
   ends_tie[-1].fill_(true);
-  return {scores.masked_select(ends_tie), marks.cumsum(0).masked_select(ends_tie),
+  const at::Tensor thresholds = scores.masked_select(ends_tie);
+  return {is_of_classes ? thresholds.sigmoid() : thresholds, marks.cumsum(0).masked_select(ends_tie),
           marks.neg().add(1).cumsum(0).masked_select(ends_tie)};
 }
 

@@ -39,12 +39,15 @@ class CurveMetric : public ScoreMetric {
   [[nodiscard]] int64_t classes(const MetricState& state) const;
 
   std::optional<int64_t> bins_;
-  /// `[rows, classes]`, with a mark of 1 for a positive, 0 for a negative and -1 for neither.
+  /// `[rows, classes]`, with an odd mark for a positive, an even one for a negative, and -1 for neither.
   Accumulator scores_{};
   Accumulator marks_{};
   /// `[classes, 2, bins]`.
   Accumulator histogram_{};
 };
+
+/// A saved CurveMetric of one binary logit, as that of two classes. Any other stays as it is.
+NamedTensors curve_of_two_classes(const NamedTensors& saved, int64_t positive_class);
 
 }  // namespace detail
 

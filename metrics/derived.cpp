@@ -35,7 +35,7 @@ bool DerivedMetric::capturable() const {
 
 void DerivedMetric::accumulate(MetricState& state, const MetricInputs& inputs) const {
   for (size_t i = 0; i < parts_.size(); ++i) {
-    MetricInputs own{.fields = {}, .samples = inputs.samples};
+    MetricInputs own{.fields = {}, .samples = inputs.samples, .count = inputs.count};
     for (const size_t place : places_[i]) own.fields.push_back(inputs.fields[place]);
     parts_[i].accumulate(state, own);
   }

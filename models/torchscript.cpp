@@ -1,9 +1,11 @@
 #include <kindling/models/torchscript.hpp>
 
+#include <algorithm>
 #include <fstream>
 #include <sstream>
 
 #include <torch/csrc/jit/api/function_impl.h>
+#include <torch/csrc/jit/ir/constants.h>
 #include <torch/csrc/jit/passes/inliner.h>
 #include <torch/csrc/jit/serialization/import.h>
 #include <torch/nn/module.h>
@@ -70,13 +72,28 @@ jit::Method forward_of(const jit::Module& script, const std::string& file) {
                    ", but it must take one tensor and return one");
 }
 
+// Tracing turns a layer's mode into a constant. A script reads it from the module.
+bool has_fixed_mode(const jit::Node* node) {
+  for (const jit::Block* block : node->blocks()) {
+    if (std::any_of(block->nodes().begin(), block->nodes().end(), has_fixed_mode)) return true;
+  }
+  const c10::FunctionSchema* schema = node->maybeSchema();
+  const auto constant = [&](const char* name, const char* other_name) -> std::optional<c10::IValue> {
+    auto index = schema->argumentIndexWithName(name);
+    if (!index) index = schema->argumentIndexWithName(other_name);
+    return index ? jit::toIValue(node->input(*index)) : std::nullopt;
+  };
+  if (schema == nullptr || !constant("train", "training")) return false;
+  const auto dropout = constant("p", "dropout");
+  return node->kind() == c10::aten::batch_norm || (dropout && dropout->isDouble() && dropout->toDouble() > 0);
+}
+
 std::shared_ptr<jit::Graph> whole_graph(const jit::Method& method, const std::string& file) {
   const jit::GraphOptimizerEnabledGuard as_written(false);
   auto graph = method.graph()->copy();
   jit::Inline(*graph);
-  const std::string text = graph->toString(/*print_source_locations=*/false);
-  const auto has = [&](const char* part) { return text.find(part) != std::string::npos; };
-  if ((has("aten::batch_norm") || has("dropout(") || has("dropout_(")) && !has("[name=\"training\"]")) {
+  const auto nodes = std::as_const(*graph).nodes();
+  if (std::any_of(nodes.begin(), nodes.end(), has_fixed_mode)) {
     warn(file + " has dropout or BatchNorm that cannot switch between training and evaluation, as happens with " +
          "torch.jit.trace; use torch.jit.script");
   }

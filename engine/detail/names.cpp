@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <cstdint>
 
 #include <c10/util/StringUtil.h>
 
@@ -78,6 +79,24 @@ bool matches(std::string_view pattern, std::string_view name) {
     pattern.remove_prefix(star + 1);
   }
   return name.ends_with(pattern);
+}
+
+std::string printable(std::string_view text) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string result;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const bool is_c1 =
+        text[at] == '\xc2' && at + 1 < text.size() && (text[at + 1] & 0xe0) == 0x80;  // U+0080 to U+009F.
+    const auto code = static_cast<uint8_t>(is_c1 ? text[++at] : text[at]);
+    if (code == '\n' || code == '\t') {
+      result += ' ';
+    } else if (is_c1 || code < ' ' || code == 0x7f) {
+      result += {'\\', 'u', '0', '0', digits[code >> 4], digits[code & 15]};
+    } else {
+      result += text[at];
+    }
+  }
+  return result;
 }
 
 std::string with_commas(int64_t number) {

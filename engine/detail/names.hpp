@@ -16,6 +16,9 @@ std::string suggest(std::string_view name, const std::vector<std::string>& known
 /// Whether `name` fits `pattern`, in which `*` stands for any text.
 bool matches(std::string_view pattern, std::string_view name);
 
+/// Text for a terminal. Line breaks and tabs become spaces, and other control characters escapes such as `\u001b`.
+std::string printable(std::string_view text);
+
 /// `12,345`.
 std::string with_commas(int64_t number);
 

@@ -1,6 +1,7 @@
 #include <kindling/engine/detail/tracked.hpp>
 
 #include <algorithm>
+#include <set>
 
 #include <kindling/engine/detail/names.hpp>
 
@@ -77,6 +78,18 @@ NamedTensors TrackedSet::weights() const {
   for (const Tracked& tracked : objects_) {
     for (const auto& [key, tensor] : tracked.model ? tracked.model->tensors() : NamedTensors())
       result.add(has_several ? c10::str(tracked.name, '.', key) : key, tensor);
+  }
+  return result;
+}
+
+NamedTensors TrackedSet::untracked_parameters() const {
+  std::set<const void*> held;
+  for (const NamedTensor& each : weights()) held.insert(each.tensor.unsafeGetTensorImpl());
+  NamedTensors result;
+  for (const auto& [name, optimizer] : optimizers()) {
+    for (const auto& [key, tensor] : optimizer->parameters()) {
+      if (held.insert(tensor.unsafeGetTensorImpl()).second) result.add(c10::str(as_key(name), '/', key), tensor);
+    }
   }
   return result;
 }

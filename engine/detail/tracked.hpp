@@ -77,6 +77,8 @@ class TrackedSet {
   [[nodiscard]] std::vector<std::shared_ptr<torch::nn::Module>> modules() const;
   [[nodiscard]] std::vector<std::pair<std::string, OptimizerRef>> optimizers() const;
   [[nodiscard]] NamedTensors weights() const;
+  /// The optimizers' parameters that none of the models holds, as OPTIMIZER/NAME.
+  [[nodiscard]] NamedTensors untracked_parameters() const;
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state) const;
 

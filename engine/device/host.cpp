@@ -7,6 +7,8 @@
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #include <sys/mman.h>
@@ -35,6 +37,18 @@ void detail::prefer_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] si
   if (std::align(huge_page, huge_page, block, bytes) != nullptr)
     madvise(block, bytes / huge_page * huge_page, MADV_HUGEPAGE);
 #endif
+}
+
+int64_t detail::usable_memory() {
+  struct sysinfo machine{};
+  sysinfo(&machine);
+  const uint64_t swap = uint64_t{machine.totalswap} * machine.mem_unit;
+  uint64_t most = uint64_t{machine.totalram} * machine.mem_unit + swap;
+  if (uint64_t limit = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> limit) most = std::min(most, limit + swap);
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0) most = std::min<uint64_t>(most, limit.rlim_cur);
+  }
+  return static_cast<int64_t>(most);
 }
 
 int usable_cores() {

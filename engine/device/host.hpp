@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 /// Settings of the whole process that speed up training on the CPU. The library never applies them by itself.
 namespace kindling {
@@ -20,6 +21,9 @@ namespace detail {
 /// Asks for huge pages behind a large block that has not been touched yet. Random access to it then misses the TLB
 /// less.
 void prefer_huge_pages(void* block, size_t bytes);
+
+/// The most bytes that this process could ever hold: the machine's memory and swap, or a lower limit that it is under.
+int64_t usable_memory();
 }  // namespace detail
 
 }  // namespace kindling

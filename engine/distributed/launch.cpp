@@ -19,6 +19,8 @@
 namespace kindling {
 namespace {
 
+bool asks_to_stop(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP; }
+
 pid_t start_rank(int rank, int count, int meeting_file, const char* const* argv, const sigset_t& mask) {
   // Of two variables with one name, the first is found.
   const std::vector<std::string> own{
@@ -63,8 +65,7 @@ class RankProcesses {
     constexpr auto grace = std::chrono::seconds(15);
     while (!running_.empty()) {
       const timespec tick{0, 100'000'000};
-      if (const int signal = sigtimedwait(&awaited, nullptr, &tick); signal == SIGINT || signal == SIGTERM)
-        send(signal);
+      if (const int signal = sigtimedwait(&awaited, nullptr, &tick); asks_to_stop(signal)) send(signal);
       std::erase_if(running_, [this](const auto& each) { return has_ended(each.first, each.second); });
       if (!failed_at_ || std::chrono::steady_clock::now() - *failed_at_ < grace) continue;
       for (const auto& each : running_) warn(c10::str("rank ", each.second, " hangs, and is killed"));
@@ -78,7 +79,7 @@ class RankProcesses {
     int how = 0;
     if (waitpid(process, &how, WNOHANG) == 0) return false;
     const int signal = WIFSIGNALED(how) ? WTERMSIG(how) : 0;
-    const bool was_asked = signal == SIGINT || signal == SIGTERM;
+    const bool was_asked = asks_to_stop(signal);
     if (signal != 0 && !was_asked) warn(c10::str("rank ", rank, " was killed by signal ", signal));
     const int status = signal == 0 ? WEXITSTATUS(how) : (was_asked ? 128 + signal : 1);
     // 1 is also what those say that have only lost another rank, so any other status is nearer to the cause.
@@ -108,7 +109,8 @@ std::optional<int> launch_ranks(int count, const char* const* argv) {
   sigset_t awaited;
   sigset_t mask;
   sigemptyset(&awaited);
-  for (const int signal : {SIGINT, SIGTERM, SIGCHLD}) sigaddset(&awaited, signal);
+  // Under nohup the ranks ignore the SIGHUP that is passed on to them.
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGCHLD}) sigaddset(&awaited, signal);
   pthread_sigmask(SIG_BLOCK, &awaited, &mask);
   const auto put_back = c10::make_scope_exit([&] {
     close(meeting_file);

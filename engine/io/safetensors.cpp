@@ -150,6 +150,27 @@ Safetensors decode(uint64_t size, const std::function<void(void*, size_t)>& read
   return content;
 }
 
+// Hugging Face's index says which of the files beside it has each tensor.
+Safetensors read_shards(const std::filesystem::path& path) {
+  detail::InputFile file(path);
+  const auto index =
+      nlohmann::json::parse(file.read_rest(detail::most_header_bytes), nullptr, /*allow_exceptions=*/false);
+  const auto places = index.find("weight_map");
+  if (places == index.end() || !places->is_object() || !std::ranges::all_of(*places, &nlohmann::json::is_string))
+    file.fail(R"(it is no index of shards, which is JSON with a "weight_map" from tensors to files)");
+  std::map<std::string, NamedTensors> shards;
+  Safetensors content;
+  for (const auto& [name, place] : places->items()) {
+    const auto shard = place.get<std::string>();
+    if (shard.find('/') != std::string::npos || !shard.ends_with(".safetensors"))
+      file.fail("the shard \"", shard, "\" is not the name of a .safetensors file beside the index");
+    if (!shards.contains(shard)) shards[shard] = read_safetensors(path.parent_path() / shard).tensors;
+    if (!shards[shard].contains(name)) file.fail("the shard ", shard, " lacks the tensor \"", name, '"');
+    content.tensors.add(name, shards[shard][name]);
+  }
+  return content;
+}
+
 }  // namespace
 
 void write_safetensors(const std::filesystem::path& path, const Safetensors& content) {
@@ -165,6 +186,7 @@ std::string encode_safetensors(const Safetensors& content) {
 }
 
 Safetensors read_safetensors(const std::filesystem::path& path) {
+  if (path.filename().string().ends_with(".index.json")) return read_shards(path);
   std::error_code error;
   const uint64_t size = std::filesystem::file_size(path, error);
   std::ifstream file(path, std::ios::binary);

@@ -26,13 +26,16 @@ at::Tensor total_norm(at::TensorList tensors) {
 at::Tensor clip_norm(at::TensorList gradients, double most) {
   const at::NoGradGuard no_grad;
   at::Tensor norm = total_norm(gradients);
-  const at::Tensor factor = norm.add(1e-6).reciprocal_().mul_(most).clamp_max_(1);
+  detail::scale_all(gradients, norm.add(1e-6).reciprocal_().mul_(most).clamp_max_(1));
+  return norm;
+}
+
+void detail::scale_all(at::TensorList gradients, const at::Tensor& factor) {
   if (std::ranges::all_of(gradients, [&](const at::Tensor& each) { return each.device() == factor.device(); })) {
     if (!gradients.empty()) at::_foreach_mul_(gradients, factor);
   } else {
     for (const at::Tensor& gradient : gradients) gradient.mul_(upload(factor, gradient.device()));
   }
-  return norm;
 }
 
 void clip_value(at::TensorList gradients, double most) {

@@ -14,4 +14,9 @@ at::Tensor clip_norm(at::TensorList gradients, double most);
 /// Clamps each element of the gradients to [-most, most].
 void clip_value(at::TensorList gradients, double most);
 
+namespace detail {
+/// Multiplies each in place by a 0-dim tensor.
+void scale_all(at::TensorList gradients, const at::Tensor& factor);
+}  // namespace detail
+
 }  // namespace kindling

@@ -34,6 +34,9 @@ class FusedOptimizer : public Optimizer {
   /// Matches state to parameters by name, and changes nothing unless all of it fits.
   void load(const StateDict& state) final;
 
+  /// How many tensors of its own size each trained parameter has as state.
+  [[nodiscard]] size_t moment_count() const noexcept { return moments_.size(); }
+
   /// For a fused CPU step: counts a step for the parameters at those places of `parameters()`, and says how to take it.
   void begin_host_step(const std::vector<size_t>& places, std::vector<HostUpdate>& updates);
 

@@ -63,4 +63,9 @@ class OptimizerRef : public detail::Ref<Optimizer> {
   static std::shared_ptr<Optimizer> adapt(std::shared_ptr<torch::optim::Optimizer> optimizer);
 };
 
+namespace detail {
+/// Throws if `save()` is bound to fail once the optimizer has taken a step.
+void require_savable(const Optimizer& optimizer);
+}  // namespace detail
+
 }  // namespace kindling

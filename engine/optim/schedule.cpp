@@ -1,6 +1,7 @@
 #include <kindling/engine/optim/schedule.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include <kindling/engine/detail/require.hpp>
@@ -62,6 +63,14 @@ double Schedule::rate(double base_lr, int64_t length) const {
   return lr * std::lerp(start, 1.0, static_cast<double>(updates_) / static_cast<double>(warmup - 1));
 }
 
+// A curve may be any function, so this tries it with another length.
+bool Schedule::curve_uses_length() const {
+  const double base_lr = std::ranges::max(base_rates_);
+  return std::ranges::any_of(std::array<int64_t, 4>{length_ / 4, length_ / 2, length_ - 1, length_}, [&](int64_t at) {
+    return curve_({base_lr, at, length_}) != curve_({base_lr, at, 3 * length_ + 1});
+  });
+}
+
 void Schedule::apply() {
   for (size_t group = 0; group < base_rates_.size(); ++group)
     optimizer_->set_lr(rate(base_rates_[group], length_), group);
@@ -105,7 +114,7 @@ void Schedule::begin_run(const Engine& engine) {
     if (!counts_epochs() && length_ > 0 && options_.warmup > length_) {
       warn(c10::str("the warm-up takes ", options_.warmup, " updates, but the run has only ", length_));
     }
-  } else if (planned != length_ && length_ > 0) {
+  } else if (planned != length_ && length_ > 0 && curve_uses_length()) {
     warn(c10::str("the run is now ", planned, counts_epochs() ? " epochs" : " updates",
                   " long, but the schedule keeps the length that it began with, ", length_,
                   "; past that it stays at its last rate, which may be 0"));

@@ -60,6 +60,7 @@ class Schedule : public Borrowable {
   void begin_run(const Engine& engine);
   [[nodiscard]] bool counts_epochs() const { return options_.unit == schedule::Unit::epochs; }
   [[nodiscard]] double rate(double base_lr, int64_t length) const;
+  [[nodiscard]] bool curve_uses_length() const;
   void apply();
 
   OptimizerRef optimizer_;

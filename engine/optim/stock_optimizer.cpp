@@ -3,6 +3,7 @@
 #include <torch/optim/adagrad.h>
 #include <torch/optim/adam.h>
 #include <torch/optim/adamw.h>
+#include <torch/optim/lbfgs.h>
 #include <torch/optim/rmsprop.h>
 #include <torch/optim/sgd.h>
 
@@ -30,6 +31,11 @@ void visit_fields(State& state, const Visit& visit) {
   }
 }
 
+[[noreturn]] void refuse_to_save(const optim::Optimizer& optimizer) {
+  throw InputError("a checkpoint cannot save the state of the optimizer ", c10::demangle(typeid(optimizer).name()),
+                   "; of the stock optimizers, SGD, Adam, AdamW, Adagrad and RMSprop can be saved");
+}
+
 // Calls `work` with the type of this optimizer's state per parameter.
 template <class Work>
 void with_state_type(const optim::Optimizer& optimizer, const Work& work) {
@@ -38,9 +44,7 @@ void with_state_type(const optim::Optimizer& optimizer, const Work& work) {
   if (dynamic_cast<const optim::AdamW*>(&optimizer)) return work(optim::AdamWParamState());
   if (dynamic_cast<const optim::Adagrad*>(&optimizer)) return work(optim::AdagradParamState());
   if (dynamic_cast<const optim::RMSprop*>(&optimizer)) return work(optim::RMSpropParamState());
-  if (optimizer.state().empty()) return;
-  throw Error("cannot save the state of ", c10::demangle(typeid(optimizer).name()),
-              "; of the stock optimizers, SGD, Adam, AdamW, Adagrad and RMSprop can be saved");
+  if (!optimizer.state().empty()) refuse_to_save(optimizer);
 }
 
 class StockOptimizer final : public Optimizer {
@@ -65,6 +69,12 @@ class StockOptimizer final : public Optimizer {
   }
   [[nodiscard]] size_t groups() const override { return stock_->param_groups().size(); }
   [[nodiscard]] const void* identity() const override { return stock_.get(); }
+
+  // Whether an optimizer of the user's own has any state shows only after its first step.
+  void require_savable() const {
+    if (dynamic_cast<const optim::LBFGS*>(stock_.get()) != nullptr) refuse_to_save(*stock_);
+    with_state_type(*stock_, [](const auto& /*type*/) {});
+  }
 
   [[nodiscard]] StateDict save() const override {
     StateDict saved;
@@ -136,6 +146,10 @@ class StockOptimizer final : public Optimizer {
 };
 
 }  // namespace
+
+void detail::require_savable(const Optimizer& optimizer) {
+  if (const auto* stock = dynamic_cast<const StockOptimizer*>(&optimizer)) stock->require_savable();
+}
 
 std::shared_ptr<Optimizer> OptimizerRef::adapt(std::shared_ptr<torch::optim::Optimizer> optimizer) {
   return std::make_shared<StockOptimizer>(std::move(optimizer));

@@ -66,7 +66,16 @@ void Update::operator()(const at::Tensor& loss) {
   (*this)(loss, engine_ ? engine_->batch().size() : 1);
 }
 
-void Update::operator()(const at::Tensor& loss, int64_t samples) {
+void Update::operator()(const at::Tensor& loss, int64_t samples) { add_batch(loss, samples, {}); }
+
+void Update::operator()(const at::Tensor& loss, const at::Tensor& count) {
+  if (!count.defined() || count.dim() != 0 || !at::isIntegralType(count.scalar_type(), /*includeBool=*/false))
+    throw InputError("the count of a loss's terms must be a 0-dim integer tensor, such as mask.sum()");
+  const bool is_alone = options_.accumulate == 1 && !has_other_ranks();  // Its mean is then the window's.
+  add_batch(loss, engine_ ? engine_->batch().size() : 1, is_alone ? at::Tensor() : count);
+}
+
+void Update::add_batch(const at::Tensor& loss, int64_t samples, const at::Tensor& count) {
   if (samples == 0) return pass();
   if (!loss.defined() || !loss.requires_grad()) {
     throw InputError("the loss does not depend on a parameter that needs a gradient, or gradients are turned off");
@@ -74,14 +83,25 @@ void Update::operator()(const at::Tensor& loss, int64_t samples) {
   if (loss.numel() != 1)
     throw InputError("the loss must be one number, but has shape ", loss.sizes(), "; take its mean");
   const double weight = begin_batch(samples).weight;
-  const at::Tensor weighted = weight == 1 ? loss : loss.mul(weight);
+  at::Tensor weighted = loss;
+  if (count.defined()) {
+    weighted = loss.mul(count.to(at::kDouble).div_(expected_samples_));
+  } else if (weight != 1) {
+    weighted = loss.mul(weight);
+  }
   const at::Tensor scaled = scaler_ ? scaler_->scaled(weighted) : weighted;
   if (has_other_ranks() && pending_ + 1 == options_.accumulate) {
     sum_->overlap(engine_->group(), expected_samples_, [&] { backward(scaled); });
   } else {
     backward(scaled);
   }
+  if (count.defined()) add_surplus(count.to(at::kLong).sub(samples));
   end_batch();
+}
+
+void Update::add_surplus(const at::Tensor& surplus) {
+  const at::Tensor placed = upload(surplus, optimizer_->parameters().begin()->tensor.device());
+  surplus_ = surplus_.defined() ? surplus_.add(placed) : placed;
 }
 
 void Update::pass() {
@@ -89,15 +109,24 @@ void Update::pass() {
   end_batch();
 }
 
+// The window's gradients are set aside meanwhile, so that a pass that throws half-way leaves nothing in them. With
+// several ranks a failure ends the run, and the dense ones stay, to be sent as soon as they are complete.
 void Update::backward(const at::Tensor& loss) const {
-  std::vector<std::pair<at::Tensor*, at::Tensor>> earlier_rows;
+  std::vector<std::pair<at::Tensor*, at::Tensor>> set_aside;
   for (const auto& parameter : optimizer_->parameters()) {
     at::Tensor& gradient = parameter.tensor.mutable_grad();
-    if (gradient.defined() && gradient.is_sparse())
-      earlier_rows.emplace_back(&gradient, std::exchange(gradient, at::Tensor()));
+    if (pending_ > 0 && (!has_other_ranks() || (gradient.defined() && gradient.is_sparse())))
+      set_aside.emplace_back(&gradient, std::exchange(gradient, at::Tensor()));
   }
-  loss.backward();
-  for (const auto& [gradient, earlier] : earlier_rows) add_gradient(*gradient, earlier);
+  try {
+    loss.backward();
+  } catch (...) {
+    for (const auto& [gradient, earlier] : set_aside) *gradient = earlier;
+    throw;
+  }
+  for (const auto& [gradient, earlier] : set_aside) {
+    if (earlier.defined()) add_gradient(*gradient, earlier);
+  }
 }
 
 Update::Share Update::begin_batch(int64_t samples) {
@@ -105,13 +134,15 @@ Update::Share Update::begin_batch(int64_t samples) {
   if (pending_ == 0) {
     optimizer_->zero_grad();
     samples_ = 0;
+    surplus_.reset();
     expected_samples_ = std::max<int64_t>(samples, 1) * options_.accumulate;
   }
-  samples_ += samples;
+  batch_samples_ = samples;
   return {static_cast<double>(samples) / static_cast<double>(expected_samples_), pending_ == 0};
 }
 
 void Update::end_batch(bool has_stepped) {
+  samples_ += std::exchange(batch_samples_, 0);
   if (has_stepped) {
     ++count_;
   } else if (++pending_ == options_.accumulate) {
@@ -125,13 +156,20 @@ bool Update::is_plain_step() const {
   return options_.accumulate == 1 && !options_.clip_norm && !options_.clip_value && !scaler_ && !has_other_ranks();
 }
 
-// The window's gradients, made the mean over its samples on all ranks.
+// The window's gradients, made the mean over the terms of its losses on all ranks.
 std::vector<at::Tensor> Update::mean_gradients() const {
   const at::NoGradGuard no_grad;
-  if (has_other_ranks()) sum_->finish(*engine_, expected_samples_, samples_);
+  detail::WindowSize size{samples_, surplus_};
+  if (has_other_ranks()) size = sum_->finish(*engine_, expected_samples_, size);
+  const auto divisor = static_cast<double>(has_other_ranks() ? size.samples : expected_samples_);  // So far.
   auto gradients = optimizer_->gradients();
-  if (!has_other_ranks() && samples_ != expected_samples_ && !gradients.empty()) {
-    at::_foreach_mul_(gradients, static_cast<double>(expected_samples_) / static_cast<double>(samples_));
+  if (gradients.empty()) return gradients;
+  if (size.surplus.defined()) {
+    const at::Tensor terms = size.surplus.add(size.samples).clamp_min_(1).to(at::kDouble);
+    const auto dtype = c10::promoteTypes(gradients.front().scalar_type(), at::kFloat);
+    detail::scale_all(gradients, terms.reciprocal().mul_(divisor).to(dtype));
+  } else if (!has_other_ranks() && samples_ != expected_samples_) {
+    at::_foreach_mul_(gradients, divisor / static_cast<double>(samples_));
   }
   return gradients;
 }
@@ -160,6 +198,7 @@ StateDict Update::save() const {
   StateDict window;
   window.set("samples", samples_);
   window.set("expected_samples", expected_samples_);
+  if (pending_ > 0 && surplus_.defined()) window.set("surplus", surplus_);
   for (const auto& [key, parameter] : optimizer_->parameters()) {
     const at::Tensor& gradient = parameter.grad();
     if (pending_ == 0 || !gradient.defined()) continue;
@@ -210,10 +249,12 @@ void Update::load(const StateDict& state) {
   count_ = state.integer("count");
   pending_ = pending;
   samples_ = 0;
+  surplus_.reset();
   expected_samples_ = windows.empty() ? options_.accumulate : windows.front().integer("expected_samples");
   optimizer_->zero_grad();
   for (size_t i = 0; i < windows.size(); ++i) {
     samples_ += windows[i].integer("samples");
+    if (windows[i].contains("surplus")) add_surplus(windows[i].tensor("surplus"));
     const double scale =
         static_cast<double>(windows[i].integer("expected_samples")) / static_cast<double>(expected_samples_);
     for (const auto& [key, gradient] : gradients[i]) {

@@ -39,6 +39,9 @@ class Update : public Borrowable {
   void operator()(const at::Tensor& loss);
   /// `loss` is the mean over that many samples.
   void operator()(const at::Tensor& loss, int64_t samples);
+  /// `loss` is the mean over `count` terms, such as the labels that are no padding. The count is a 0-dim integer tensor
+  /// on the device, and the host does not read it.
+  void operator()(const at::Tensor& loss, const at::Tensor& count);
   /// Takes part in the step with no samples, for a rank whose share of the batch is empty. A loss over 0 samples does
   /// the same.
   void pass();
@@ -82,6 +85,8 @@ class Update : public Borrowable {
   /// For a step that is replayed, and so does not call this object.
   void count_steps_taken_elsewhere(int64_t steps) noexcept { count_ += steps; }
   [[nodiscard]] bool has_other_ranks() const;
+  void add_batch(const at::Tensor& loss, int64_t samples, const at::Tensor& count);
+  void add_surplus(const at::Tensor& surplus);
   void backward(const at::Tensor& loss) const;
   [[nodiscard]] std::vector<at::Tensor> mean_gradients() const;
   [[nodiscard]] NamedTensors saved_gradients(const StateDict& window) const;
@@ -95,7 +100,11 @@ class Update : public Borrowable {
   at::Tensor gradient_norm_;
   int64_t count_ = 0;
   int64_t pending_ = 0;
+  /// Those of the window's batches that have ended, and those of the batch that has begun.
   int64_t samples_ = 0;
+  int64_t batch_samples_ = 0;
+  /// The terms of the window's losses, minus `samples_`. It is on the device, and undefined if no batch had a count.
+  at::Tensor surplus_;
   /// The samples that the window would hold if all its batches were like the first. Losses are weighted against this,
   /// so that a regular window needs no pass over the gradients to normalize them.
   int64_t expected_samples_ = 0;

@@ -32,8 +32,9 @@ void require_http(const std::string& purpose) {
 
 HttpReply http_request(const HttpServer& server, const std::string& path, const std::string& json,
                        const std::atomic<bool>& cancelled) {
-  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
-      curl_slist_append(curl_slist_append(nullptr, "Content-Type: application/json"), "Expect:"), curl_slist_free_all);
+  curl_slist* lines = server.header.empty() ? nullptr : curl_slist_append(nullptr, server.header.c_str());
+  if (!json.empty()) lines = curl_slist_append(curl_slist_append(lines, "Content-Type: application/json"), "Expect:");
+  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(lines, curl_slist_free_all);
   const std::unique_ptr<CURL, void (*)(CURL*)> curl(curl_easy_init(), curl_easy_cleanup);
   if (!curl) return {.body = "libcurl cannot start"};
   HttpReply reply;
@@ -47,10 +48,8 @@ HttpReply http_request(const HttpServer& server, const std::string& path, const 
   set(CURLOPT_XFERINFOFUNCTION, &heed_cancellation);
   set(CURLOPT_XFERINFODATA, &cancelled);
   set(CURLOPT_NOPROGRESS, 0L);
-  if (!json.empty()) {
-    set(CURLOPT_HTTPHEADER, headers.get());
-    set(CURLOPT_POSTFIELDS, json.c_str());
-  }
+  set(CURLOPT_HTTPHEADER, headers.get());
+  if (!json.empty()) set(CURLOPT_POSTFIELDS, json.c_str());
   if (!server.user.empty()) {
     set(CURLOPT_USERNAME, server.user.c_str());
     set(CURLOPT_PASSWORD, server.password.c_str());

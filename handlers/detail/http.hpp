@@ -15,6 +15,8 @@ struct HttpServer {
   std::string token{};
   /// A file of certificates to trust in place of the system's.
   std::string certificates{};
+  /// A further header of each request, as "Name: value".
+  std::string header{};
   /// For a whole request.
   std::chrono::milliseconds timeout{};
 };

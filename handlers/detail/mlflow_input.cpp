@@ -34,8 +34,8 @@ std::string percent_decoded(const std::string& text) {
   return decoded;
 }
 
-std::string tracking_variable(const std::string& suffix) {
-  const std::string name = "MLFLOW_TRACKING_" + suffix;
+std::string mlflow_variable(const std::string& suffix) {
+  const std::string name = "MLFLOW_" + suffix;
   std::string value = environment_variable(name.c_str()).value_or("");
   if (std::ranges::any_of(value, is_control))
     throw InputError(name, " holds a line break or another control character");
@@ -45,7 +45,7 @@ std::string tracking_variable(const std::string& suffix) {
 }  // namespace
 
 HttpServer mlflow_server(const MlflowOptions& options) {
-  const std::string uri = options.uri.empty() ? tracking_variable("URI") : options.uri;
+  const std::string uri = options.uri.empty() ? mlflow_variable("TRACKING_URI") : options.uri;
   if (uri.empty()) throw InputError("MLflow needs a server: give its uri, or set MLFLOW_TRACKING_URI");
   if (!uri.starts_with("http://") && !uri.starts_with("https://")) {
     throw InputError("the MLflow uri must begin with http:// or https://; ",
@@ -67,11 +67,13 @@ HttpServer mlflow_server(const MlflowOptions& options) {
   while (place.ends_with('/')) place.pop_back();
 
   HttpServer server{.url = uri.substr(0, scheme_end) + place,
-                    .user = tracking_variable("USERNAME"),
-                    .password = tracking_variable("PASSWORD"),
-                    .token = tracking_variable("TOKEN"),
-                    .certificates = tracking_variable("SERVER_CERT_PATH"),
+                    .user = mlflow_variable("TRACKING_USERNAME"),
+                    .password = mlflow_variable("TRACKING_PASSWORD"),
+                    .token = mlflow_variable("TRACKING_TOKEN"),
+                    .certificates = mlflow_variable("TRACKING_SERVER_CERT_PATH"),
                     .timeout = options.timeout};
+  if (const std::string workspace = mlflow_variable("WORKSPACE"); !workspace.empty())
+    server.header = "X-MLFLOW-WORKSPACE: " + workspace;
   if (has_user) {
     const size_t colon = std::min(uri.find(':', scheme_end), at);
     server.user = percent_decoded(uri.substr(scheme_end, colon - scheme_end));

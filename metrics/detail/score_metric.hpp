@@ -17,7 +17,7 @@ class ScoreMetric : public ClassifierMetric {
     at::Tensor counted;
   };
 
-  /// Binary logits may stay logits, which rank alike and do not round to ties.
+  /// With `may_stay_logits`, logits give log-odds instead of probabilities. They rank alike, and do not round to ties.
   [[nodiscard]] Scores scores_of(MetricState& state, const MetricInputs& inputs, bool may_stay_logits) const;
   /// Which of that many equal parts of [0, 1] each probability is in.
   [[nodiscard]] static at::Tensor bins_of(const at::Tensor& probabilities, int64_t bins);

@@ -39,6 +39,7 @@ class GradientSum::Hook final : public torch::autograd::PostAccumulateGradHook {
 struct GradientSum::Census {
   int64_t samples = 0;
   bool is_stale = false;
+  bool has_surplus = false;
   /// By parameter and rank.
   std::vector<std::vector<int64_t>> gradients;
 };
@@ -152,10 +153,10 @@ void GradientSum::overlap(ProcessGroup& group, int64_t weight, c10::function_ref
   backward();
 }
 
-GradientSum::Census GradientSum::take_census(ProcessGroup& group, int64_t samples) const {
+GradientSum::Census GradientSum::take_census(ProcessGroup& group, const WindowSize& size) const {
   // Only what the layout does not foretell is listed, so that the message is short.
   const auto foretold = [&](size_t index) { return layout_[index] == '1' ? dense_gradient : no_gradient; };
-  std::vector<int64_t> own{samples, is_stale_ ? 1 : 0};
+  std::vector<int64_t> own{size.samples, is_stale_ ? 1 : 0, size.surplus.defined() ? 1 : 0};
   for (size_t index = 0; index < slots_.size(); ++index) {
     const at::Tensor& gradient = slots_[index].parameter.grad();
     const int64_t form = !gradient.defined() ? no_gradient : (gradient.is_sparse() ? gradient._nnz() : dense_gradient);
@@ -170,7 +171,8 @@ GradientSum::Census GradientSum::take_census(ProcessGroup& group, int64_t sample
     std::memcpy(theirs.data(), bytes.data(), bytes.size());
     census.samples += theirs[0];
     census.is_stale |= theirs[1] != 0;
-    for (size_t i = 2; i < theirs.size(); i += 2) census.gradients.at(theirs[i])[rank] = theirs[i + 1];
+    census.has_surplus |= theirs[2] != 0;
+    for (size_t i = 3; i < theirs.size(); i += 2) census.gradients.at(theirs[i])[rank] = theirs[i + 1];
     ++rank;
   }
   return census;
@@ -198,15 +200,16 @@ void GradientSum::sum_rows(ProcessGroup& group, size_t index, const Census& cens
   parameter.mutable_grad() = sparse_rows(ids, values, parameter);
 }
 
-void GradientSum::finish(const Engine& engine, int64_t weight, int64_t samples) {
+WindowSize GradientSum::finish(const Engine& engine, int64_t weight, const WindowSize& size) {
   ProcessGroup& group = engine.group();
   const at::NoGradGuard no_grad;
   const auto wait_for_buckets = [&] {
     for (Bucket& bucket : buckets_) std::exchange(bucket.wait, nullptr)();
   };
   Census census;
+  at::Tensor surplus;
   observe_work(engine, {Activity::Kind::communication}, [&] { send_all(group, weight); });
-  observe_work(engine, {Activity::Kind::waiting}, [&] { census = take_census(group, samples); });
+  observe_work(engine, {Activity::Kind::waiting}, [&] { census = take_census(group, size); });
   observe_work(engine, {Activity::Kind::communication}, [&] {
     wait_for_buckets();
     // In the first window, and whenever a further parameter turns up, the buckets are made and sent anew.
@@ -229,7 +232,11 @@ void GradientSum::finish(const Engine& engine, int64_t weight, int64_t samples) 
         sum_rows(group, index, census, weight);
       }
     }
+    if (!census.has_surplus) return;
+    surplus = size.surplus.defined() ? size.surplus.clone() : slots_.front().parameter.new_zeros({}, at::kLong);
+    group.sum({surplus});
   });
+  return {census.samples, surplus};
 }
 
 }  // namespace kindling::detail

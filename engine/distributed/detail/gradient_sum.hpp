@@ -15,6 +15,13 @@ class Engine;
 
 namespace kindling::detail {
 
+/// How many terms the losses of an accumulation window have: `samples + surplus`.
+struct WindowSize {
+  int64_t samples = 0;
+  /// A 0-dim int64 tensor on the device. Undefined stands for 0.
+  at::Tensor surplus{};
+};
+
 /// Averages gradients over the ranks. Dense ones travel in buckets, each as soon as backward has filled it. What each
 /// rank has, and from how many samples, goes between the hosts, so that no device is ever read.
 class GradientSum {
@@ -23,9 +30,9 @@ class GradientSum {
 
   /// Runs a window's last backward pass, and sends the buckets that it fills. `weight` is as in `finish`.
   void overlap(ProcessGroup& group, int64_t weight, c10::function_ref<void()> backward);
-  /// Makes each gradient the mean over all ranks' samples. This rank's are sums over its `samples`, divided by
-  /// `weight`. A parameter that no rank has used keeps having none.
-  void finish(const Engine& engine, int64_t weight, int64_t samples);
+  /// Makes each gradient the sum over all ranks, divided by their samples, and returns the sum of their sizes. This
+  /// rank's gradients are sums that have been divided by `weight`. A parameter that no rank has used keeps having none.
+  [[nodiscard]] WindowSize finish(const Engine& engine, int64_t weight, const WindowSize& size);
 
   /// Which parameters are in the buckets. That decides the order of the additions, so it is saved with a run.
   [[nodiscard]] const std::string& layout() const noexcept { return layout_; }
@@ -53,7 +60,7 @@ class GradientSum {
   void fill(size_t index, int64_t weight);
   void send_filled(ProcessGroup& group);
   void send_all(ProcessGroup& group, int64_t weight);
-  [[nodiscard]] Census take_census(ProcessGroup& group, int64_t samples) const;
+  [[nodiscard]] Census take_census(ProcessGroup& group, const WindowSize& size) const;
   void sum_rows(ProcessGroup& group, size_t index, const Census& census, int64_t weight) const;
 
   std::vector<Slot> slots_;

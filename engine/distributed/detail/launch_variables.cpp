@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <filesystem>
+
+#include <unistd.h>
 
 #include <kindling/engine/error.hpp>
 
@@ -55,12 +58,27 @@ std::string first_host(std::string_view list) {
   return host;
 }
 
+// `srun -n 4 --pty bash` has four tasks, but only the shell's lives on. A further srun from that shell passes the
+// variable on to real ranks, and their tasks have no terminal.
+bool is_in_slurm_shell(const Environment& environment) {
+  if (!environment("SLURM_PTY_PORT") || environment("SLURM_PROCID") != "0") return false;
+  const std::string task = environment("SLURM_TASK_PID").value_or("");
+  if (task == std::to_string(getpid())) return false;
+  std::error_code unknown;
+  const std::string input = std::filesystem::read_symlink("/proc/" + task + "/fd/0", unknown);
+  return unknown || input.starts_with("/dev/pts/");
+}
+
 }  // namespace
 
 Launch launch_in(const Environment& environment) {
   const auto* const names = std::ranges::find_if(
       launchers, [&](const auto& each) { return environment(each.rank) && environment(each.size); });
   if (names == launchers.end()) return {};
+  // mpirun reaches further nodes through a step of its own, which the ranks on its own node may not be part of.
+  const bool by_open_mpi = environment("OMPI_COMM_WORLD_RANK").has_value();
+  const bool by_mpirun = by_open_mpi || environment("MPI_LOCALRANKID");
+  if (names != launchers.begin() && !by_mpirun && is_in_slurm_shell(environment)) return {};
   const auto number = [&](const char* name, int64_t least, int64_t most, int otherwise) {
     return static_cast<int>(number_in(environment, name, least, most).value_or(otherwise));
   };
@@ -76,14 +94,15 @@ Launch launch_in(const Environment& environment) {
 
   // Two jobs may share a node.
   const auto job = number_in(environment, "SLURM_JOB_ID", 0, int64_t{1} << 62);
+  const auto step_nodes = by_open_mpi ? std::nullopt : environment("SLURM_STEP_NODELIST");
   const int64_t step =
-      environment("SLURM_STEP_NODELIST") ? number_in(environment, "SLURM_STEP_ID", 0, int64_t{1} << 32).value_or(0) : 0;
+      step_nodes && !by_mpirun ? number_in(environment, "SLURM_STEP_ID", 0, int64_t{1} << 32).value_or(0) : 0;
   launch.port = number("MASTER_PORT", 1, 65535,
                        job ? static_cast<int>(20000 + (*job % 10000 + 1009 * step) % 10000) : launch.port);
-  launch.host =
-      environment("MASTER_ADDR")
-          .value_or(launch.local_size == launch.size ? "127.0.0.1"
-                                                     : first_host(environment("SLURM_STEP_NODELIST").value_or("")));
+  launch.host = environment("MASTER_ADDR")
+                    .value_or(launch.local_size == launch.size
+                                  ? "127.0.0.1"
+                                  : first_host(step_nodes.value_or(environment("SLURM_JOB_NODELIST").value_or(""))));
   if (launch.host == "localhost" && !launch.is_served) launch.host = "127.0.0.1";
   if (launch.host.empty())
     throw InputError(

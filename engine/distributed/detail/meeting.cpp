@@ -10,6 +10,7 @@
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
+#include <torch/version.h>
 #include <unistd.h>
 
 #include <kindling/engine/distributed/detail/backends.hpp>
@@ -43,7 +44,9 @@ StorePointer open_store(const Meeting& meeting) {
   options.isServer = launch.rank == 0 && !launch.is_served;
   options.waitWorkers = false;
   options.timeout = meeting.timeout;
-  options.useLibUV = false;  // Not every LibTorch has it.
+#if TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 16
+  options.useLibUV = false;  // Not every build of these has it. Later ones have nothing else, and warn of this setting.
+#endif
   if (options.isServer && launch.host == "127.0.0.1") options.masterListenFd = bound_to_loopback(launch.port);
   return c10::make_intrusive<c10d::TCPStore>(launch.host, options);
 }
@@ -57,9 +60,15 @@ std::string random_word() {
 // and the first answers to whatever words it finds with the name of this attempt, until all have confirmed that.
 std::string agree_on_attempt(c10d::Store& store, const Meeting& meeting) {
   const Launch& launch = meeting.launch;
-  const auto deadline = std::chrono::steady_clock::now() + meeting.timeout;
+  const auto began = std::chrono::steady_clock::now();
+  bool has_warned = false;
   const auto pause_for = [&](int rank) {
-    if (std::chrono::steady_clock::now() > deadline)
+    const auto waited = std::chrono::steady_clock::now() - began;
+    if (waited > std::chrono::seconds(10) && !std::exchange(has_warned, true)) {
+      warn(c10::str("the launcher's variables make this process rank ", launch.rank, " of ", launch.size,
+                    ", and it is still waiting for rank ", rank));
+    }
+    if (waited > meeting.timeout)
       throw RankFailure("rank ", rank, " of ", launch.size, " has not turned up in ",
                         std::chrono::duration<double>(meeting.timeout).count(), " s");
     std::this_thread::sleep_for(std::chrono::milliseconds(5));

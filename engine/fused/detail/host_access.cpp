@@ -97,7 +97,8 @@ simd::LossKind bundled_loss(const LossFunction& loss) {
                                       {&loss::l1, l1},
                                       {&loss::huber, huber},
                                       {&loss::bce, bce},
-                                      {&loss::cross_entropy, cross_entropy}}) {
+                                      {&loss::cross_entropy, cross_entropy},
+                                      {&cross_entropy_of_all, cross_entropy}}) {
       if (*function == known) return kind;
     }
   }

@@ -32,10 +32,12 @@ kindling_sources(unit_tests engine
 kindling_sources(unit_tests data
   engine/data/files_test.cpp engine/data/loader_test.cpp engine/device/device_test.cpp engine/io/safetensors_test.cpp
   engine/io/checkpoint_file_test.cpp)
-kindling_sources(unit_tests tables engine/data/csv_test.cpp engine/data/splits_test.cpp engine/data/table_test.cpp)
+kindling_sources(unit_tests tables engine/data/csv_test.cpp engine/data/splits_test.cpp engine/data/table_test.cpp
+  engine/data/misleading_tables_test.cpp)
 kindling_sources(unit_tests arrays_and_images engine/data/augment_test.cpp engine/data/mapped_test.cpp)
 kindling_sources(unit_tests optim
-  engine/optim/optimizer_test.cpp engine/optim/schedule_test.cpp engine/optim/update_test.cpp)
+  engine/optim/optimizer_test.cpp engine/optim/schedule_test.cpp engine/optim/update_test.cpp
+  engine/optim/ignored_labels_test.cpp)
 kindling_sources(unit_tests distributed engine/distributed/agreement_test.cpp engine/distributed/training_test.cpp)
 kindling_sources(unit_tests metrics
   metrics/building_blocks_test.cpp metrics/faults_test.cpp metrics/laws_test.cpp metrics/values_test.cpp
@@ -47,7 +49,7 @@ kindling_sources(unit_tests pretrained models/resnet_test.cpp models/weights_tes
 # These need torch::nn, torch::optim or torch::data.
 kindling_sources(unit_tests torch
   engine/data/torch_loader_test.cpp engine/device/sync_guard_test.cpp engine/optim/sparse_test.cpp engine/steps_test.cpp
-  handlers/validation_test.cpp models/models_test.cpp)
+  handlers/silent_faults_test.cpp handlers/validation_test.cpp models/models_test.cpp)
 if(TARGET hwy::hwy)
   kindling_sources(unit_tests fused engine/fused/dense_step_test.cpp models/recommender_step_test.cpp)
   add_test(NAME fused COMMAND unit_tests "[fused]")
@@ -94,6 +96,7 @@ if(KINDLING_BUILD_TRAINER)
     apps/bad_input_test.cpp apps/profile_test.cpp apps/resume_test.cpp apps/trainer_test.cpp)
   kindling_sources(unit_tests inference 
     apps/inference_test.cpp apps/ranks_test.cpp apps/run_folder_test.cpp apps/stored_runs_test.cpp)
+  kindling_sources(unit_tests results apps/kept_weights_test.cpp apps/true_scores_test.cpp)
   kindling_sources(unit_tests tables apps/csv_source_test.cpp)
   kindling_sources(unit_tests arrays_and_images apps/readers_test.cpp)
   kindling_sources(unit_tests pretrained apps/starting_weights_test.cpp)

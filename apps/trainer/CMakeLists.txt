@@ -16,7 +16,8 @@ kindling_sources(kindling_trainer sources
 kindling_sources(kindling_trainer commands
   trainer.cpp detail/commands.cpp detail/job.cpp detail/recipe.cpp detail/run_folder.cpp detail/run_identity.cpp
   detail/summary.cpp detail/splits.cpp detail/train.cpp detail/assembly.cpp detail/objective.cpp
-  detail/job_report.cpp detail/profile.cpp detail/rank.cpp detail/resume.cpp)
+  detail/job_report.cpp detail/profile.cpp detail/rank.cpp detail/resume.cpp detail/early_checks.cpp
+  detail/fingerprint.cpp detail/standard_streams.cpp)
 kindling_sources(kindling_trainer inference
   predictor.cpp detail/inference.cpp detail/prediction_csv.cpp detail/preprocessing.cpp detail/trained_run.cpp)
 

@@ -52,6 +52,9 @@ struct DataRequest {
   std::optional<TaskKind> kind{};
   /// Whether the model takes columns of ids.
   bool takes_ids = false;
+  /// For a run that is resumed or evaluated: the reader that it saved. A source that fits an encoding should use that
+  /// one's, and not fit another.
+  std::shared_ptr<const InputReader> stored{};
 };
 
 using DataFactory = std::function<Data(const DataRequest&)>;

@@ -190,8 +190,8 @@ TEST_CASE("a metric that cannot be followed or computed says so", "[trainer]") {
   folder.write(
       "c.json",
       R"({"data": {"type": "csv", "path": "t.csv", "target": "y"}, "model": "mlp", "metrics": ["mape", "mean_error"]})");
-  CHECK_THAT(kindling_in(folder, {"train", "c.json"}).err, has("of the targets were 0"));
-  CHECK_THAT(kindling_in(folder, {"check", "c.json", "--set", "train.select=val/mean_error"}).err,
+  CHECK_THAT(kindling_in(folder, {"train", "c.json"}).err, has("\"y\" is 0 in 4 validation rows"));
+  CHECK_THAT(run_config(folder, "check", {"metrics.0=mae", "train.select=val/mean_error"}).err,
              has("cannot be followed"));
   folder.write("d.json",
                R"({"data": {"type": "synthetic", "classes": 3}, "model": "mlp", "metrics": ["confusion_matrix"],

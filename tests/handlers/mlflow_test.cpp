@@ -139,4 +139,18 @@ TEST_CASE("keys and values are made fit for MLflow", "[handlers]") {
   CHECK(kd::detail::mlflow_value("at http://ann:secret@127.0.0.1/a@b", 99) == "at http://127.0.0.1/a@b");
 }
 
+TEST_CASE("each request to MLflow names the workspace", "[handlers]") {
+  std::atomic<int> without = 0;
+  MockMlflow mock([&](const std::string& request) {
+    without += request.find("\r\nX-MLFLOW-WORKSPACE: team-a\r\n") == std::string::npos ? 1 : 0;
+    return 0;
+  });
+  setenv("MLFLOW_WORKSPACE", "team-a", 1);  // NOLINT(concurrency-mt-unsafe): the server's thread does not read it.
+  TrackedRun run(mock.server.url);
+  unsetenv("MLFLOW_WORKSPACE");  // NOLINT(concurrency-mt-unsafe)
+  run.engine.run({.iterations = 1});
+  CHECK(mock.values.size() == 1);
+  CHECK(without == 0);
+}
+
 }  // namespace test

@@ -137,6 +137,13 @@ def test_a_trace_with_dropout_gets_a_warning(train, data, tmp_path):
     assert "cannot switch" not in (tmp_path / "stderr").read_text()
 
 
+def test_a_traced_layer_inside_a_script_gets_a_warning(train, data, tmp_path):
+    traced = torch.jit.trace(nn.BatchNorm1d(4).eval(), data[0])
+    torch.jit.script(nn.Sequential(traced, nn.Dropout(), nn.Linear(4, 3))).save(tmp_path / "net.pt")
+    train(config())
+    assert "cannot switch" in (tmp_path / "stderr").read_text()
+
+
 def export(folder):
     with open(folder / "net.pt", "wb") as file:
         torch.export.save(torch.export.export(nn.Linear(4, 3), (torch.ones(2, 4),)), file)

@@ -66,6 +66,32 @@ inline Result kindling_in(const TemporaryFolder& folder, const Strings& argument
   return Command(folder.path, arguments).wait();
 }
 
+/// Runs a line of the shell, in which `$0` is the `kindling` binary.
+inline Result shell_in(const TemporaryFolder& folder, const std::string& line) {
+  const auto binary = std::filesystem::read_symlink("/proc/self/exe").parent_path() / KINDLING_COMMAND;
+  return Command(folder.path, {"-c", line, binary}, "/bin/sh").wait();
+}
+
+/// `VERB c.json` with these settings, into the folder "run".
+inline Result run_config(const TemporaryFolder& folder, const std::string& verb, const Strings& settings = {}) {
+  Strings arguments{verb == "resume" ? "train" : verb, "c.json"};
+  if (verb != "check") arguments.insert(arguments.end(), {"--out", "run"});
+  if (verb == "resume") arguments.emplace_back("--resume");
+  for (const std::string& setting : settings) arguments.insert(arguments.end(), {"--set", setting});
+  return kindling_in(folder, arguments);
+}
+
+/// A config that learns the column "y" of a.csv.
+inline constexpr const char* table_config = R"({"device": "cpu", "threads": 1, "model": {"type": "mlp", "hidden": [8]},
+  "data": {"type": "csv", "path": "a.csv", "target": "y"}, "train": {"epochs": 3}})";
+
+/// A header, and `row(i)` for each i below `rows`.
+inline std::string csv_of(const std::string& header, int rows, const std::function<std::string(int)>& row) {
+  std::string text = header + '\n';
+  for (int i = 0; i < rows; ++i) text += row(i) + '\n';
+  return text;
+}
+
 inline nlohmann::json read_json(const std::filesystem::path& path) { return nlohmann::json::parse(read_file(path)); }
 
 inline std::vector<nlohmann::json> read_json_lines(const std::filesystem::path& path) {

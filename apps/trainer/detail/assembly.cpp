@@ -8,9 +8,9 @@
 
 namespace kindling::trainer::detail {
 
-Splits load_splits(const Recipe& recipe) {
+Splits load_splits(const Recipe& recipe, std::shared_ptr<const InputReader> stored) {
   const DataRequest request{recipe.seed, recipe.loss ? std::optional(recipe.loss->kind) : std::nullopt,
-                            recipe.model.value.takes_ids};
+                            recipe.model.value.takes_ids, std::move(stored)};
   Splits splits = recipe.data.use(
       [&](const DataFactory& read) { return prepare(read(request), request.kind, request.takes_ids, request.seed); });
   recipe.classes.use([&](const ClassOptions& options) { settle_classes(options, splits); });

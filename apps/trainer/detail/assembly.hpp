@@ -5,8 +5,8 @@
 // What training and evaluating both make of a recipe.
 namespace kindling::trainer::detail {
 
-/// Loads, checks and splits the recipe's data.
-Splits load_splits(const Recipe& recipe);
+/// Loads, checks and splits the recipe's data. `stored` is the reader of a run that has begun, or null.
+Splits load_splits(const Recipe& recipe, std::shared_ptr<const InputReader> stored);
 
 /// Sets the process's threads and floating-point modes.
 void set_up_arithmetic(const Recipe& recipe, int ranks_on_machine = 1);

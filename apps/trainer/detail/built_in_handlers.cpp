@@ -22,7 +22,11 @@ HandlerFactory read_checkpoint_keys(Section& section) {
   options.keep = section.get("keep", options.keep, "How many of the latest to keep.", {.at_least = 1});
   options.keep_best =
       section.get("keep_best", options.keep_best, "How many to keep for their metric.", {.at_least = 0});
+  options.min_seconds =
+      section.get("min_seconds", options.min_seconds,
+                  "Passes over a save until this many seconds have gone by since the last one.", {.at_least = 0});
   return [options, monitor = metric_keys(section)](const Run& run) {
+    kindling::detail::require_savable(*run.optimizer);
     CheckpointOptions own = options;
     own.monitor = monitor(run);
     run.trainer.attach(Checkpoint(run.folder / run_file::checkpoints, own));

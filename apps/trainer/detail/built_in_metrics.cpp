@@ -29,6 +29,39 @@ Made with_transform(MetricTransform transform, const Arguments&... arguments) {
   return metric;
 }
 
+// Whether the task has one label per sample.
+bool has_one_label(const Task& task) {
+  return task.kind == TaskKind::multiclass || (task.kind == TaskKind::binary && task.outputs == 1);
+}
+
+// A metric of a score per class. The one logit of bce stands for the scores (0, logit), which give its probabilities.
+template <class M, class... Arguments>
+Made of_class_scores(const Task& task, const Arguments&... arguments) {
+  if (!has_one_label(task)) throw InputError("this metric needs the loss cross_entropy, or bce with one target");
+  if (task.kind == TaskKind::multiclass) return std::make_shared<M>(arguments...);
+  const auto as_two_scores = [](std::vector<at::Tensor>& inputs) {
+    const at::Tensor logit = inputs[0].reshape({-1});
+    inputs[0] = at::stack({logit.new_zeros(logit.sizes()), logit}, 1);
+    if (inputs.size() > 1) inputs[1] = inputs[1].to(at::kLong);
+  };
+  return with_transform<M>(as_two_scores, arguments...);
+}
+
+// Under bce, release 0.1.0 saved the positive class's scores alone.
+template <class M>
+class AreaOfEachClass : public M {
+ public:
+  AreaOfEachClass(Averaging averaging, const CurveOptions& options, int64_t positive_class)
+      : M(averaging, options), positive_class_(positive_class) {}
+
+ private:
+  [[nodiscard]] NamedTensors migrated(const NamedTensors& saved) const override {
+    return kindling::detail::curve_of_two_classes(saved, positive_class_);
+  }
+
+  int64_t positive_class_;
+};
+
 // A metric that treats all classes alike. It sees the threshold's decisions, under the classes' own numbers.
 template <class M, class... Arguments>
 Made of_decisions(const Task& task, const Arguments&... arguments) {
@@ -79,8 +112,8 @@ MetricFactory read_area(Section& section) {
   return [bins, averaging = averaging_key(section)](const Task& task) {
     require_classes(task);
     const Averaging how = averaging.value_or(Averaging::macro);
-    if (task.kind == TaskKind::multiclass && (task.outputs > 2 || averaging))
-      return Made(std::make_shared<M>(how, CurveOptions{.bins = bins}));
+    if (class_count(task) > 2 || (averaging && has_one_label(task)))
+      return of_class_scores<AreaOfEachClass<M>>(task, how, CurveOptions{.bins = bins}, task.positive_class);
     return with_transform<M>(as_binary(task, /*at_threshold=*/false), how,
                              CurveOptions{Predictions::binary_logits, {}, bins});
   };
@@ -95,19 +128,13 @@ MetricFactory read_regression_metric(Section& /*section*/) {
   };
 }
 
-template <class M, class... Arguments>
-MetricFactory for_multiclass(const Arguments&... arguments) {
-  return [=](const Task& task) {
-    if (task.kind != TaskKind::multiclass) throw InputError("this metric needs the loss cross_entropy");
-    return std::make_shared<M>(arguments...);
-  };
-}
-
 void add_classification_metrics(Catalogue<MetricFactory>& metrics) {
   metrics.add("accuracy", "The share of labels that are predicted right.",
               [](Section&) { return of_decisions<Accuracy>; });
   metrics.add("top_k_accuracy", "The share of labels that are among the k highest scores.", [](Section& section) {
-    return for_multiclass<TopKAccuracy>(section.get<int64_t>("k", 5, "How many classes count.", {.at_least = 1}));
+    return [k = section.get<int64_t>("k", 5, "How many classes count.", {.at_least = 1})](const Task& task) {
+      return of_class_scores<TopKAccuracy>(task, k);
+    };
   });
   metrics.add("precision", "The share of a class's predictions that are right.", class_ratio<PrecisionScore>);
   metrics.add("recall", "The share of a class's samples that are found.", class_ratio<RecallScore>);
@@ -132,13 +159,13 @@ void add_classification_metrics(Catalogue<MetricFactory>& metrics) {
     return [bins = section.get("bins", CalibrationOptions().bins, "The ranges of confidence.",
                                {.at_least = 1, .at_most = 1e6})](const Task& task) {
       require_classes(task);
-      return std::make_shared<CalibrationError>(CalibrationOptions{
-          task.kind == TaskKind::binary ? Predictions::binary_logits : Predictions::classes, {}, bins});
+      if (has_one_label(task)) return of_class_scores<CalibrationError>(task, CalibrationOptions{.bins = bins});
+      return Made(std::make_shared<CalibrationError>(CalibrationOptions{Predictions::binary_logits, {}, bins}));
     };
   });
-  metrics.add("perplexity", "e to the cross-entropy.", [](Section&) { return for_multiclass<Perplexity>(); });
+  metrics.add("perplexity", "e to the cross-entropy.", [](Section&) { return of_class_scores<Perplexity>; });
   metrics.add("entropy", "The entropy of the predicted distribution.",
-              [](Section&) { return for_multiclass<Entropy>(); });
+              [](Section&) { return of_class_scores<Entropy>; });
 }
 
 void add_regression_metrics(Catalogue<MetricFactory>& metrics) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include <kindling/apps/trainer/detail/built_in.hpp>
+#include <kindling/apps/trainer/detail/early_checks.hpp>
 #include <kindling/apps/trainer/detail/image_transforms.hpp>
 #include <kindling/apps/trainer/detail/starting_weights.hpp>
 #include <kindling/models/cnn.hpp>
@@ -18,6 +19,15 @@ using Sizes = std::vector<int64_t>;
 
 Rule layer_size() { return {.at_least = 1, .at_most = 1'000'000}; }
 
+// Those of dense layers from one width to the next.
+double weights_between(int64_t inputs, Sizes widths, int64_t outputs) {
+  widths.push_back(outputs);
+  double weights = 0;
+  for (const int64_t width : widths)
+    weights += static_cast<double>(std::exchange(inputs, width)) * static_cast<double>(width);
+  return weights;
+}
+
 ModelFactory read_mlp(Section& section) {
   const auto hidden = section.get<Sizes>("hidden", {64, 64}, "The widths of the hidden layers.", layer_size());
   const auto activation = section.choice<Activation>("activation",
@@ -28,7 +38,10 @@ ModelFactory read_mlp(Section& section) {
                                                      "What follows each hidden layer.");
   const auto dropout =
       section.get("dropout", 0.0, "The probability of dropout after each activation.", {.at_least = 0, .below = 1});
-  return [=](const Task& task) { return mlp({task.inputs, hidden, task.outputs, activation, dropout}); };
+  return [=](const Task& task) {
+    require_room_for_weights(weights_between(task.inputs, hidden, task.outputs));
+    return mlp({task.inputs, hidden, task.outputs, activation, dropout});
+  };
 }
 
 ModelFactory read_cnn(Section& section) {
@@ -41,6 +54,7 @@ ModelFactory read_cnn(Section& section) {
                                    {.at_least = 0, .below = 1});
   return [=](const Task& task) {
     const Sizes shape = image_shape(task, "a cnn");
+    require_room_for_weights(9 * weights_between(shape[0], channels, 0) + weights_between(1, hidden, task.outputs));
     return cnn({{shape[0], shape[1], shape[2]}, channels, hidden, task.outputs, dropout});
   };
 }
@@ -55,6 +69,7 @@ ModelChoice read_recommender(Section& section) {
     if (task.inputs != 2 || task.outputs != 1 || task.kind == TaskKind::multiclass) {
       throw InputError("a recommender takes two integer columns, the user and the item, and one rating per row");
     }
+    require_room_for_weights(static_cast<double>((task.id_counts[0] + task.id_counts[1]) * options.factors));
     const double share = std::clamp(task.target_mean, 1e-6, 1 - 1e-6);
     const double mean = task.kind == TaskKind::binary ? std::log(share / (1 - share)) : task.target_mean;
     Model model = recommender({task.id_counts[0], task.id_counts[1], options.factors, mean, options.deviation});
@@ -123,7 +138,7 @@ void add_losses(Catalogue<LossChoice>& losses) {
   add("l1", "Mean absolute error.", {loss::l1});
   add("huber", "Squared error up to 1, and absolute error beyond.", {loss::huber});
   add("cross_entropy", "Classification, with one label per row, counted from 0.",
-      {loss::cross_entropy, TaskKind::multiclass, loss::weighted_cross_entropy});
+      {kindling::detail::cross_entropy_of_all, TaskKind::multiclass, loss::weighted_cross_entropy});
   add("bce", "Classification, with one or more targets of 0 or 1 per row.",
       {loss::bce, TaskKind::binary, loss::weighted_bce});
 }

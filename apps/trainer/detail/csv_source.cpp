@@ -12,13 +12,15 @@ class CsvInputReader final : public InputReader {
  public:
   explicit CsvInputReader(TableEncoding encoding) : encoding_(std::move(encoding)) {}
 
+  [[nodiscard]] const TableEncoding& encoding() const noexcept { return encoding_; }
   [[nodiscard]] std::string type() const override { return "csv"; }
   [[nodiscard]] nlohmann::json save() const override { return encoding_.to_json(); }
 
   void read(const Input& input, const std::function<void(const InputChunk&)>& take) const override {
     if (!input.target_path.empty())
       throw InputError(input.target_path.string(), ": a table's targets are columns of the same file");
-    encoding_.read(input.path, {input.with_targets}, [&](const TableChunk& chunk) { take({chunk.rows, chunk.ids}); });
+    encoding_.read(input.path, {input.with_targets, /*raw_targets=*/true},
+                   [&](const TableChunk& chunk) { take({chunk.rows, chunk.ids}); });
   }
   [[nodiscard]] std::vector<std::string> id_names(const Input& input) const override {
     return encoding_.id_columns_in(input.path);
@@ -54,6 +56,8 @@ void read_column_keys(Section& section, TableOptions& options) {
 
 void read_dialect_keys(Section& section, CsvSource& source) {
   TableOptions& options = source.options;
+  options.encoding = section.get<std::string>(
+      "encoding", "auto", "A name that iconv knows, such as shift_jis. auto takes UTF-8, UTF-16 and Windows-1252.");
   source.delimiter = section.optional<std::string>(
       "delimiter", "The character between cells. By default a comma, semicolon, tab or bar, as the header shows.");
   options.decimal = section.choice<char>("decimal", {{"auto", '\0'}, {".", '.'}, {",", ','}}, "The decimal mark.");
@@ -105,6 +109,8 @@ TableOptions table_options(const CsvSource& source, const DataRequest& request) 
     require(letter.size() == 1, R"("delimiter" must be one ASCII character, or "tab")");
     options.delimiter = letter[0];
   }
+  if (options.encoding == "auto") options.encoding.clear();
+  options.raw_targets = true;
   options.seed = request.seed;
   if (request.kind == TaskKind::regression) options.target_kind = TargetKind::numbers;
   if (request.kind == TaskKind::multiclass) options.target_kind = TargetKind::classes;
@@ -128,12 +134,14 @@ void describe_targets(const TableEncoding& encoding, Data& data) {
 }
 
 Data load_csv(const CsvSource& source, const DataRequest& request) {
-  TableData table = read_table(source.path, table_options(source, request));
+  const auto* stored = dynamic_cast<const CsvInputReader*>(request.stored.get());
+  TableData table = kindling::detail::read_table(source.path, table_options(source, request),
+                                                 stored != nullptr ? &stored->encoding() : nullptr);
   const auto named = [](const Dataset& rows, const std::filesystem::path& path) {
     return Table{rows, path.string(), path.string()};
   };
   const auto held_out = [&](const Dataset& share, const std::filesystem::path& own) {
-    if (!own.empty()) return HeldOut{named(table.encoding.read(own, {.with_targets = true}), own)};
+    if (!own.empty()) return HeldOut{named(table.encoding.read(own, {.with_targets = true, .raw_targets = true}), own)};
     return share.rows() > 0 ? HeldOut{named(share, source.path)} : HeldOut();
   };
   Data data{named(table.train, source.path), held_out(table.validation, source.validation_path),

@@ -4,22 +4,32 @@
 
 #include <kindling/apps/trainer/detail/assembly.hpp>
 #include <kindling/apps/trainer/detail/commands.hpp>
-#include <kindling/apps/trainer/detail/run_identity.hpp>
+#include <kindling/apps/trainer/detail/run_folder.hpp>
+#include <kindling/apps/trainer/detail/standard_streams.hpp>
 #include <kindling/apps/trainer/detail/trained_run.hpp>
 #include <kindling/apps/trainer/predictor.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>
+#include <kindling/engine/monitor.hpp>
 #include <kindling/handlers/detail/value_json.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
 
 Table own_validation_data(const TrainedRun& run, const std::filesystem::path& folder) {
-  const Splits splits = load_splits(run.recipe);
-  if (fingerprint_of(splits) != run.fitted.data)
+  const Splits splits = load_splits(run.recipe, run.fitted.reader);
+  if (!run.fitted.describes(splits) || sampled_checksum(splits) != run.fitted.data.sampled)
     throw InputError("the data has changed since ", folder.string(), " was trained; name the file to evaluate on");
   if (splits.validation.rows() == 0) throw InputError("this run has no validation data; name the file to evaluate on");
   return {splits.validation};
+}
+
+bool is_part_of_model(const std::filesystem::path& file, const std::filesystem::path& folder) {
+  std::error_code ignored;
+  const auto is_own = [&](const char* name) { return std::filesystem::equivalent(file, folder / name, ignored); };
+  return (file.extension() == ".safetensors" && std::filesystem::exists(file, ignored)) ||
+         std::ranges::any_of(
+             std::array{run_file::weights, run_file::config, run_file::preprocessing, run_file::model_source}, is_own);
 }
 
 }  // namespace
@@ -49,8 +59,8 @@ int eval(const Arguments& arguments, const Registry& registry) {
   if (evaluator.iteration() == 0) throw InputError(arguments.input.string(), " has no row with a target");
   Json result = Json::object();
   for (const std::string& name : evaluator.metric_names())
-    result[name] = kindling::detail::as_json(evaluator.metric(name));
-  std::cout << to_text(result) << '\n';
+    result[name] = kindling::detail::as_json(kindling::detail::metric_or_nan(evaluator, name));
+  print_line(std::cout, to_text(result));
   return 0;
 }
 
@@ -58,9 +68,11 @@ int predict(const Arguments& arguments, const Registry& registry) {
   const Predictor predictor(arguments.subject, registry, {arguments.checkpoint, choose_device(arguments.device)});
   std::error_code ignored;
   if (arguments.out.empty()) {
-    predictor.write_csv(arguments.input, std::cout);
+    predictor.write_csv(arguments.input, data_output());
   } else if (std::filesystem::equivalent(arguments.out, arguments.input, ignored)) {
     throw InputError("--out would replace the input");
+  } else if (is_part_of_model(arguments.out, arguments.subject)) {
+    throw InputError("--out would replace ", arguments.out.string(), ", which is part of a trained model");
   } else if (std::filesystem::is_directory(arguments.out, ignored)) {
     throw InputError("--out needs a file, but ", arguments.out.string(), " is a folder");
   } else if (std::filesystem::is_other(arguments.out, ignored)) {  // A pipe or a device cannot be replaced.

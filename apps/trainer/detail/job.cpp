@@ -5,6 +5,7 @@
 
 #include <kindling/apps/trainer/detail/assembly.hpp>
 #include <kindling/apps/trainer/detail/built_in.hpp>
+#include <kindling/apps/trainer/detail/early_checks.hpp>
 #include <kindling/apps/trainer/detail/preprocessing.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/engine/detail/names.hpp>
@@ -29,8 +30,9 @@ at::Device set_up_process(const Recipe& recipe, const ProcessGroup& group) {
 }
 
 // The default loss and metrics depend on the data, so this reads the recipe again.
-Splits load_data(Recipe& recipe, const Document& document, const Registry& registry, at::Device device) {
-  Splits splits = load_splits(recipe);
+Splits load_data(Recipe& recipe, const Document& document, const Registry& registry, at::Device device,
+                 const std::optional<Preprocessing>& stored) {
+  Splits splits = load_splits(recipe, stored ? stored->reader : nullptr);
   splits.task.device = device;
   if (!recipe.metrics.empty() && splits.validation.rows() == 0 && splits.test.rows() == 0) {
     warn("\"metrics\" are for the validation data, and there is none; \"train.metrics\" are for the training batches");
@@ -41,11 +43,35 @@ Splits load_data(Recipe& recipe, const Document& document, const Registry& regis
 
 // The weights are drawn on the CPU, so that a seed gives the same ones on every device.
 Model make_model(const Recipe& recipe, const Task& task, std::vector<std::string>& notes) {
-  Model model = recipe.model.use([&](const ModelChoice& choice) { return choice.make(task); });
-  notes = recipe.starting_weights(model);
-  model.to(task.device);
-  return model;
+  try {
+    Model model = recipe.model.use([&](const ModelChoice& choice) { return choice.make(task); });
+    notes = recipe.starting_weights(model);
+    model.to(task.device);
+    return model;
+  } catch (const c10::Error& error) {
+    // Only the allocators of accelerators throw an error of their own type.
+    const bool is_full = dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
+                         error.msg().find("DefaultCPUAllocator") != std::string::npos;
+    if (!is_full) throw;
+    throw InputError(recipe.model.place, ": the model is too large: there is not enough memory for its weights");
+  }
 }
+
+// A user's handler may run the evaluator on rows of its own, which have only the standardized targets.
+struct ScoringStep {
+  void attach(Engine& engine) { step.attach(engine); }
+  Output operator()(const Batch& batch) {
+    using kindling::detail::raw_target;
+    Output output = step(batch);
+    if (is_standardized && batch.size() > 0 && batch.find(raw_target) == nullptr)
+      output.set({raw_target, unstandardize(batch["target"])});
+    return output;
+  }
+
+  EvaluationStep step;
+  bool is_standardized;
+  std::function<at::Tensor(const at::Tensor&)> unstandardize;
+};
 
 std::map<std::string, std::string> settings_of(const Json& config, const std::string& parent = {}) {
   std::map<std::string, std::string> settings;
@@ -68,6 +94,8 @@ void mark_unranked(Engine& evaluator, std::map<std::string, std::optional<Goal>>
       if (!has_sign && evaluator.metric(entry.name).is_number()) continue;
     } catch (const InputError&) {
       continue;  // Those rows may not be among the ones that it scores.
+    } catch (const EmptyMetric&) {
+      continue;  // It may ignore just those.
     }
     for (const char* prefix : {"val/", "train/"}) {
       if (const auto found = goals.find(prefix + entry.name); found != goals.end()) found->second.reset();
@@ -81,7 +109,7 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
     : options_(std::move(options)),
       recipe_(read_recipe(document, registry)),
       device_(set_up_process(recipe_, *options_.group)),
-      splits_(load_data(recipe_, document, registry, device_)),
+      splits_(load_data(recipe_, document, registry, device_, options_.stored)),
       transforms_(recipe_.transforms(splits_.task)),
       model_(make_model(recipe_, splits_.task, model_notes_)),
       loss_(
@@ -96,7 +124,9 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
                                       .transform = transforms_.train,
                                       .placement = recipe_.placement});
       })),
-      evaluator_(evaluation_step(model_, loss_, {recipe_.step.precision}), {.group = options_.group}),
+      evaluator_(ScoringStep{evaluation_step(model_, loss_, {recipe_.step.precision}),
+                             !splits_.task.targets.scales.empty(), to_own_units(splits_.task)},
+                 {.group = options_.group}),
       trainer_(
           supervised_step(model_, optimizer_, loss_, recipe_.step),
           {.group = options_.group,
@@ -109,7 +139,10 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
     goals_["train/" + name] = goal;
   if (validates) trainer_.attach(Validation(evaluator_, evaluation_loader(splits_.validation)));
   trainer_.attach(summary_);
+  require_nonzero_targets(recipe_, splits_, trainer_, evaluator_);
+  recipe_.model.use([&](const ModelChoice& /*made*/) { require_room_to_train(recipe_, model_, *optimizer_, device_); });
   try_one_batch();
+  require_trainable_batches(recipe_, model_, loader_, options_.group->size());
   mark_unranked(evaluator_, goals_);
   const Run run{trainer_,
                 model_,
@@ -178,22 +211,52 @@ void Job::write_inputs() const {
   // The config comes last, as a folder that has one counts as a run's.
   write_file(options_.folder / run_file::preprocessing,
              Preprocessing{splits_.task, splits_.reader, identity_->fingerprint()}.text());
-  if (const auto& source = recipe_.model.value.source_file; !source.empty())
+  if (const auto& source = recipe_.model.value.source_file; !source.empty()) {
     write_file(options_.folder / run_file::model_source,
                kindling::detail::InputFile(source).read_rest(kindling::detail::most_tensor_bytes));
+  } else {
+    std::filesystem::remove(options_.folder / run_file::model_source);  // A failed attempt may have had another model.
+  }
   write_file(options_.folder / run_file::config, to_text(config(), 2) + '\n');
 }
 
-void Job::run() {
-  const Status status = trainer_.run(loader_, recipe_.limits).status;
+void Job::require_stored_inputs() const {
+  if (!options_.stored) return;
+  if (!options_.stored->describes(splits_)) throw InputError("the data has changed: it has other columns or labels");
+  if (!identity_->fingerprint().matches(options_.stored->data)) throw InputError("the data has changed");
+  const auto copy = options_.folder / run_file::model_source;
+  if (!identity_->model_source().empty() && std::filesystem::exists(copy) &&
+      checksum_of_file(copy) != identity_->model_source())
+    throw InputError("the model's file has changed");
+}
+
+std::optional<int64_t> Job::restore_best() {
+  if (!best_ || !best_->stamp()) return std::nullopt;
+  model_.tensors().copy_from(best_->weights());
+  return best_->stamp()->epoch;
+}
+
+void Job::settle_weights() {
   validates_average_.remove();
-  model_.tensors().copy_from(best_ && best_->stamp() ? best_->weights() : weights_);
-  if (splits_.test.rows() == 0 || status == Status::interrupted) return;
+  const bool is_last = !restore_best();
+  if (is_last) model_.tensors().copy_from(weights_);
+  const bool is_within_epoch = trainer_.epoch() != summary_.selected_epoch() && trainer_.state().epoch_iteration > 0;
+  if (is_last && is_within_epoch) summary_.select_open_epoch(trainer_);
+  if (trainer_.state().status == Status::interrupted) return;
+
+  if (is_last && is_within_epoch) score(splits_.validation, "val/");
+  score(splits_.test, "test/");
+  if (const Json loss = summary()["metrics"]["val/loss"]; is_last && loss.is_number())
+    summary_.warn_of_better_epoch(loss);
+}
+
+void Job::score(const Dataset& data, const std::string& prefix) {
+  if (data.rows() == 0) return;
   std::vector<at::Tensor> exported;
   for (const auto& each : model_.tensors()) exported.push_back(each.tensor);
   options_.group->broadcast(exported);
-  evaluator_.run(evaluation_loader(splits_.test));
-  add_metrics_of(evaluator_, "test/", test_metrics_);
+  evaluator_.run(evaluation_loader(data));
+  add_metrics_of(evaluator_, prefix, final_scores_);
 }
 
 }  // namespace kindling::trainer::detail

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 
+#include <kindling/apps/trainer/detail/preprocessing.hpp>
 #include <kindling/apps/trainer/detail/recipe.hpp>
 #include <kindling/apps/trainer/detail/run_identity.hpp>
 #include <kindling/apps/trainer/detail/splits.hpp>
@@ -15,6 +16,8 @@ struct JobOptions {
   std::filesystem::path folder;
   bool check_sync = false;
   std::shared_ptr<ProcessGroup> group = std::make_shared<ProcessGroup>();
+  /// What the run that is resumed has fitted.
+  std::optional<Preprocessing> stored{};
 };
 
 /// Everything that a config describes, loaded, checked and put together. Making one writes nothing to the run's folder.
@@ -24,8 +27,14 @@ class Job {
 
   /// Writes all that the folder needs besides weights: the config, the preprocessing and a model's source.
   void write_inputs() const;
-  /// Trains, gives the model the selected weights, and unless it was interrupted scores the test data.
-  void run();
+  void train() { trainer_.run(loader_, recipe_.limits); }
+  /// Gives the model the selected weights. Unless the run was interrupted, it then scores the test data, and the
+  /// validation data if those weights have not been validated.
+  void settle_weights();
+  /// Gives the model the best weights so far by `train.select`, if there are any, and returns their epoch.
+  std::optional<int64_t> restore_best();
+  /// Throws unless the data and the model's file are those of the stored run.
+  void require_stored_inputs() const;
 
   /// What a run would do, for `kindling check`.
   [[nodiscard]] std::string plan() const;
@@ -33,6 +42,7 @@ class Job {
   [[nodiscard]] Json outcome() const;
   /// The rest of summary.json.
   [[nodiscard]] Json summary() const;
+  [[nodiscard]] bool has_stored_inputs() const noexcept { return options_.stored.has_value(); }
   [[nodiscard]] const Json& config() const noexcept { return recipe_.resolved; }
   [[nodiscard]] const Model& model() const noexcept { return model_; }
   [[nodiscard]] at::Device device() const noexcept { return device_; }
@@ -42,6 +52,7 @@ class Job {
   [[nodiscard]] Loader evaluation_loader(const Dataset& data) const;
   void arrange_selection(const Run& run);
   void try_one_batch();
+  void score(const Dataset& data, const std::string& prefix);
 
   JobOptions options_;
   Recipe recipe_;
@@ -63,7 +74,8 @@ class Job {
   StepReport planned_;
   std::shared_ptr<RunIdentity> identity_;
   std::map<std::string, std::optional<Goal>> goals_;
-  Json test_metrics_ = Json::object();
+  /// What `settle_weights` has scored.
+  Json final_scores_ = Json::object();
 };
 
 }  // namespace kindling::trainer::detail

@@ -10,6 +10,7 @@
 namespace kindling::trainer::detail {
 namespace {
 
+using kindling::detail::printable;
 using kindling::detail::with_commas;
 
 std::string name_of(StepPath path) {
@@ -18,7 +19,7 @@ std::string name_of(StepPath path) {
 
 std::string indented(const std::vector<std::string>& notes) {
   std::string text;
-  for (const std::string& note : notes) text += "\n           " + note;
+  for (const std::string& note : notes) text += "\n           " + printable(note);
   return text;
 }
 
@@ -50,11 +51,11 @@ std::string Job::plan() const {
                   by_epochs < 100
                       ? indented({"that is too few for most models: raise train.epochs, or lower train.batch_size"})
                       : "",
-                  "\nmetrics    ", kindling::detail::join(logged), "\nhandlers   ",
+                  "\nmetrics    ", printable(kindling::detail::join(logged)), "\nhandlers   ",
                   kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ",
                   options_.group->size() > 1 ? c10::str(options_.group->size(), " ranks, the first on ") : "", device_,
                   ", ", at::get_num_threads(), " threads, the ", name_of(planned_.path), " step",
-                  planned_.reason.empty() ? "" : " (" + planned_.reason + ')',
+                  planned_.reason.empty() ? "" : " (" + printable(planned_.reason) + ')',
                   loader_.is_streamed() ? ", data streamed from the host\n" : "\n");
 }
 
@@ -71,7 +72,7 @@ Json Job::outcome() const {
 
 Json Job::summary() const {
   Json metrics = summary_.metrics();
-  metrics.update(test_metrics_);
+  metrics.update(final_scores_);
   Json summary{
       {"epochs", summary_.epoch_seconds().size()},
       {"iterations", trainer_.iteration()},

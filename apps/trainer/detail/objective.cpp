@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
@@ -98,9 +97,7 @@ std::function<at::Tensor(const at::Tensor&)> to_own_units(const Task& task) {
   if (task.targets.scales.empty()) return std::identity();
   return [scales = at::tensor(task.targets.scales, at::kDouble).to(task.device),
           offsets = at::tensor(task.targets.offsets, at::kDouble).to(task.device)](const at::Tensor& values) {
-    const at::Tensor own = offsets.addcmul(values.to(at::kDouble), scales);
-    // A 0 comes back from float32 as a tiny number, which a percentage error would divide by.
-    return own.masked_fill(own.abs().le(offsets.abs().mul(std::numeric_limits<float>::epsilon())), 0);
+    return offsets.addcmul(values.to(at::kDouble), scales);
   };
 }
 
@@ -112,8 +109,10 @@ std::map<std::string, Goal> add_task_metric(Engine& engine, const std::string& n
     const bool scores = metric->inputs() == std::vector<std::string>{"prediction", "target"};
     if (target && !scores) return;
     if (scores && (target || !task.targets.scales.empty())) {
+      if (!task.targets.scales.empty()) metric->set_inputs({"prediction", kindling::detail::raw_target});
       metric->set_transform([target, convert = to_own_units(task), own = metric->transform()](auto& inputs) {
-        for (at::Tensor& each : inputs) each = target ? convert(each).narrow(1, *target, 1) : convert(each);
+        inputs[0] = convert(inputs[0]);
+        for (at::Tensor& each : inputs) each = target ? each.narrow(1, *target, 1) : each;
         if (own) own(inputs);
       });
     }

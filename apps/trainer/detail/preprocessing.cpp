@@ -22,33 +22,52 @@ namespace {
 
 constexpr int preprocessing_format = 1;
 
+std::string as_saved(const nlohmann::json& content) {
+  return content.dump(1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 }  // namespace
 
 std::string Preprocessing::text() const {
   nlohmann::json content{{"format", preprocessing_format},
                          {"kindling", build_info().version},
-                         {"data", data},
+                         {"data", data.sampled},
+                         {"data_rest", data.rest},
                          {"task", task},
                          {"reader", reader->type()}};
   content["fitted"] = reader->save();
-  return content.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
+  return as_saved(content) + '\n';
+}
+
+Preprocessing Preprocessing::parse(const std::string& text, const Registry& registry) {
+  try {
+    const auto content = nlohmann::json::parse(text);
+    if (content.at("format") != preprocessing_format)
+      throw InputError("it has format ", content["format"].dump(), ", which needs a newer Kindling");
+    const auto make = registry.readers.find(content.at("reader").get<std::string>());
+    if (make == registry.readers.end())
+      throw InputError("this program has no reader ", content["reader"].dump(), "; use the one that trained the run");
+    Preprocessing result{{}, make->second(content.at("fitted")), {content.at("data"), content.value("data_rest", "")}};
+    content.at("task").get_to(result.task);
+    return result;
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError("it is damaged: ", error.what());
+  }
 }
 
 Preprocessing Preprocessing::read(const std::filesystem::path& folder, const Registry& registry) {
   kindling::detail::InputFile source(folder / run_file::preprocessing);
+  const std::string text = source.read_rest(most_bytes);
   try {
-    const auto content = nlohmann::json::parse(source.read_rest(size_t{1} << 32));
-    if (content.at("format") != preprocessing_format)
-      source.fail("it has format ", content["format"].dump(), ", which needs a newer Kindling");
-    const auto make = registry.readers.find(content.at("reader").get<std::string>());
-    if (make == registry.readers.end())
-      source.fail("this program has no reader ", content["reader"].dump(), "; use the one that trained the run");
-    Preprocessing result{{}, make->second(content.at("fitted")), content.at("data")};
-    content.at("task").get_to(result.task);
-    return result;
-  } catch (const nlohmann::json::exception& error) {
-    source.fail("it is damaged: ", error.what());
+    return parse(text, registry);
+  } catch (const InputError& error) {
+    source.fail(error.what());
   }
+}
+
+bool Preprocessing::describes(const Splits& splits) const {
+  const bool has_labels = reader->type() == "csv" || reader->type() == "image_folder";
+  return !has_labels || as_saved(reader->save()) == as_saved(splits.reader->save());
 }
 
 }  // namespace detail

@@ -4,6 +4,7 @@
 
 #include <kindling/apps/trainer/detail/rank.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
+#include <kindling/apps/trainer/detail/standard_streams.hpp>
 #include <kindling/handlers/profiler.hpp>
 
 namespace kindling::trainer::detail {
@@ -25,7 +26,7 @@ int profile_rank(Rank& rank, Job& job) {
   const auto profiler = job.trainer().attach(Profiler({.device = job.device()}));
   stop_when_profiled(job.trainer());
   try {
-    job.run();
+    job.train();
     const ProfileReport report = profiler->report();
     if (!rank.is_first()) return 0;
     std::cout << report;
@@ -33,7 +34,7 @@ int profile_rank(Rank& rank, Job& job) {
   } catch (...) {
     throw Error(describe(std::current_exception()));  // Whatever it was, it is now a failure while running.
   }
-  std::cout << "trace      " << (rank.folder() / run_file::trace).string() << '\n';
+  print_line(std::cout, "trace      " + (rank.folder() / run_file::trace).string());
   return 0;
 }
 

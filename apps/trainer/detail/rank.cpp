@@ -3,7 +3,10 @@
 #include <iostream>
 
 #include <kindling/apps/trainer/detail/run_folder.hpp>
+#include <kindling/apps/trainer/detail/standard_streams.hpp>
 #include <kindling/engine/distributed/launch.hpp>
+#include <kindling/engine/io/detail/atomic_file.hpp>
+#include <kindling/engine/io/detail/input_file.hpp>
 
 namespace kindling::trainer::detail {
 
@@ -12,10 +15,28 @@ Rank::Rank(const Arguments& arguments, std::shared_ptr<ProcessGroup> group, cons
   check_folder();  // Before the data is loaded, and again under the lock.
 }
 
+std::optional<Preprocessing> Rank::stored_preprocessing(const Registry& registry) const {
+  const auto path = folder_ / run_file::preprocessing;
+  const bool is_stored = is_first() && resumes_ && holds_training(folder_) && std::filesystem::exists(path);
+  const std::string text =
+      group_->from_first("read the preprocessing",
+                         is_stored ? kindling::detail::InputFile(path).read_rest(Preprocessing::most_bytes) : "");
+  if (text.empty()) return std::nullopt;
+  try {
+    return Preprocessing::parse(text, registry);
+  } catch (const InputError& error) {  // A checkpoint can still tell whether the data is the same.
+    warn(c10::str(path.string(), " is fitted anew, because ", error.what()));
+    return std::nullopt;
+  }
+}
+
 bool Rank::open_folder(const Job& job) {
   if (is_first()) lock_.emplace(folder_);
   check_folder();
-  if (is_first()) std::cerr << job.plan() << "folder     " << folder_.string() << '\n';
+  if (is_first()) {
+    kindling::detail::remove_unfinished_files(folder_);
+    print_line(std::cerr << job.plan(), "folder     " + folder_.string());
+  }
   return group_->from_first("open the folder", is_first() && holds_run(folder_) ? "resume" : "") == "resume";
 }
 
@@ -32,7 +53,7 @@ int on_ranks(const Arguments& arguments, const Registry& registry, const std::fi
   if (group->rank() != 0) set_warning_sink(nullptr);  // They would repeat the first one's.
   try {
     Rank rank(arguments, group, arguments.out.empty() ? default_folder : arguments.out);
-    Job job(document, registry, {rank.folder(), arguments.check_sync, group});
+    Job job(document, registry, {rank.folder(), arguments.check_sync, group, rank.stored_preprocessing(registry)});
     return work(rank, job);
   } catch (...) {
     group->announce_failure(describe(std::current_exception()));

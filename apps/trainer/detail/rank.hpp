@@ -18,6 +18,9 @@ class Rank {
 
   [[nodiscard]] bool is_first() const { return group_->rank() == 0; }
   [[nodiscard]] const std::filesystem::path& folder() const noexcept { return folder_; }
+  /// The preprocessing of the run that is to be resumed, if there is one. It is collective.
+  [[nodiscard]] std::optional<Preprocessing> stored_preprocessing(const Registry& registry) const;
+
   /// Locks the folder, and shows the plan. Returns whether there is a run to resume.
   bool open_folder(const Job& job);
 

@@ -1,48 +1,85 @@
 #include <kindling/apps/trainer/detail/resume.hpp>
 
+#include <fstream>
 #include <iostream>
 
 #include <kindling/apps/trainer/detail/run_folder.hpp>
-#include <kindling/engine/io/detail/atomic_file.hpp>
+#include <kindling/apps/trainer/detail/standard_streams.hpp>
 #include <kindling/handlers/checkpoint.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
 
-void require_resumable(const std::filesystem::path& folder, const Json& config) {
+void require_resumable(const Job& job, const std::filesystem::path& folder) {
   const auto has = [&](const char* name) { return std::filesystem::exists(folder / name); };
-  const bool has_checkpoints = !checkpoints_in(folder / run_file::checkpoints).empty();
-  if (!has_checkpoints && !(has(run_file::config) && has(run_file::preprocessing)))
+  if (checkpoints_in(folder / run_file::checkpoints).empty() &&
+      !(has(run_file::config) && has(run_file::preprocessing)))
     throw InputError(folder.string(), " has files that a run would replace, but no run or checkpoint to resume");
-  // An attempt that has left no weights may be mended, and begun again.
-  if (!has(run_file::config) || (!has_checkpoints && !has(run_file::weights))) return;
-  const Document earlier(folder / run_file::config);
+  if (!holds_training(folder)) return;
   try {
-    require_same_run(earlier.root(), Json::parse(to_text(config)));
+    if (has(run_file::config))
+      require_same_run(Document(folder / run_file::config).root(), Json::parse(to_text(job.config())));
+    job.require_stored_inputs();
   } catch (const InputError& error) {
     throw InputError("cannot resume the run in ", folder.string(), ": ", error.what());
   }
 }
 
-}  // namespace
+// That of the exported weights. It is empty if the run has failed, or the file is gone or damaged.
+Json stored_summary(const std::filesystem::path& folder) {
+  const Json summary = Json::parse(std::ifstream(folder / run_file::summary), nullptr, /*allow_exceptions=*/false);
+  return summary.is_object() && summary.value("status", Json()) != "failed" ? summary : Json::object();
+}
 
-void resume(Job& job, const std::filesystem::path& folder) {
-  const bool is_first = job.trainer().group().rank() == 0;
-  if (is_first) require_resumable(folder, job.config());
-  const auto checkpoint = resume_from(folder / run_file::checkpoints, job.trainer());
-  for (const auto& [key, reached] :
-       {std::pair{"epochs", job.trainer().epoch()}, {"iterations", job.trainer().iteration()}}) {
+// For a run that has weights, and no checkpoint to go on from.
+Json summary_if_finished(const Job& job, const std::filesystem::path& folder) {
+  Json summary = stored_summary(folder);
+  bool is_finished =
+      job.has_stored_inputs() && std::filesystem::exists(folder / run_file::config) &&
+      (summary.value("status", Json()) == "completed" || summary.value("stopped_by", Json()) == "early_stopping");
+  for (const char* limit : {"/train/epochs", "/train/iterations"}) {
+    const Json::json_pointer key(limit);
+    is_finished = is_finished && Document(folder / run_file::config).root().value(key, Json()) == job.config().at(key);
+  }
+  if (!is_finished) {
+    throw InputError("the run in ", folder.string(),
+                     " has no whole checkpoint to go on from, and beginning again would ",
+                     "replace its weights; choose another folder with --out, and set model.weights to start from them");
+  }
+  print_line(std::cerr, "resuming   nothing, as the run has finished");
+  return summary;
+}
+
+// The checkpoint may be older than the exported weights, which a shorter run would replace.
+void require_limits_ahead(Job& job, const std::filesystem::path& folder) {
+  const Json summary = stored_summary(folder);
+  for (auto [key, reached] : {std::pair{"epochs", job.trainer().epoch()}, {"iterations", job.trainer().iteration()}}) {
+    if (const Json stored = summary.value(key, Json()); stored.is_number())
+      reached = std::max(reached, stored.get<int64_t>());
     if (const Json& limit = job.config()["train"][key]; !limit.is_null() && limit < reached)
       throw InputError("train.", key, " is ", to_text(limit), ", but the run in ", folder.string(), " has reached ",
                        reached);
   }
-  if (!is_first) return;
-  std::cerr << "resuming   "
-            << (checkpoint ? c10::str("after iteration ", job.trainer().iteration(), ", from ", checkpoint->string())
-                           : "from the beginning, as there is no checkpoint")
-            << '\n';
-  kindling::detail::remove_unfinished_files(folder);
-  std::filesystem::remove(folder / run_file::summary);  // It no longer holds.
+}
+
+}  // namespace
+
+std::optional<Json> resume(Job& job, const std::filesystem::path& folder) {
+  ProcessGroup& group = job.trainer().group();
+  const bool is_first = group.rank() == 0;
+  if (is_first) require_resumable(job, folder);
+  const bool has_weights =
+      group.from_first("look for weights",
+                       is_first && std::filesystem::exists(folder / run_file::weights) ? "yes" : "") == "yes";
+  const auto checkpoint =
+      kindling::detail::resume_from(folder / run_file::checkpoints, job.trainer(), /*may_begin=*/!has_weights);
+  if (!checkpoint && has_weights) return std::make_optional(is_first ? summary_if_finished(job, folder) : Json());
+  if (!is_first) return std::nullopt;
+  if (checkpoint) require_limits_ahead(job, folder);
+  print_line(std::cerr, checkpoint ? c10::str("resuming   after iteration ", job.trainer().iteration(), ", from ",
+                                              checkpoint->string())
+                                   : "resuming   from the beginning, as there is no checkpoint");
+  return std::nullopt;
 }
 
 }  // namespace kindling::trainer::detail

@@ -61,6 +61,11 @@ bool holds_run(const std::filesystem::path& folder) {
          !checkpoints_in(folder / run_file::checkpoints).empty();
 }
 
+bool holds_training(const std::filesystem::path& folder) {
+  return holds_run(folder) && (std::filesystem::exists(folder / run_file::weights) ||
+                               !checkpoints_in(folder / run_file::checkpoints).empty());
+}
+
 void require_no_run(const std::filesystem::path& folder) {
   if (holds_run(folder))
     throw InputError(folder.string(),

@@ -31,6 +31,9 @@ std::filesystem::path latest_run_folder(const std::filesystem::path& config);
 /// Throws if `folder` is a file.
 bool holds_run(const std::filesystem::path& folder);
 
+/// Whether it has weights or a checkpoint. An attempt that has left neither may be mended, and begun again.
+bool holds_training(const std::filesystem::path& folder);
+
 /// Throws if `folder` holds a run, or is a file. It changes nothing.
 void require_no_run(const std::filesystem::path& folder);
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include <ATen/ops/arange.h>
-
 #include <kindling/engine/error.hpp>
 #include <kindling/engine/io/checkpoint_file.hpp>
 #include <kindling/engine/io/detail/checksum.hpp>
@@ -65,28 +63,17 @@ void require_same_run(const Json& before, const Json& now) {
     throw InputError("the handler weight_average cannot come or go, as it decides which weights were scored");
 }
 
-RunIdentity::RunIdentity(const Json& config, const Splits& data, const std::filesystem::path& model_source)
-    : config_(config), data_(data) {
-  if (model_source.empty()) return;
+std::string checksum_of_file(const std::filesystem::path& path) {
+  if (path.empty()) return {};
   kindling::detail::Checksum checksum;
-  checksum.add(kindling::detail::InputFile(model_source).read_rest(kindling::detail::most_tensor_bytes));
-  model_source_ = checksum.text();
-}
-
-std::string fingerprint_of(const Splits& data) {
-  constexpr int64_t most_bytes = 64 << 20;
-  kindling::detail::Checksum checksum;
-  for (const Dataset* set : {&data.train, &data.validation}) {
-    checksum.add(std::to_string(set->rows()));
-    for (const Column& column : *set) {
-      const int64_t step = 1 + static_cast<int64_t>(column.bytes()) / most_bytes;
-      checksum.add(column.gather(at::arange(0, set->rows(), step, column.values.options().dtype(at::kLong))));
-    }
-  }
+  checksum.add(kindling::detail::InputFile(path).read_rest(kindling::detail::most_tensor_bytes));
   return checksum.text();
 }
 
-const std::string& RunIdentity::fingerprint() const {
+RunIdentity::RunIdentity(const Json& config, const Splits& data, const std::filesystem::path& model_source)
+    : config_(config), data_(data), model_source_(checksum_of_file(model_source)) {}
+
+const Fingerprint& RunIdentity::fingerprint() const {
   return fingerprint_ ? *fingerprint_ : fingerprint_.emplace(fingerprint_of(data_));
 }
 
@@ -104,14 +91,16 @@ void RunIdentity::require_on_all(ProcessGroup& group) const {
 StateDict RunIdentity::save() const {
   StateDict state;
   state.set("config", to_text(config_));
-  state.set("data", fingerprint());
+  state.set("data", fingerprint().sampled);
+  state.set("data_rest", fingerprint().rest);
   state.set("model_source", model_source_);
   return state;
 }
 
 void RunIdentity::load(const StateDict& state) const {
   require_same_run(Json::parse(state.text("config")), Json::parse(to_text(config_)));
-  if (state.text("data") != fingerprint()) throw InputError("the data has changed");
+  if (!fingerprint().matches({state.text("data"), state.contains("data_rest") ? state.text("data_rest") : ""}))
+    throw InputError("the data has changed");
   if (state.text("model_source") != model_source_) throw InputError("the model's file has changed");
 }
 

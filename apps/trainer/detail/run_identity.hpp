@@ -4,7 +4,7 @@
 #include <string>
 
 #include <kindling/apps/trainer/detail/document.hpp>
-#include <kindling/apps/trainer/detail/splits.hpp>
+#include <kindling/apps/trainer/detail/fingerprint.hpp>
 #include <kindling/engine/distributed/process_group.hpp>
 #include <kindling/engine/state_dict.hpp>
 
@@ -13,8 +13,8 @@ namespace kindling::trainer::detail {
 /// Throws unless a run that began with the config `before` may go on with `now`.
 void require_same_run(const Json& before, const Json& now);
 
-/// A checksum of the training and validation rows, or where they are many of evenly spaced ones.
-std::string fingerprint_of(const Splits& data);
+/// Empty for an empty path.
+std::string checksum_of_file(const std::filesystem::path& path);
 
 /// The config and the data, as part of a checkpoint, so that loading one from another run fails. It borrows both.
 class RunIdentity {
@@ -24,7 +24,8 @@ class RunIdentity {
   /// Throws unless this rank has the first one's config and data.
   void require_on_all(ProcessGroup& group) const;
 
-  [[nodiscard]] const std::string& fingerprint() const;
+  [[nodiscard]] const Fingerprint& fingerprint() const;
+  [[nodiscard]] const std::string& model_source() const noexcept { return model_source_; }
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state) const;
 
@@ -32,7 +33,7 @@ class RunIdentity {
   const Json& config_;
   const Splits& data_;
   std::string model_source_;
-  mutable std::optional<std::string> fingerprint_;
+  mutable std::optional<Fingerprint> fingerprint_;
 };
 
 }  // namespace kindling::trainer::detail

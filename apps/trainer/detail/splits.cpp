@@ -1,6 +1,9 @@
 #include <kindling/apps/trainer/detail/splits.hpp>
 
+#include <limits>
+
 #include <ATen/ops/_unique.h>
+#include <ATen/ops/tensor.h>
 
 #include <kindling/apps/trainer/detail/array_reader.hpp>
 #include <kindling/engine/data/detail/mapped.hpp>
@@ -101,6 +104,14 @@ Column as_ids(const Table& table, std::vector<int64_t>& counts) {
   return {.name = "input", .values = values.to(at::kLong), .subset = input.subset};
 }
 
+// For a source that has standardized its targets, and has not kept them as they were.
+at::Tensor unstandardized(const at::Tensor& targets, const TargetMeaning& meaning) {
+  const at::Tensor offsets = at::tensor(meaning.offsets, targets.options().dtype(at::kDouble));
+  const at::Tensor raw = offsets.addcmul(targets.to(at::kDouble), at::tensor(meaning.scales, offsets.options()));
+  // A 0 comes back from float32 as a tiny number, which a percentage error would divide by.
+  return raw.masked_fill(raw.abs().le(offsets.abs().mul(std::numeric_limits<float>::epsilon())), 0);
+}
+
 Dataset checked(const Table& table, Task& task) {
   const Column& input = table.rows["input"];
   if (input.values.sizes().slice(1) != at::IntArrayRef(task.input_shape)) {
@@ -137,6 +148,9 @@ Dataset checked(const Table& table, Task& task) {
     const bool is_ids = column.name == "input" && !task.id_counts.empty();
     result.add(column.name == "target" ? Column{"target", targets} : (is_ids ? as_ids(table, task.id_counts) : column));
   }
+  using kindling::detail::raw_target;
+  if (has_targets && !task.targets.scales.empty() && kindling::detail::find_named(result, raw_target) == nullptr)
+    result.add({raw_target, unstandardized(targets, task.targets)});
   return result;
 }
 

@@ -38,8 +38,9 @@ std::string freeze_and_count(const Model& model, const std::vector<std::string>&
 }  // namespace
 
 std::optional<std::filesystem::path> weights_key(Section& model) {
-  return model.optional<std::filesystem::path>(
-      "weights", "A safetensors file to start from. Its last layer is left out if it has another number of outputs.");
+  return model.optional<std::filesystem::path>("weights",
+                                               "A safetensors file, or an index of shards, to start from. Its last "
+                                               "layer is left out if it has another number of outputs.");
 }
 
 std::function<std::vector<std::string>(const Model&)> starting_weights_keys(Section& model) {

@@ -23,12 +23,19 @@ class Summary : public Borrowable {
   /// The selected epoch's values, under their logged names.
   [[nodiscard]] const Json& metrics() const noexcept { return metrics_; }
 
+  /// For a run that has stopped within an epoch: selects that one, which has training metrics and no validation.
+  void select_open_epoch(Engine& trainer);
+  /// Warns if an earlier epoch had a clearly lower validation loss than the exported weights, which have `last_loss`.
+  void warn_of_better_epoch(double last_loss) const;
+
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state);
 
  private:
   std::shared_ptr<const BestWeights> best_;
   std::vector<double> epoch_seconds_;
+  /// Each epoch's validation loss. It is NaN where that is not known.
+  std::vector<double> losses_;
   int64_t selected_epoch_ = 0;
   Json metrics_ = Json::object();
 };

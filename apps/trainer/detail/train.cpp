@@ -4,9 +4,11 @@
 #include <kindling/apps/trainer/detail/rank.hpp>
 #include <kindling/apps/trainer/detail/resume.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
+#include <kindling/apps/trainer/detail/standard_streams.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>
 #include <kindling/engine/io/safetensors.hpp>
 #include <kindling/handlers/checkpoint.hpp>
+#include <kindling/handlers/nan_guard.hpp>
 #include <kindling/handlers/report.hpp>
 #include <kindling/handlers/signals.hpp>
 
@@ -39,35 +41,80 @@ std::string how_to_go_on(Job& job, const std::filesystem::path& folder) {
   const bool is_saved = !job.trainer().attached<Checkpoint>().empty();
   return c10::str("interrupted after iteration ", job.trainer().iteration(),
                   is_saved ? "; to continue, add --resume --out " + folder.string()
-                           : "; checkpoints are off, so it cannot be continued",
-                  '\n');
+                           : "; checkpoints are off, so it cannot be continued");
 }
 
-int train_rank(Rank& rank, Job& job) {
-  const auto& folder = rank.folder();
-  const InterruptOnSignal signals(job.trainer());
-  if (rank.open_folder(job)) resume(job, folder);
-  if (signals.signal() != 0) job.trainer().interrupt();  // Loading a checkpoint has dropped the request.
+void export_weights(const Job& job, const std::filesystem::path& folder) {
+  write_safetensors(folder / run_file::weights, {job.model().tensors(), {{"format", "pt"}}});
+}
+
+bool is_divergence(const std::exception_ptr& failure) {
   try {
-    if (rank.is_first()) job.write_inputs();
-    job.run();
-    if (rank.is_first()) write_safetensors(folder / run_file::weights, {job.model().tensors(), {{"format", "pt"}}});
+    std::rethrow_exception(failure);
+  } catch (const Diverged&) {
+    return true;
   } catch (...) {
-    const std::string cause = describe(std::current_exception());
+    return false;
+  }
+}
+
+// For a run that has diverged. Returns the end of its error.
+std::string keep_good_weights(Job& job, const std::filesystem::path& folder) {
+  if (const auto epoch = job.restore_best()) {
+    export_weights(job, folder);
+    return c10::str(". The weights of epoch ", *epoch, ", the best by ",
+                    job.config()["train"]["select"].get<std::string>(), ", are exported");
+  }
+  const auto checkpoints = checkpoints_in(folder / run_file::checkpoints);
+  if (checkpoints.empty()) return {};
+  return ". The last good checkpoint is " + checkpoints.back().string() +
+         ", which eval and predict take with --checkpoint";
+}
+
+// Trains and exports. A failure is written into the summary.
+void run_to_end(const Rank& rank, Job& job) {
+  const auto& folder = rank.folder();
+  try {
+    job.train();
+    job.settle_weights();
+    if (rank.is_first()) export_weights(job, folder);
+  } catch (...) {
+    const std::exception_ptr failure = std::current_exception();
+    std::string cause = describe(failure);
     try {
+      if (rank.is_first() && is_divergence(failure)) cause += keep_good_weights(job, folder);
       if (rank.is_first()) write_summary(job, folder, {{"status", "failed"}, {"error", cause}});
     } catch (const Error& error) {
       warn(error.what());
     }
     throw Error(cause);  // Whatever it was, it is now a failure while running.
   }
+}
+
+void print_result(Json summary, const std::filesystem::path& folder) {
+  summary.erase("epoch_seconds");
+  summary["folder"] = folder.string();
+  print_line(std::cout, to_text(summary));
+  std::cout.flush();
+}
+
+int train_rank(Rank& rank, Job& job) {
+  const auto& folder = rank.folder();
+  const InterruptOnSignal signals(job.trainer());
+  std::optional<Json> summary = rank.open_folder(job) ? resume(job, folder) : std::nullopt;
+  if (!summary) {
+    if (signals.signal() != 0) job.trainer().interrupt();  // Loading a checkpoint has dropped the request.
+    if (rank.is_first()) {
+      job.write_inputs();  // If this fails, no summary is written, since that would make the folder a run's.
+      std::filesystem::remove(folder / run_file::summary);  // An earlier attempt's no longer holds.
+    }
+    run_to_end(rank, job);
+    if (rank.is_first()) summary = write_summary(job, folder, job.outcome());
+  }
   const bool was_interrupted = job.trainer().state().status == Status::interrupted;
   if (rank.is_first()) {
-    Json result = write_summary(job, folder, job.outcome());
-    result.erase("epoch_seconds");
-    result["folder"] = folder.string();
-    std::cout << to_text(result) << '\n' << std::flush;
-    if (was_interrupted) std::cerr << how_to_go_on(job, folder);
+    print_result(*summary, folder);
+    if (was_interrupted) print_line(std::cerr, how_to_go_on(job, folder));
   }
   // A launcher ends the other ranks when one exits with a signal's status, so none does until all is written.
   int signal = 0;

@@ -230,7 +230,7 @@ TEST_CASE("a step that is not safe to capture runs as it is, and is told why", "
 
 TEST_CASE("after CUDA has invalidated a capture, the step runs as it is, and others are captured", "[accelerator]") {
   const at::Device device = accelerator();
-  if (!device.is_cuda()) return SUCCEED("only CUDA invalidates a capture");
+  if (!device.is_cuda()) SKIP("only CUDA invalidates a capture");
   // The wait is no operator, so the warm-up cannot see it. The dropout needs the generator.
   const auto waits_unseen = [device](const at::Tensor& loss) {
     at::accelerator::synchronizeDevice(device.index());
@@ -332,6 +332,43 @@ TEST_CASE("device memory is a metric", "[accelerator]") {
   engine.on(kd::iteration_completed, [&] { bytes.push_back(engine.metric("bytes")); });
   engine.run({.iterations = 2});
   CHECK(bytes[1] - bytes[0] == 1 << 20);
+}
+
+TEST_CASE("mixed precision follows the model's device, also where a batch begins with ids on the host",
+          "[accelerator]") {
+  const at::Device device = accelerator();
+  const kd::Model model = kd::mlp({.inputs = 2, .outputs = 1});
+  model.to(device);
+  kd::Sgd optimizer(model.parameters());
+  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse, {.precision = kd::Precision::bfloat16}));
+  kd::Engine evaluator(kd::evaluation_step(model, nullptr, {kd::Precision::bfloat16}));
+  const kd::Batch batch{{"id", labels({7})}, {"input", at::ones({1, 2}, device)}, {"target", at::ones({1}, device)}};
+  for (kd::Engine* engine : {&trainer, &evaluator}) {
+    engine->run(std::vector{batch});
+    CHECK(engine->output()["prediction"].scalar_type() == at::kBFloat16);
+  }
+}
+
+TEST_CASE("ignored labels are counted on the device, in a graph and in a window", "[accelerator]") {
+  const at::Device device = accelerator();
+  const int64_t accumulate = GENERATE(1, 3);
+  const at::Tensor target = at::randint(3, {40}, seeded(0), at::kLong);
+  target.masked_fill_(target.eq(2), -100).slice(0, 20, 24).fill_(-100);
+  const kd::Dataset data{{"input", at::randn({40, 2}, seeded(1))}, {"target", target}};
+  const auto loss_on = [&](at::Device where) {
+    at::manual_seed(0);
+    const kd::Model model = kd::mlp({.inputs = 2, .outputs = 2});
+    model.to(where);
+    kd::Sgd optimizer(model.parameters(), {.lr = 0.5});
+    const auto path = where.is_cpu() || accumulate > 1 ? kd::StepPath::eager : kd::StepPath::graph;
+    kd::Engine trainer(
+        kd::supervised_step(model, optimizer, kd::loss::cross_entropy, {.accumulate = accumulate, .path = path}),
+        {.check_sync = kd::SyncCheckOptions{kd::OnStall::raise, where}});
+    trainer.add_metric("loss", kd::Average("loss"));
+    trainer.run(kd::Loader(data, {.batch_size = 4, .device = where}), {.epochs = 2});
+    return trainer.metric("loss").number();
+  };
+  CHECK(loss_on(device) == Approx(loss_on(at::kCPU)).margin(tolerance_against_cpu(device)));
 }
 
 }  // namespace test

@@ -1,6 +1,8 @@
 #include <cmath>
 #include <latch>
 
+#include <unistd.h>
+
 #include <kindling/engine/distributed/detail/launch_variables.hpp>
 
 #include "support/ranks.hpp"
@@ -174,6 +176,27 @@ TEST_CASE("the profiler tells uneven ranks from slow communication", "[distribut
   CHECK(verdict({{5, 3, 2}, {5.5, 3, 1.5}}).verdict == kd::ProfileVerdict::bound_by_communication);
   CHECK_THAT(c10::str(verdict({{5, 1, 4}, {9, 1, 0}})),
              has("wait for rank 1") && has("70.0% of the time") && has("1.4 times"));
+}
+
+TEST_CASE("mpirun's ranks in a Slurm job agree where to meet, with or without a step's variables", "[distributed]") {
+  std::map<std::string, std::string> variables{{"OMPI_COMM_WORLD_RANK", "0"},
+                                               {"OMPI_COMM_WORLD_SIZE", "4"},
+                                               {"OMPI_COMM_WORLD_LOCAL_SIZE", "2"},
+                                               {"SLURM_JOB_ID", "77"},
+                                               {"SLURM_JOB_NODELIST", "gpu[1-2]"}};
+  if (GENERATE(false, true)) variables.insert({{"SLURM_STEP_ID", "3"}, {"SLURM_STEP_NODELIST", "gpu2"}});
+  CHECK(launch_with(variables).host == "gpu1");
+  CHECK(launch_with(variables).port == 20077);
+}
+
+TEST_CASE("a program in an interactive Slurm shell is one rank, but the tasks of a further srun are several",
+          "[distributed]") {
+  std::map<std::string, std::string> variables{
+      {"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "4"}, {"SLURM_STEP_NUM_NODES", "1"}, {"SLURM_PTY_PORT", "40405"}};
+  if (GENERATE(false, true)) variables.insert({{"PMI_RANK", "0"}, {"PMI_SIZE", "4"}});
+  CHECK(launch_with(variables).size == 1);
+  variables["SLURM_TASK_PID"] = std::to_string(getpid());
+  CHECK(launch_with(variables).size == 4);
 }
 
 }  // namespace test

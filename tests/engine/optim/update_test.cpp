@@ -108,4 +108,26 @@ TEST_CASE("a misused update says what to do", "[optim]") {
   CHECK_THROWS_WITH(update(w.detach().sum(), 1), has("does not depend on a parameter"));
 }
 
+TEST_CASE("a step of one's own gives the count of its loss's terms to the Update and to the output", "[optim]") {
+  const at::Tensor w = parameter({1});
+  kd::Sgd optimizer({{"w", w}}, {.lr = 1});
+  kd::Update update(optimizer, {.accumulate = 3});
+  kd::Engine engine([&](const kd::Batch& batch) {
+    const at::Tensor count = batch["input"].ne(0).sum();
+    const at::Tensor loss = batch["input"].mul(w).sum().div(count.clamp_min(1));
+    update(loss, count);
+    kd::Output output{{"loss", loss}};
+    output.set_count(count);
+    return output;
+  });
+  engine.attach(update);
+  engine.add_metric("labels", kd::Average("loss"));
+  engine.add_metric("batches", kd::Average("loss", {kd::Weighting::batches}));
+  engine.add_metric("running", kd::RunningAverage("loss", {.decay = 0.75}));
+  engine.run(std::vector{floats({0, 0, 0}), floats({6, 0, 0}), floats({2, 2, 2})});
+  CHECK(all_near({w.item<double>(), engine.metric("labels"), engine.metric("batches"), engine.metric("running")},
+                 {-2, 3, 4, 5}));
+  CHECK_THROWS_WITH(update(w.sum(), floats({1})), has("0-dim integer"));
+}
+
 }  // namespace test

@@ -1,0 +1,123 @@
+#include <kindling/apps/trainer/detail/early_checks.hpp>
+
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/zeros.h>
+
+#include <kindling/engine/data/loader.hpp>
+#include <kindling/engine/device/detail/backend.hpp>
+#include <kindling/engine/device/generators.hpp>
+#include <kindling/engine/device/host.hpp>
+#include <kindling/engine/engine.hpp>
+#include <kindling/engine/optim/fused_optimizer.hpp>
+#include <kindling/metrics/regression.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+void require_room(const char* what, double needed, int64_t room, at::Device device) {
+  if (needed <= static_cast<double>(room)) return;
+  const auto megabytes = [](double bytes) { return kindling::detail::with_commas(std::llround(bytes / 1e6)) + " MB"; };
+  throw InputError("the model is too large: ", what, " at least ", megabytes(needed), " of memory, but ",
+                   device.is_cpu() ? "this process" : device.str(), " can have ", megabytes(static_cast<double>(room)));
+}
+
+// It leaves the model's buffers and the random generators as they were.
+bool fails_in_batch_norm(const Model& model, const Loader& loader) {
+  NamedTensors buffers;
+  for (const auto& [name, tensor] : model.tensors()) {
+    if (!tensor.requires_grad()) buffers.add(name, tensor);
+  }
+  const Model changing(nullptr, buffers);
+  const StateDict before = changing.save();
+  const StateDict generators = save_generators();
+  std::string failure;
+  try {
+    const at::NoGradGuard no_grad;
+    LoaderOptions options = loader.options();
+    options.drop_last = false;
+    Loader one_row(loader.data().select(at::zeros({1}, at::kLong)), options);
+    model(*one_row.begin());
+  } catch (const std::exception&) {
+    failure = describe(std::current_exception());
+  }
+  changing.load(before);
+  load_generators(generators);
+  return failure.find("more than 1 value per channel") != std::string::npos;
+}
+
+void require_nonzero(const Dataset& rows, const char* set, const Task& task) {
+  if (rows.rows() == 0) return;
+  const at::Tensor zeros =
+      rows[task.targets.scales.empty() ? "target" : kindling::detail::raw_target].values.eq(0).sum(0);
+  const auto worst = zeros.argmax().item<int64_t>();
+  if (zeros[worst].item<int64_t>() == 0) return;
+  const auto& names = task.targets.names;
+  throw InputError("this metric divides by the target, but ",
+                   worst < std::ssize(names) ? '"' + names[worst] + '"' : "that", " is 0 in ",
+                   kindling::detail::counted(zeros[worst].item<int64_t>(), set), "; take smape or mae instead");
+}
+
+bool divides_by_target(Engine& engine, const std::string& name) {
+  const Metric* metric = kindling::detail::find_named(kindling::detail::metrics_of(engine).metrics, name)->metric.get();
+  return dynamic_cast<const MeanAbsolutePercentageError*>(metric) != nullptr;
+}
+
+bool sees_every_row(const Recipe& recipe, int64_t rows) {
+  const int64_t size = recipe.batch_size.value;
+  const auto& iterations = recipe.limits.iterations;
+  return (!recipe.drop_last || rows % size == 0) && (!iterations || *iterations > (rows - 1) / size);
+}
+
+}  // namespace
+
+void require_room_for_weights(double weights) {
+  require_room("its weights need", weights * sizeof(float), kindling::detail::usable_memory(), at::kCPU);
+}
+
+void require_room_to_train(const Recipe& recipe, const Model& model, const Optimizer& optimizer, at::Device device) {
+  std::map<const void*, int64_t> distinct;
+  for (const NamedTensor& each : model.tensors()) distinct[each.tensor.unsafeGetTensorImpl()] = each.tensor.nbytes();
+  int64_t weights = 0;
+  for (const auto& each : distinct) weights += each.second;
+  int64_t trained = 0;
+  for (const NamedTensor& each : optimizer.parameters())
+    trained += each.tensor.requires_grad() ? each.tensor.nbytes() : 0;
+
+  const auto* fused = dynamic_cast<const kindling::detail::FusedOptimizer*>(&optimizer);
+  const int64_t state = fused != nullptr ? trained * static_cast<int64_t>(fused->moment_count()) : 0;
+  const int64_t gradients = recipe.model.value.takes_ids ? 0 : trained;  // Those of embeddings are sparse.
+  const int64_t copies = kindling::detail::find_named(recipe.handlers, "checkpoint") != nullptr ? 2 : 1;
+  const auto free = kindling::detail::backend()->free_memory(device);
+  if (!device.is_cpu() && !free) return;
+  require_room("with its gradients, the optimizer's state and any checkpoint it needs",
+               static_cast<double>(copies * (weights + state) + gradients),
+               device.is_cpu() ? kindling::detail::usable_memory() : *free + weights, device);
+}
+
+void require_trainable_batches(const Recipe& recipe, const Model& model, const Loader& loader, int ranks) {
+  const auto leaves_one = [ranks](int64_t samples) { return samples > 0 && samples < 2 * ranks; };
+  const int64_t rows = loader.data().rows();
+  const int64_t size = recipe.batch_size.value;
+  const bool in_each_batch = rows >= size && leaves_one(size);
+  const bool in_last_batch = sees_every_row(recipe, rows) && leaves_one(rows % size);
+  if (!(in_each_batch || in_last_batch) || !fails_in_batch_norm(model, loader)) return;
+  throw InputError(recipe.batch_size.place, ": ", in_each_batch ? "each" : "an epoch's last", " batch has one sample",
+                   ranks > 1 ? " on some rank" : "", ", which leaves a BatchNorm layer one value per channel; ",
+                   in_each_batch ? "raise the size" : "set train.drop_last to true, or choose another size");
+}
+
+void require_nonzero_targets(const Recipe& recipe, const Splits& splits, Engine& trainer, Engine& evaluator) {
+  for (const auto& metric : recipe.metrics) {
+    if (!divides_by_target(evaluator, metric.name)) continue;
+    metric.use([&](const MetricFactory& /*made*/) {
+      require_nonzero(splits.validation, "validation row", splits.task);
+      require_nonzero(splits.test, "test row", splits.task);
+    });
+  }
+  for (const auto& metric : recipe.train_metrics) {
+    if (!divides_by_target(trainer, metric.name) || !sees_every_row(recipe, splits.train.rows())) continue;
+    metric.use([&](const MetricFactory& /*made*/) { require_nonzero(splits.train, "training row", splits.task); });
+  }
+}
+
+}  // namespace kindling::trainer::detail

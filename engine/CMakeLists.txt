@@ -81,7 +81,7 @@ kindling_sources(kindling tables
   data/detail/csv/cells.cpp data/detail/csv/choose_columns.cpp data/detail/csv/fit_table.cpp data/detail/csv/parse_table.cpp data/detail/csv/reader.cpp
   data/detail/csv/row_store.cpp data/detail/csv/row_writer.cpp data/detail/csv/rows.cpp data/scaler.cpp data/splits.cpp data/table.cpp
   data/table_encoding.cpp data/table_encoding_json.cpp data/detail/csv/read_ahead.cpp data/detail/csv/dictionary.cpp
-  data/detail/csv/lost_labels.cpp)
+  data/detail/csv/lost_labels.cpp data/detail/csv/rounding_noise.cpp)
 
 kindling_sources(kindling distributed
   distributed/detail/gradient_sum.cpp distributed/launch.cpp distributed/detail/launch_variables.cpp distributed/process_group.cpp

@@ -129,7 +129,11 @@ Output SupervisedStep::operator()(Engine& engine, const Batch& batch) {
 
 Output SupervisedStep::eager_step(const Batch& batch) const {
   Output output = predict_and_score(model_, loss_, batch, device_, options_.precision);
-  output.count().defined() ? (*update_)(output["loss"], output.count()) : (*update_)(output["loss"], batch.size());
+  if (output.count().defined()) {
+    (*update_)(output["loss"], output.count(), batch["target"].numel());
+  } else {
+    (*update_)(output["loss"], batch.size());
+  }
   return output;
 }
 

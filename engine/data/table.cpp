@@ -115,6 +115,30 @@ void encode_table(ParsedTable& table, const detail::RowParts& parts, const std::
   data.test = writers[detail::test_part].rows();
 }
 
+bool is_same_name(const std::string& a, const std::string& b) {
+  return a == b || detail::windows_bytes(a) == detail::windows_bytes(b);
+}
+
+void give_stored_labels(const TableEncoding& stored, std::vector<detail::ParsedColumn>& columns) {
+  for (const auto* some : {&stored.inputs, &stored.targets}) {
+    for (const ColumnEncoding& before : *some) {
+      if (before.labels.empty()) continue;
+      const auto column =
+          std::ranges::find_if(columns, [&](const auto& any) { return is_same_name(any.name, before.name); });
+      if (column == columns.end()) continue;
+      for (const std::string& label : before.labels) column->stored.add(label);
+    }
+  }
+}
+
+bool have_same_columns(const TableEncoding& a, const TableEncoding& b) {
+  const auto is_same = [](const ColumnEncoding& one, const ColumnEncoding& other) {
+    return is_same_name(one.name, other.name) && one.type == other.type && one.labels == other.labels;
+  };
+  return a.target_kind == b.target_kind && std::ranges::equal(a.inputs, b.inputs, is_same) &&
+         std::ranges::equal(a.targets, b.targets, is_same);
+}
+
 }  // namespace
 
 TableData read_table(const std::filesystem::path& path, const TableOptions& options) {
@@ -133,7 +157,9 @@ TableData detail::read_table(const std::filesystem::path& path, const TableOptio
 
   TableData data;
   if (reader.header_line() > 1) data.notes.push_back(c10::str("the header is on line ", reader.header_line()));
-  ParsedTable table = detail::parse_table(reader, detail::choose_columns(reader, options, data.notes), options);
+  std::vector<ParsedColumn> columns = choose_columns(reader, options, data.notes);
+  if (stored != nullptr) give_stored_labels(*stored, columns);
+  ParsedTable table = parse_table(reader, std::move(columns), options);
   if (reader.decimal() == ',') data.notes.emplace_back("numbers have decimal commas");
   if (table.rows_dropped > 0) {
     data.notes.push_back("dropped " + detail::counted(table.rows_dropped, "row") +
@@ -157,8 +183,11 @@ TableData detail::read_table(const std::filesystem::path& path, const TableOptio
   } catch (const InputError& error) {
     reader.fail(error.what());
   }
-  std::vector<ColumnSource> sources = fit_table(reader, table, parts, options, data);
-  if (stored != nullptr) take_stored_encoding(*stored, encoding, sources);
+  const std::vector<ColumnSource> sources = fit_table(reader, table, parts, options, data);
+  if (stored != nullptr && have_same_columns(*stored, encoding)) {
+    encoding = *stored;
+    encoding.text_encoding = options.encoding;
+  }
   encode_table(table, parts, sources, options.raw_targets, data);
   return data;
 }

@@ -192,7 +192,8 @@ void TableEncoding::read(const std::filesystem::path& path, const TableReadOptio
     if (!more && total_line > 0) reader.refuse_total(total_line, encoders.back().index, last_target, earlier_sum);
     if (writer.size() > 0) take({writer.rows(), std::move(ids)});
   }
-  warn_of_unseen(path.string(), encoders, has_id_inputs());
+  warn_of_unseen(path.string() + (text_encoding.empty() ? "" : ", read in training's \"encoding\" " + text_encoding),
+                 encoders, has_id_inputs());
   if (with_targets && !encoders.back().takes_numbers()) lost_labels.warn(path, targets.back().name, missing);
   if (!with_targets && reader.first_gap() > 0)
     warn(c10::str(path.string(), ": rows of only empty cells get no prediction; the first is line ",

@@ -186,7 +186,7 @@ std::string encode_safetensors(const Safetensors& content) {
 }
 
 Safetensors read_safetensors(const std::filesystem::path& path) {
-  if (path.filename().string().ends_with(".index.json")) return read_shards(path);
+  if (path.extension() == ".json") return read_shards(path);
   std::error_code error;
   const uint64_t size = std::filesystem::file_size(path, error);
   std::ifstream file(path, std::ios::binary);

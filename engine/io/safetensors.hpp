@@ -19,7 +19,7 @@ struct Safetensors {
 void write_safetensors(const std::filesystem::path& path, const Safetensors& content);
 /// Returns tensors on the CPU. Overlaps, holes, repeated names and sizes that do not add up are refused. So
 /// is a header of over 100 MB, 100,000 tensors or 2,000,000 JSON values, or with a name of over 4,096 bytes.
-/// A path that ends in ".index.json" is the index of a sharded checkpoint, and gives the tensors of all its shards.
+/// A path that ends in ".json" is the index of a sharded checkpoint, and gives the tensors of all its shards.
 [[nodiscard]] Safetensors read_safetensors(const std::filesystem::path& path);
 
 /// The same, in memory.

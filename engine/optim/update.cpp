@@ -68,11 +68,11 @@ void Update::operator()(const at::Tensor& loss) {
 
 void Update::operator()(const at::Tensor& loss, int64_t samples) { add_batch(loss, samples, {}); }
 
-void Update::operator()(const at::Tensor& loss, const at::Tensor& count) {
+void Update::operator()(const at::Tensor& loss, const at::Tensor& count, int64_t most) {
   if (!count.defined() || count.dim() != 0 || !at::isIntegralType(count.scalar_type(), /*includeBool=*/false))
     throw InputError("the count of a loss's terms must be a 0-dim integer tensor, such as mask.sum()");
   const bool is_alone = options_.accumulate == 1 && !has_other_ranks();  // Its mean is then the window's.
-  add_batch(loss, engine_ ? engine_->batch().size() : 1, is_alone ? at::Tensor() : count);
+  add_batch(loss, std::max(most, engine_ ? engine_->batch().size() : 1), is_alone ? at::Tensor() : count);
 }
 
 void Update::add_batch(const at::Tensor& loss, int64_t samples, const at::Tensor& count) {

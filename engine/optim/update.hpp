@@ -40,8 +40,9 @@ class Update : public Borrowable {
   /// `loss` is the mean over that many samples.
   void operator()(const at::Tensor& loss, int64_t samples);
   /// `loss` is the mean over `count` terms, such as the labels that are no padding. The count is a 0-dim integer tensor
-  /// on the device, and the host does not read it.
-  void operator()(const at::Tensor& loss, const at::Tensor& count);
+  /// on the device, and the host does not read it. `most` is the count without any padding, and by default the batch's
+  /// size. It does not change the result, but keeps float16 gradients in range.
+  void operator()(const at::Tensor& loss, const at::Tensor& count, int64_t most = 0);
   /// Takes part in the step with no samples, for a rank whose share of the batch is empty. A loss over 0 samples does
   /// the same.
   void pass();

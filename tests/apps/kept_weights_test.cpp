@@ -65,6 +65,13 @@ TEST_CASE("an older checkpoint does not let a shorter run replace the weights", 
   const Result shorter = run_config(run.folder, "resume", {"train.epochs=2"});
   CHECK(shorter.status == 2);
   CHECK_THAT(shorter.err, has("has reached 3"));
+
+  const std::string weights = run.weights();
+  const auto summary = run.summary();
+  const Result stopped = run_config(run.folder, "resume", {R"(handlers=[{"type": "time_limit", "seconds": 1e-9}])"});
+  CHECK_THAT(stopped.err, has("of iteration 30 are kept"));
+  CHECK((run.weights() == weights));
+  CHECK(run.summary() == summary);
 }
 
 TEST_CASE("predict does not write over a part of the model", "[trainer]") {
@@ -137,6 +144,16 @@ TEST_CASE("a run that diverges exports its best epoch, or names its last checkpo
   } else {
     CHECK_THAT(result.err, has("diverged") && has("run/checkpoints/step-000000020.safetensors"));
   }
+}
+
+TEST_CASE("a run that diverges slowly names the epoch that was good", "[trainer]") {
+  const LineRun run;
+  const Result result =
+      run_config(run.folder, "train",
+                 {"model.hidden=[]", "train.epochs=20", R"(optimizer={"type": "sgd", "lr": 0.15, "momentum": 0})",
+                  R"(schedule={"type": "step", "period": 4, "gamma": 10})"});
+  CHECK(result.status == 1);
+  CHECK_THAT(result.err, has("The last whole epoch had a val/loss of") && has("train.select"));
 }
 
 TEST_CASE("a run that stops within an epoch reports no score of earlier weights", "[trainer]") {

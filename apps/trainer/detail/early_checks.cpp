@@ -45,15 +45,16 @@ bool fails_in_batch_norm(const Model& model, const Loader& loader) {
   return failure.find("more than 1 value per channel") != std::string::npos;
 }
 
-void require_nonzero(const Dataset& rows, const char* set, const Task& task) {
+// A metric may never see `left_out` of the rows.
+void require_nonzero(const Dataset& rows, const char* set, const Task& task, int64_t left_out = 0) {
   if (rows.rows() == 0) return;
   const at::Tensor zeros =
       rows[task.targets.scales.empty() ? "target" : kindling::detail::raw_target].values.eq(0).sum(0);
   const auto worst = zeros.argmax().item<int64_t>();
-  if (zeros[worst].item<int64_t>() == 0) return;
+  if (zeros[worst].item<int64_t>() <= left_out) return;
   const auto& names = task.targets.names;
   throw InputError("this metric divides by the target, but ",
-                   worst < std::ssize(names) ? '"' + names[worst] + '"' : "that", " is 0 in ",
+                   worst < std::ssize(names) ? '"' + names[worst] + '"' : "the target", " is 0 in ",
                    kindling::detail::counted(zeros[worst].item<int64_t>(), set), "; take smape or mae instead");
 }
 
@@ -62,10 +63,11 @@ bool divides_by_target(Engine& engine, const std::string& name) {
   return dynamic_cast<const MeanAbsolutePercentageError*>(metric) != nullptr;
 }
 
-bool sees_every_row(const Recipe& recipe, int64_t rows) {
+// The training rows that the first epoch does not reach.
+int64_t rows_left_out(const Recipe& recipe, int64_t rows) {
   const int64_t size = recipe.batch_size.value;
-  const auto& iterations = recipe.limits.iterations;
-  return (!recipe.drop_last || rows % size == 0) && (!iterations || *iterations > (rows - 1) / size);
+  const int64_t batches = (recipe.drop_last ? rows : rows + size - 1) / size;
+  return std::max<int64_t>(0, rows - size * std::min(batches, recipe.limits.iterations.value_or(batches)));
 }
 
 }  // namespace
@@ -99,7 +101,7 @@ void require_trainable_batches(const Recipe& recipe, const Model& model, const L
   const int64_t rows = loader.data().rows();
   const int64_t size = recipe.batch_size.value;
   const bool in_each_batch = rows >= size && leaves_one(size);
-  const bool in_last_batch = sees_every_row(recipe, rows) && leaves_one(rows % size);
+  const bool in_last_batch = rows_left_out(recipe, rows) == 0 && leaves_one(rows % size);
   if (!(in_each_batch || in_last_batch) || !fails_in_batch_norm(model, loader)) return;
   throw InputError(recipe.batch_size.place, ": ", in_each_batch ? "each" : "an epoch's last", " batch has one sample",
                    ranks > 1 ? " on some rank" : "", ", which leaves a BatchNorm layer one value per channel; ",
@@ -115,8 +117,10 @@ void require_nonzero_targets(const Recipe& recipe, const Splits& splits, Engine&
     });
   }
   for (const auto& metric : recipe.train_metrics) {
-    if (!divides_by_target(trainer, metric.name) || !sees_every_row(recipe, splits.train.rows())) continue;
-    metric.use([&](const MetricFactory& /*made*/) { require_nonzero(splits.train, "training row", splits.task); });
+    if (!divides_by_target(trainer, metric.name)) continue;
+    metric.use([&](const MetricFactory& /*made*/) {
+      require_nonzero(splits.train, "training row", splits.task, rows_left_out(recipe, splits.train.rows()));
+    });
   }
 }
 

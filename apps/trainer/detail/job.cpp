@@ -246,8 +246,10 @@ void Job::settle_weights() {
 
   if (is_last && is_within_epoch) score(splits_.validation, "val/");
   score(splits_.test, "test/");
-  if (const Json loss = summary()["metrics"]["val/loss"]; is_last && loss.is_number())
-    summary_.warn_of_better_epoch(loss);
+  if (const Json loss = summary()["metrics"]["val/loss"]; is_last && loss.is_number()) {
+    if (const std::string better = summary_.better_epoch(loss.get<double>()); !better.empty())
+      warn("the last epoch is exported, with " + better);
+  }
 }
 
 void Job::score(const Dataset& data, const std::string& prefix) {

@@ -42,6 +42,7 @@ class Job {
   [[nodiscard]] Json outcome() const;
   /// The rest of summary.json.
   [[nodiscard]] Json summary() const;
+  [[nodiscard]] const Summary& epochs() const noexcept { return summary_; }
   [[nodiscard]] bool has_stored_inputs() const noexcept { return options_.stored.has_value(); }
   [[nodiscard]] const Json& config() const noexcept { return recipe_.resolved; }
   [[nodiscard]] const Model& model() const noexcept { return model_; }

@@ -25,12 +25,6 @@ void require_resumable(const Job& job, const std::filesystem::path& folder) {
   }
 }
 
-// That of the exported weights. It is empty if the run has failed, or the file is gone or damaged.
-Json stored_summary(const std::filesystem::path& folder) {
-  const Json summary = Json::parse(std::ifstream(folder / run_file::summary), nullptr, /*allow_exceptions=*/false);
-  return summary.is_object() && summary.value("status", Json()) != "failed" ? summary : Json::object();
-}
-
 // For a run that has weights, and no checkpoint to go on from.
 Json summary_if_finished(const Job& job, const std::filesystem::path& folder) {
   Json summary = stored_summary(folder);
@@ -63,6 +57,16 @@ void require_limits_ahead(Job& job, const std::filesystem::path& folder) {
 }
 
 }  // namespace
+
+Json stored_summary(const std::filesystem::path& folder) {
+  const Json summary = Json::parse(std::ifstream(folder / run_file::summary), nullptr, /*allow_exceptions=*/false);
+  return summary.is_object() && summary.value("status", Json()) != "failed" ? summary : Json::object();
+}
+
+int64_t exported_iteration(const std::filesystem::path& folder) {
+  const Json iterations = stored_summary(folder).value("iterations", Json());
+  return iterations.is_number() && std::filesystem::exists(folder / run_file::weights) ? iterations.get<int64_t>() : 0;
+}
 
 std::optional<Json> resume(Job& job, const std::filesystem::path& folder) {
   ProcessGroup& group = job.trainer().group();

@@ -7,23 +7,16 @@
 #include <kindling/engine/io/checkpoint_file.hpp>
 #include <kindling/engine/io/detail/checksum.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
+#include <kindling/engine/io/detail/text.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
 
 bool may_change(const std::string& key) {
-  static const std::set<std::string> keys{"device",
-                                          "distributed",
-                                          "threads",
-                                          "tf32",
-                                          "cudnn_autotune",
-                                          "train.epochs",
-                                          "train.iterations",
-                                          "train.step",
-                                          "train.eval_batch_size",
-                                          "handlers",
-                                          "train.placement",
-                                          "model.renames"};
+  static const std::set<std::string> keys{
+      "data.encoding",  "device",          "distributed",      "threads",    "tf32",
+      "cudnn_autotune", "train.epochs",    "train.iterations", "train.step", "train.eval_batch_size",
+      "handlers",       "train.placement", "model.renames"};
   return keys.contains(key);
 }
 
@@ -32,6 +25,8 @@ bool is_path(const Json& value) { return value.is_string() && value.get<std::str
 
 void require_same(const Json& before, const Json& now, const std::string& key) {
   if (may_change(key) || before == now || (before.is_string() && is_path(now))) return;
+  // Release 0.1.0 has garbled some names in a Windows-1252 config.
+  if (kindling::detail::windows_bytes(to_text(before)) == kindling::detail::windows_bytes(to_text(now))) return;
   if (key == "model.weights" && now.is_null()) return;  // Their file may be gone.
   // A key that only one side has comes from another release, unless the keys are the user's own labels.
   if (before.is_object() && now.is_object() && key != "classes.weights") {

@@ -46,15 +46,15 @@ void Summary::select_open_epoch(Engine& trainer) {
 }
 
 // Clearly is by a tenth, and by a hundredth of the first loss, so that the noise of a run near 0 does not count.
-void Summary::warn_of_better_epoch(double last_loss) const {
+std::string Summary::better_epoch(std::optional<double> last_loss) const {
   const auto lowest =
       std::ranges::min_element(losses_, {}, [](double loss) { return std::isnan(loss) ? HUGE_VAL : loss; });
-  if (lowest == losses_.end() || !std::isfinite(*lowest)) return;
+  if (lowest == losses_.end() || !std::isfinite(*lowest)) return {};
+  const double last = last_loss.value_or(losses_.back());
   const double first = *std::ranges::find_if(losses_, [](double loss) { return std::isfinite(loss); });
-  if (last_loss - *lowest <= std::max(std::abs(*lowest) / 10, std::abs(first) / 100)) return;
-  warn(c10::str("the last epoch is exported, with a val/loss of ", last_loss, ", but epoch ",
-                lowest - losses_.begin() + 1, " had ", *lowest,
-                "; to export the best epoch, set train.select to val/loss"));
+  if (last - *lowest <= std::max(std::abs(*lowest) / 10, std::abs(first) / 100)) return {};
+  return c10::str("a val/loss of ", last, ", but epoch ", lowest - losses_.begin() + 1, " had ", *lowest,
+                  "; to export the best epoch, set train.select to val/loss");
 }
 
 StateDict Summary::save() const {

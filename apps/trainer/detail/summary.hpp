@@ -25,8 +25,9 @@ class Summary : public Borrowable {
 
   /// For a run that has stopped within an epoch: selects that one, which has training metrics and no validation.
   void select_open_epoch(Engine& trainer);
-  /// Warns if an earlier epoch had a clearly lower validation loss than the exported weights, which have `last_loss`.
-  void warn_of_better_epoch(double last_loss) const;
+  /// Words that name an earlier epoch, if it had a clearly lower validation loss than `last_loss`. That is by default
+  /// the last whole epoch's.
+  [[nodiscard]] std::string better_epoch(std::optional<double> last_loss = {}) const;
 
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state);

@@ -66,29 +66,43 @@ std::string keep_good_weights(Job& job, const std::filesystem::path& folder) {
                     job.config()["train"]["select"].get<std::string>(), ", are exported");
   }
   const auto checkpoints = checkpoints_in(folder / run_file::checkpoints);
-  if (checkpoints.empty()) return {};
-  return ". The last good checkpoint is " + checkpoints.back().string() +
-         ", which eval and predict take with --checkpoint";
+  std::string words = checkpoints.empty() ? ". No checkpoint has been saved"
+                                          : ". The last good checkpoint is " + checkpoints.back().string() +
+                                                ", which eval and predict take with --checkpoint";
+  if (std::filesystem::exists(folder / run_file::weights))
+    words += ". The exported weights are still those from before --resume";
+  if (const std::string better = job.epochs().better_epoch(); !better.empty())
+    words += ". The last whole epoch had " + better;
+  return words;
 }
 
-// Trains and exports. A failure is written into the summary.
-void run_to_end(const Rank& rank, Job& job) {
+// Trains, exports, and returns the first rank's summary. A failure is written into the summary, and thrown.
+Json run_to_end(const Rank& rank, Job& job) {
   const auto& folder = rank.folder();
+  // The checkpoint may be older than the exported weights. They and their summary stay until the run has caught up.
+  const int64_t exported = rank.is_first() ? exported_iteration(folder) : 0;
+  const auto may_replace = [&] { return rank.is_first() && job.trainer().iteration() >= exported; };
+  if (may_replace()) std::filesystem::remove(folder / run_file::summary);  // An earlier attempt's no longer holds.
   try {
     job.train();
     job.settle_weights();
-    if (rank.is_first()) export_weights(job, folder);
+    if (may_replace()) export_weights(job, folder);
   } catch (...) {
     const std::exception_ptr failure = std::current_exception();
     std::string cause = describe(failure);
     try {
-      if (rank.is_first() && is_divergence(failure)) cause += keep_good_weights(job, folder);
-      if (rank.is_first()) write_summary(job, folder, {{"status", "failed"}, {"error", cause}});
+      if (may_replace() && is_divergence(failure)) cause += keep_good_weights(job, folder);
+      if (may_replace()) write_summary(job, folder, {{"status", "failed"}, {"error", cause}});
     } catch (const Error& error) {
       warn(error.what());
     }
     throw Error(cause);  // Whatever it was, it is now a failure while running.
   }
+  if (!rank.is_first()) return {};
+  if (may_replace()) return write_summary(job, folder, job.outcome());
+  warn(c10::str("the run has stopped at iteration ", job.trainer().iteration(),
+                ", so the weights and the summary of iteration ", exported, " are kept"));
+  return stored_summary(folder);
 }
 
 void print_result(Json summary, const std::filesystem::path& folder) {
@@ -104,12 +118,9 @@ int train_rank(Rank& rank, Job& job) {
   std::optional<Json> summary = rank.open_folder(job) ? resume(job, folder) : std::nullopt;
   if (!summary) {
     if (signals.signal() != 0) job.trainer().interrupt();  // Loading a checkpoint has dropped the request.
-    if (rank.is_first()) {
-      job.write_inputs();  // If this fails, no summary is written, since that would make the folder a run's.
-      std::filesystem::remove(folder / run_file::summary);  // An earlier attempt's no longer holds.
-    }
-    run_to_end(rank, job);
-    if (rank.is_first()) summary = write_summary(job, folder, job.outcome());
+    if (rank.is_first())
+      job.write_inputs();  // If this fails, no summary is written, which would make the folder a run's.
+    summary = run_to_end(rank, job);
   }
   const bool was_interrupted = job.trainer().state().status == Status::interrupted;
   if (rank.is_first()) {

@@ -20,6 +20,11 @@ TEST_CASE("a column that is constant but for rounding is not scaled up, and a sm
       {{"0.3", "0.30000000000000004"}, 1},
       {{"0.3", "0.30000001192092896"}, 1},
       {{"0", "5.551115123125783e-17", "-1.1102230246251565e-16"}, 1},
+      {{"0", "5.55112e-17", "-1.11022e-16"}, 1},
+      {{"0", "1.1641532182693481e-10", "-5.820766091346741e-11"}, 1},
+      {{"0.09999990463256836", "0.10000014305114746"}, 1},
+      {{"0.99999976", "1", "1.0000002"}, 1},
+      {{"0", "1e-12"}, 5e-13},
       {{"1e-20", "3e-20"}, 1e-20},
       {{"1000.001", "1000.003"}, 0.001},
       {{"1700000000", "1700000010"}, 5},
@@ -27,6 +32,32 @@ TEST_CASE("a column that is constant but for rounding is not scaled up, and a sm
   const TemporaryFolder folder;
   CHECK(table_with(folder, cells).encoding.inputs[0].scale == Approx(scale));
   CHECK(kd::Scaler().fit(at::tensor({0.3, 0.1 + 0.2}, at::kDouble)).scales() == Numbers{1});
+}
+
+TEST_CASE("a target, and a column that is declared numeric, are scaled however narrow they are", "[data]") {
+  const TemporaryFolder folder;
+  const Strings latitudes{"52.520001", "52.520015"};
+  const auto encoding = table_with(folder, latitudes, latitudes, {.numeric = {"c"}}).encoding;
+  CHECK(encoding.inputs[0].scale == Approx(7e-6));
+  CHECK(encoding.targets[0].scale == Approx(7e-6));
+}
+
+TEST_CASE("stored labels still match on a UTF-8 line that has a stray byte", "[data]") {
+  const TemporaryFolder folder;
+  const auto text = [](const char* note) {
+    std::string rows = "x,note,y\n";
+    for (int i = 0; i < 60; ++i)
+      rows += c10::str(i, ',', i % 5 == 0 ? note : "tea", i % 2 == 0 ? ",Zürich\n" : ",Köln\n");
+    return rows;
+  };
+  const kd::TableOptions options{.target = {"y"}, .ignore = {"note"}};
+  const auto clean = kd::read_table(folder.write("a.csv", text("café")), options);
+  const CapturedWarnings warnings;
+  const auto path = folder.write("b.csv", text("caf\xe9"));
+  const auto again = kd::detail::read_table(path, options, &clean.encoding);
+  CHECK(again.encoding.targets[0].labels == Strings{"Köln", "Zürich"});
+  CHECK(again.train["input"].values.equal(clean.train["input"].values));
+  CHECK(clean.encoding.read(path, {.with_targets = true})["target"].values.sum().item<int64_t>() == 30);
 }
 
 TEST_CASE("values far outside the training range get one warning, with their column", "[data]") {

@@ -121,4 +121,21 @@ TEST_CASE("a batch whose backward pass throws leaves nothing in the window", "[o
   CHECK(all_near(numbers_in(at::cat({early, late})), {-2, -2}));
 }
 
+TEST_CASE("many labels per row do not make an accumulated backward pass larger", "[optim]") {
+  const at::Tensor scale = at::ones({2, 1}).requires_grad_();
+  double largest = 0;
+  const kd::Model model(
+      [&](const kd::Batch& batch) {
+        at::Tensor scores = batch["input"].mul(scale);
+        scores.register_hook([&](const at::Tensor& gradient) { largest = gradient.abs().max().item<double>(); });
+        return scores;
+      },
+      {{"scale", scale}});
+  kd::Sgd optimizer(model.parameters(), {.lr = 0.1});
+  kd::Engine engine(kd::supervised_step(model, optimizer, kd::loss::cross_entropy, {.accumulate = 2}));
+  engine.run(
+      kd::Loader({{"input", at::zeros({2, 2, 1000})}, {"target", at::zeros({2, 1000}, at::kLong)}}, {.batch_size = 1}));
+  CHECK(largest == Approx(0.5 / 2000));
+}
+
 }  // namespace test

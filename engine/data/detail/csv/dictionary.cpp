@@ -5,17 +5,27 @@
 #include <kindling/engine/io/detail/text.hpp>
 
 namespace kindling::detail {
+namespace {
+
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](uint8_t c) { return c < 0x80; });
+}
+
+}  // namespace
 
 int32_t Dictionary::find_stored(std::string_view text) const {
-  const auto is_ascii = [](std::string_view any) {
-    return std::ranges::all_of(any, [](uint8_t c) { return c < 0x80; });
-  };
   if (const int32_t code = find(text); code >= 0 || is_ascii(text)) return code;
   for (; indexed_ < texts_.size(); ++indexed_) {
     if (!is_ascii(texts_[indexed_])) by_bytes_.emplace(windows_bytes(texts_[indexed_]), indexed_);
   }
-  const auto found = by_bytes_.find(windows_bytes(text));
-  return found != by_bytes_.end() ? found->second : -1;
+  const std::string bytes = windows_bytes(text);
+  const auto found = by_bytes_.find(bytes);
+  return found != by_bytes_.end() ? found->second : find(bytes);
+}
+
+std::string_view Dictionary::as_stored(std::string_view text) const {
+  const int32_t code = texts_.empty() || is_ascii(text) ? -1 : find_stored(text);
+  return code < 0 ? text : texts_[code];
 }
 
 size_t Dictionary::slot_of(std::string_view text) const {

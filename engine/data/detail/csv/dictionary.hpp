@@ -13,8 +13,10 @@ class Dictionary {
  public:
   /// -1 if it is absent.
   [[nodiscard]] int32_t find(std::string_view text) const { return slots_[slot_of(text)]; }
-  /// The same, but a text also matches the garbled form in which release 0.1.0 may have stored it.
+  /// The same, but a text also matches what release 0.1.0 made of its bytes, which it decoded one letter at a time.
   [[nodiscard]] int32_t find_stored(std::string_view text) const;
+  /// What `find_stored` finds, or else `text` itself.
+  [[nodiscard]] std::string_view as_stored(std::string_view text) const;
   int32_t add(std::string_view text);
   [[nodiscard]] const std::vector<std::string>& texts() const noexcept { return texts_; }
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <set>
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 
+#include <kindling/engine/data/detail/csv/rounding_noise.hpp>
 #include <kindling/engine/data/scaler.hpp>
 #include <kindling/engine/detail/names.hpp>
 
@@ -41,7 +41,7 @@ class TableFitter {
     if (data_.encoding.inputs.empty())
       reader_.fail("no column is left to learn from", left_out_.empty() ? "" : "; left out: " + short_list(left_out_));
     note("left out: ", left_out_);
-    note("constant but for rounding, and not scaled: ", constant_);
+    note("constant but for rounding, and not scaled unless listed in \"numeric\": ", constant_);
     note("missing cells filled with the training mean: ", filled_);
     note("missing cells taken as a category: ", blank_);
     note("one-hot widths: ", widths_);
@@ -128,17 +128,15 @@ class TableFitter {
     return encoding;
   }
 
-  // A few values that differ only in float32's last digits, or that are 0 and what a subtraction has left of it.
   [[nodiscard]] bool is_constant_but_for_rounding(size_t slot) const {
-    constexpr size_t few = 8;
     const Moments& own = moments_[slot];
-    const double width = own.highest - own.lowest;
-    if (width == 0 || width > (own.lowest <= 0 && own.highest >= 0 ? 1e-12 : 4e-7 * std::abs(own.mean))) return false;
-    std::set<double> values;
-    for (size_t row = 0; row < parts_.size() && values.size() <= few; ++row) {
-      if (parts_[row] == train_part && !std::isnan(table_.rows[row][slot])) values.insert(table_.rows[row][slot]);
+    const ParsedColumn& column = table_.columns[slot];
+    if (column.role != Role::feature || column.declared || own.scale > 1) return false;
+    RoundingNoise noise(own.lowest, own.highest);
+    for (size_t row = 0; row < parts_.size() && noise.is_possible(); ++row) {
+      if (parts_[row] == train_part && !std::isnan(table_.rows[row][slot])) noise.add(table_.rows[row][slot]);
     }
-    return values.size() <= few;
+    return noise.is_likely();
   }
 
   ColumnEncoding number_encoding(size_t slot, bool standardize) {
@@ -148,7 +146,7 @@ class TableFitter {
     if (!standardize) return encoding;
     encoding.offset = own.mean;
     encoding.scale = own.scale;
-    if (own.scale <= 1 && is_constant_but_for_rounding(slot)) {
+    if (is_constant_but_for_rounding(slot)) {
       encoding.scale = 1;
       constant_.push_back(in_quotes(encoding.name));
     }
@@ -232,32 +230,6 @@ class TableFitter {
 std::vector<ColumnSource> fit_table(const CsvReader& reader, const ParsedTable& table, const RowParts& parts,
                                     const TableOptions& options, TableData& data) {
   return TableFitter(reader, table, parts, options, data).run();
-}
-
-void take_stored_encoding(const TableEncoding& stored, TableEncoding& fitted, std::vector<ColumnSource>& sources) {
-  if (stored.inputs.size() != fitted.inputs.size() || stored.targets.size() != fitted.targets.size() ||
-      stored.target_kind != fitted.target_kind)
-    return;
-  std::vector<ColumnSource> moved = sources;
-  for (size_t i = 0; i < moved.size(); ++i) {
-    const auto column_of = [i](const TableEncoding& of) -> const ColumnEncoding& {
-      return i < of.inputs.size() ? of.inputs[i] : of.targets[i - of.inputs.size()];
-    };
-    const ColumnEncoding& before = column_of(stored);
-    const ColumnEncoding& now = column_of(fitted);
-    if (windows_bytes(before.name) != windows_bytes(now.name) || before.type != now.type ||
-        before.labels.size() != now.labels.size())
-      return;
-    if (before.labels == now.labels) continue;
-    Dictionary labels;
-    for (const std::string& label : before.labels) labels.add(label);
-    for (double& place : moved[i].places) {
-      if (!std::isnan(place)) place = labels.find_stored(now.labels[static_cast<size_t>(place)]);
-      if (place < 0) return;
-    }
-  }
-  fitted = stored;
-  sources = std::move(moved);
 }
 
 }  // namespace kindling::detail

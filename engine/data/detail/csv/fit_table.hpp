@@ -25,7 +25,4 @@ struct ColumnSource {
 std::vector<ColumnSource> fit_table(const CsvReader& reader, const ParsedTable& table, const RowParts& parts,
                                     const TableOptions& options, TableData& data);
 
-/// Puts `stored` in the place of `fitted`, and makes the sources follow, if both have the same columns and labels.
-void take_stored_encoding(const TableEncoding& stored, TableEncoding& fitted, std::vector<ColumnSource>& sources);
-
 }  // namespace kindling::detail

@@ -95,7 +95,7 @@ class TableParser {
   }
 
   double code_of(ParsedColumn& column, std::string_view cell) {
-    const auto code = static_cast<size_t>(column.labels.add(as_label(cell)));
+    const auto code = static_cast<size_t>(column.labels.add(column.stored.as_stored(as_label(cell))));
     if (code == column.counts.size()) {
       column.counts.push_back(0);
       column.lines.push_back(line_);

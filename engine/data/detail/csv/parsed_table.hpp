@@ -31,6 +31,8 @@ struct ParsedColumn {
   int64_t filled = 0;
   /// For times: whether they are dates.
   bool dates = false;
+  /// The labels of a run that has begun. A cell that matches one takes its spelling.
+  Dictionary stored{};
 };
 
 /// A file's cells, each a number or a label's code, or NaN where it is missing.

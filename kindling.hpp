@@ -12,8 +12,7 @@
 #include <kindling/engine/data/scaler.hpp>
 #include <kindling/engine/data/splits.hpp>
 #include <kindling/engine/data/synthetic.hpp>
-#include <kindling/engine/data/table.hpp>
-#include <kindling/engine/device/captured_step.hpp>
+#include <kindling/engine/data/table/table.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/generators.hpp>
 #include <kindling/engine/device/host.hpp>
@@ -26,9 +25,10 @@
 #include <kindling/engine/monitor.hpp>
 #include <kindling/engine/optim/clipping.hpp>
 #include <kindling/engine/optim/optimizers.hpp>
-#include <kindling/engine/optim/schedule.hpp>
-#include <kindling/engine/optim/update.hpp>
-#include <kindling/engine/steps.hpp>
+#include <kindling/engine/step/captured_step.hpp>
+#include <kindling/engine/step/steps.hpp>
+#include <kindling/engine/update/schedule.hpp>
+#include <kindling/engine/update/update.hpp>
 #include <kindling/engine/version.hpp>
 #include <kindling/handlers/best_weights.hpp>
 #include <kindling/handlers/checkpoint.hpp>

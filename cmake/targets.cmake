@@ -14,10 +14,26 @@ function(kindling_configure target)
   endif()
 endfunction()
 
-# Adds sources that are compiled together as the unit `group`.
+# Adds sources that are compiled together as the unit `group`. Each unit pays several seconds for LibTorch's headers, so
+# the library has few, and they go by the slow headers that their sources share:
+#   core      the engine and the layers below it
+#   steps     optimizers, steps and metrics
+#   readers   files, tables, images and loaders
+#   handlers  the handlers other than loggers
+#   json      what needs all of nlohmann_json
+#   nn        what needs torch::nn or torch::optim
+#   c10d, torchscript   what needs those parts of LibTorch
 function(kindling_sources target group)
   target_sources(${target} PRIVATE ${ARGN})
   set_source_files_properties(${ARGN} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
+endfunction()
+
+# Optimizes those units less, which compiles them much sooner. It is for code in which a run spends little time.
+function(kindling_cold_units target)
+  get_target_property(folder ${target} BINARY_DIR)
+  list(TRANSFORM ARGN REPLACE ".+" "${folder}/CMakeFiles/${target}.dir/Unity/unity_\\0_cxx.cxx" OUTPUT_VARIABLE units)
+  set_source_files_properties(${units} TARGET_DIRECTORY ${target} PROPERTIES
+    COMPILE_OPTIONS "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU,Clang>>:-O1>")
 endfunction()
 
 # Notes an optional part that this build has, for `build_info`.

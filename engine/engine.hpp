@@ -1,72 +1,19 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
-#include <typeindex>
 #include <vector>
 
-#include <kindling/engine/data/detail/adapters.hpp>
 #include <kindling/engine/detail/callables.hpp>
-#include <kindling/engine/detail/handler_table.hpp>
-#include <kindling/engine/detail/metric_set.hpp>
-#include <kindling/engine/detail/read_queue.hpp>
-#include <kindling/engine/detail/tracked.hpp>
-#include <kindling/engine/device/sync_guard.hpp>
-#include <kindling/engine/distributed/process_group.hpp>
-#include <kindling/engine/state.hpp>
+#include <kindling/engine/detail/run_loop.hpp>
 
 namespace kindling {
 
 namespace detail {
 class SyncObserver;
-/// Lets the engine's observers see a part of the step as an activity of its own.
-void observe_work(const Engine& engine, const Activity& activity, c10::function_ref<void()> work);
-}  // namespace detail
-
-/// What a further `run` means once one has ended: a trainer goes on, an evaluator starts afresh.
-enum class Role {
-  /// A trainer if it tracks an optimizer, or was ever given `epochs` or `iterations`. The ready-made steps and Update
-  /// settle it by themselves.
-  inferred,
-  trainer,
-  evaluator,
-};
-
-struct EngineOptions {
-  Role role = Role::inferred;
-  /// With several ranks, a Loader gives each its share of every batch, and an Update averages the gradients.
-  std::shared_ptr<ProcessGroup> group = std::make_shared<ProcessGroup>();
-  /// Keeps a SyncGuard over the data source, the step, the metrics and the handlers.
-  std::optional<SyncCheckOptions> check_sync{};
-};
-
-struct MetricOptions {
-  /// By default the metric's own, which for most is the epoch.
-  std::optional<Window> window{};
-  /// Fields to read instead of those that the metric declares.
-  std::vector<std::string> inputs{};
-  /// Applied to those inputs.
-  MetricTransform transform{};
-  /// Whether it is among `metric_names()`, and so logged by default.
-  bool listed = true;
-};
-
-/// Values to be read without waiting. They arrive in a LogRow, in this order and under these names.
-struct ReadRequest {
-  /// Metrics or published values. One that has seen nothing yet is left out.
-  std::vector<std::string> metrics{};
-  /// Fields of the step's output.
-  std::vector<std::string> outputs{};
-  NamedTensors tensors{};
-  /// Put before the names of the engine's own metrics, and of the outputs.
-  std::string metric_prefix{};
-  std::string output_prefix{};
-  /// Whether metrics are this rank's alone. If not, with several ranks, they are collective and the call waits.
-  bool local = false;
-};
+}
 
 /// Runs a step over data, and fires events to handlers. docs/engine.md gives the rules.
 class Engine : public Borrowable {
@@ -74,9 +21,9 @@ class Engine : public Borrowable {
   /// The step takes `const Batch&`, `Engine&`, both or nothing. It returns an Output, a
   /// tensor, a number or nothing. If it has a member `attach(Engine&)`, that is called once.
   template <class Step>
-  explicit Engine(Step step, EngineOptions options = {}) : options_(std::move(options)) {
+  explicit Engine(Step step, EngineOptions options = {}) : parts_(std::move(options)) {
     const auto owned = std::make_shared<Step>(std::move(step));
-    step_ = [owned](Engine& engine, const Batch& batch, Output& output) {
+    parts_.step = [owned](Engine& engine, const Batch& batch, Output& output) {
       detail::call_step(*owned, engine, batch, output);
     };
     if constexpr (requires { owned->attach(*this); }) owned->attach(*this);
@@ -92,41 +39,50 @@ class Engine : public Borrowable {
   template <class Data>
     requires(!std::same_as<std::remove_cvref_t<Data>, Limits>)
   const State& run(Data&& data, const Limits& limits = {}) {
-    begin(limits);
-    set_running(&adapters_.source_for(std::forward<Data>(data)));
-    return state_;
+    loop_.prepare(limits);
+    loop_.run(&parts_.adapters.source_for(std::forward<Data>(data)));
+    return parts_.state;
   }
   /// Runs with no data: the step gets empty batches.
-  const State& run(const Limits& limits);
+  const State& run(const Limits& limits) {
+    loop_.prepare(limits);
+    loop_.run_without_data();
+    return parts_.state;
+  }
   /// Makes the next run count epochs and iterations from zero, up to these limits. `global_step` runs on.
-  void restart(const Limits& limits);
+  void restart(const Limits& limits) { loop_.restart(limits); }
 
   /// Begins a run under the caller's own loop. With no limits it lasts until `finish()`.
-  void start(const Limits& limits = {});
+  void start(const Limits& limits = {}) {
+    loop_.prepare(limits);
+    loop_.run(nullptr);
+  }
   /// One iteration on `batch`. Returns false once the run has ended or been interrupted.
-  bool step(Batch batch = {});
+  bool step(Batch batch = {}) { return loop_.step(std::move(batch)); }
   /// Completes the open epoch, if there is one.
-  void end_epoch();
+  void end_epoch() { loop_.end_epoch(); }
   /// Completes the open epoch and the run. It does nothing after the run has ended.
-  void finish();
+  void finish() { loop_.finish(); }
 
   // Stopping. Each takes effect when the current event has finished, and may be called from any thread. With several
   // ranks, a call on one of them stops all, at the end of an iteration or an epoch.
 
   /// Fires `terminated`, then `completed`.
-  void terminate() noexcept { requests_ |= terminate_request; }
+  void terminate() noexcept { loop_.request(detail::RunLoop::terminate_request); }
   /// The same, but saved state does not hold the request, so a resumed run goes on unless it is asked again.
-  void terminate_for_now() noexcept { requests_ |= unsaved_terminate_request; }
+  void terminate_for_now() noexcept { loop_.request(detail::RunLoop::unsaved_terminate_request); }
   /// Fires `epoch_completed`, and goes on with the next epoch.
-  void terminate_epoch() noexcept { requests_ |= terminate_epoch_request; }
+  void terminate_epoch() noexcept { loop_.request(detail::RunLoop::terminate_epoch_request); }
   /// Fires `interrupted` and returns from `run`. The next `run` continues at that very place.
-  void interrupt() noexcept { requests_ |= interrupt_request; }
-  [[nodiscard]] bool interrupt_requested() const noexcept { return (requests_ & interrupt_request) != 0; }
+  void interrupt() noexcept { loop_.request(detail::RunLoop::interrupt_request); }
+  [[nodiscard]] bool interrupt_requested() const noexcept {
+    return loop_.is_requested(detail::RunLoop::interrupt_request);
+  }
   /// For an `exception_raised` handler: drops the batch or the firing that failed, and goes on with the run.
-  void carry_on() noexcept { carry_on_ = true; }
+  void carry_on() noexcept { loop_.carry_on(); }
   /// For a handler that an interrupt has cut short: this firing ends here, and the next run takes it up again from the
   /// evaluation stage.
-  void postpone_event();
+  void postpone_event() { loop_.postpone_event(); }
 
   // Handlers
 
@@ -142,11 +98,11 @@ class Engine : public Borrowable {
   auto attach(T&& object);
   /// The attached objects of exactly this type, so that handlers can work together.
   template <class T>
-  [[nodiscard]] std::vector<T*> attached() const;
-  /// Runs an event's handlers now.
-  C10_ALWAYS_INLINE void fire(const Event& event) {
-    if (handlers_->count(event)) run_handlers(event, Stage::step);
+  [[nodiscard]] std::vector<T*> attached() const {
+    return parts_.attachments.of_type<T>();
   }
+  /// Runs an event's handlers now.
+  void fire(const Event& event) { loop_.fire(event); }
   /// Lets `observer` see each fetch, step, metric update and handler.
   Handle observe(std::shared_ptr<Observer> observer);
 
@@ -170,14 +126,14 @@ class Engine : public Borrowable {
   /// the first iteration at which they have arrived and at the latest before the run ends.
   void read_later(const ReadRequest& request, std::function<void(const LogRow&)> receiver);
   /// Waits for all that `read_later` has asked for, and delivers it.
-  void finish_reads() { reads_.deliver_all(); }
+  void finish_reads() { parts_.reads.deliver_all(); }
   /// Offers a value under a name, stamped with the present iteration.
   void publish(std::string name, Value value, Goal goal = Goal::minimize) {
-    values_.publish({std::move(name), std::move(value), state_.stamp(), goal});
+    parts_.values.publish({std::move(name), std::move(value), parts_.state.stamp(), goal});
   }
   /// Which way a metric or a published value gets better. Nothing if there is none of that name.
   [[nodiscard]] std::optional<Goal> goal_of(std::string_view name) const;
-  [[nodiscard]] const std::vector<Published>& published() const noexcept { return values_.published; }
+  [[nodiscard]] const std::vector<Published>& published() const noexcept { return parts_.values.published; }
   [[nodiscard]] std::vector<std::string> metric_names() const;
 
   // State
@@ -194,124 +150,53 @@ class Engine : public Borrowable {
   void track_by_default(std::string name, T&& object) {
     add_tracked(std::move(name), detail::make_tracked(std::forward<T>(object)), /*automatic=*/true);
   }
-  [[nodiscard]] std::vector<std::shared_ptr<torch::nn::Module>> tracked_modules() const { return tracked_.modules(); }
+  [[nodiscard]] std::vector<std::shared_ptr<torch::nn::Module>> tracked_modules() const {
+    return parts_.tracked.modules();
+  }
   [[nodiscard]] std::vector<std::pair<std::string, OptimizerRef>> tracked_optimizers() const {
-    return tracked_.optimizers();
+    return parts_.tracked.optimizers();
   }
   /// The tracked models' parameters and buffers. With several models, each name begins with its model's.
-  [[nodiscard]] NamedTensors tracked_weights() const { return tracked_.weights(); }
+  [[nodiscard]] NamedTensors tracked_weights() const { return parts_.tracked.weights(); }
   /// The whole run: counters, the event due, the data position, random generators, metrics and tracked objects.
   /// With several ranks it is collective, and holds the parts of them all.
   [[nodiscard]] StateDict save() const;
   /// Makes the next run, or one that is firing `started`, continue from `state`. If it throws, nothing has changed.
   void load(const StateDict& state);
 
-  [[nodiscard]] const State& state() const noexcept { return state_; }
-  [[nodiscard]] int64_t epoch() const noexcept { return state_.epoch; }
-  [[nodiscard]] int64_t iteration() const noexcept { return state_.iteration; }
-  [[nodiscard]] const Batch& batch() const noexcept { return state_.batch; }
-  [[nodiscard]] const Output& output() const noexcept { return state_.output; }
+  [[nodiscard]] const State& state() const noexcept { return parts_.state; }
+  [[nodiscard]] int64_t epoch() const noexcept { return parts_.state.epoch; }
+  [[nodiscard]] int64_t iteration() const noexcept { return parts_.state.iteration; }
+  [[nodiscard]] const Batch& batch() const noexcept { return parts_.state.batch; }
+  [[nodiscard]] const Output& output() const noexcept { return parts_.state.output; }
   /// The event whose handlers are running, if any.
-  [[nodiscard]] std::optional<Event> event() const noexcept {
-    return event_ != nullptr ? std::optional(*event_) : std::nullopt;
-  }
+  [[nodiscard]] std::optional<Event> event() const noexcept { return loop_.event(); }
   /// During a run, if the data's length is known.
-  [[nodiscard]] std::optional<int64_t> iterations_per_epoch() const;
+  [[nodiscard]] std::optional<int64_t> iterations_per_epoch() const { return loop_.iterations_per_epoch(); }
   /// The iteration at which the limits will end the run, if that is known.
-  [[nodiscard]] std::optional<int64_t> planned_iterations() const;
-  [[nodiscard]] ProcessGroup& group() const noexcept { return *options_.group; }
-  [[nodiscard]] Role role() const noexcept { return options_.role; }
-  void set_role(Role role) noexcept { options_.role = role; }
+  [[nodiscard]] std::optional<int64_t> planned_iterations() const { return loop_.planned_iterations(); }
+  [[nodiscard]] ProcessGroup& group() const noexcept { return *parts_.options.group; }
+  [[nodiscard]] Role role() const noexcept { return parts_.options.role; }
+  void set_role(Role role) noexcept { parts_.options.role = role; }
   /// What the option `check_sync` has counted.
   [[nodiscard]] SyncCounts syncs() const;
   /// How the step is being run, as the step itself reports it.
-  [[nodiscard]] const StepReport& step_report() const noexcept { return step_report_; }
-  void set_step_report(StepReport report) { step_report_ = std::move(report); }
+  [[nodiscard]] const StepReport& step_report() const noexcept { return parts_.step_report; }
+  void set_step_report(StepReport report) { parts_.step_report = std::move(report); }
 
  private:
-  friend void detail::observe_work(const Engine& engine, const Activity& activity, c10::function_ref<void()> work);
-  friend detail::MetricSet& detail::metrics_of(Engine& engine) noexcept;
+  friend detail::EngineParts& detail::parts_of(Engine& engine) noexcept;
+  friend const detail::EngineParts& detail::parts_of(const Engine& engine) noexcept;
 
-  // The next thing that the loop will do. Saved state holds these numbers, and those of the first two requests.
-  enum class Due { epoch_started, batch_started, fetch, iteration_started, step, epoch_completed };
-  enum class Doing { loop, fetch, step, handlers };
-  static constexpr unsigned terminate_request = 1, terminate_epoch_request = 2, interrupt_request = 4,
-                            unsaved_terminate_request = 8;
-
-  struct Attachment {
-    std::type_index type;
-    std::string name;
-    std::shared_ptr<void> object;
-    std::optional<std::weak_ptr<void>> lifetime;
-    std::vector<Handle> parts{};
-  };
-
-  // The loop, in engine_loop.cpp.
-  void begin(const Limits& limits);
-  void apply_limits();
-  void set_running(Source* source);
-  void drive();
-  bool advance();
-  unsigned take_requests();
-  bool heed_requests(unsigned requests);
-  bool fetch();
-  void take_step();
-  void fire_then(const Event& event, Due next);
-  void end_run(Status status);
-  bool recover();
-  [[nodiscard]] bool holds_batch() const noexcept { return due_ == Due::iteration_started || due_ == Due::step; }
-  [[nodiscard]] bool run_is_over() const;
-  [[nodiscard]] bool epoch_is_over();
-  [[nodiscard]] std::optional<int64_t> epoch_limit() const;
-  [[nodiscard]] bool own_loop_is_running(const char* call) const;
-
-  // Handlers and metrics, in engine.cpp.
   void apply_options();
   void require_untimed(std::string_view call) const;
-  void run_handlers(const Event& event, Stage from);
   Handle add_handler(const Trigger& trigger, std::function<void(Engine&)> function, HandlerOptions options);
-  Handle add_attachment(Attachment attachment, const std::function<void()>& attach);
   void add_shared_metric(std::string name, std::shared_ptr<Metric> metric, MetricOptions options);
   void add_tracked(std::string name, detail::Tracked tracked, bool automatic);
-  void update_metrics();
-  Handle guarded(std::function<void()> remover);
 
-  // Saving and loading, in engine_state.cpp.
-  void restore(const StateDict& loop);
-
-  EngineOptions options_;
-  State state_;
-  std::function<void(Engine&, const Batch&, Output&)> step_;
-  std::shared_ptr<detail::HandlerTable> handlers_ = std::make_shared<detail::HandlerTable>();
-  std::vector<std::shared_ptr<Attachment>> attachments_;
-  Attachment* attaching_ = nullptr;
-  detail::Observers observers_;
+  detail::EngineParts parts_;
+  detail::RunLoop loop_{*this, parts_};
   std::shared_ptr<detail::SyncObserver> sync_observer_;
-  StepReport step_report_;
-  detail::MetricSet values_;
-  detail::ReadQueue reads_;
-  detail::TrackedSet tracked_;
-
-  detail::AdapterCache adapters_;
-  Source* source_ = nullptr;
-  std::optional<Batch> offered_;
-  Position position_;
-  Limits requested_limits_;
-
-  Due due_ = Due::epoch_started;
-  Doing doing_ = Doing::loop;
-  const Event* event_ = nullptr;
-  std::optional<Event> postponed_;
-  std::atomic<unsigned> requests_ = 0;
-  /// Whether the ranks step together. They then act on requests only where they agree on them.
-  bool is_in_lockstep_ = false;
-  bool agreement_due_ = false;
-  bool start_due_ = true;
-  bool refetch_due_ = false;
-  bool finishing_ = false;
-  bool driving_ = false;
-  bool carry_on_ = false;
-  bool in_timed_handler_ = false;
 };
 
 template <class T>
@@ -332,21 +217,13 @@ auto Engine::attach(T&& object) {
   }();
   using Object = typename decltype(shared)::element_type;
   const std::string name = detail::attachment_name<Object>();
-  Handle handle = add_attachment({typeid(Object), name, shared, lifetime}, [&] {
+  const auto attach_object = [&] {
     shared->attach(*this);
     if constexpr (Stateful<Object>) track_by_default(name, *shared);
-  });
+  };
+  Handle handle = parts_.attachments.add({typeid(Object), name, shared, lifetime}, attach_object,
+                                         [this, identity = shared.get()] { parts_.tracked.remove(identity); });
   return Attached<Object>(std::move(handle), shared);
-}
-
-template <class T>
-std::vector<T*> Engine::attached() const {
-  std::vector<T*> found;
-  for (const auto& attachment : attachments_) {
-    const bool gone = attachment->lifetime && attachment->lifetime->expired();
-    if (attachment->type == typeid(T) && !gone) found.push_back(static_cast<T*>(attachment->object.get()));
-  }
-  return found;
 }
 
 }  // namespace kindling

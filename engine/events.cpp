@@ -6,7 +6,7 @@
 #include <numeric>
 #include <string>
 
-#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/base/detail/require.hpp>
 
 namespace kindling {
 

@@ -1,6 +1,6 @@
 #include <kindling/engine/log.hpp>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 
 namespace kindling {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include <kindling/engine/state_dict.hpp>
-#include <kindling/engine/value.hpp>
+#include <kindling/engine/base/state_dict.hpp>
+#include <kindling/engine/base/value.hpp>
 
 namespace kindling {
 

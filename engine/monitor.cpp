@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/engine.hpp>
 
 namespace kindling {

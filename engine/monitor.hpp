@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
+#include <kindling/engine/base/state_dict.hpp>
+#include <kindling/engine/base/value.hpp>
 #include <kindling/engine/events.hpp>
-#include <kindling/engine/state_dict.hpp>
-#include <kindling/engine/value.hpp>
 
 namespace kindling {
 

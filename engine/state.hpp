@@ -4,9 +4,9 @@
 #include <exception>
 #include <optional>
 
-#include <kindling/engine/batch.hpp>
+#include <kindling/engine/base/batch.hpp>
+#include <kindling/engine/base/output.hpp>
 #include <kindling/engine/log.hpp>
-#include <kindling/engine/output.hpp>
 
 namespace kindling {
 

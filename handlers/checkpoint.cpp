@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/base/detail/require.hpp>
+#include <kindling/engine/base/detail/worker.hpp>
+#include <kindling/engine/engine.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>
 #include <kindling/engine/io/detail/folder_lock.hpp>
 #include <kindling/handlers/detail/checkpoint_folder.hpp>
-#include <kindling/handlers/detail/log_channel.hpp>
-#include <kindling/handlers/nan_guard.hpp>
 
 namespace kindling {
 
@@ -103,7 +103,8 @@ bool Checkpoint::has_waited(const Engine& engine) const {
 void Checkpoint::write(Engine& engine) {
   lock(engine);     // After an interrupt there is no second `started`.
   worker_->wait();  // So that there is one snapshot in memory at most.
-  for (const NanGuard* guard : engine.attached<NanGuard>()) guard->verify(engine);
+  const auto participants = detail::parts_of(engine).save_participants.members();
+  for (const detail::SaveParticipant* each : participants) each->check_before_save(engine);
   const AllowSync deliberate;
   const StateDict state = engine.save();
   written_step_ = engine.state().global_step;
@@ -111,11 +112,11 @@ void Checkpoint::write(Engine& engine) {
   written_time_ = std::chrono::steady_clock::now();
   if (engine.group().rank() != 0) return;
 
-  std::vector<std::shared_future<void>> logs;
-  for (detail::LogChannel* log : engine.attached<detail::LogChannel>()) logs.push_back(log->flush());
-  worker_->push([logs, snapshot = state.on_host(), folder = folder_, step = written_step_, keep = options_.keep,
+  std::vector<std::function<void()>> syncs(participants.size());
+  std::ranges::transform(participants, syncs.begin(), &detail::SaveParticipant::begin_sync);
+  worker_->push([syncs, snapshot = state.on_host(), folder = folder_, step = written_step_, keep = options_.keep,
                  spared = spared_steps()] {
-    for (const auto& durable : logs) durable.get();
+    for (const auto& wait_for_sync : syncs) wait_for_sync();
     write_checkpoint(detail::checkpoint_path(folder, step), snapshot);
     detail::prune_checkpoints(folder, keep, spared);
   });
@@ -201,7 +202,7 @@ std::optional<std::filesystem::path> detail::resume_from(const std::filesystem::
   }
   if (resumed) return resumed;
   if (!damaged.empty()) warn(folder.string() + " has no whole checkpoint, so the run starts from the beginning");
-  for (detail::LogChannel* log : engine.attached<detail::LogChannel>()) log->resume_at({});
+  for (SaveParticipant* each : parts_of(engine).save_participants.members()) each->start_over();
   return std::nullopt;
 }
 

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <limits>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/io/detail/append_file.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>
 #include <kindling/engine/io/detail/csv_text.hpp>

@@ -1,6 +1,6 @@
 #include <kindling/handlers/early_stopping.hpp>
 
-#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/base/detail/require.hpp>
 
 namespace kindling {
 

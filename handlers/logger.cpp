@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/handlers/detail/log_channel.hpp>
 #include <kindling/handlers/detail/tensor_summaries.hpp>
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include <kindling/engine/detail/require.hpp>
-#include <kindling/engine/optim/schedule.hpp>
+#include <kindling/engine/base/detail/require.hpp>
+#include <kindling/engine/update/schedule.hpp>
 #include <kindling/handlers/checkpoint.hpp>
 #include <kindling/handlers/detail/log_channel.hpp>
 #include <kindling/handlers/nan_guard.hpp>

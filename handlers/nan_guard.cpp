@@ -4,9 +4,9 @@
 #include <cmath>
 #include <limits>
 
-#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/base/detail/require.hpp>
 #include <kindling/engine/device/sync_guard.hpp>
-#include <kindling/engine/optim/update.hpp>
+#include <kindling/engine/update/update.hpp>
 
 namespace kindling {
 
@@ -62,10 +62,12 @@ NanGuard::NanGuard(NanGuardOptions options)
 }
 
 void NanGuard::attach(Engine& engine) {
+  detail::EngineParts& parts = detail::parts_of(engine);
+  parts.attachments.sign_up(parts.save_participants, *this);
   engine.add_metric(flag_name(), flag_, {.listed = false});
   const auto notice_scaling = [this](Engine& e) {
-    const bool scales =
-        std::ranges::any_of(e.attached<Update>(), [](const Update* update) { return update->scaler().has_value(); });
+    const bool scales = std::ranges::any_of(detail::parts_of(e).updates.members(),
+                                            [](const Update* update) { return update->scaler().has_value(); });
     flag_->tolerated = scales ? options_.most_skipped - 1 : 0;
   };
   engine.on(started, notice_scaling);
@@ -83,11 +85,12 @@ void NanGuard::attach(Engine& engine) {
 
 void NanGuard::verify(Engine& engine) const {
   const AllowSync deliberate;
+  const std::vector<Update*> updates = detail::parts_of(engine).updates.members();
   try {
     flag_->check(engine.iteration(), engine.metric(flag_name()));
   } catch (const EmptyMetric&) {  // NOLINT(bugprone-empty-catch): no step has been taken.
   }
-  for (const Update* update : engine.attached<Update>()) {
+  for (const Update* update : updates) {
     const int64_t skipped = update->scaler() ? update->scaler()->skipped().item<int64_t>() : 0;
     const std::string message = c10::str(
         "the last ", skipped, " updates all overflowed float16 and were skipped; scale the data down, or use bfloat16");
@@ -102,7 +105,7 @@ void NanGuard::verify(Engine& engine) const {
   std::vector<NamedTensors> weights;
   for (const auto& module : engine.tracked_modules()) weights.push_back(Model(nullptr, module).tensors());
   if (weights.empty()) {
-    for (const Update* update : engine.attached<Update>()) weights.push_back(update->optimizer().parameters());
+    for (const Update* update : updates) weights.push_back(update->optimizer().parameters());
   }
   for (const NamedTensors& tensors : weights) {
     for (const auto& [key, tensor] : tensors) {

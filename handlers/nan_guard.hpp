@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include <kindling/engine/detail/save_participant.hpp>
 #include <kindling/engine/engine.hpp>
 
 namespace kindling {
@@ -29,7 +30,7 @@ class Diverged : public Error {
 
 /// Ends a run whose loss or weights are no longer finite. Its flag lives on the device, stays set, and is saved with
 /// the run. The weights are looked at after each epoch, before validation, and when the run stops.
-class NanGuard : public Borrowable {
+class NanGuard : public Borrowable, public detail::SaveParticipant {
  public:
   static constexpr std::string_view name = "nan_guard";
 
@@ -43,6 +44,7 @@ class NanGuard : public Borrowable {
  private:
   class Flag;
 
+  void check_before_save(Engine& engine) const override { verify(engine); }
   [[nodiscard]] std::string flag_name() const { return "nan_guard:" + options_.field; }
 
   NanGuardOptions options_;

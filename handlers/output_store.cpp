@@ -2,7 +2,7 @@
 
 #include <ATen/ops/cat.h>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/detail/rank_state.hpp>
 
 namespace kindling {

@@ -4,7 +4,7 @@
 #include <iomanip>
 #include <sstream>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling {
 namespace {

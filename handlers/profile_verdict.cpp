@@ -4,7 +4,7 @@
 
 #include <c10/util/StringUtil.h>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/handlers/profile_report.hpp>
 
 namespace kindling {

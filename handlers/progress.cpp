@@ -9,8 +9,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/detail/worker.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/detail/worker.hpp>
 
 namespace kindling {
 namespace {

@@ -5,7 +5,7 @@
 #include <map>
 #include <sstream>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling {
 namespace {

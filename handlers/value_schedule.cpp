@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/base/detail/require.hpp>
 
 namespace kindling {
 

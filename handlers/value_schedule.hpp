@@ -4,7 +4,7 @@
 #include <optional>
 
 #include <kindling/engine/engine.hpp>
-#include <kindling/engine/optim/curves.hpp>
+#include <kindling/engine/update/curves.hpp>
 
 namespace kindling {
 

@@ -6,8 +6,8 @@
 #include <ATen/ops/_foreach_copy.h>
 #include <ATen/ops/_foreach_lerp.h>
 
-#include <kindling/engine/detail/require.hpp>
-#include <kindling/engine/optim/update.hpp>
+#include <kindling/engine/base/detail/require.hpp>
+#include <kindling/engine/update/update.hpp>
 
 namespace kindling {
 
@@ -22,7 +22,7 @@ WeightAverage::WeightAverage(const Model& model, const WeightAverageOptions& opt
 
 void WeightAverage::attach(Engine& trainer) {
   const auto follow = [this](Engine& e) {
-    const auto updates = e.attached<Update>();
+    const auto updates = detail::parts_of(e).updates.members();
     int64_t steps = updates.empty() ? e.state().global_step : 0;
     for (const Update* each : updates) steps += each->count();
     if (std::exchange(steps_seen_, steps) != steps) update();

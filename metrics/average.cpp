@@ -2,7 +2,7 @@
 
 #include <ATen/ops/where.h>
 
-#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/base/detail/require.hpp>
 
 namespace kindling {
 namespace {

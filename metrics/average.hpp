@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include <kindling/engine/loss.hpp>
-#include <kindling/engine/metric.hpp>
+#include <kindling/engine/base/loss.hpp>
+#include <kindling/engine/metric/metric.hpp>
 
 namespace kindling {
 

@@ -1,6 +1,6 @@
 #include <kindling/metrics/calibration.hpp>
 
-#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/base/detail/require.hpp>
 
 namespace kindling {
 

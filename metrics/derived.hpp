@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include <kindling/engine/metric.hpp>
+#include <kindling/engine/metric/metric.hpp>
 
 namespace kindling {
 

@@ -1,7 +1,7 @@
 #include <kindling/metrics/device_memory.hpp>
 
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/device/detail/backend.hpp>
-#include <kindling/engine/error.hpp>
 
 namespace kindling {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include <kindling/engine/loss.hpp>
+#include <kindling/engine/base/loss.hpp>
 #include <kindling/metrics/detail/paired.hpp>
 
 namespace kindling {

@@ -3,7 +3,7 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/stack.h>
 
-#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/base/detail/require.hpp>
 #include <kindling/metrics/detail/paired.hpp>
 
 namespace kindling {

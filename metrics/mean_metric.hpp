@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <kindling/engine/metric.hpp>
+#include <kindling/engine/metric/metric.hpp>
 
 namespace kindling {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kindling/engine/metric.hpp>
+#include <kindling/engine/metric/metric.hpp>
 
 /// Metrics of how "prediction" varies with "target", in constant memory. They are means over the targets, and NaN for
 /// one sample.

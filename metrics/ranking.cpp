@@ -4,8 +4,8 @@
 
 #include <ATen/ops/arange.h>
 
-#include <kindling/engine/detail/require.hpp>
-#include <kindling/engine/loss.hpp>
+#include <kindling/engine/base/detail/require.hpp>
+#include <kindling/engine/base/loss.hpp>
 
 namespace kindling {
 namespace {

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <optional>
 
-#include <kindling/engine/metric.hpp>
+#include <kindling/engine/metric/metric.hpp>
 
 namespace kindling {
 

@@ -4,7 +4,7 @@
 #include <torch/nn/modules/conv.h>
 #include <torch/nn/modules/linear.h>
 
-#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/base/detail/require.hpp>
 
 namespace kindling {
 namespace {

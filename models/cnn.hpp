@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include <kindling/engine/model.hpp>
+#include <kindling/engine/base/model.hpp>
 
 namespace kindling {
 

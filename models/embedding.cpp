@@ -2,7 +2,7 @@
 
 #include <torch/nn/modules/embedding.h>
 
-#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/base/detail/require.hpp>
 #include <kindling/engine/device/host.hpp>
 
 namespace kindling {

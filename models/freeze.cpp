@@ -5,8 +5,8 @@
 
 #include <torch/nn/module.h>
 
-#include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/models/weights.hpp>
 
 namespace kindling {

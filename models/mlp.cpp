@@ -2,7 +2,7 @@
 
 #include <torch/nn/modules/linear.h>
 
-#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/base/detail/require.hpp>
 #include <kindling/engine/fused/dense_step.hpp>
 
 namespace kindling {

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include <kindling/engine/base/model.hpp>
 #include <kindling/engine/fused/activation.hpp>
-#include <kindling/engine/model.hpp>
 
 namespace kindling {
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include <kindling/engine/model.hpp>
+#include <kindling/engine/base/model.hpp>
 
 namespace kindling {
 

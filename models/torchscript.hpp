@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include <kindling/engine/model.hpp>
+#include <kindling/engine/base/model.hpp>
 
 namespace kindling {
 

@@ -6,8 +6,8 @@
 
 #include <ATen/core/grad_mode.h>
 
-#include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/io/safetensors.hpp>
 
 namespace kindling {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include <kindling/engine/model.hpp>
+#include <kindling/engine/base/model.hpp>
 
 namespace kindling {
 

@@ -28,30 +28,64 @@ add_test(NAME layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P 
 
 kindling_test_executable(unit_tests engine data device io optim metrics handlers models distributed)
 kindling_sources(unit_tests engine
-  engine/events_test.cpp engine/loop_test.cpp engine/resume_test.cpp engine/stopping_test.cpp)
+  engine/events_test.cpp
+  engine/loop_test.cpp
+  engine/resume_test.cpp
+  engine/stopping_test.cpp)
 kindling_sources(unit_tests data
-  engine/data/files_test.cpp engine/data/loader_test.cpp engine/device/device_test.cpp engine/io/safetensors_test.cpp
-  engine/io/checkpoint_file_test.cpp)
-kindling_sources(unit_tests tables engine/data/csv_test.cpp engine/data/splits_test.cpp engine/data/table_test.cpp
-  engine/data/misleading_tables_test.cpp)
-kindling_sources(unit_tests arrays_and_images engine/data/augment_test.cpp engine/data/mapped_test.cpp)
+  engine/data/files_test.cpp
+  engine/data/loader_test.cpp
+  engine/device/device_test.cpp
+  engine/io/checkpoint_file_test.cpp
+  engine/io/safetensors_test.cpp)
+kindling_sources(unit_tests tables
+  engine/data/splits_test.cpp
+  engine/data/table/csv_test.cpp
+  engine/data/table/misleading_tables_test.cpp
+  engine/data/table/table_test.cpp)
+kindling_sources(unit_tests arrays_and_images
+  engine/data/augment_test.cpp
+  engine/data/mapped_test.cpp)
 kindling_sources(unit_tests optim
-  engine/optim/optimizer_test.cpp engine/optim/schedule_test.cpp engine/optim/update_test.cpp
-  engine/optim/ignored_labels_test.cpp)
-kindling_sources(unit_tests distributed engine/distributed/agreement_test.cpp engine/distributed/training_test.cpp)
+  engine/optim/optimizer_test.cpp
+  engine/step/ignored_labels_test.cpp
+  engine/update/schedule_test.cpp
+  engine/update/update_test.cpp)
+kindling_sources(unit_tests distributed
+  engine/distributed/agreement_test.cpp
+  engine/distributed/training_test.cpp)
 kindling_sources(unit_tests metrics
-  metrics/building_blocks_test.cpp metrics/faults_test.cpp metrics/laws_test.cpp metrics/values_test.cpp
-  handlers/logging_test.cpp handlers/nan_guard_test.cpp handlers/profiler_test.cpp)
+  handlers/logging_test.cpp
+  handlers/nan_guard_test.cpp
+  handlers/profiler_test.cpp
+  metrics/building_blocks_test.cpp
+  metrics/faults_test.cpp
+  metrics/laws_test.cpp
+  metrics/values_test.cpp)
 kindling_sources(unit_tests handlers
-  handlers/checkpoint_test.cpp handlers/sinks_test.cpp handlers/stopping_test.cpp handlers/training_aids_test.cpp)
-kindling_sources(unit_tests dashboards handlers/report_test.cpp handlers/tensorboard_test.cpp)
-kindling_sources(unit_tests pretrained models/resnet_test.cpp models/weights_test.cpp)
+  handlers/checkpoint_test.cpp
+  handlers/sinks_test.cpp
+  handlers/stopping_test.cpp
+  handlers/training_aids_test.cpp)
+kindling_sources(unit_tests dashboards
+  handlers/report_test.cpp
+  handlers/tensorboard_test.cpp)
+kindling_sources(unit_tests pretrained
+  models/resnet_test.cpp
+  models/weights_test.cpp)
 # These need torch::nn, torch::optim or torch::data.
 kindling_sources(unit_tests torch
-  engine/data/torch_loader_test.cpp engine/device/sync_guard_test.cpp engine/optim/sparse_test.cpp engine/steps_test.cpp
-  handlers/silent_faults_test.cpp handlers/validation_test.cpp models/models_test.cpp)
+  engine/data/torch_loader_test.cpp
+  engine/device/sync_guard_test.cpp
+  engine/optim/sparse_test.cpp
+  engine/step/steps_test.cpp
+  handlers/silent_faults_test.cpp
+  handlers/validation_test.cpp
+  models/models_test.cpp)
 if(TARGET hwy::hwy)
-  kindling_sources(unit_tests fused engine/fused/dense_step_test.cpp models/recommender_step_test.cpp)
+  kindling_sources(unit_tests fused
+    engine/fused/cpu/dense_step_test.cpp
+    models/recommender_step_test.cpp)
   add_test(NAME fused COMMAND unit_tests "[fused]")
 endif()
 if(TARGET CURL::libcurl)
@@ -70,8 +104,13 @@ add_test(NAME gpu COMMAND gpu_tests)
 set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 4)
 
 kindling_test_executable(sim_tests sim accelerator)
-kindling_sources(sim_tests sim_device sim/backend.cpp sim/kernels.cpp sim/runtime.cpp)
-kindling_sources(sim_tests sim sim/profiler_test.cpp sim/sim_test.cpp)
+kindling_sources(sim_tests sim_device
+  sim/backend.cpp
+  sim/kernels.cpp
+  sim/runtime.cpp)
+kindling_sources(sim_tests sim
+  sim/profiler_test.cpp
+  sim/sim_test.cpp)
 kindling_sources(sim_tests sim_models sim/models_test.cpp)
 target_sources(sim_tests PRIVATE $<TARGET_OBJECTS:gpu_tests>)
 
@@ -83,7 +122,12 @@ endforeach()
 
 # scripts/fuzz builds its own. These keep the targets compiling, and before the linter.
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL
-  fuzz/csv.cpp fuzz/exif.cpp fuzz/harness.cpp fuzz/idx.cpp fuzz/npy.cpp fuzz/safetensors.cpp)
+  fuzz/csv.cpp
+  fuzz/exif.cpp
+  fuzz/harness.cpp
+  fuzz/idx.cpp
+  fuzz/npy.cpp
+  fuzz/safetensors.cpp)
 kindling_configure(fuzz_targets)
 target_link_libraries(fuzz_targets PRIVATE kindling)
 add_dependencies(kindling_tests fuzz_targets)
@@ -93,10 +137,19 @@ if(KINDLING_BUILD_TRAINER)
   target_link_libraries(sim_tests PRIVATE kindling::trainer)
 
   kindling_sources(unit_tests trainer
-    apps/bad_input_test.cpp apps/profile_test.cpp apps/resume_test.cpp apps/trainer_test.cpp)
-  kindling_sources(unit_tests inference 
-    apps/inference_test.cpp apps/ranks_test.cpp apps/run_folder_test.cpp apps/stored_runs_test.cpp)
-  kindling_sources(unit_tests results apps/kept_weights_test.cpp apps/true_scores_test.cpp)
+    apps/bad_input_test.cpp
+    apps/profile_test.cpp
+    apps/resume_test.cpp
+    apps/trainer_test.cpp)
+  kindling_sources(unit_tests inference
+    apps/inference_test.cpp
+    apps/ranks_test.cpp
+    apps/run_folder_test.cpp
+    apps/stored_runs_test.cpp)
+  kindling_sources(unit_tests results
+    apps/job_test.cpp
+    apps/kept_weights_test.cpp
+    apps/true_scores_test.cpp)
   kindling_sources(unit_tests tables apps/csv_source_test.cpp)
   kindling_sources(unit_tests arrays_and_images apps/readers_test.cpp)
   kindling_sources(unit_tests pretrained apps/starting_weights_test.cpp)

@@ -1,7 +1,7 @@
 // Loads a table as the trainer does, and reports the time and the memory.
 #include <sys/resource.h>
 
-#include <kindling/engine/data/table.hpp>
+#include <kindling/engine/data/table/table.hpp>
 
 #include "program.hpp"
 

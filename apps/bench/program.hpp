@@ -8,8 +8,8 @@
 #include <ATen/Parallel.h>
 #include <nlohmann/json.hpp>
 
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/device/host.hpp>
-#include <kindling/engine/error.hpp>
 
 /// What the benchmark's C++ programs share.
 namespace kindling::bench {

@@ -6,20 +6,50 @@ target_link_libraries(kindling_trainer PUBLIC kindling PRIVATE $<BUILD_INTERFACE
 # Without <regex>, cxxopts compiles in a fraction of the time.
 target_compile_definitions(kindling_trainer PRIVATE CXXOPTS_NO_REGEX)
 
-kindling_sources(kindling_trainer config section.cpp detail/document.cpp)
-kindling_sources(kindling_trainer built_in
-  detail/built_in_data.cpp detail/built_in_handlers.cpp detail/built_in_loggers.cpp detail/built_in_metrics.cpp
-  detail/built_in_models.cpp detail/built_in_optimizers.cpp registry.cpp data.cpp)
-kindling_sources(kindling_trainer sources
-  detail/array_reader.cpp detail/csv_source.cpp detail/image_source.cpp detail/image_transforms.cpp
+kindling_sources(kindling_trainer registry
+  data.cpp
+  registry.cpp
+  section.cpp
+  detail/array_reader.cpp
+  detail/built_in_data.cpp
+  detail/built_in_handlers.cpp
+  detail/built_in_loggers.cpp
+  detail/built_in_metrics.cpp
+  detail/built_in_models.cpp
+  detail/built_in_optimizers.cpp
+  detail/csv_source.cpp
+  detail/document.cpp
+  detail/image_source.cpp
+  detail/image_transforms.cpp
   detail/starting_weights.cpp)
 kindling_sources(kindling_trainer commands
-  trainer.cpp detail/commands.cpp detail/job.cpp detail/recipe.cpp detail/run_folder.cpp detail/run_identity.cpp
-  detail/summary.cpp detail/splits.cpp detail/train.cpp detail/assembly.cpp detail/objective.cpp
-  detail/job_report.cpp detail/profile.cpp detail/rank.cpp detail/resume.cpp detail/early_checks.cpp
-  detail/fingerprint.cpp detail/standard_streams.cpp)
-kindling_sources(kindling_trainer inference
-  predictor.cpp detail/inference.cpp detail/prediction_csv.cpp detail/preprocessing.cpp detail/trained_run.cpp)
+  predictor.cpp
+  trainer.cpp
+  detail/assembly.cpp
+  detail/commands.cpp
+  detail/early_checks.cpp
+  detail/fingerprint.cpp
+  detail/inference.cpp
+  detail/job.cpp
+  detail/job_data.cpp
+  detail/job_report.cpp
+  detail/learner.cpp
+  detail/objective.cpp
+  detail/prediction_csv.cpp
+  detail/preprocessing.cpp
+  detail/profile.cpp
+  detail/rank.cpp
+  detail/recipe.cpp
+  detail/resume.cpp
+  detail/run_folder.cpp
+  detail/run_identity.cpp
+  detail/selection.cpp
+  detail/splits.cpp
+  detail/standard_streams.cpp
+  detail/summary.cpp
+  detail/train.cpp
+  detail/trained_run.cpp)
+kindling_cold_units(kindling_trainer registry commands)
 
 add_executable(kindling_cli main.cpp)
 kindling_configure(kindling_cli)

@@ -1,7 +1,7 @@
 #include <kindling/apps/trainer/data.hpp>
 
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/random.hpp>
-#include <kindling/engine/error.hpp>
 
 namespace kindling::trainer {
 

@@ -8,7 +8,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <kindling/engine/data/dataset.hpp>
-#include <kindling/engine/data/table_encoding.hpp>
+#include <kindling/engine/data/table/table_encoding.hpp>
 
 namespace kindling::trainer {
 

@@ -11,8 +11,8 @@
 #include <kindling/apps/trainer/data.hpp>
 #include <kindling/apps/trainer/section.hpp>
 #include <kindling/apps/trainer/trainer.hpp>
+#include <kindling/engine/base/loss.hpp>
 #include <kindling/engine/engine.hpp>
-#include <kindling/engine/loss.hpp>
 
 namespace kindling::trainer {
 

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include <kindling/apps/trainer/detail/document.hpp>
-#include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/error.hpp>
 
 namespace kindling::trainer {
 namespace {

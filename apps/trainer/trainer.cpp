@@ -9,7 +9,7 @@
 
 #include <kindling/apps/trainer/detail/commands.hpp>
 #include <kindling/apps/trainer/detail/standard_streams.hpp>
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/version.hpp>
 
 namespace kindling::trainer {

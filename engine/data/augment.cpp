@@ -9,8 +9,8 @@
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/where.h>
 
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/device/device.hpp>
-#include <kindling/engine/error.hpp>
 
 namespace kindling::augment {
 namespace {

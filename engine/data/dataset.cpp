@@ -6,10 +6,10 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/engine/data/splits.hpp>
-#include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/error.hpp>
 
 namespace kindling {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/idx.hpp>
-#include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/error.hpp>
 #include <kindling/engine/io/detail/cache_folder.hpp>
 #include <kindling/engine/io/detail/download.hpp>
 

@@ -10,8 +10,8 @@
 #include <ATen/ops/from_blob.h>
 #include <c10/core/InferenceMode.h>
 
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/detail/mapped.hpp>
-#include <kindling/engine/error.hpp>
 #include <kindling/engine/io/detail/image_file.hpp>
 
 namespace kindling {

@@ -104,8 +104,10 @@ void Loader::begin_pass(int64_t pass) {
   } else {
     order = at::arange(data_.rows(), at::kLong);
   }
-  pass_ = std::make_shared<detail::Pass>(
-      detail::Pass{data_, upload(order, data_.begin()->values.device()), options_.transform, ~key});
+  const auto begun = std::make_shared<detail::Pass>(data_, upload(order, data_.begin()->values.device()));
+  begun->transform = options_.transform;
+  begun->key = ~key;
+  pass_ = begun;
   next_row_ = 0;
 }
 

@@ -3,10 +3,10 @@
 #include <memory>
 #include <optional>
 
+#include <kindling/engine/base/state_dict.hpp>
 #include <kindling/engine/data/detail/feeder.hpp>
 #include <kindling/engine/data/pass.hpp>
 #include <kindling/engine/data/source.hpp>
-#include <kindling/engine/state_dict.hpp>
 
 namespace kindling {
 

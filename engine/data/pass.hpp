@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include <kindling/engine/batch.hpp>
+#include <kindling/engine/base/batch.hpp>
 #include <kindling/engine/data/dataset.hpp>
 #include <kindling/engine/data/random.hpp>
 
@@ -14,28 +14,34 @@ using Transform = std::function<void(Batch& batch, const Randomness& random)>;
 namespace detail {
 
 /// One pass of a Loader, which its batches share.
-struct Pass {
+struct Pass final : RowSource {
+  Pass(Dataset all, at::Tensor row_order) : data(std::move(all)), order(std::move(row_order)) {}
+
+  [[nodiscard]] size_t field_count() const override { return data.column_count(); }
+  [[nodiscard]] bool is_indivisible() const override { return transform != nullptr; }
+  [[nodiscard]] at::Tensor gather_field(const Rows& rows, std::string_view name) const override;
+  void gather_rest(const Rows& rows, c10::SmallVector<Field, 4>& into) const override;
+  [[nodiscard]] at::Tensor row_numbers(const Rows& rows) const override {
+    return order.narrow(0, rows.begin, rows.count);
+  }
+
   Dataset data;
   /// Row numbers, on the data's device.
   at::Tensor order;
-  Transform transform{};
+  Transform transform;
   /// Seeds the transform.
   uint64_t key = 0;
   /// Whether `data` is just the rows that `order` names, as for a batch that was gathered on the host and uploaded.
   bool is_gathered = false;
 };
 
-/// Whether a batch is no more than rows of resident data, so that a step can take over the gather.
-inline bool is_plain_selection(const Rows& rows) {
-  return rows.pass && !rows.pass->transform && !rows.pass->is_gathered;
-}
+/// Null unless the batch came from a Loader.
+inline const Pass* pass_of(const Batch& batch) { return dynamic_cast<const Pass*>(batch.rows().source.get()); }
 
-inline at::Tensor indices(const Rows& rows) { return rows.pass->order.narrow(0, rows.begin, rows.count); }
-
-/// Those rows of a column, not yet decoded.
-inline at::Tensor gather(const Column& column, const Rows& rows) {
-  // A copy in either case, since decoding and steps may work in place.
-  return rows.pass->is_gathered ? column.values.clone() : column.gather(indices(rows));
+/// The batch's pass if the batch is no more than rows of resident data, so that a step can take over the gather.
+inline const Pass* plain_pass_of(const Batch& batch) {
+  const Pass* pass = pass_of(batch);
+  return pass != nullptr && !pass->transform && !pass->is_gathered ? pass : nullptr;
 }
 
 }  // namespace detail

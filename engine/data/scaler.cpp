@@ -6,7 +6,7 @@
 
 #include <ATen/ops/tensor.h>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 
 namespace kindling {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <kindling/engine/state_dict.hpp>
+#include <kindling/engine/base/state_dict.hpp>
 
 namespace kindling {
 

@@ -4,8 +4,8 @@
 #include <iterator>
 #include <optional>
 
-#include <kindling/engine/batch.hpp>
-#include <kindling/engine/borrow.hpp>
+#include <kindling/engine/base/batch.hpp>
+#include <kindling/engine/base/borrow.hpp>
 
 namespace kindling {
 

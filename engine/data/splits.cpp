@@ -8,8 +8,8 @@
 #include <ATen/ops/_unique.h>
 #include <ATen/ops/tensor.h>
 
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/random.hpp>
-#include <kindling/engine/error.hpp>
 
 namespace kindling {
 namespace detail {

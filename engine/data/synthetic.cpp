@@ -5,8 +5,8 @@
 
 #include <ATen/ops/empty.h>
 
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/random.hpp>
-#include <kindling/engine/error.hpp>
 
 namespace kindling {
 namespace {

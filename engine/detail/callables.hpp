@@ -8,8 +8,8 @@
 
 #include <c10/util/Type.h>
 
-#include <kindling/engine/batch.hpp>
-#include <kindling/engine/output.hpp>
+#include <kindling/engine/base/batch.hpp>
+#include <kindling/engine/base/output.hpp>
 
 // Brings the shapes that users' steps and handlers come in to the one that the engine calls.
 namespace kindling {

@@ -7,10 +7,10 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include <kindling/engine/base/state_dict.hpp>
 #include <kindling/engine/detail/observers.hpp>
 #include <kindling/engine/events.hpp>
 #include <kindling/engine/handle.hpp>
-#include <kindling/engine/state_dict.hpp>
 
 namespace kindling::detail {
 

@@ -1,8 +1,8 @@
 #include <kindling/engine/detail/metric_set.hpp>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/detail/tracked.hpp>
-#include <kindling/engine/error.hpp>
 
 namespace kindling::detail {
 
@@ -65,7 +65,8 @@ StateDict MetricSet::save() const {
 
 void MetricSet::load(const StateDict& state) {
   for (Entry& entry : metrics) {
-    has_reads |= entry.was_read = state.contains("read/" + as_key(entry.name));
+    entry.was_read = state.contains("read/" + as_key(entry.name));
+    has_reads |= entry.was_read;
     try {
       entry.metric->load(state.child("metrics/" + as_key(entry.name)));
     } catch (const InputError& error) {

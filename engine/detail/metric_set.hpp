@@ -5,11 +5,9 @@
 #include <vector>
 
 #include <kindling/engine/log.hpp>
-#include <kindling/engine/metric.hpp>
+#include <kindling/engine/metric/metric.hpp>
 
 namespace kindling {
-
-class Engine;
 
 namespace detail {
 
@@ -29,7 +27,10 @@ struct MetricSet {
   void publish(Published value);
   /// Resets the metrics of that window, or for Window::run all of them, and forgets what was published.
   void reset(Window ending);
-  void note_read(Entry& entry) noexcept { has_reads |= entry.was_read = entry.window == Window::since_read; }
+  void note_read(Entry& entry) noexcept {
+    entry.was_read = entry.window == Window::since_read;
+    has_reads |= entry.was_read;
+  }
   /// Begins a new window for the metrics whose last one has been read.
   void reset_those_read();
   [[noreturn]] void throw_unknown(std::string_view name) const;
@@ -42,9 +43,6 @@ struct MetricSet {
   std::vector<Published> published;
   bool has_reads = false;
 };
-
-/// For steps that update metrics themselves.
-MetricSet& metrics_of(Engine& engine) noexcept;
 
 }  // namespace detail
 }  // namespace kindling

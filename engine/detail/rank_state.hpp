@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include <kindling/engine/base/state_dict.hpp>
 #include <kindling/engine/distributed/process_group.hpp>
-#include <kindling/engine/state_dict.hpp>
 
 // An engine's state is the same on all ranks, but for its metrics, its generators, its last output, and what tracked
 // objects keep under "local/".

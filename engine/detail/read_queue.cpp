@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/device/sync_guard.hpp>
 
 namespace kindling::detail {

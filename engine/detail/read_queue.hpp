@@ -7,7 +7,7 @@
 
 #include <kindling/engine/device/readback.hpp>
 #include <kindling/engine/log.hpp>
-#include <kindling/engine/metric.hpp>
+#include <kindling/engine/metric/metric.hpp>
 
 namespace kindling::detail {
 

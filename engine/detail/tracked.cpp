@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling::detail {
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include <kindling/engine/model.hpp>
+#include <kindling/engine/base/model.hpp>
+#include <kindling/engine/base/state_dict.hpp>
 #include <kindling/engine/optim/optimizer.hpp>
-#include <kindling/engine/state_dict.hpp>
 
 namespace kindling::detail {
 

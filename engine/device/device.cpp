@@ -5,8 +5,8 @@
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/ops/empty.h>
 
-#include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/error.hpp>
 
 namespace kindling {
 

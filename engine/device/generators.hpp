@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kindling/engine/state_dict.hpp>
+#include <kindling/engine/base/state_dict.hpp>
 
 namespace kindling {
 

@@ -6,9 +6,9 @@
 #include <ATen/ops/empty.h>
 #include <c10/core/InferenceMode.h>
 
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/device/detail/streams.hpp>
 #include <kindling/engine/device/device.hpp>
-#include <kindling/engine/error.hpp>
 
 namespace kindling {
 

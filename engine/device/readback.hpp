@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <kindling/engine/named_tensors.hpp>
+#include <kindling/engine/base/named_tensors.hpp>
 
 namespace c10 {
 struct Event;

@@ -5,11 +5,11 @@
 #include <ATen/core/ivalue.h>
 #include <ATen/record_function.h>
 
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/device/detail/backend.hpp>
 #include <kindling/engine/device/detail/op_watcher.hpp>
 #include <kindling/engine/device/detail/stall_rules.hpp>
 #include <kindling/engine/device/device.hpp>
-#include <kindling/engine/error.hpp>
 
 namespace kindling {
 

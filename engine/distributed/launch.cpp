@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/base/detail/require.hpp>
 #include <kindling/engine/distributed/detail/launch_variables.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
 

@@ -7,7 +7,7 @@
 #include <ATen/ops/zeros.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
-#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/base/detail/require.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/distributed/detail/backends.hpp>
 #include <kindling/engine/distributed/detail/launch_variables.hpp>

@@ -9,7 +9,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 
 namespace kindling {
 

@@ -3,10 +3,10 @@
 #include <memory>
 #include <optional>
 
-#include <kindling/engine/batch.hpp>
-#include <kindling/engine/error.hpp>
-#include <kindling/engine/loss.hpp>
-#include <kindling/engine/output.hpp>
+#include <kindling/engine/base/batch.hpp>
+#include <kindling/engine/base/error.hpp>
+#include <kindling/engine/base/loss.hpp>
+#include <kindling/engine/base/output.hpp>
 
 namespace kindling {
 

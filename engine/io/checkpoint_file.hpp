@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include <kindling/engine/error.hpp>
-#include <kindling/engine/state_dict.hpp>
+#include <kindling/engine/base/error.hpp>
+#include <kindling/engine/base/state_dict.hpp>
 
 namespace kindling {
 

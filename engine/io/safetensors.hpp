@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include <kindling/engine/named_tensors.hpp>
+#include <kindling/engine/base/named_tensors.hpp>
 
 namespace kindling {
 

@@ -9,8 +9,8 @@
 #include <ATen/ops/zeros.h>
 #include <c10/core/InferenceMode.h>
 
-#include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/detail/require.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/detail/require.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/host.hpp>
 #include <kindling/engine/optim/detail/sparse.hpp>
@@ -134,12 +134,15 @@ void FusedOptimizer::step_bucket(const Bucket& bucket, const at::Tensor& skip) {
     at::Tensor rows;
   };
   Call call;
+  call.moments.resize(moments_.size());
   std::vector<Touched> touched;
   std::vector<at::Tensor> counts;
   for (const size_t index : bucket.slots) {
     Slot& slot = slots_[index];
     const at::Tensor& gradient = slot.parameter.grad();
     if (!gradient.defined()) continue;
+    if (gradient.layout() != at::kStrided && !updates_rows_separately())
+      throw InputError("\"", slot.name, "\" has a sparse gradient, but this optimizer updates whole tensors");
     lay_out_moments(slot);
     // Of a table with a sparse gradient, the kernel gets copies of the touched rows. Where a row is there several
     // times, its first copy is written back each time, so the order of the writes does not matter.
@@ -188,7 +191,7 @@ void FusedOptimizer::begin_host_step(const std::vector<size_t>& places, std::vec
     const std::pair group_and_step(slot.group, ++*slot.count.data_ptr<int64_t>());
     const Group& group = groups_[slot.group];
     const bool is_as_last = std::exchange(last, group_and_step) == group_and_step;
-    HostUpdate update{is_as_last ? updates.back().rule : rule(group.lr, group.weight_decay, last.second),
+    HostUpdate update{is_as_last ? updates.back().rule : *cpu_rule(group.lr, group.weight_decay, last.second),
                       slot.parameter.data_ptr<float>(),
                       {}};
     for (size_t i = 0; i < moments_.size(); ++i) update.moments.at(i) = slot.moments[i].data_ptr<float>();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,7 +20,8 @@ struct ParameterGroup {
 
 namespace detail {
 
-/// What our optimizers share: groups, state kept by name, and step counts and learning rates on the device.
+/// What our optimizers share: groups, state kept by name, sparse gradients, and step counts and learning rates on the
+/// device. One that has no kernel in LibTorch derives from RuleOptimizer.
 class FusedOptimizer : public Optimizer {
  public:
   void step() final { step_unless({}); }
@@ -37,6 +37,7 @@ class FusedOptimizer : public Optimizer {
   /// How many tensors of its own size each trained parameter has as state.
   [[nodiscard]] size_t moment_count() const noexcept { return moments_.size(); }
 
+  [[nodiscard]] bool has_cpu_rule() const { return cpu_rule(0, 0, 1).has_value(); }
   /// For a fused CPU step: counts a step for the parameters at those places of `parameters()`, and says how to take it.
   void begin_host_step(const std::vector<size_t>& places, std::vector<HostUpdate>& updates);
 
@@ -52,19 +53,28 @@ class FusedOptimizer : public Optimizer {
     std::vector<at::Tensor> parameters;
     std::vector<at::Tensor> gradients;
     /// For each Moment, a tensor per parameter.
-    std::array<std::vector<at::Tensor>, 3> moments;
+    std::vector<std::vector<at::Tensor>> moments;
     /// 0-dim float32, and already counting this step.
     std::vector<at::Tensor> steps;
     at::Tensor lr;
     double weight_decay = 0;
     std::optional<at::Tensor> skip;
+
+    /// Empty for a Moment that the optimizer does not keep.
+    [[nodiscard]] at::TensorList moment(size_t i) const { return i < moments.size() ? moments[i] : at::TensorList(); }
   };
 
   FusedOptimizer(const NamedTensors& parameters, double lr, double weight_decay,
                  const std::vector<ParameterGroup>& groups, std::vector<Moment> moments);
   virtual void apply(const Call& call) const = 0;
-  /// The same arithmetic for our own kernel, at step number `step`.
-  [[nodiscard]] virtual UpdateRule rule(double lr, double weight_decay, int64_t step) const = 0;
+  /// Optional: the same arithmetic for the fused CPU steps' own kernel, at step number `step`. Without it, they leave
+  /// the update to `apply`.
+  [[nodiscard]] virtual std::optional<UpdateRule> cpu_rule(double /*lr*/, double /*weight_decay*/,
+                                                           int64_t /*step*/) const {
+    return std::nullopt;
+  }
+  /// Whether a row's update depends on that row alone, so that a sparse gradient can touch just its own rows.
+  [[nodiscard]] virtual bool updates_rows_separately() const { return true; }
 
  private:
   struct Group {

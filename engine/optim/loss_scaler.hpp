@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include <kindling/engine/state_dict.hpp>
+#include <kindling/engine/base/state_dict.hpp>
 
 namespace kindling {
 

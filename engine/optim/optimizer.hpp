@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include <kindling/engine/borrow.hpp>
-#include <kindling/engine/state_dict.hpp>
+#include <kindling/engine/base/borrow.hpp>
+#include <kindling/engine/base/state_dict.hpp>
 
 namespace torch::optim {
 class Optimizer;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 
 namespace kindling::detail {
 

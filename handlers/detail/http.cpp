@@ -4,7 +4,7 @@
 
 #include <curl/curl.h>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 
 namespace kindling::detail {
 namespace {

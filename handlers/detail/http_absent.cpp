@@ -1,5 +1,5 @@
 // Stands in for http.cpp when libcurl is not found.
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/handlers/detail/http.hpp>
 
 namespace kindling::detail {

@@ -1,9 +1,13 @@
 #include <kindling/handlers/detail/log_channel.hpp>
 
+#include <future>
+
 namespace kindling::detail {
 
 void LogChannel::attach(Engine& engine) {
   writes_ = engine.group().rank() == 0;
+  EngineParts& parts = parts_of(engine);
+  parts.attachments.sign_up(parts.save_participants, *this);
   engine.on(started, [this](Engine& e) { begin(e.state().stamp()); }, {Stage::guard});
   engine.on(completed | interrupted | exception_raised, [this](Engine& e) { end(e); }, {Stage::logging});
 }
@@ -49,13 +53,13 @@ void LogChannel::run(const std::function<void()>& task) {
   worker_.wait();
 }
 
-std::shared_future<void> LogChannel::flush() {
+std::function<void()> LogChannel::begin_sync() {
   const auto task = std::make_shared<std::packaged_task<void()>>([this] {
     if (is_usable_) sink_->flush();
   });
-  std::shared_future<void> done = task->get_future();
+  const std::shared_future<void> done = task->get_future();
   worker_.push([task] { (*task)(); });
-  return done;
+  return [done] { done.get(); };
 }
 
 StateDict LogChannel::place() {

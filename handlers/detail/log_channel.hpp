@@ -1,17 +1,16 @@
 #pragma once
 
 #include <filesystem>
-#include <future>
 #include <memory>
 
-#include <kindling/engine/detail/worker.hpp>
+#include <kindling/engine/base/detail/worker.hpp>
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/log.hpp>
 
 namespace kindling::detail {
 
 /// A sink and its thread. Every Logger attaches one, which is how a checkpoint finds the logs that it must follow.
-class LogChannel {
+class LogChannel : public Borrowable, public SaveParticipant {
  public:
   static constexpr std::string_view name = "log";
 
@@ -21,8 +20,8 @@ class LogChannel {
   void write(LogRow row);
   /// Runs `task` on the sink's thread, and waits for it.
   void run(const std::function<void()>& task);
-  /// Ready once the rows written so far are durable.
-  [[nodiscard]] std::shared_future<void> flush();
+  [[nodiscard]] std::function<void()> begin_sync() override;
+  void start_over() override { resume_at({}); }
 
   /// The sink's place, which a later `resume_at` takes it back to.
   [[nodiscard]] StateDict place();

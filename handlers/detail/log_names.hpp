@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include <kindling/engine/state_dict.hpp>
+#include <kindling/engine/base/state_dict.hpp>
 
 // What the dashboards' sinks share.
 namespace kindling::detail {

@@ -2,7 +2,7 @@
 
 #include <zlib.h>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 
 namespace kindling::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling::detail {
 

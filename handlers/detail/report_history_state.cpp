@@ -4,7 +4,7 @@
 
 #include <ATen/ops/tensor.h>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/handlers/detail/report_history.hpp>
 
 namespace kindling::detail {

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling::detail {
 

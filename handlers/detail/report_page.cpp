@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/handlers/detail/report_chart.hpp>
 #include <kindling/handlers/detail/report_markup.hpp>
 #include <kindling/handlers/detail/report_tables.hpp>

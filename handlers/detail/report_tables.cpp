@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/handlers/detail/report_markup.hpp>
 
 namespace kindling::detail {

@@ -10,7 +10,7 @@
 
 #include <kindling/engine/optim/clipping.hpp>
 #include <kindling/engine/optim/detail/sparse.hpp>
-#include <kindling/engine/optim/update.hpp>
+#include <kindling/engine/update/update.hpp>
 
 namespace kindling::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include <kindling/engine/value.hpp>
+#include <kindling/engine/base/value.hpp>
 
 namespace kindling::detail {
 

@@ -4,7 +4,7 @@
 
 #include <ATen/ops/stack.h>
 
-#include <kindling/engine/loss.hpp>
+#include <kindling/engine/base/loss.hpp>
 
 namespace kindling::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include <kindling/engine/metric.hpp>
+#include <kindling/engine/metric/metric.hpp>
 #include <kindling/metrics/predictions.hpp>
 
 namespace kindling::detail {

@@ -1,6 +1,6 @@
 #include <kindling/metrics/detail/paired.hpp>
 
-#include <kindling/engine/loss.hpp>
+#include <kindling/engine/base/loss.hpp>
 
 namespace kindling::detail {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kindling/engine/metric.hpp>
+#include <kindling/engine/metric/metric.hpp>
 
 namespace kindling::detail {
 

@@ -10,8 +10,8 @@
 
 #include <ATen/Parallel.h>
 
-#include <kindling/engine/fused/detail/host_access.hpp>
-#include <kindling/engine/optim/update.hpp>
+#include <kindling/engine/fused/cpu/detail/host_access.hpp>
+#include <kindling/engine/update/update.hpp>
 
 namespace kindling::detail {
 namespace {

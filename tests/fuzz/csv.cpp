@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
-#include <kindling/engine/data/table.hpp>
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
+#include <kindling/engine/data/table/table.hpp>
 
 #include "harness.hpp"
 

@@ -1,6 +1,6 @@
 #include <kindling/engine/io/detail/exif.hpp>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 
 #include "harness.hpp"
 

@@ -5,7 +5,7 @@
 
 #include <sys/mman.h>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 
 #include "harness.hpp"
 

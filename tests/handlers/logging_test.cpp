@@ -1,6 +1,6 @@
 #include <future>
 
-#include <kindling/engine/detail/worker.hpp>
+#include <kindling/engine/base/detail/worker.hpp>
 
 #include "support/sinks.hpp"
 

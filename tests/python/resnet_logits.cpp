@@ -1,7 +1,7 @@
 // resnet_logits DEPTH WEIGHTS INPUT OUTPUT: writes a ResNet's "logits" for the "input" of a safetensors file.
 #include <iostream>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/io/safetensors.hpp>
 #include <kindling/models/resnet.hpp>
 #include <kindling/models/weights.hpp>

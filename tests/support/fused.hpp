@@ -1,6 +1,7 @@
 #pragma once
 
 #include "support/common.hpp"
+#include "support/rms_prop.hpp"
 
 namespace test {
 
@@ -39,6 +40,7 @@ inline std::vector<std::pair<std::string, OptimizerMaker>> all_optimizers() {
                    kd::AdamOptions{.betas = {0.8, 0.9}, .eps = 1e-3, .weight_decay = 0.01, .amsgrad = true})},
       {"adamw",
        optimizer_with<kd::AdamW>(kd::AdamOptions{.eps = 1e-3, .weight_decay = 0.5, .groups = {{"*bias*", 0.003, 0}}})},
+      {"rule", optimizer_with<RmsProp>(RmsProp::Options{.lr = 0.003})},
       {"adagrad", optimizer_with<kd::Adagrad>(
                       kd::AdagradOptions{.lr = 0.003, .lr_decay = 0.01, .initial_accumulator_value = 0.001})},
   };

@@ -1,6 +1,6 @@
 #include <kindling/apps/trainer/detail/built_in.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/handlers/checkpoint.hpp>
 #include <kindling/handlers/early_stopping.hpp>
 #include <kindling/handlers/nan_guard.hpp>

@@ -1,7 +1,7 @@
 // The config's optimizers and schedules.
 #include <kindling/apps/trainer/detail/built_in.hpp>
 #include <kindling/engine/optim/optimizers.hpp>
-#include <kindling/engine/optim/schedule.hpp>
+#include <kindling/engine/update/schedule.hpp>
 
 namespace kindling::trainer::detail {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include <kindling/engine/data/table.hpp>
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
+#include <kindling/engine/data/table/table.hpp>
 
 namespace kindling::trainer::detail {
 namespace {

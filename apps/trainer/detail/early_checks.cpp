@@ -4,6 +4,7 @@
 #include <ATen/ops/zeros.h>
 
 #include <kindling/engine/data/loader.hpp>
+#include <kindling/engine/detail/engine_parts.hpp>
 #include <kindling/engine/device/detail/backend.hpp>
 #include <kindling/engine/device/generators.hpp>
 #include <kindling/engine/device/host.hpp>
@@ -59,7 +60,8 @@ void require_nonzero(const Dataset& rows, const char* set, const Task& task, int
 }
 
 bool divides_by_target(Engine& engine, const std::string& name) {
-  const Metric* metric = kindling::detail::find_named(kindling::detail::metrics_of(engine).metrics, name)->metric.get();
+  const Metric* metric =
+      kindling::detail::find_named(kindling::detail::parts_of(engine).values.metrics, name)->metric.get();
   return dynamic_cast<const MeanAbsolutePercentageError*>(metric) != nullptr;
 }
 

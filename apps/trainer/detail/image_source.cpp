@@ -6,11 +6,11 @@
 #include <ATen/ops/tensor.h>
 #include <nlohmann/json.hpp>
 
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/detail/image_list.hpp>
 #include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/engine/data/image_folder.hpp>
 #include <kindling/engine/data/random.hpp>
-#include <kindling/engine/detail/names.hpp>
 
 namespace kindling::trainer::detail {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/augment.hpp>
-#include <kindling/engine/error.hpp>
 
 namespace kindling::trainer::detail {
 namespace {

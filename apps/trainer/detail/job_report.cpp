@@ -2,7 +2,7 @@
 #include <ATen/Parallel.h>
 
 #include <kindling/apps/trainer/detail/job.hpp>
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/version.hpp>
 #include <kindling/handlers/early_stopping.hpp>
 #include <kindling/handlers/time_limit.hpp>
@@ -33,18 +33,19 @@ std::string describe_task(const Task& task) {
 }  // namespace
 
 std::string Job::plan() const {
+  const Splits& splits = data_.splits();
   int64_t parameters = 0;
-  for (const auto& parameter : model_.parameters()) parameters += parameter.tensor.numel();
+  for (const auto& parameter : model().parameters()) parameters += parameter.tensor.numel();
   const int64_t batches = *loader_.size();
   const int64_t by_epochs = batches * *recipe_.limits.epochs;
   const auto type_of = [&](const char* key) { return config()[key]["type"].get<std::string>(); };
   std::vector<std::string> logged;
   logged.reserve(goals_.size());
   for (const auto& each : goals_) logged.push_back(each.first);
-  return c10::str("data       ", recipe_.data.name, ": ", with_commas(splits_.train.rows()), " training, ",
-                  with_commas(splits_.validation.rows()), " validation and ", with_commas(splits_.test.rows()),
-                  " test rows; ", describe_task(splits_.task), indented(splits_.notes), "\nmodel      ",
-                  recipe_.model.name, ": ", with_commas(parameters), " parameters", indented(model_notes_),
+  return c10::str("data       ", recipe_.data.name, ": ", with_commas(splits.train.rows()), " training, ",
+                  with_commas(splits.validation.rows()), " validation and ", with_commas(splits.test.rows()),
+                  " test rows; ", describe_task(splits.task), indented(splits.notes), "\nmodel      ",
+                  recipe_.model.name, ": ", with_commas(parameters), " parameters", indented(learner_.notes),
                   "\ntraining   ", type_of("loss"), " with ", type_of("optimizer"), "; ", *recipe_.limits.epochs,
                   " epochs of ", with_commas(batches), " batches of ", with_commas(recipe_.batch_size.value), "; ",
                   with_commas(std::min(by_epochs, recipe_.limits.iterations.value_or(by_epochs))), " iterations",
@@ -53,7 +54,7 @@ std::string Job::plan() const {
                       : "",
                   "\nmetrics    ", printable(kindling::detail::join(logged)), "\nhandlers   ",
                   kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ",
-                  options_.group->size() > 1 ? c10::str(options_.group->size(), " ranks, the first on ") : "", device_,
+                  options_.group->size() > 1 ? c10::str(options_.group->size(), " ranks, the first on ") : "", device(),
                   ", ", at::get_num_threads(), " threads, the ", name_of(planned_.path), " step",
                   planned_.reason.empty() ? "" : " (" + printable(planned_.reason) + ')',
                   loader_.is_streamed() ? ", data streamed from the host\n" : "\n");
@@ -63,25 +64,22 @@ Json Job::outcome() const {
   const Status status = trainer_.state().status;
   if (status != Status::terminated) return {{"status", status == Status::interrupted ? "interrupted" : "completed"}};
   Json outcome{{"status", "early_stopped"}};
-  if (std::ranges::any_of(trainer_.attached<TimeLimit>(), &TimeLimit::has_stopped))
-    outcome["stopped_by"] = "time_limit";
-  if (std::ranges::any_of(trainer_.attached<EarlyStopping>(), &EarlyStopping::has_stopped))
-    outcome["stopped_by"] = "early_stopping";
+  if (std::ranges::any_of(handlers().time_limits, &TimeLimit::has_stopped)) outcome["stopped_by"] = "time_limit";
+  if (std::ranges::any_of(handlers().stoppers, &EarlyStopping::has_stopped)) outcome["stopped_by"] = "early_stopping";
   return outcome;
 }
 
 Json Job::summary() const {
-  Json metrics = summary_.metrics();
-  metrics.update(final_scores_);
+  const Splits& splits = data_.splits();
   Json summary{
       {"epochs", summary_.epoch_seconds().size()},
       {"iterations", trainer_.iteration()},
-      {"device", device_.str()},
+      {"device", device().str()},
       {"ranks", options_.group->size()},
       {"step", name_of(trainer_.step_report().path)},
-      {"rows", {{"train", splits_.train.rows()}, {"val", splits_.validation.rows()}, {"test", splits_.test.rows()}}},
+      {"rows", {{"train", splits.train.rows()}, {"val", splits.validation.rows()}, {"test", splits.test.rows()}}},
       {"selected_epoch", summary_.selected_epoch()},
-      {"metrics", metrics},
+      {"metrics", selection_->metrics()},
       {"kindling", build_info().version},
       {"epoch_seconds", summary_.epoch_seconds()}};
   if (options_.check_sync)

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include <kindling/apps/trainer/detail/objective.hpp>
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/io/detail/csv_text.hpp>
 
 namespace kindling::trainer::detail {

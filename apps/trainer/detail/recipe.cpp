@@ -5,7 +5,7 @@
 #include <bit>
 
 #include <kindling/apps/trainer/detail/starting_weights.hpp>
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling::trainer::detail {
 namespace {

@@ -9,7 +9,7 @@
 #include <kindling/apps/trainer/detail/objective.hpp>
 #include <kindling/apps/trainer/registry.hpp>
 #include <kindling/engine/data/loader.hpp>
-#include <kindling/engine/steps.hpp>
+#include <kindling/engine/step/steps.hpp>
 
 namespace kindling::trainer::detail {
 

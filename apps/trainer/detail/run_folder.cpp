@@ -4,7 +4,7 @@
 #include <array>
 #include <ctime>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/handlers/checkpoint.hpp>
 
 namespace kindling::trainer::detail {

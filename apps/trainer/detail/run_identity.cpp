@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/io/checkpoint_file.hpp>
 #include <kindling/engine/io/detail/checksum.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>

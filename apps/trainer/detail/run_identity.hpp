@@ -5,8 +5,8 @@
 
 #include <kindling/apps/trainer/detail/document.hpp>
 #include <kindling/apps/trainer/detail/fingerprint.hpp>
+#include <kindling/engine/base/state_dict.hpp>
 #include <kindling/engine/distributed/process_group.hpp>
-#include <kindling/engine/state_dict.hpp>
 
 namespace kindling::trainer::detail {
 

@@ -6,9 +6,9 @@
 #include <ATen/ops/tensor.h>
 
 #include <kindling/apps/trainer/detail/array_reader.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/detail/mapped.hpp>
-#include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/error.hpp>
 
 namespace kindling::trainer::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling::trainer::detail {
 namespace {

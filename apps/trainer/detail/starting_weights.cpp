@@ -1,7 +1,7 @@
 #include <kindling/apps/trainer/detail/starting_weights.hpp>
 
-#include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/models/freeze.hpp>
 #include <kindling/models/weights.hpp>
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <kindling/apps/trainer/section.hpp>
-#include <kindling/engine/model.hpp>
+#include <kindling/engine/base/model.hpp>
 
 namespace kindling::trainer::detail {
 

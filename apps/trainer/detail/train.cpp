@@ -33,12 +33,13 @@ void complete_report(Report& report, const Json& summary, const Json& config) {
 Json write_summary(Job& job, const std::filesystem::path& folder, Json summary) {
   summary.update(job.summary());
   kindling::detail::write_file(folder / run_file::summary, to_text(summary, 2) + '\n');
-  for (Report* report : job.trainer().attached<Report>()) complete_report(*report, summary, job.config());
+  for (const RunHandlers handlers = job.handlers(); Report* report : handlers.reports)
+    complete_report(*report, summary, job.config());
   return summary;
 }
 
 std::string how_to_go_on(Job& job, const std::filesystem::path& folder) {
-  const bool is_saved = !job.trainer().attached<Checkpoint>().empty();
+  const bool is_saved = !job.handlers().checkpoints.empty();
   return c10::str("interrupted after iteration ", job.trainer().iteration(),
                   is_saved ? "; to continue, add --resume --out " + folder.string()
                            : "; checkpoints are off, so it cannot be continued");
@@ -60,10 +61,9 @@ bool is_divergence(const std::exception_ptr& failure) {
 
 // For a run that has diverged. Returns the end of its error.
 std::string keep_good_weights(Job& job, const std::filesystem::path& folder) {
-  if (const auto epoch = job.restore_best()) {
+  if (const auto epoch = job.selection().restore_best()) {
     export_weights(job, folder);
-    return c10::str(". The weights of epoch ", *epoch, ", the best by ",
-                    job.config()["train"]["select"].get<std::string>(), ", are exported");
+    return c10::str(". The weights of epoch ", *epoch, ", the best by ", job.selection().rule(), ", are exported");
   }
   const auto checkpoints = checkpoints_in(folder / run_file::checkpoints);
   std::string words = checkpoints.empty() ? ". No checkpoint has been saved"
@@ -85,7 +85,7 @@ Json run_to_end(const Rank& rank, Job& job) {
   if (may_replace()) std::filesystem::remove(folder / run_file::summary);  // An earlier attempt's no longer holds.
   try {
     job.train();
-    job.settle_weights();
+    job.selection().settle(job.data());
     if (may_replace()) export_weights(job, folder);
   } catch (...) {
     const std::exception_ptr failure = std::current_exception();

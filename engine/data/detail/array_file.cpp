@@ -5,8 +5,8 @@
 
 #include <ATen/ops/empty.h>
 
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/detail/mapped.hpp>
-#include <kindling/engine/detail/names.hpp>
 
 namespace kindling::detail {
 namespace {

@@ -83,7 +83,7 @@ class Feeder::Pipeline {
   }
 
   static bool touches_device(const Batch& batch) {
-    if (batch.rows().pass) return !batch.rows().pass->order.is_cpu();
+    if (const Pass* pass = pass_of(batch)) return !pass->order.is_cpu();
     return std::ranges::any_of(batch, [](const Field& field) { return !field.number && !field.tensor.is_cpu(); });
   }
 
@@ -97,19 +97,22 @@ class Feeder::Pipeline {
     if (touches_device(item.batch)) mark(current_stream(device_)).block(*stream_);
     const c10::StreamGuard on_copy_stream(*stream_);
     const auto sent = [&](const at::Tensor& tensor) { return item.uploads.emplace_back(upload(tensor, device_)); };
-    const Rows rows = item.batch.rows();
-    if (rows.pass && rows.pass->order.is_cpu()) {
+    if (const Pass* from = pass_of(item.batch); from != nullptr && from->order.is_cpu()) {
       // A loader's rows travel in their compact dtype, and are decoded and transformed on the device.
-      Pass pass{{}, sent(indices(rows)), rows.pass->transform, rows.pass->key, /*is_gathered=*/true};
-      for (Column column : rows.pass->data) {
+      const at::Tensor indices = item.batch.indices();
+      const auto pass = std::make_shared<Pass>(Dataset(), sent(indices));
+      pass->transform = from->transform;
+      pass->key = from->key;
+      pass->is_gathered = true;
+      for (Column column : from->data) {
         std::vector<int64_t> shape = column.values.sizes().vec();
-        shape[0] = rows.count;
+        shape[0] = indices.size(0);
         at::Tensor pinned = pinned_empty(shape, column.values.scalar_type());
-        column.values = sent(at::index_select_out(pinned, column.values, 0, column.locate(indices(rows))));
+        column.values = sent(at::index_select_out(pinned, column.values, 0, column.locate(indices)));
         column.subset.reset();
-        pass.data.add(std::move(column));
+        pass->data.add(std::move(column));
       }
-      item.batch = Batch(Rows{std::make_shared<Pass>(std::move(pass)), 0, rows.count});
+      item.batch = Batch(Rows{pass, 0, indices.size(0)});
     } else {
       for (const Field& field : std::vector(item.batch.begin(), item.batch.end())) {
         if (!field.number) item.batch.set({field.name, sent(field.tensor)});

@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include <kindling/engine/batch.hpp>
+#include <kindling/engine/base/batch.hpp>
 
 namespace kindling::detail {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/io/detail/image_file.hpp>
 
 namespace kindling::detail {

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/io/detail/cache_folder.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
 

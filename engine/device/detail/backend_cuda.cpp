@@ -7,8 +7,8 @@
 #include <c10/cuda/CUDAGuard.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/device/detail/backend.hpp>
-#include <kindling/engine/error.hpp>
 
 namespace kindling::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include <ATen/core/ivalue.h>
 #include <ATen/record_function.h>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling::detail {
 namespace {

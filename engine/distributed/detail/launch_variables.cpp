@@ -8,7 +8,7 @@
 
 #include <unistd.h>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 
 namespace kindling::detail {
 namespace {

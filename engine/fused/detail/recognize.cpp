@@ -30,18 +30,18 @@ std::optional<Activation> activation_of(const nn::Module& module) {
 }
 
 // What was found when the step was chosen, and a handler may change afterwards.
-using Premises = std::vector<std::function<bool()>>;
+using Assumptions = std::vector<std::function<bool()>>;
 
-DenseStack dense_stack_of(const nn::SequentialImpl& sequential, Premises& premises) {
+DenseStack dense_stack_of(const nn::SequentialImpl& sequential, Assumptions& assumptions) {
   DenseStack stack;
-  premises.emplace_back([&sequential, size = sequential.size()] { return sequential.size() == size; });
+  assumptions.emplace_back([&sequential, size = sequential.size()] { return sequential.size() == size; });
   for (const nn::AnyModule& child : sequential) {
     const nn::Module& module = *child.ptr();
     const auto activation = activation_of(module);
     const auto* flatten = exactly<nn::FlattenImpl>(module);
     const auto* dropout = exactly<nn::DropoutImpl>(module);
     if (const auto* linear = exactly<nn::LinearImpl>(module)) {
-      premises.emplace_back([linear, layer = stack.layers.emplace_back(DenseLayer{linear->weight, linear->bias})] {
+      assumptions.emplace_back([linear, layer = stack.layers.emplace_back(DenseLayer{linear->weight, linear->bias})] {
         return linear->weight.is_same(layer.weight) && linear->bias.is_same(layer.bias);
       });
     } else if (activation && !stack.layers.empty() && !stack.layers.back().activation) {
@@ -50,7 +50,7 @@ DenseStack dense_stack_of(const nn::SequentialImpl& sequential, Premises& premis
                flatten->options.end_dim() == -1) {
       stack.flattens = true;
     } else if (dropout && dropout->options.p() == 0) {
-      premises.emplace_back([dropout] { return dropout->options.p() == 0; });
+      assumptions.emplace_back([dropout] { return dropout->options.p() == 0; });
     } else if (!exactly<nn::IdentityImpl>(module)) {
       throw NotFused("it has no place for the model's ", module.name());
     }
@@ -58,41 +58,42 @@ DenseStack dense_stack_of(const nn::SequentialImpl& sequential, Premises& premis
   return stack;
 }
 
-// Leaves a batch to autograd once a premise has ceased to hold.
+// Leaves a batch to autograd once an assumption has ceased to hold.
 class ConditionalStep final : public FusedStep {
  public:
-  ConditionalStep(std::unique_ptr<FusedStep> step, Premises premises)
-      : step_(std::move(step)), premises_(std::move(premises)) {}
+  ConditionalStep(std::unique_ptr<FusedStep> step, Assumptions assumptions)
+      : step_(std::move(step)), assumptions_(std::move(assumptions)) {}
 
   std::optional<Output> operator()(const Batch& batch) override {
-    return std::ranges::all_of(premises_, [](const auto& holds) { return holds(); }) ? (*step_)(batch) : std::nullopt;
+    return std::ranges::all_of(assumptions_, [](const auto& holds) { return holds(); }) ? (*step_)(batch)
+                                                                                        : std::nullopt;
   }
   [[nodiscard]] bool pays_off() const override { return step_->pays_off(); }
 
  private:
   std::unique_ptr<FusedStep> step_;
-  Premises premises_;
+  Assumptions assumptions_;
 };
 
 }  // namespace
 
 std::unique_ptr<FusedStep> fused_step_for(const Model& model, const LossFunction& loss, Update& update) {
   if (!model.uses_own_forward()) throw NotFused("the model has a forward function of its own");
-  Premises premises;
+  Assumptions assumptions;
   for (const auto& [name, parameter] : model.parameters()) {
     if (!parameter.requires_grad()) continue;
-    premises.emplace_back([tensor = parameter] { return torch::autograd::impl::hooks(tensor).empty(); });
-    if (!premises.back()()) throw NotFused("\"", name, "\" has a gradient hook");
+    assumptions.emplace_back([tensor = parameter] { return torch::autograd::impl::hooks(tensor).empty(); });
+    if (!assumptions.back()()) throw NotFused("\"", name, "\" has a gradient hook");
   }
   std::unique_ptr<FusedStep> step;
   if (auto* offering = dynamic_cast<OffersFusedStep*>(model.module().get())) {
     step = offering->fused_step(loss, update);
   } else if (const auto* sequential = exactly<nn::SequentialImpl>(*model.module())) {
-    step = dense_step(dense_stack_of(*sequential, premises), loss, update);
+    step = dense_step(dense_stack_of(*sequential, assumptions), loss, update);
   } else {
     throw NotFused("the model is neither a Sequential of dense layers nor one that offers such a step");
   }
-  return std::make_unique<ConditionalStep>(std::move(step), std::move(premises));
+  return std::make_unique<ConditionalStep>(std::move(step), std::move(assumptions));
 }
 
 }  // namespace kindling::detail

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <kindling/engine/base/model.hpp>
 #include <kindling/engine/fused/fused_step.hpp>
-#include <kindling/engine/model.hpp>
 
 namespace kindling::detail {
 

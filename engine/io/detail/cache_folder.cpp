@@ -1,6 +1,6 @@
 #include <kindling/engine/io/detail/cache_folder.hpp>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/io/detail/environment.hpp>
 
 namespace kindling::detail {

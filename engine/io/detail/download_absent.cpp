@@ -1,5 +1,5 @@
 // Stands in for download.cpp when libcurl or OpenSSL is not found.
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/io/detail/download.hpp>
 
 namespace kindling::detail {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
 
 namespace kindling::detail {

@@ -7,7 +7,7 @@
 
 #include <zlib.h>
 
-#include <kindling/engine/detail/names.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling::detail {
 

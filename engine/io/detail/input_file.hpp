@@ -7,7 +7,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 
 struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's.
 

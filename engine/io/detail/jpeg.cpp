@@ -6,7 +6,7 @@
 // It needs jpeglib.h first.
 #include <jerror.h>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/io/detail/exif.hpp>
 #include <kindling/engine/io/detail/image_file.hpp>
 

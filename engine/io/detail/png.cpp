@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/io/detail/exif.hpp>
 #include <kindling/engine/io/detail/image_file.hpp>
 

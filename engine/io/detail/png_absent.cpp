@@ -1,5 +1,5 @@
 // Stands in for png.cpp when libpng is not found.
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/io/detail/image_file.hpp>
 
 namespace kindling::detail {

@@ -5,8 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include <kindling/engine/detail/names.hpp>
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/error.hpp>
 
 namespace kindling::detail {
 namespace {

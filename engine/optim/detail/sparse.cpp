@@ -6,7 +6,7 @@
 #include <ATen/ops/searchsorted.h>
 #include <ATen/ops/where.h>
 
-#include <kindling/engine/error.hpp>
+#include <kindling/engine/base/error.hpp>
 
 namespace kindling::detail {
 

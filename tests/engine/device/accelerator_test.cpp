@@ -5,6 +5,7 @@
 #include <kindling/engine/distributed/detail/backends.hpp>
 
 #include "support/all_handlers.hpp"
+#include "support/rms_prop.hpp"
 
 namespace test {
 namespace {
@@ -72,6 +73,23 @@ TEST_CASE("replay equals eager, with a schedule, dropout, a short last batch and
   CHECK(captured.trainer.step_report().path == kd::StepPath::graph);
   CHECK(captured.trainer.attached<kd::Update>().front()->count() == 21);
   check_same_results(captured, eager, tolerance_against_itself(device));
+}
+
+TEST_CASE("an optimizer that is only a rule is replayed, and follows its schedule", "[accelerator]") {
+  const at::Device device = accelerator();
+  const auto trained = [&](kd::StepPath path) {
+    const at::Tensor w = at::zeros({1}, device).requires_grad_();
+    const kd::Model model([&](const kd::Batch& batch) { return batch["input"].mul(w); }, {{"w", w}});
+    RmsProp optimizer(model.parameters(), {});
+    kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse, {.path = path}));
+    trainer.attach(kd::Schedule(optimizer, kd::schedule::Cosine()));
+    trainer.run(
+        kd::Loader({{"input", at::ones({12, 1})}, {"target", at::ones({12, 1})}}, {.batch_size = 1, .device = device}),
+        {.epochs = 1});
+    CHECK(trainer.step_report().path == path);
+    return w.item<double>();
+  };
+  CHECK(trained(kd::StepPath::graph) == Approx(trained(kd::StepPath::eager)));
 }
 
 TEST_CASE("every metric gives on the device what it gives on the host, and waits for nothing", "[accelerator]") {

@@ -4,7 +4,7 @@
 #include <torch/nn/utils/clip_grad.h>
 
 #include <kindling/engine/device/detail/op_trace.hpp>
-#include <kindling/engine/device/detail/static_batch.hpp>
+#include <kindling/engine/step/detail/static_batch.hpp>
 
 #include "support/all_handlers.hpp"
 

@@ -1,4 +1,5 @@
 #include "support/common.hpp"
+#include "support/rms_prop.hpp"
 
 namespace test {
 namespace {
@@ -103,6 +104,19 @@ TEST_CASE("settings that make no sense are refused, and so is an optimizer that 
   kd::Update update(*optimizer);
   optimizer.reset();
   CHECK_THROWS_WITH(update(w["w"].sum()), has("the optimizer was destroyed"));
+}
+
+TEST_CASE("an optimizer that is only a rule has groups, skips steps and resumes", "[optim]") {
+  const kd::NamedTensors weights{{"w", parameter({1})}, {"b", parameter({1})}};
+  const RmsProp::Options options{.lr = 0.5, .groups = {{"b", 1}}};
+  RmsProp first(weights, options);
+  step_with(first, {{"w", floats({7})}, {"b", floats({7})}});  // The mean square is (1 + 49) / 2.
+  first.step_unless(at::ones({}));
+  RmsProp second(weights, options);
+  second.load(first.save());
+  step_with(second, {{"w", floats({5})}, {"b", floats({5})}});  // It stays 25.
+  CHECK(weights["w"].item<double>() == Approx(1 - 0.5 * (1.4 + 1)));
+  CHECK(weights["b"].item<double>() == Approx(1 - (1.4 + 1)));
 }
 
 }  // namespace test

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+
+#include <ATen/core/Tensor.h>
+
+namespace kindling {
+
+/// Returns the mean loss over a batch's samples, as a 0-dim tensor. Where the target is integer labels, the mean is
+/// over those that are not -100.
+using LossFunction = std::function<at::Tensor(const at::Tensor& prediction, const at::Tensor& target)>;
+
+/// The bundled losses. They match `[N, 1]` with `[N]`, and refuse other unequal shapes rather than broadcast them.
+namespace loss {
+
+at::Tensor mse(const at::Tensor& prediction, const at::Tensor& target);
+at::Tensor l1(const at::Tensor& prediction, const at::Tensor& target);
+/// With a delta of 1.
+at::Tensor huber(const at::Tensor& prediction, const at::Tensor& target);
+/// Logits `[N, C, ...]` against integer labels `[N, ...]`, or against probabilities of the logits' shape. The label
+/// -100 is left out, and a batch with no other has a loss of 0.
+at::Tensor cross_entropy(const at::Tensor& prediction, const at::Tensor& target);
+/// Logits against targets between 0 and 1.
+at::Tensor bce(const at::Tensor& prediction, const at::Tensor& target);
+
+// These multiply each sample's loss by its class's weight, and take the plain mean. LibTorch's would divide by the
+// batch's total weight, and so depend on the batching. The weights must be on the logits' device.
+
+/// With one weight per class, against integer labels.
+[[nodiscard]] LossFunction weighted_cross_entropy(at::Tensor weights);
+/// With the weights of 0 and of 1: `[2]`, or `[2, targets]`.
+[[nodiscard]] LossFunction weighted_bce(at::Tensor weights);
+
+}  // namespace loss
+
+namespace detail {
+
+/// `loss::cross_entropy` for labels of which none is -100. It spares a small model the kernels that count them.
+at::Tensor cross_entropy_of_all(const at::Tensor& prediction, const at::Tensor& target);
+
+struct CountedLoss {
+  at::Tensor mean;
+  /// The labels that count, as a 0-dim int64 tensor. Undefined if the loss is a mean over the samples.
+  at::Tensor count{};
+};
+
+/// A batch's loss, which is 0 if no label counts.
+CountedLoss counted_loss(const LossFunction& loss, const at::Tensor& prediction, const at::Tensor& target);
+/// `target` in the shape of `prediction`, if the two differ at most by a last dimension of 1. Throws otherwise.
+at::Tensor shaped_like(const at::Tensor& prediction, const at::Tensor& target);
+/// `labels` in the shape that goes with `scores`, which have the classes in dimension 1. Throws if there is none.
+at::Tensor labels_for(const at::Tensor& scores, const at::Tensor& labels);
+}  // namespace detail
+
+}  // namespace kindling

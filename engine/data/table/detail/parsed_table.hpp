@@ -1,0 +1,53 @@
+#pragma once
+
+#include <kindling/engine/data/table/detail/reader.hpp>
+#include <kindling/engine/data/table/detail/row_store.hpp>
+#include <kindling/engine/data/table/table.hpp>
+
+namespace kindling::detail {
+
+/// The most classes, and the most categories of a column that is declared categorical.
+inline constexpr size_t most_categories = 10'000;
+inline constexpr size_t most_table_ids = 100'000'000;
+
+/// One use of a column of the file.
+struct ParsedColumn {
+  enum class Role { feature, id, target, split };
+  /// An undecided column is kept as labels until enough of it has been seen. One with too many labels is dropped.
+  enum class Type { undecided, numbers, labels, times, dropped };
+
+  std::string name;
+  size_t index;
+  Role role;
+  Type type;
+  /// Whether the options, and not its cells, gave it its type.
+  bool declared = type != Type::undecided;
+
+  Dictionary labels{};
+  /// For each label: its cells, and the line of the first.
+  std::vector<int64_t> counts{};
+  std::vector<int64_t> lines{};
+  /// The cells that are not missing.
+  int64_t filled = 0;
+  /// For times: whether they are dates.
+  bool dates = false;
+  /// The labels of a run that has begun. A cell that matches one takes its spelling.
+  Dictionary stored{};
+};
+
+/// A file's cells, each a number or a label's code, or NaN where it is missing.
+struct ParsedTable {
+  /// The inputs, the targets, and last the split column if there is one.
+  std::vector<ParsedColumn> columns;
+  RowStore rows;
+  int64_t rows_dropped = 0;
+};
+
+/// Checks the options against the header, and says in `notes` what goes unused.
+std::vector<ParsedColumn> choose_columns(const CsvReader& reader, const TableOptions& options,
+                                         std::vector<std::string>& notes);
+
+/// Reads the rows that have their targets and ids, and leaves no column undecided.
+ParsedTable parse_table(CsvReader& reader, std::vector<ParsedColumn> columns, const TableOptions& options);
+
+}  // namespace kindling::detail

@@ -1,0 +1,195 @@
+#include <kindling/engine/data/table/table.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include <ATen/Parallel.h>
+
+#include <kindling/engine/data/table/detail/fit_table.hpp>
+#include <kindling/engine/data/table/detail/row_writer.hpp>
+
+namespace kindling {
+namespace {
+
+using detail::ParsedColumn;
+using detail::ParsedTable;
+
+size_t first_target(const ParsedTable& table) {
+  return std::ranges::find(table.columns, ParsedColumn::Role::target, &ParsedColumn::role) - table.columns.begin();
+}
+
+// The different values of a column if they are few and whole, and otherwise none.
+std::vector<double> few_whole_values(const ParsedTable& table, size_t slot) {
+  constexpr size_t few = 10;
+  std::vector<double> values;
+  for (size_t row = 0; row < table.rows.size(); ++row) {
+    const double value = table.rows[row][slot];
+    if (std::ranges::find(values, value) != values.end()) continue;
+    if (value != std::floor(value) || values.size() == few) return {};
+    values.push_back(value);
+  }
+  return values;
+}
+
+void settle_target_kind(ParsedTable& table, const TableOptions& options, TableData& data) {
+  TargetKind& kind = data.encoding.target_kind;
+  kind = options.target_kind.value_or(TargetKind::numbers);
+  if (options.target_kind || !options.user.empty()) return;
+  const size_t first = first_target(table);
+  ParsedColumn& target = table.columns[first];
+  if (target.type == ParsedColumn::Type::labels) {
+    kind = TargetKind::classes;
+    return;
+  }
+  for (size_t slot = first; slot < first + options.target.size(); ++slot) {
+    if (std::ranges::count(options.numeric, table.columns[slot].name) > 0) return;
+    const std::vector<double> values = few_whole_values(table, slot);
+    if (values.empty() || std::ranges::min(values) < 0 || std::ranges::max(values) > 1) {
+      data.target_may_be_classes =
+          options.target.size() == 1 && values.size() > 1 && 2 * values.size() <= table.rows.size();
+      return;
+    }
+  }
+  kind = options.target.size() > 1 ? TargetKind::binary : TargetKind::classes;
+  if (kind == TargetKind::binary) return;
+  // The values are their own codes.
+  target.type = ParsedColumn::Type::labels;
+  target.labels.add("0");
+  target.labels.add("1");
+  target.counts.resize(2);
+}
+
+detail::RowParts split_table(const ParsedTable& table, const TableOptions& options) {
+  const SplitOptions shares{options.validation, options.test, options.seed};
+  const size_t slot = options.split_column.empty() ? first_target(table) : table.columns.size() - 1;
+  const bool labelled = table.columns[slot].type == ParsedColumn::Type::labels;
+  const size_t rows = table.rows.size();
+  if (options.split == SplitBy::random || (options.split == SplitBy::automatic && !labelled))
+    return detail::random_parts(static_cast<int64_t>(rows), shares);
+  if (options.split == SplitBy::time) {
+    std::vector<double> times(rows);
+    for (size_t row = 0; row < rows; ++row) times[row] = table.rows[row][slot];
+    return detail::time_parts(times, shares);
+  }
+  if (!labelled) throw InputError(R"(a stratified split needs one target of classes, or a "split_column")");
+  std::vector<int32_t> keys(rows);
+  for (size_t row = 0; row < rows; ++row) {
+    const double code = table.rows[row][slot];
+    keys[row] = std::isnan(code) ? 0 : static_cast<int32_t>(code) + 1;
+  }
+  return options.split == SplitBy::group ? detail::group_parts(keys, shares) : detail::stratified_parts(keys, shares);
+}
+
+// One for each part.
+using PartWriters = std::array<detail::RowWriter, 3>;
+
+PartWriters after_rows(PartWriters writers, std::span<const detail::RowPart> parts) {
+  for (const detail::RowPart part : {detail::train_part, detail::validation_part, detail::test_part})
+    writers[part].skip(std::ranges::count(parts, part));
+  return writers;
+}
+
+// Each row goes straight into its part's tensors, whose pages are touched as the parsed rows are released.
+void encode_table(ParsedTable& table, const detail::RowParts& parts, const std::vector<detail::ColumnSource>& sources,
+                  bool raw_targets, TableData& data) {
+  const auto writer = [&](detail::RowPart part) {
+    return detail::RowWriter(data.encoding, std::ranges::count(parts, part), {/*with_targets=*/true, raw_targets});
+  };
+  const PartWriters at_start{writer(detail::train_part), writer(detail::validation_part), writer(detail::test_part)};
+  const size_t block_rows = table.rows.block_rows();
+  at::parallel_for(0, static_cast<int64_t>(table.rows.blocks()), 1, [&](size_t first_block, size_t end_block) {
+    PartWriters writers = after_rows(at_start, std::span(parts).first(first_block * block_rows));
+    std::vector<double> values(sources.size());
+    for (size_t block = first_block; block < end_block; ++block) {
+      for (size_t row = block * block_rows; row < std::min((block + 1) * block_rows, parts.size()); ++row) {
+        const double* parsed = table.rows[row];
+        std::ranges::transform(sources, values.begin(), [&](const auto& source) { return source.value_in(parsed); });
+        writers[parts[row]].add(values.data());
+      }
+      table.rows.release(block);
+    }
+  });
+  const PartWriters writers = after_rows(at_start, parts);
+  data.train = writers[detail::train_part].rows();
+  data.validation = writers[detail::validation_part].rows();
+  data.test = writers[detail::test_part].rows();
+}
+
+bool is_same_name(const std::string& a, const std::string& b) {
+  return a == b || detail::windows_bytes(a) == detail::windows_bytes(b);
+}
+
+void give_stored_labels(const TableEncoding& stored, std::vector<detail::ParsedColumn>& columns) {
+  for (const auto* some : {&stored.inputs, &stored.targets}) {
+    for (const ColumnEncoding& before : *some) {
+      if (before.labels.empty()) continue;
+      const auto column =
+          std::ranges::find_if(columns, [&](const auto& any) { return is_same_name(any.name, before.name); });
+      if (column == columns.end()) continue;
+      for (const std::string& label : before.labels) column->stored.add(label);
+    }
+  }
+}
+
+bool have_same_columns(const TableEncoding& a, const TableEncoding& b) {
+  const auto is_same = [](const ColumnEncoding& one, const ColumnEncoding& other) {
+    return is_same_name(one.name, other.name) && one.type == other.type && one.labels == other.labels;
+  };
+  return a.target_kind == b.target_kind && std::ranges::equal(a.inputs, b.inputs, is_same) &&
+         std::ranges::equal(a.targets, b.targets, is_same);
+}
+
+}  // namespace
+
+TableData read_table(const std::filesystem::path& path, const TableOptions& options) {
+  return detail::read_table(path, options, nullptr);
+}
+
+TableData detail::read_table(const std::filesystem::path& path, const TableOptions& options,
+                             const TableEncoding* stored) {
+  detail::CsvHints hints{
+      {options.user, options.item, options.split_column}, options.delimiter, options.decimal, options.header_line};
+  hints.encoding = options.encoding;
+  std::erase(hints.names, "");
+  for (const auto* names : {&options.target, &options.features, &options.id, &options.ignore})
+    hints.names.insert(hints.names.end(), names->begin(), names->end());
+  detail::CsvReader reader(path, hints);
+
+  TableData data;
+  if (reader.header_line() > 1) data.notes.push_back(c10::str("the header is on line ", reader.header_line()));
+  std::vector<ParsedColumn> columns = choose_columns(reader, options, data.notes);
+  if (stored != nullptr) give_stored_labels(*stored, columns);
+  ParsedTable table = parse_table(reader, std::move(columns), options);
+  if (reader.decimal() == ',') data.notes.emplace_back("numbers have decimal commas");
+  if (table.rows_dropped > 0) {
+    data.notes.push_back("dropped " + detail::counted(table.rows_dropped, "row") +
+                         (options.user.empty() ? " with no target" : " with no target, user or item"));
+  }
+
+  TableEncoding& encoding = data.encoding;
+  encoding.id_columns = options.id;
+  for (const std::string& name : {options.user, options.item}) {
+    if (!name.empty() && std::ranges::count(options.id, name) == 0) encoding.id_columns.push_back(name);
+  }
+  encoding.missing = options.missing;
+  encoding.delimiter = reader.delimiter() == detail::no_delimiter ? '\0' : reader.delimiter();
+  encoding.decimal = reader.decimal();
+  encoding.text_encoding = options.encoding;
+  settle_target_kind(table, options, data);
+
+  detail::RowParts parts;
+  try {
+    parts = split_table(table, options);
+  } catch (const InputError& error) {
+    reader.fail(error.what());
+  }
+  const std::vector<ColumnSource> sources = fit_table(reader, table, parts, options, data);
+  if (stored != nullptr && have_same_columns(*stored, encoding)) {
+    encoding = *stored;
+    encoding.text_encoding = options.encoding;
+  }
+  encode_table(table, parts, sources, options.raw_targets, data);
+  return data;
+}
+
+}  // namespace kindling

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <kindling/engine/data/dataset.hpp>
+
+namespace kindling {
+
+/// What the targets of a table are.
+enum class TargetKind {
+  /// float32 `[rows, targets]`.
+  numbers,
+  /// One column of labels, as int64 `[rows]`.
+  classes,
+  /// One column of two labels, or several of 0 and 1, as float32 `[rows, targets]`.
+  binary,
+};
+
+/// How one column of a table becomes numbers.
+struct ColumnEncoding {
+  enum class Type {
+    /// `(value - offset) / scale`, and 0 for a missing cell.
+    number,
+    /// As an input, one-hot, and all zeros if it is unseen. As a target, the label's place.
+    category,
+    /// The label's place plus 1, and 0 if it is unseen.
+    id,
+  };
+
+  std::string name{};
+  Type type = Type::number;
+  double offset = 0;
+  double scale = 1;
+  /// An empty one stands for missing cells.
+  std::vector<std::string> labels{};
+  /// For numbers: the lowest and the highest of the training rows, if they are known.
+  std::optional<std::pair<double, double>> range{};
+
+  /// How many of a row's inputs it takes.
+  [[nodiscard]] int64_t width() const noexcept { return type == Type::category ? std::ssize(labels) : 1; }
+  bool operator==(const ColumnEncoding&) const = default;
+};
+
+/// One row, by column name. Empty text or NaN is a missing cell.
+using TableRecord = std::map<std::string, std::variant<std::string, double, int64_t>>;
+
+struct TableReadOptions {
+  /// Whether the targets are wanted. Rows that lack one are then left out.
+  bool with_targets = false;
+  /// Whether targets that are standardized also come as they are in the file, in the float64 column "raw_target".
+  bool raw_targets = false;
+};
+
+/// Some consecutive rows of a file.
+struct TableChunk {
+  Dataset rows;
+  /// For each of the file's id columns, a cell per row, as it came.
+  std::vector<std::vector<std::string>> ids{};
+};
+
+/// What `read_table` fitted to the training rows. It encodes further rows in the same way.
+struct TableEncoding {
+  std::vector<ColumnEncoding> inputs{};
+  std::vector<ColumnEncoding> targets{};
+  TargetKind target_kind = TargetKind::numbers;
+  /// The columns that come back with the rows.
+  std::vector<std::string> id_columns{};
+  std::vector<std::string> missing{};
+  /// The training file's, or 0 if it had none.
+  char delimiter = 0;
+  char decimal = 0;
+  /// The option `encoding`, which holds for further files too.
+  std::string text_encoding{};
+
+  /// The values in one row of "input".
+  [[nodiscard]] int64_t input_width() const;
+  /// Whether "input" is int64 ids, and not float32.
+  [[nodiscard]] bool has_id_inputs() const;
+
+  /// Hands a CSV file's rows to `take` in order, a bounded number at a time.
+  void read(const std::filesystem::path& path, const TableReadOptions& options,
+            const std::function<void(const TableChunk&)>& take) const;
+  /// All of its rows at once. Throws if it has none.
+  [[nodiscard]] Dataset read(const std::filesystem::path& path, const TableReadOptions& options = {}) const;
+  /// Those of the `id_columns` that the file has. It reads the header, so it refuses a pipe.
+  [[nodiscard]] std::vector<std::string> id_columns_in(const std::filesystem::path& path) const;
+  /// "input" for rows in memory.
+  [[nodiscard]] Dataset encode(const std::vector<TableRecord>& records) const;
+
+  [[nodiscard]] nlohmann::json to_json() const;
+  [[nodiscard]] static TableEncoding from_json(const nlohmann::json& saved);
+  bool operator==(const TableEncoding&) const = default;
+};
+
+namespace detail {
+inline constexpr const char* raw_target = "raw_target";
+}
+
+}  // namespace kindling

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include <kindling/engine/base/detail/replayable.hpp>
+#include <kindling/engine/data/detail/adapters.hpp>
+#include <kindling/engine/detail/attachments.hpp>
+#include <kindling/engine/detail/handler_table.hpp>
+#include <kindling/engine/detail/metric_set.hpp>
+#include <kindling/engine/detail/read_queue.hpp>
+#include <kindling/engine/detail/save_participant.hpp>
+#include <kindling/engine/detail/tracked.hpp>
+#include <kindling/engine/engine_options.hpp>
+#include <kindling/engine/state.hpp>
+
+namespace kindling {
+class Update;
+}
+
+namespace kindling::detail {
+
+/// What an engine has been given. The Engine fills it, and its RunLoop works on it.
+struct EngineParts {
+  explicit EngineParts(EngineOptions given) : options(std::move(given)) {}
+
+  EngineOptions options;
+  State state;
+  std::function<void(Engine&, const Batch&, Output&)> step;
+  StepReport step_report;
+  std::shared_ptr<HandlerTable> handlers = std::make_shared<HandlerTable>();
+  Attachments attachments;
+  Observers observers;
+  MetricSet values;
+  ReadQueue reads;
+  TrackedSet tracked;
+  AdapterCache adapters;
+
+  // Users attach handlers one by one, in any order. Those that others work with sign up here.
+  Roster<Update> updates;
+  Roster<Replayable> replayables;
+  Roster<SaveParticipant> save_participants;
+};
+
+/// For Kindling's own steps and handlers.
+EngineParts& parts_of(Engine& engine) noexcept;
+const EngineParts& parts_of(const Engine& engine) noexcept;
+
+}  // namespace kindling::detail

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include <c10/util/FunctionRef.h>
+
+#include <kindling/engine/fused/cpu/detail/simd.hpp>
+#include <kindling/engine/fused/fused_step.hpp>
+#include <kindling/engine/optim/fused_optimizer.hpp>
+
+// What fused CPU steps share: their way to a batch's memory, the loss, and the optimizer's state.
+namespace kindling::detail {
+
+/// One field of a batch, read where it lies. A loader's batch is never gathered.
+class HostRows {
+ public:
+  /// Nothing unless the field is a tensor on the CPU with a row per sample.
+  static std::optional<HostRows> of(const Batch& batch, std::string_view name);
+
+  /// The dtype that the batch delivers, and the one in memory.
+  [[nodiscard]] at::ScalarType dtype() const noexcept { return dtype_; }
+  [[nodiscard]] at::ScalarType stored_dtype() const noexcept { return values_.scalar_type(); }
+  [[nodiscard]] at::IntArrayRef sample_shape() const { return values_.sizes().slice(1); }
+  /// Values per sample.
+  [[nodiscard]] int64_t width() const noexcept { return width_; }
+
+  /// Writes `count` samples as rows that are `stride` apart.
+  void read(int64_t first, int64_t count, float* to, int64_t stride) const;
+  [[nodiscard]] int64_t integer(int64_t sample, int64_t column = 0) const;
+  void prefetch(int64_t sample) const;
+
+ private:
+  template <class Stored>
+  void read_as(int64_t first, int64_t count, float* to, int64_t stride) const;
+  [[nodiscard]] const char* address(int64_t sample) const {
+    return data_ + (order_ != nullptr ? order_[sample] : sample) * row_bytes_;
+  }
+
+  at::Tensor values_;
+  at::ScalarType dtype_ = at::kFloat;
+  const char* data_ = nullptr;
+  const int64_t* order_ = nullptr;
+  int64_t width_ = 0;
+  int64_t row_bytes_ = 0;
+  float divisor_ = 1;
+};
+
+/// Which of the bundled losses this is. Throws NotFused for any other.
+simd::LossKind bundled_loss(const LossFunction& loss);
+
+/// Whether a fused step can read and write this parameter directly.
+bool is_plain_parameter(const at::Tensor& parameter);
+
+/// The parameters that a fused step trains, and their places in an Update's optimizer.
+class TrainedParameters {
+ public:
+  /// Throws NotFused unless all are plain, distinct, and in the optimizer.
+  TrainedParameters(std::vector<at::Tensor> parameters, const Update& update);
+
+  [[nodiscard]] const std::vector<at::Tensor>& tensors() const noexcept { return parameters_; }
+  /// Whether they are all still plain, and of their shapes. A handler may freeze or resize one, or move the model.
+  [[nodiscard]] bool are_plain() const;
+  /// Whether nothing comes between the gradient and one of our optimizers, so that the step may apply the update
+  /// itself.
+  [[nodiscard]] bool can_update_directly() const;
+  /// Counts a step in the optimizer, and returns what applies it to each parameter.
+  const std::vector<HostUpdate>& begin_update();
+
+ private:
+  std::vector<at::Tensor> parameters_;
+  const Update& update_;
+  bool has_cpu_rule_ = false;
+  std::vector<std::vector<int64_t>> shapes_;
+  std::vector<size_t> places_;
+  std::vector<HostUpdate> updates_;
+};
+
+/// An uninitialized CPU tensor, without the dispatcher's cost.
+at::Tensor host_tensor(at::IntArrayRef shape, at::ScalarType dtype = at::kFloat);
+
+/// Calls `work(i)` for each i below `workers`, on LibTorch's threads.
+void on_workers(int64_t workers, const c10::function_ref<void(int64_t)>& work);
+
+}  // namespace kindling::detail

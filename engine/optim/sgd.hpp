@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include <kindling/engine/optim/fused_optimizer.hpp>
+
+namespace kindling {
+
+struct SgdOptions {
+  double lr = 1e-3;
+  double momentum = 0;
+  double weight_decay = 0;
+  bool nesterov = false;
+  std::vector<ParameterGroup> groups{};
+};
+
+class Sgd final : public detail::FusedOptimizer {
+ public:
+  explicit Sgd(const NamedTensors& parameters, const SgdOptions& options = {});
+
+ private:
+  void apply(const Call& call) const override;
+  [[nodiscard]] std::optional<detail::UpdateRule> cpu_rule(double lr, double weight_decay, int64_t step) const override;
+
+  SgdOptions options_;
+};
+
+}  // namespace kindling

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include <kindling/engine/step/detail/step_runner.hpp>
+
+namespace kindling {
+class Engine;
+class FusedStep;
+}  // namespace kindling
+
+namespace kindling::detail {
+
+/// A step, and what a StepPlanner may know of it.
+struct StepRequest {
+  /// The step's own code.
+  std::function<Output(const Batch&)> step;
+  /// Naming a path that cannot apply is an error.
+  StepPath path = StepPath::automatic;
+  /// Where the weights are. If that is not known, a replay is tried, and the first batch tells.
+  std::optional<at::Device> device{};
+  /// Makes the fused step, or throws NotFused. It is needed where `device` is given.
+  std::function<std::unique_ptr<FusedStep>()> make_fused{};
+};
+
+/// Chooses how a step runs, from shapes and never from timing, and runs it in that way. A batch that the chosen runner
+/// declines runs eagerly, unless the fused step was asked for by name and has yet to take any.
+class StepPlanner {
+ public:
+  StepPlanner() = default;
+  StepPlanner(StepPlanner&&) = default;
+  StepPlanner& operator=(StepPlanner&&) = default;
+
+  /// Chooses anew, and returns the choice. A replay has yet to pass its warm-up, and keeps a recording that it has.
+  /// `engine` may be null for an eager step.
+  StepReport plan(Engine* engine, const StepRequest& request);
+
+  Output run(const Batch& batch);
+  /// Tells the engine how the step is being run, if that has changed since the plan was made or last told. `run` does
+  /// so too.
+  void tell_engine();
+
+ private:
+  Engine* engine_ = nullptr;
+  std::shared_ptr<StepRunner> eager_;
+  /// Null if the plan is to run eagerly.
+  std::shared_ptr<StepRunner> faster_;
+  std::shared_ptr<StepRunner> replay_;
+  /// Whether it is an error if the faster runner declines a batch before it has ever taken one.
+  bool must_take_first_ = false;
+  bool has_taken_any_ = false;
+  std::optional<StepReport> reported_;
+};
+
+}  // namespace kindling::detail

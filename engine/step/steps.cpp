@@ -1,0 +1,136 @@
+#include <kindling/engine/step/steps.hpp>
+
+#include <limits>
+
+#include <ATen/core/grad_mode.h>
+
+#include <kindling/engine/engine.hpp>
+#include <kindling/engine/fused/detail/recognize.hpp>
+
+namespace kindling {
+namespace {
+
+// For a rank whose share of the batch is empty. Few models can take a batch of no samples.
+Output empty_output() {
+  Output output{{"loss", std::numeric_limits<double>::quiet_NaN()}};
+  output.set_size(0);
+  return output;
+}
+
+UpdateOptions update_options(const SupervisedOptions& options) {
+  return {options.accumulate, options.clip_norm, options.clip_value,
+          options.precision == Precision::float16 ? std::optional(options.loss_scale) : std::nullopt};
+}
+
+}  // namespace
+
+void detail::ForwardPass::find_device(const Batch& batch) {
+  if (precision == Precision::float32) return;
+  const NamedTensors tensors = model.tensors();
+  device = at::kCPU;
+  const auto consider = [this](const at::Tensor& tensor) {
+    if (device.is_cpu()) device = tensor.device();
+  };
+  for (const NamedTensor& each : tensors) consider(each.tensor);
+  if (!tensors.empty()) return;
+  for (const Field& field : batch) consider(field.as_tensor());
+}
+
+Output detail::ForwardPass::operator()(const Batch& batch) const {
+  const Autocast autocast(device, precision);
+  Output output{{"prediction", model(batch)}};
+  if (loss) {
+    const auto [mean, count] = counted_loss(loss, output["prediction"], batch["target"]);
+    output.set({"loss", mean});
+    output.set_count(count);
+  }
+  if (const Field* target = batch.find("target")) output.set(*target);
+  return output;
+}
+
+detail::StepRequest detail::supervised_request(const std::shared_ptr<const ForwardPass>& forward, Update& update,
+                                               StepPath path) {
+  const auto step = [forward, &update](const Batch& batch) {
+    Output output = (*forward)(batch);
+    if (output.count().defined()) {
+      update(output["loss"], output.count(), batch["target"].numel());
+    } else {
+      update(output["loss"], batch.size());
+    }
+    return output;
+  };
+  const auto make_fused = [forward, &update] {
+    if (forward->precision != Precision::float32) throw NotFused("it computes in float32");
+    return fused_step_for(forward->model, forward->loss, update);
+  };
+  const NamedTensors& parameters = update.optimizer().parameters();
+  return {step, path, parameters.empty() ? at::kCPU : parameters.begin()->tensor.device(), make_fused};
+}
+
+SupervisedStep::SupervisedStep(Model model, OptimizerRef optimizer, LossFunction loss, const SupervisedOptions& options)
+    : forward_(std::make_shared<detail::ForwardPass>(
+          detail::ForwardPass{std::move(model), std::move(loss), options.precision})),
+      update_(std::make_shared<Update>(std::move(optimizer), update_options(options))),
+      path_(options.path) {
+  if (!forward_->loss) throw InputError("supervised_step needs a loss");
+}
+
+void SupervisedStep::attach(Engine& engine) {
+  engine.track_by_default("model", forward_->model);
+  engine.attach(update_);
+  // Between two runs the user may have changed the model, or called eval() to look at it. After an interrupt there is
+  // no second `started`.
+  engine.on(started | interrupted, [this] { needs_plan_ = true; }, {Stage::step, "supervised_step"});
+}
+
+void SupervisedStep::plan(Engine& engine, const Batch& batch) {
+  if (const auto& module = forward_->model.module()) detail::ensure_training(*module);
+  forward_->find_device(batch);
+  const detail::StepRequest request = detail::supervised_request(forward_, *update_, path_);
+  const StepReport report = planner_.plan(&engine, request);
+  // On the CPU, autograd is the usual way for most models. On a GPU, missing a graph is worth a word.
+  if (!report.reason.empty() && !request.device->is_cpu()) warn(report.reason);
+  planner_.tell_engine();
+  needs_plan_ = false;
+}
+
+Output SupervisedStep::operator()(Engine& engine, const Batch& batch) {
+  if (needs_plan_) plan(engine, batch);
+  if (batch.size() == 0) {
+    update_->pass();
+    return empty_output();
+  }
+  return planner_.run(batch);
+}
+
+EvaluationStep::EvaluationStep(Model model, LossFunction loss, const EvaluationOptions& options)
+    : forward_(std::make_shared<detail::ForwardPass>(
+          detail::ForwardPass{std::move(model), std::move(loss), options.precision})) {
+  planner_.plan(nullptr, {[forward = forward_](const Batch& batch) { return (*forward)(batch); }, StepPath::eager});
+}
+
+void EvaluationStep::attach(Engine& engine) {
+  engine.set_role(Role::evaluator);
+  engine.on(completed | interrupted | exception_raised, [this] { mode_.reset(); }, {Stage::step, "evaluation_step"});
+}
+
+Output EvaluationStep::operator()(const Batch& batch) {
+  if (batch.size() == 0) return empty_output();
+  if (!mode_) {
+    mode_ = std::make_unique<EvaluationMode>(std::vector{forward_->model.module()});
+    forward_->find_device(batch);
+  }
+  const at::NoGradGuard no_grad;
+  return planner_.run(batch);
+}
+
+SupervisedStep supervised_step(Model model, OptimizerRef optimizer, LossFunction loss,
+                               const SupervisedOptions& options) {
+  return {std::move(model), std::move(optimizer), std::move(loss), options};
+}
+
+EvaluationStep evaluation_step(Model model, LossFunction loss, const EvaluationOptions& options) {
+  return {std::move(model), std::move(loss), options};
+}
+
+}  // namespace kindling

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <memory>
+
+#include <kindling/engine/base/loss.hpp>
+#include <kindling/engine/base/model.hpp>
+#include <kindling/engine/base/output.hpp>
+#include <kindling/engine/device/precision.hpp>
+#include <kindling/engine/fused/fused_step.hpp>
+#include <kindling/engine/state.hpp>
+#include <kindling/engine/step/captured_step.hpp>
+#include <kindling/engine/update/update.hpp>
+
+namespace kindling {
+
+class Engine;
+
+struct SupervisedOptions {
+  // As in UpdateOptions.
+  int64_t accumulate = 1;
+  std::optional<double> clip_norm{};
+  std::optional<double> clip_value{};
+  Precision precision = Precision::float32;
+  /// Used with float16.
+  LossScaleOptions loss_scale{};
+  /// Naming one that cannot apply is an error that says why.
+  StepPath path = StepPath::automatic;
+};
+
+struct EvaluationOptions {
+  Precision precision = Precision::float32;
+};
+
+namespace detail {
+
+/// The forward pass and the loss of the ready-made steps.
+struct ForwardPass {
+  Model model;
+  LossFunction loss;
+  Precision precision;
+  /// Where mixed precision applies.
+  at::Device device = at::kCPU;
+
+  /// Finds that device. A model or a batch may keep some tensors on the host, such as ids.
+  void find_device(const Batch& batch);
+  Output operator()(const Batch& batch) const;
+};
+
+/// A supervised step, for a StepPlanner.
+StepRequest supervised_request(const std::shared_ptr<const ForwardPass>& forward, Update& update, StepPath path);
+
+}  // namespace detail
+
+/// Forward, loss against the batch's "target", backward and update. Its output has "loss", "prediction" and "target".
+class SupervisedStep {
+ public:
+  SupervisedStep(Model model, OptimizerRef optimizer, LossFunction loss, const SupervisedOptions& options);
+
+  /// Tracks the model and the optimizer, and attaches the Update.
+  void attach(Engine& engine);
+  Output operator()(Engine& engine, const Batch& batch);
+
+ private:
+  void plan(Engine& engine, const Batch& batch);
+
+  std::shared_ptr<detail::ForwardPass> forward_;
+  std::shared_ptr<Update> update_;
+  StepPath path_;
+  detail::StepPlanner planner_;
+  bool needs_plan_ = true;
+};
+
+/// Forward without gradients and in evaluation mode. Its output has "prediction", and if it can, "target" and "loss".
+class EvaluationStep {
+ public:
+  EvaluationStep(Model model, LossFunction loss, const EvaluationOptions& options);
+
+  /// Makes the engine an evaluator, and gives the model its modes back whenever a run ends.
+  void attach(Engine& engine);
+  Output operator()(const Batch& batch);
+
+ private:
+  std::shared_ptr<detail::ForwardPass> forward_;
+  std::unique_ptr<EvaluationMode> mode_;
+  detail::StepPlanner planner_;
+};
+
+/// The usual training step, for `Engine`'s constructor.
+[[nodiscard]] SupervisedStep supervised_step(Model model, OptimizerRef optimizer, LossFunction loss,
+                                             const SupervisedOptions& options = {});
+
+/// The usual evaluation step, for `Engine`'s constructor.
+[[nodiscard]] EvaluationStep evaluation_step(Model model, LossFunction loss = nullptr,
+                                             const EvaluationOptions& options = {});
+
+}  // namespace kindling

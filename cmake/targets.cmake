@@ -22,7 +22,7 @@ endfunction()
 #   handlers  the handlers other than loggers
 #   json      what needs all of nlohmann_json
 #   nn        what needs torch::nn or torch::optim
-#   c10d, torchscript   what needs those parts of LibTorch
+#   c10d, dispatcher, torchscript   what needs those parts of LibTorch
 function(kindling_sources target group)
   target_sources(${target} PRIVATE ${ARGN})
   set_source_files_properties(${ARGN} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})

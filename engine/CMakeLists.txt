@@ -182,12 +182,14 @@ kindling_sources(kindling steps
   update/curves.cpp
   update/schedule.cpp
   update/update.cpp
+  update/update_replay.cpp
   update/detail/gradient_sum.cpp)
 
 kindling_sources(kindling nn
   fused/detail/recognize.cpp)
 if(TARGET hwy::hwy)
   kindling_sources(kindling steps
+    fused/cpu/detail/dense_stages.cpp
     fused/cpu/detail/dense_step.cpp
     fused/cpu/detail/dense_tile.cpp
     fused/cpu/detail/host_access.cpp)
@@ -195,7 +197,8 @@ if(TARGET hwy::hwy)
   set(kernels
     fused/cpu/detail/simd_arrays.cpp
     fused/cpu/detail/simd_functions.cpp
-    fused/cpu/detail/simd_matrix.cpp)
+    fused/cpu/detail/simd_matrix.cpp
+    fused/cpu/detail/simd_norms.cpp)
   target_sources(kindling PRIVATE ${kernels})
   set_source_files_properties(${kernels} TARGET_DIRECTORY kindling PROPERTIES
     # Their vectors must stay in registers, or a debug or sanitized build is many times slower.
@@ -209,7 +212,24 @@ endif()
 
 kindling_sources(kindling steps
   step/steps.cpp
+  step/detail/graph_backend.cpp
   step/detail/planner.cpp
   step/detail/recording.cpp
+  step/detail/replay_assumptions.cpp
   step/detail/replay_runner.cpp
   step/detail/static_batch.cpp)
+kindling_sources(kindling dispatcher
+  step/detail/cpu/cpu_backend.cpp
+  step/detail/cpu/kernel_watcher.cpp
+  step/detail/cpu/memory_plan.cpp
+  step/detail/cpu/operator_facts.cpp
+  step/detail/cpu/own_rounding.cpp
+  step/detail/cpu/program.cpp
+  step/detail/cpu/tape.cpp)
+if(TARGET hwy::hwy)
+  kindling_sources(kindling dispatcher
+    step/detail/cpu/own_elementwise.cpp
+    step/detail/cpu/own_products.cpp)
+else()
+  kindling_sources(kindling dispatcher step/detail/cpu/own_kernels_absent.cpp)
+endif()

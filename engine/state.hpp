@@ -27,7 +27,7 @@ enum class StepPath {
   eager,
   /// In one routine of the model's own, on the CPU.
   fused,
-  /// Replayed as a CUDA graph.
+  /// Recorded once and then replayed: as a CUDA graph on a GPU, and as a list of kernel calls on the CPU.
   graph,
 };
 

@@ -5,12 +5,17 @@ kindling_sources(kindling nn
   mlp.cpp
   recommender.cpp
   resnet.cpp
-  weights.cpp)
+  weights.cpp
+  detail/norm_block.cpp)
 
 if(TARGET hwy::hwy)
-  kindling_sources(kindling steps detail/recommender_step.cpp)
+  kindling_sources(kindling steps
+    detail/norm_block_kernels.cpp
+    detail/recommender_step.cpp)
 else()
-  kindling_sources(kindling nn detail/recommender_step_absent.cpp)
+  kindling_sources(kindling nn
+    detail/norm_block_kernels_absent.cpp
+    detail/recommender_step_absent.cpp)
 endif()
 
 # A unit of its own, so that only the programs that call it link TorchScript's code.

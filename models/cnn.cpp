@@ -5,6 +5,7 @@
 #include <torch/nn/modules/linear.h>
 
 #include <kindling/engine/base/detail/require.hpp>
+#include <kindling/models/detail/norm_block.hpp>
 
 namespace kindling {
 namespace {
@@ -48,8 +49,7 @@ class Cnn : public torch::nn::Module {
                        x.sizes());
     }
     x = x.to(at::MemoryFormat::ChannelsLast);
-    // ReLU commutes with max-pooling, and after it has a quarter of the values to work on.
-    for (auto& [convolution, norm] : blocks_) x = at::max_pool2d(norm(convolution(x)), 2).relu_();
+    for (auto& [convolution, norm] : blocks_) x = detail::norm_relu_pool(*norm, convolution(x), 2);
     x = x.flatten(1);
     for (size_t i = 0; i + 1 < dense_.size(); ++i)
       x = at::dropout(dense_[i](x).relu_(), options_.dropout, is_training());

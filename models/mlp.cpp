@@ -8,7 +8,7 @@
 namespace kindling {
 namespace {
 
-class Mlp : public torch::nn::Module, public OffersFusedStep {
+class Mlp : public torch::nn::Module, public OffersFusedStep, public detail::FixedForward {
  public:
   explicit Mlp(const MlpOptions& options) : Module("kindling::Mlp"), options_(options) {
     detail::require_at_least("inputs", options.inputs, 1);
@@ -37,10 +37,11 @@ class Mlp : public torch::nn::Module, public OffersFusedStep {
   }
 
   std::unique_ptr<FusedStep> fused_step(const LossFunction& loss, Update& update) override {
-    if (options_.dropout > 0 && layers_.size() > 1) throw NotFused("it has no dropout");
     DenseStack stack{.layers = {}, .flattens = true};
     for (const auto& layer : layers_) stack.layers.push_back({layer->weight, layer->bias, options_.activation});
     stack.layers.back().activation.reset();
+    for (size_t i = 0; options_.dropout > 0 && i + 1 < layers_.size(); ++i)
+      stack.layers[i].stages.emplace_back(DenseDropout{[this] { return is_training() ? options_.dropout : 0; }});
     return dense_step(std::move(stack), loss, update);
   }
 
@@ -51,6 +52,7 @@ class Mlp : public torch::nn::Module, public OffersFusedStep {
       case Activation::relu: return x.relu_();
       case Activation::tanh: return x.tanh_();
       case Activation::sigmoid: return x.sigmoid_();
+      case Activation::silu: return at::silu(x);
       case Activation::gelu: break;
     }
     return at::gelu(x);

@@ -8,7 +8,7 @@
 namespace kindling {
 namespace {
 
-class Recommender : public torch::nn::Module, public OffersFusedStep {
+class Recommender : public torch::nn::Module, public OffersFusedStep, public detail::FixedForward {
  public:
   explicit Recommender(const RecommenderOptions& options)
       : Module("kindling::Recommender"),

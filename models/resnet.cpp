@@ -8,6 +8,7 @@
 #include <torch/nn/modules/linear.h>
 
 #include <kindling/engine/base/detail/require.hpp>
+#include <kindling/models/detail/norm_block.hpp>
 
 namespace kindling {
 namespace {
@@ -36,6 +37,7 @@ class NormedConvolution {
   }
 
   at::Tensor operator()(const at::Tensor& x) { return norm_(convolution_(x)); }
+  at::Tensor with_relu(const at::Tensor& x) { return detail::norm_relu_pool(*norm_, convolution_(x), /*window=*/1); }
 
  private:
   torch::nn::Conv2d convolution_;
@@ -57,7 +59,7 @@ class ResidualBlock : public torch::nn::Module {
 
   at::Tensor forward(const at::Tensor& x) {
     at::Tensor y = x;
-    for (size_t i = 0; i + 1 < path_.size(); ++i) y = path_[i](y).relu_();
+    for (size_t i = 0; i + 1 < path_.size(); ++i) y = path_[i].with_relu(y);
     return path_.back()(y).add_(shortcut_ ? (*shortcut_)(x) : x).relu_();
   }
 
@@ -99,9 +101,9 @@ class ResNet : public torch::nn::Module {
       throw InputError("the resnet takes images of shape [N, ", channels_, ", H, W], but its input has shape ",
                        x.sizes());
     }
-    x = stem_(x.to(at::MemoryFormat::ChannelsLast));
-    if (pools_) x = at::max_pool2d(x, 3, 2, 1);
-    x.relu_();  // It commutes with max-pooling, and after it has a quarter of the values to work on.
+    x = x.to(at::MemoryFormat::ChannelsLast);
+    // ReLU commutes with max-pooling, and after it has a quarter of the values to work on.
+    x = pools_ ? at::max_pool2d(stem_(x), 3, 2, 1).relu_() : stem_.with_relu(x);
     for (const auto& block : blocks_) x = block->forward(x);
     return head_(x.mean({2, 3}));
   }

@@ -93,6 +93,7 @@ std::shared_ptr<jit::Graph> whole_graph(const jit::Method& method, const std::st
   auto graph = method.graph()->copy();
   jit::Inline(*graph);
   const auto nodes = std::as_const(*graph).nodes();
+  // NOLINTNEXTLINE(modernize-use-ranges): the list of nodes is no standard range.
   if (std::any_of(nodes.begin(), nodes.end(), has_fixed_mode)) {
     warn(file + " has dropout or BatchNorm that cannot switch between training and evaluation, as happens with " +
          "torch.jit.trace; use torch.jit.script");

@@ -26,7 +26,7 @@ endfunction()
 
 add_test(NAME layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layering.cmake)
 
-kindling_test_executable(unit_tests engine data device io optim metrics handlers models distributed)
+kindling_test_executable(unit_tests engine data device io optim metrics handlers models distributed replay)
 kindling_sources(unit_tests engine
   engine/events_test.cpp
   engine/loop_test.cpp
@@ -82,9 +82,13 @@ kindling_sources(unit_tests torch
   handlers/silent_faults_test.cpp
   handlers/validation_test.cpp
   models/models_test.cpp)
+kindling_sources(unit_tests replay
+  engine/step/random_steps_test.cpp
+  engine/step/replay_test.cpp)
 if(TARGET hwy::hwy)
   kindling_sources(unit_tests fused
     engine/fused/cpu/dense_step_test.cpp
+    models/norm_block_test.cpp
     models/recommender_step_test.cpp)
   add_test(NAME fused COMMAND unit_tests "[fused]")
 endif()
@@ -99,7 +103,9 @@ endif()
 # displaces CUDA, and so has an executable of its own.
 kindling_test_executable(gpu_tests)
 target_sources(gpu_tests PRIVATE engine/device/accelerator_test.cpp)
-kindling_sources(gpu_tests arrays engine/device/mapped_view_test.cpp)
+kindling_sources(gpu_tests arrays_and_replay
+  engine/device/mapped_view_test.cpp
+  engine/step/every_device_test.cpp)
 add_test(NAME gpu COMMAND gpu_tests)
 set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 4)
 

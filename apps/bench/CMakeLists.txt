@@ -12,6 +12,10 @@ else()
   target_sources(bench_library PRIVATE fma_peak_absent.cpp)
 endif()
 
+add_executable(bench_custom_steps EXCLUDE_FROM_ALL custom_steps.cpp)
+kindling_configure(bench_custom_steps)
+target_link_libraries(bench_custom_steps PRIVATE kindling)
+
 add_executable(bench_load_csv EXCLUDE_FROM_ALL load_csv.cpp)
 kindling_configure(bench_load_csv)
 target_link_libraries(bench_load_csv PRIVATE kindling)

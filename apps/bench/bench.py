@@ -12,16 +12,18 @@ from pathlib import Path
 from checks import CHECKS, run_check
 from machine import describe_machine, library_versions
 from results import OURS, REFERENCE, Result, Results
-from runner import SIDES, VARIANTS, Failed, Runner
+from runner import CUSTOM_WAYS, SIDES, VARIANTS, Failed, Runner
 from table import print_results
 from workloads import ENGINE, WORKLOADS, Workload
 
 
 def run_workload(workload: Workload, runner: Runner, options: argparse.Namespace) -> dict[str, Result]:
     sides = {side: Result() for side in options.sides if workload is not ENGINE or side in (OURS, REFERENCE)}
+    if workload.is_custom and OURS in sides:
+        sides = {side: Result() for side in CUSTOM_WAYS} | sides
     for index in range(options.rounds or workload.rounds):
         for side, result in sides.items():
-            repeats = side in VARIANTS or side == REFERENCE or options.repeat_peers
+            repeats = side in (*VARIANTS, *CUSTOM_WAYS, REFERENCE) or options.repeat_peers
             if index == 0 or (repeats and result.timed):
                 runner.run(side, workload, result)
                 outcome = f"{result.median * 1e3:,.1f} ms" if result.timed else result.error or result.not_applicable

@@ -85,6 +85,15 @@ def memory(runner: Runner) -> list[Finding]:
     return [growth(what, report["bytes_after_1000"] / 1e6, report["bytes_after_100000"] / 1e6, "MB")]
 
 
+def replay_memory(runner: Runner) -> list[Finding]:
+    findings = []
+    for name in ("custom-pinn", "fashion-cnn"):
+        reports = [runner.custom_step(way, WORKLOADS[name], counts_bytes=True) for way in ("eager", "exact")]
+        eager, replayed = (report["tensor_bytes"] / 1e3 for report in reports)
+        findings.append(growth(f"`{name}`, replayed over eager: peak bytes of tensors", eager, replayed, "kB"))
+    return findings
+
+
 CHECKS: dict[str, Callable[[Runner], list[Finding]]] = {
     "rows": rows,
     "tables": tables,
@@ -92,6 +101,7 @@ CHECKS: dict[str, Callable[[Runner], list[Finding]]] = {
     "handlers": handlers,
     "metric-updates": metric_updates,
     "memory": memory,
+    "replay-memory": replay_memory,
     "csv": csv,
     "ranks": ranks,
 }

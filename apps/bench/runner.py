@@ -25,6 +25,8 @@ VARIANTS = {
     "kindling-eager": ["--set", "train.step=eager"],
     "kindling-logging": ["--set", 'handlers.1={"type": "jsonl", "every": 100}'],
 }
+# How a hand-written step is run. These sides take part in such a workload whenever OURS does.
+CUSTOM_WAYS = {OURS: "exact", "kindling-inexact": "inexact", "kindling-eager": "eager"}
 Report = dict[str, Any]
 
 
@@ -86,7 +88,15 @@ class Runner:
         settings = self._settings(workload) if workload else {"threads": self.threads}
         return run_for_report([self.bin / "bench_library", subcommand, json.dumps(settings)])
 
+    def custom_step(self, way: str, workload: Workload, counts_bytes: bool = False) -> Report:
+        settings = {**self._settings(workload), "way": way, "counts_bytes": counts_bytes}
+        return run_for_report([self.bin / "bench_custom_steps", json.dumps(settings)])
+
     def _report(self, side: str, workload: Workload) -> Report:
+        if workload.is_custom and side in CUSTOM_WAYS:
+            return self.custom_step(CUSTOM_WAYS[side], workload)
+        if workload.is_custom and (side in VARIANTS or side == TUTORIAL):
+            return {"not_applicable": "this side has no hand-written steps"}
         if side in VARIANTS:
             return self.library("engine", workload) if workload is ENGINE else self._trainer(side, workload)
         if side == TUTORIAL:

@@ -22,16 +22,21 @@ class Workload:
     rounds: int
     # Where an epoch is long, peers on the CPU warm up on this many full batches instead.
     warm_up_batches: int | None = None
-    # For an mlp, the widths from input to output.
+    # For dense layers, the widths from input to output.
     widths: tuple[int, ...] = ()
     # For a recommender, the numbers of users and of items.
     tables: tuple[int, ...] = ()
 
     @property
+    def is_custom(self) -> bool:
+        """Whether Kindling runs it as a hand-written step, and not through the trainer."""
+        return self.model in ("pinn", "norm")
+
+    @property
     def flop(self) -> float | None:
         """The multiplications and additions of an mlp's epoch. The first layer needs no gradient for its input."""
         weights = [a * b for a, b in zip(self.widths, self.widths[1:], strict=False)]
-        return 2.0 * self.rows * (3 * sum(weights) - weights[0]) if weights else None
+        return 2.0 * self.rows * (3 * sum(weights) - weights[0]) if self.model == "mlp" else None
 
     def warm_up_rows(self, device: str) -> int:
         """A prefix ends in a batch as ragged as an epoch's last, so that whatever compiles has seen both shapes."""
@@ -52,6 +57,7 @@ FASHION = Workload(
 RECOMMENDER = Workload(
     "recommender", "ratings", "recommender", "l1", 50_000, 1_000_000, epochs=1, rounds=2, tables=(1_000_000, 100_000)
 )
+CUSTOM = replace(SMALL, batch_size=64, epochs=3, widths=(3, 48, 48, 48, 1))
 # An empty step and five handlers. Each of its rows is one iteration.
 ENGINE = Workload("engine", "", "", "", 1, 100_000, epochs=3, rounds=5)
 
@@ -65,6 +71,8 @@ WORKLOADS = {
         replace(RECOMMENDER, warm_up_batches=3),
         replace(RECOMMENDER, name="recommender-1k", batch_size=1024, warm_up_batches=50),
         replace(SMALL, name="wide", widths=(3, *[768] * 7, 1), epochs=1, rounds=2, warm_up_batches=2),
+        replace(CUSTOM, name="custom-pinn", model="pinn"),
+        replace(CUSTOM, name="custom-norm", model="norm"),
         ENGINE,
     ]
 }

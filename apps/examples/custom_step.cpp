@@ -18,12 +18,14 @@ int main(int argc, char** argv) try {
 
   kd::AdamW optimizer(model.parameters(), {.lr = 0.02});
   kd::Update update(optimizer, {.clip_norm = 1});
-  kd::Engine trainer([&](const kd::Batch& batch) -> kd::Output {
+  const auto step = [&](const kd::Batch& batch) -> kd::Output {
     const auto loss =
         at::cross_entropy_loss(model(batch), batch["target"], {}, at::Reduction::Mean, -100, /*label_smoothing=*/0.05);
     update(loss);
     return {{"loss", loss}};
-  });
+  };
+  // The step is recorded and then replayed, which is faster. Without CapturedStep, its code would run for each batch.
+  kd::Engine trainer(kd::CapturedStep(step, {.required = true, .on_cpu = true}));
   trainer.track("model", model);
   trainer.attach(update);
   trainer.add_metric("loss", kd::Average("loss"));

@@ -19,13 +19,14 @@ int main() try {
   kd::Update update_generator(generator_optimizer);
   kd::Update update_critic(critic_optimizer);
 
-  kd::Engine trainer([&](const kd::Batch& batch) -> kd::Output {
+  const auto step = [&](const kd::Batch& batch) -> kd::Output {
     const auto fake = generator(at::randn({batch.size(), 4}));
     // Each Update drops its own parameters' gradients first, so the generator's pass leaves nothing in the critic.
     update_critic(at::softplus(-critic(batch["real"])).mean() + at::softplus(critic(fake.detach())).mean());
     update_generator(at::softplus(-critic(fake)).mean());
     return {{"fake", fake}};
-  });
+  };
+  kd::Engine trainer(kd::CapturedStep(step, {.required = true, .on_cpu = true}));  // Each replay draws new noise.
   trainer.attach(update_generator);
   trainer.attach(update_critic);
   trainer.add_metric("mean", kd::Average("fake"));

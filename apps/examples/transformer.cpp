@@ -1,5 +1,5 @@
-// A character-level transformer in mixed precision, under a guard that fails if the host waits for the device. It
-// learns a sentence by heart, and prints its perplexity.
+// A character-level transformer in mixed precision, replayed, and under a guard that fails if the host waits for the
+// device. It learns a sentence by heart, and prints its perplexity.
 #include <iostream>
 
 #include <torch/nn/modules/embedding.h>
@@ -49,9 +49,10 @@ int main() try {
   const kd::Model model = std::make_shared<Transformer>();
   model.to(device);
   kd::AdamW optimizer(model.parameters(), {.lr = 0.01});
-  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::cross_entropy,
-                                         {.clip_norm = 1, .precision = kd::Precision::bfloat16}),
-                     {.check_sync = kd::SyncCheckOptions{kd::OnStall::raise, device}});
+  kd::Engine trainer(
+      kd::supervised_step(model, optimizer, kd::loss::cross_entropy,
+                          {.clip_norm = 1, .precision = kd::Precision::bfloat16, .path = kd::StepPath::graph}),
+      {.check_sync = kd::SyncCheckOptions{kd::OnStall::raise, device}});
   trainer.add_metric("perplexity", kd::Perplexity());
   trainer.attach(kd::NanGuard());
   trainer.run(kd::Loader(data, {.batch_size = 23, .shuffle = true, .device = device}), {.epochs = 30});

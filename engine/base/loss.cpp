@@ -1,5 +1,7 @@
 #include <kindling/engine/base/loss.hpp>
 
+#include <algorithm>
+
 #include <ATen/ops/binary_cross_entropy_with_logits.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/huber_loss.h>
@@ -47,12 +49,27 @@ bool is_function(const LossFunction& loss, decltype(&loss::mse) function) {
   return held != nullptr && *held == function;
 }
 
+// Marks a loss with weights as one of ours.
+struct WeightedLoss {
+  LossFunction function;
+
+  at::Tensor operator()(const at::Tensor& prediction, const at::Tensor& target) const {
+    return function(prediction, target);
+  }
+};
+
 }  // namespace
+
+bool detail::is_bundled(const LossFunction& loss) {
+  const auto functions = {&loss::mse, &loss::l1, &loss::huber, &loss::bce, &loss::cross_entropy, &cross_entropy_of_all};
+  return loss.target<WeightedLoss>() != nullptr ||
+         std::ranges::any_of(functions, [&](auto function) { return is_function(loss, function); });
+}
 
 detail::CountedLoss detail::counted_loss(const LossFunction& loss, const at::Tensor& prediction,
                                          const at::Tensor& target) {
-  const bool is_bundled = is_function(loss, loss::cross_entropy);
-  const at::Tensor mean = is_bundled ? cross_entropy_of_all(prediction, target) : loss(prediction, target);
+  const bool counts_itself = is_function(loss, loss::cross_entropy);
+  const at::Tensor mean = counts_itself ? cross_entropy_of_all(prediction, target) : loss(prediction, target);
   if (is_function(loss, cross_entropy_of_all) || !are_labels(target, prediction) || !mean.defined()) return {mean};
   const at::Tensor count = count_labels(target);
   return {mean.masked_fill(count.eq(0), 0), count};
@@ -110,24 +127,25 @@ at::Tensor detail::cross_entropy_of_all(const at::Tensor& prediction, const at::
 }
 
 LossFunction loss::weighted_cross_entropy(at::Tensor weights) {
-  return [by_class = std::move(weights)](const at::Tensor& prediction, const at::Tensor& target) {
+  return WeightedLoss{[by_class = std::move(weights)](const at::Tensor& prediction, const at::Tensor& target) {
     const at::Tensor logits = widened(prediction);
     const at::Tensor labels = detail::labels_for(prediction, target).to(at::kLong);
     if (by_class.sizes() != at::IntArrayRef{logits.size(1)})
       throw InputError("there are ", logits.size(1), " classes, but the weights have shape ", by_class.sizes());
     return at::cross_entropy_loss(logits, labels, by_class.to(logits.scalar_type()), at::Reduction::Sum)
         .div(count_labels(labels).clamp_min_(1));
-  };
+  }};
 }
 
 LossFunction loss::weighted_bce(at::Tensor weights) {
   if (weights.dim() == 0 || weights.size(0) != 2)
     throw InputError("bce takes weights of shape [2] or [2, targets], not ", weights.sizes());
-  return [of_zero = weights[0], of_one = weights[1]](const at::Tensor& prediction, const at::Tensor& target) {
-    return elementwise(prediction, target, [&](const at::Tensor& p, const at::Tensor& t) {
-      return at::binary_cross_entropy_with_logits(p, t, t.mul(of_one.sub(of_zero)).add(of_zero));
-    });
-  };
+  return WeightedLoss{
+      [of_zero = weights[0], of_one = weights[1]](const at::Tensor& prediction, const at::Tensor& target) {
+        return elementwise(prediction, target, [&](const at::Tensor& p, const at::Tensor& t) {
+          return at::binary_cross_entropy_with_logits(p, t, t.mul(of_one.sub(of_zero)).add(of_zero));
+        });
+      }};
 }
 
 }  // namespace kindling

@@ -50,6 +50,9 @@ CountedLoss counted_loss(const LossFunction& loss, const at::Tensor& prediction,
 at::Tensor shaped_like(const at::Tensor& prediction, const at::Tensor& target);
 /// `labels` in the shape that goes with `scores`, which have the classes in dimension 1. Throws if there is none.
 at::Tensor labels_for(const at::Tensor& scores, const at::Tensor& labels);
+
+/// Whether it is one of `kindling::loss`.
+[[nodiscard]] bool is_bundled(const LossFunction& loss);
 }  // namespace detail
 
 }  // namespace kindling

@@ -58,6 +58,14 @@ void detail::ModuleModes::restore() const {
   }
 }
 
+bool detail::is_fixed(const Model& model) {
+  const auto has_hooks = [](const NamedTensor& each) {
+    return each.tensor.requires_grad() && !torch::autograd::impl::hooks(each.tensor).empty();
+  };
+  return model.uses_own_forward() && dynamic_cast<const FixedForward*>(model.module().get()) != nullptr &&
+         std::ranges::none_of(model.parameters(), has_hooks);
+}
+
 void detail::ensure_training(torch::nn::Module& module) {
   if (!module.is_training()) module.train();
 }

@@ -16,6 +16,11 @@ namespace kindling {
 
 namespace detail {
 
+/// A second base class for a bundled module whose forward pass uses no number on the host that a user could change.
+struct FixedForward {
+  virtual ~FixedForward() = default;
+};
+
 template <class T>
 concept ModuleObject = std::convertible_to<T*, torch::nn::Module*>;
 
@@ -128,6 +133,8 @@ class EvaluationMode {
 namespace detail {
 /// Puts a module that is in evaluation mode back in training mode. One that trains keeps its submodules' modes.
 void ensure_training(torch::nn::Module& module);
+/// Whether the model's forward and backward passes run no code of the user's, and no number in them can change.
+[[nodiscard]] bool is_fixed(const Model& model);
 }  // namespace detail
 
 }  // namespace kindling

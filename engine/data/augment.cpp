@@ -2,15 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/where.h>
+#include <c10/core/InferenceMode.h>
 
 #include <kindling/engine/base/error.hpp>
-#include <kindling/engine/device/device.hpp>
+#include <kindling/engine/device/sync_guard.hpp>
 
 namespace kindling::augment {
 namespace {
@@ -18,15 +20,36 @@ namespace {
 // `change` takes and returns [samples, channels, height, width].
 template <class Change>
 Transform on_images(const char* name, Change change) {
-  return [name, change = std::move(change)](Batch& batch, const Randomness& random) {
+  return replayable([name, change = std::move(change)](Batch& batch, const Randomness& random) {
     const at::Tensor input = batch["input"];
     if (input.dim() != 3 && input.dim() != 4) {
       throw InputError(name, " needs images, [channels, height, width] or [height, width], but the batch has shape ",
                        input.sizes());
     }
     batch.set({"input", input.dim() == 4 ? change(input, random) : change(input.unsqueeze(1), random).squeeze(1)});
-  };
+  });
 }
+
+// Constants that are sent to the images' device once, since a replay can upload nothing.
+class PlacedConstants {
+ public:
+  explicit PlacedConstants(at::Tensor values) : values_(std::move(values)) {}
+
+  at::Tensor on(at::Device device, at::ScalarType dtype) {
+    const std::scoped_lock lock(mutex_);
+    for (const at::Tensor& copy : copies_) {
+      if (copy.device() == device && copy.scalar_type() == dtype) return copy;
+    }
+    const c10::InferenceMode ordinary_tensors(false);
+    const AllowSync uploads_once;  // It waits, because any stream may use the copy.
+    return copies_.emplace_back(values_.to(device, dtype));
+  }
+
+ private:
+  at::Tensor values_;
+  std::mutex mutex_;
+  std::vector<at::Tensor> copies_;
+};
 
 }  // namespace
 
@@ -65,13 +88,14 @@ Transform normalize(const std::vector<double>& mean, const std::vector<double>& 
   }
   const at::Tensor figures =
       at::stack({at::tensor(mean, at::kDouble), at::tensor(deviation, at::kDouble)}).view({2, -1, 1, 1});
-  return on_images("normalizing", [figures](const at::Tensor& images, const Randomness& /*random*/) {
+  return on_images("normalizing", [figures, placed = std::make_shared<PlacedConstants>(figures)](
+                                      const at::Tensor& images, const Randomness& /*random*/) {
     if (figures.size(1) != 1 && figures.size(1) != images.size(1)) {
       throw InputError("there are ", figures.size(1), " means to normalize with, but the images have ", images.size(1),
                        images.size(1) == 1 ? " channel" : " channels");
     }
     const at::ScalarType dtype = images.is_floating_point() ? images.scalar_type() : at::kFloat;
-    const at::Tensor sent = upload(figures.to(dtype), images.device());
+    const at::Tensor sent = placed->on(images.device(), dtype);
     return images.to(dtype).sub(sent[0]).div_(sent[1]);
   });
 }
@@ -79,9 +103,17 @@ Transform normalize(const std::vector<double>& mean, const std::vector<double>& 
 Transform compose(std::vector<Transform> transforms) {
   std::erase_if(transforms, [](const Transform& transform) { return !transform; });
   if (transforms.empty()) return {};
-  return [steps = std::move(transforms)](Batch& batch, const Randomness& random) {
+  const bool is_replayable = std::ranges::all_of(
+      transforms, [](const Transform& each) { return each.target<detail::ReplayableTransform>() != nullptr; });
+  Transform all = [steps = std::move(transforms)](Batch& batch, const Randomness& random) {
     for (const Transform& step : steps) step(batch, random);
   };
+  return is_replayable ? replayable(std::move(all)) : all;
+}
+
+Transform replayable(Transform transform) {
+  if (!transform) return {};
+  return detail::ReplayableTransform{std::make_shared<const Transform>(std::move(transform))};
 }
 
 }  // namespace kindling::augment

@@ -19,4 +19,8 @@ namespace kindling::augment {
 /// One after the other. Null ones are left out, and the result is null if none remains.
 [[nodiscard]] Transform compose(std::vector<Transform> transforms);
 
+/// Lets a transform of your own be part of a replayed step, as those above are. Its C++ code then does not run for each
+/// batch, so it must do the same tensor work every time, and draw its random numbers from the `Randomness`.
+[[nodiscard]] Transform replayable(Transform transform);
+
 }  // namespace kindling::augment

@@ -17,7 +17,11 @@ void Pass::gather_rest(const Rows& rows, c10::SmallVector<Field, 4>& into) const
   for (const Column& column : data) {
     if (transform || is_lacking(column.name)) gathered.set({column.name, gather_field(rows, column.name)});
   }
-  if (transform) transform(gathered, Randomness(key, row_numbers(rows)));
+  if (transform) {
+    Randomness random(key, row_numbers(rows));
+    random.key_tensor_ = key_tensor;
+    transform(gathered, random);
+  }
   for (const Field& field : gathered) {
     if (is_lacking(field.name)) into.push_back(field);
   }

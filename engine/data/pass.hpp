@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include <kindling/engine/base/batch.hpp>
 #include <kindling/engine/data/dataset.hpp>
@@ -12,6 +13,13 @@ namespace kindling {
 using Transform = std::function<void(Batch& batch, const Randomness& random)>;
 
 namespace detail {
+
+/// A transform that may be part of a replayed step. Its copies share the function, which tells it from others.
+struct ReplayableTransform {
+  std::shared_ptr<const Transform> function;
+
+  void operator()(Batch& batch, const Randomness& random) const { (*function)(batch, random); }
+};
 
 /// One pass of a Loader, which its batches share.
 struct Pass final : RowSource {
@@ -31,6 +39,8 @@ struct Pass final : RowSource {
   Transform transform;
   /// Seeds the transform.
   uint64_t key = 0;
+  /// For a replay, which would freeze a number: the key as one int64 on the data's device.
+  at::Tensor key_tensor;
   /// Whether `data` is just the rows that `order` names, as for a batch that was gathered on the host and uploaded.
   bool is_gathered = false;
 };

@@ -23,7 +23,8 @@ at::Tensor mix_tensors(const at::Tensor& seed, const at::Tensor& counter) {
 }  // namespace
 
 at::Tensor Randomness::uniform(int64_t count) const {
-  const at::Tensor per_sample = mix_tensors(indices_.new_full({1}, static_cast<int64_t>(key_)), indices_);
+  const at::Tensor key = key_tensor_.defined() ? key_tensor_ : indices_.new_full({1}, static_cast<int64_t>(key_));
+  const at::Tensor per_sample = mix_tensors(key, indices_);
   const at::Tensor draws = at::arange(drawn_, drawn_ + count, indices_.options());
   drawn_ += count;
   return mix_tensors(per_sample.unsqueeze(1), draws).bitwise_and_((1 << 24) - 1).to(at::kFloat).mul_(0x1p-24);

@@ -6,6 +6,10 @@
 
 namespace kindling {
 
+namespace detail {
+struct Pass;
+}
+
 /// Random numbers for a batch transform. Each depends on the seed, the pass and the sample alone: not on the batching,
 /// the device or a global generator. So a resumed run augments exactly as an unbroken one does.
 class Randomness {
@@ -18,7 +22,11 @@ class Randomness {
   [[nodiscard]] const at::Tensor& indices() const noexcept { return indices_; }
 
  private:
+  friend struct detail::Pass;
+
   uint64_t key_;
+  /// If defined, it takes the place of `key_`.
+  at::Tensor key_tensor_;
   at::Tensor indices_;
   mutable int64_t drawn_ = 0;
 };

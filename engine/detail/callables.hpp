@@ -28,9 +28,13 @@ void call_for_output(Output& output, Function& function, Arguments&... arguments
   }
 }
 
+/// For a step that can be called with or without its engine, and does better with it.
+template <class Step>
+inline constexpr bool prefers_engine = false;
+
 template <class Step>
 void call_step(Step& step, Engine& engine, const Batch& batch, Output& output) {
-  if constexpr (std::invocable<Step&, const Batch&>) {
+  if constexpr (std::invocable<Step&, const Batch&> && !prefers_engine<Step>) {
     call_for_output(output, step, batch);
   } else if constexpr (std::invocable<Step&, Engine&, const Batch&>) {
     call_for_output(output, step, engine, batch);

@@ -20,6 +20,12 @@ class Update;
 
 namespace kindling::detail {
 
+/// The path that was chosen for a run's steps. The StepReport may differ, as during a warm-up.
+struct StepPlan {
+  StepPath path;
+  bool is_on_cpu;
+};
+
 /// What an engine has been given. The Engine fills it, and its RunLoop works on it.
 struct EngineParts {
   explicit EngineParts(EngineOptions given) : options(std::move(given)) {}
@@ -28,6 +34,11 @@ struct EngineParts {
   State state;
   std::function<void(Engine&, const Batch&, Output&)> step;
   StepReport step_report;
+  std::optional<StepPlan> step_plan;
+  /// Whether `step_plan` has been loaded, and no step has been planned since.
+  bool resumes_step_plan = false;
+  /// Whether a CapturedStep records the step, so that a ready-made step inside it must show its operators.
+  bool is_step_recorded = false;
   std::shared_ptr<HandlerTable> handlers = std::make_shared<HandlerTable>();
   Attachments attachments;
   Observers observers;

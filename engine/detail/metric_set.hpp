@@ -7,9 +7,7 @@
 #include <kindling/engine/log.hpp>
 #include <kindling/engine/metric/metric.hpp>
 
-namespace kindling {
-
-namespace detail {
+namespace kindling::detail {
 
 /// The values that an engine offers by name: its metrics, and what handlers have published.
 struct MetricSet {
@@ -44,5 +42,4 @@ struct MetricSet {
   bool has_reads = false;
 };
 
-}  // namespace detail
-}  // namespace kindling
+}  // namespace kindling::detail

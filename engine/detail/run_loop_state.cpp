@@ -45,6 +45,9 @@ StateDict RunLoop::save() const {
   }
   loop.set("due", static_cast<int64_t>(due_));
   loop.set("step_path", static_cast<int64_t>(parts_.step_report.path));
+  const StepPlan plan = parts_.step_plan.value_or(StepPlan{StepPath::automatic, true});
+  loop.set("plan/path", static_cast<int64_t>(plan.path));
+  loop.set("plan/on_cpu", plan.is_on_cpu);
   loop.set("pass", position_.pass);
   // A batch that was fetched and not yet stepped on is fetched again.
   loop.set("batch", position_.batch - (holds_batch() && held_batch_ == HeldBatch::in_hand ? 1 : 0));
@@ -67,7 +70,13 @@ void RunLoop::load(const StateDict& saved) {
     if (saved.contains(name)) state.limits.*limit = count(name);
   }
   const auto due = static_cast<Due>(count("due", static_cast<int64_t>(Due::epoch_completed)));
-  const auto step_path = static_cast<StepPath>(count("step_path", static_cast<int64_t>(StepPath::graph)));
+  const auto path_in = [&](const char* name) {
+    return static_cast<StepPath>(count(name, static_cast<int64_t>(StepPath::graph)));
+  };
+  const StepPath step_path = path_in("step_path");
+  // Release 0.1.0 saved only the path of its last step, and had graphs only on a GPU.
+  StepPlan plan{state.iteration > 0 ? step_path : StepPath::automatic, step_path != StepPath::graph};
+  if (saved.contains("plan/path")) plan = {path_in("plan/path"), saved.flag("plan/on_cpu")};
   const Position position{count("pass"), count("batch")};
   const auto requests = static_cast<unsigned>(count("requests", terminate_request | terminate_epoch_request));
   const auto postponed = saved.contains("postponed") ? std::optional(Event(saved.text("postponed"))) : std::nullopt;
@@ -77,6 +86,8 @@ void RunLoop::load(const StateDict& saved) {
   due_ = due;
   position_ = position;
   parts_.step_report.path = step_path;  // For a run that has no step left to take.
+  parts_.step_plan = plan;
+  parts_.resumes_step_plan = true;
   postponed_ = postponed;
   requests_ = requests | (is_driving() ? requests_.load() : 0);
   held_batch_ = holds_batch() ? HeldBatch::lost : HeldBatch::in_hand;

@@ -116,6 +116,7 @@ detail::HostWork::~HostWork() {
 }
 
 AllowSync::AllowSync() noexcept {
+  detail::OpWatcher::announce_host_work("it reads a value under AllowSync, or asks a metric for one");
   detail::StallWatcher::for_each([](detail::StallWatcher& watcher) {
     if (watcher.unwatched == 1) ++watcher.counts.requested;
   });

@@ -2,6 +2,6 @@
 
 namespace kindling {
 
-enum class Activation { relu, tanh, sigmoid, gelu };
+enum class Activation { relu, tanh, sigmoid, gelu, silu };
 
 }  // namespace kindling

@@ -1,12 +1,27 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <variant>
 #include <vector>
 
 #include <kindling/engine/fused/activation.hpp>
 #include <kindling/engine/fused/fused_step.hpp>
 
 namespace kindling {
+
+/// LayerNorm over a layer's outputs. Its weight and its bias may be undefined.
+struct DenseNorm {
+  at::Tensor weight{};
+  at::Tensor bias{};
+  double epsilon = 1e-5;
+};
+
+/// Dropout, with the masks that `at::dropout` would draw.
+struct DenseDropout {
+  /// It is asked at each step, and must give 0 in evaluation mode.
+  std::function<double()> probability;
+};
 
 struct DenseLayer {
   /// `[outputs, inputs]`.
@@ -15,6 +30,8 @@ struct DenseLayer {
   at::Tensor bias{};
   /// The last layer has none.
   std::optional<Activation> activation{};
+  /// What follows the activation, in order. The last layer has none of these either.
+  std::vector<std::variant<Activation, DenseNorm, DenseDropout>> stages{};
 };
 
 struct DenseStack {

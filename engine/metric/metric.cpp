@@ -7,6 +7,7 @@
 
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
+#include <kindling/engine/device/detail/op_watcher.hpp>
 #include <kindling/engine/device/sync_guard.hpp>
 #include <kindling/engine/distributed/process_group.hpp>
 #include <kindling/engine/io/safetensors.hpp>
@@ -87,6 +88,7 @@ void Metric::update_from(const MetricInputs& inputs) {
     device = field->tensor.device();
   }
   if (inputs.samples == 0) return;
+  detail::OpWatcher::announce_host_work("it updates a metric by itself; add the metric to the engine instead");
   const at::NoGradGuard no_grad;
   MetricState& state = state_on(device.value_or(at::kCPU));
   value_.reset();
@@ -120,7 +122,7 @@ std::optional<std::string> Metric::replay_obstacle() const {
   return capturable() ? std::nullopt : std::optional(name_ + " cannot be updated within a graph");
 }
 
-void Metric::note_replay(int64_t /*increase*/, c10::Device device) {
+void Metric::note_replay(const Counters& /*increase*/, c10::Device device) {
   state_on(device).used_ = true;
   value_.reset();
 }

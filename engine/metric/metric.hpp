@@ -143,7 +143,7 @@ class Metric : public detail::Replayable {
   [[nodiscard]] virtual NamedTensors migrated(const NamedTensors& saved) const { return saved; }
 
   [[nodiscard]] std::optional<std::string> replay_obstacle() const final;
-  void note_replay(int64_t increase, c10::Device device) final;
+  void note_replay(const Counters& increase, c10::Device device) final;
 
   void update_from(const MetricInputs& inputs);
   void accumulate_transformed(MetricState& state, const MetricInputs& inputs) const;

@@ -11,6 +11,7 @@
 
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/detail/require.hpp>
+#include <kindling/engine/device/detail/op_watcher.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/host.hpp>
 #include <kindling/engine/optim/detail/sparse.hpp>
@@ -204,8 +205,9 @@ void FusedOptimizer::set_group_lr(size_t group, double lr) {
   if (std::exchange(groups_[group].lr, lr) == lr) return;
   for (const Bucket& bucket : buckets_) {
     if (bucket.group != group) continue;
-    if (bucket.lr.is_cpu() && bucket.lr.scalar_type() == at::kFloat) {
-      *bucket.lr.data_ptr<float>() = static_cast<float>(lr);  // An operator call would show in a small fused step.
+    // An operator call would slow a small fused step. But a step that is being recorded must be seen to set its rate.
+    if (bucket.lr.is_cpu() && bucket.lr.scalar_type() == at::kFloat && OpWatcher::innermost() == nullptr) {
+      *bucket.lr.data_ptr<float>() = static_cast<float>(lr);
     } else {
       bucket.lr.fill_(lr);
     }

@@ -8,14 +8,19 @@
 namespace kindling {
 
 struct CaptureOptions {
-  /// Whether a step that cannot be captured is an error. Otherwise it runs as it is, with a warning on a GPU.
+  /// Whether a step that cannot be replayed is an error. Otherwise it runs as it is, with a warning.
   bool required = false;
+  /// Whether it is replayed on the CPU too, and not only on a GPU.
+  bool on_cpu = false;
+  /// If false, a replay on the CPU is faster, and differs from the eager step by rounding. It still repeats and resumes
+  /// bit for bit.
+  bool exact = true;
 };
 
-/// A step of the user's that is replayed as a CUDA graph, together with the gather and the metrics' updates.
+/// A step of the user's that is recorded and then replayed: as a CUDA graph on a GPU, and if asked for, on the CPU.
 ///
-/// Its C++ code does not run at a replay. So it must do nothing but tensor work that is the same at each step, and keep
-/// what changes in tensors, in place. A short batch runs as it is. `Engine::step_report` tells how it went.
+/// Its C++ code runs only for a warm-up and once in each epoch. So it must do the same tensor work at each step of an
+/// epoch, and keep what changes in tensors, in place. `Engine::step_report` tells how it went. docs/replay.md has more.
 template <class Step>
 class CapturedStep {
  public:
@@ -34,7 +39,9 @@ class CapturedStep {
         detail::call_step(step, engine, given, output);
         return output;
       };
-      planner_.plan(&engine, {call, options_.required ? StepPath::graph : StepPath::automatic});
+      planner_.plan(engine, {.step = call,
+                             .path = options_.required ? StepPath::graph : StepPath::automatic,
+                             .replay = {.on_cpu = options_.on_cpu, .is_exact = options_.exact, .wraps_step = true}});
       engine_ = {engine, "the engine"};
     }
     return planner_.run(batch);

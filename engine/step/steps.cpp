@@ -6,6 +6,7 @@
 
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/fused/detail/recognize.hpp>
+#include <kindling/engine/optim/fused_optimizer.hpp>
 
 namespace kindling {
 namespace {
@@ -49,7 +50,7 @@ Output detail::ForwardPass::operator()(const Batch& batch) const {
 }
 
 detail::StepRequest detail::supervised_request(const std::shared_ptr<const ForwardPass>& forward, Update& update,
-                                               StepPath path) {
+                                               const SupervisedOptions& options) {
   const auto step = [forward, &update](const Batch& batch) {
     Output output = (*forward)(batch);
     if (output.count().defined()) {
@@ -64,14 +65,27 @@ detail::StepRequest detail::supervised_request(const std::shared_ptr<const Forwa
     return fused_step_for(forward->model, forward->loss, update);
   };
   const NamedTensors& parameters = update.optimizer().parameters();
-  return {step, path, parameters.empty() ? at::kCPU : parameters.begin()->tensor.device(), make_fused};
+  const at::Device device = parameters.empty() ? at::kCPU : parameters.begin()->tensor.device();
+  const bool has_own_optimizer = dynamic_cast<const FusedOptimizer*>(&update.optimizer()) != nullptr;
+  // A replay on the CPU that nobody has asked for should be noticed only by its speed.
+  const bool is_unasked = device.is_cpu() && options.path == StepPath::automatic;
+  return {.step = step,
+          .path = options.path,
+          .device = device,
+          .make_fused = make_fused,
+          .replay = {.on_cpu = device.is_cpu(),
+                     .is_exact = options.exact_replay,
+                     .is_fixed = has_own_optimizer && is_fixed(forward->model) && is_bundled(forward->loss),
+                     .warns = !is_unasked,
+                     .copies_output = is_unasked,
+                     .model = forward->model}};
 }
 
 SupervisedStep::SupervisedStep(Model model, OptimizerRef optimizer, LossFunction loss, const SupervisedOptions& options)
     : forward_(std::make_shared<detail::ForwardPass>(
           detail::ForwardPass{std::move(model), std::move(loss), options.precision})),
       update_(std::make_shared<Update>(std::move(optimizer), update_options(options))),
-      path_(options.path) {
+      options_(options) {
   if (!forward_->loss) throw InputError("supervised_step needs a loss");
 }
 
@@ -86,10 +100,16 @@ void SupervisedStep::attach(Engine& engine) {
 void SupervisedStep::plan(Engine& engine, const Batch& batch) {
   if (const auto& module = forward_->model.module()) detail::ensure_training(*module);
   forward_->find_device(batch);
-  const detail::StepRequest request = detail::supervised_request(forward_, *update_, path_);
-  const StepReport report = planner_.plan(&engine, request);
+  detail::StepRequest request = detail::supervised_request(forward_, *update_, options_);
+  const bool is_on_cpu = request.replay.on_cpu;
+  // The paths differ by rounding, so a resumed run keeps the one that it began with.
+  detail::EngineParts& parts = detail::parts_of(engine);
+  if (std::exchange(parts.resumes_step_plan, false) && parts.step_plan && parts.step_plan->is_on_cpu == is_on_cpu)
+    request.preferred = parts.step_plan->path;
+  const StepReport report = planner_.plan(engine, request);
+  parts.step_plan = {report.path, is_on_cpu};
   // On the CPU, autograd is the usual way for most models. On a GPU, missing a graph is worth a word.
-  if (!report.reason.empty() && !request.device->is_cpu()) warn(report.reason);
+  if (!report.reason.empty() && !is_on_cpu) warn(report.reason);
   planner_.tell_engine();
   needs_plan_ = false;
 }
@@ -105,21 +125,50 @@ Output SupervisedStep::operator()(Engine& engine, const Batch& batch) {
 
 EvaluationStep::EvaluationStep(Model model, LossFunction loss, const EvaluationOptions& options)
     : forward_(std::make_shared<detail::ForwardPass>(
-          detail::ForwardPass{std::move(model), std::move(loss), options.precision})) {
-  planner_.plan(nullptr, {[forward = forward_](const Batch& batch) { return (*forward)(batch); }, StepPath::eager});
-}
+          detail::ForwardPass{std::move(model), std::move(loss), options.precision})),
+      path_(options.path == StepPath::fused ? StepPath::automatic : options.path) {}
 
 void EvaluationStep::attach(Engine& engine) {
   engine.set_role(Role::evaluator);
-  engine.on(completed | interrupted | exception_raised, [this] { mode_.reset(); }, {Stage::step, "evaluation_step"});
+  const auto end_run = [this] {
+    mode_.reset();
+    needs_plan_ = true;
+  };
+  engine.on(completed | interrupted | exception_raised, end_run, {Stage::step, "evaluation_step"});
+}
+
+void EvaluationStep::begin_run(const Batch& batch) {
+  mode_ = std::make_unique<EvaluationMode>(std::vector{forward_->model.module()});
+  forward_->find_device(batch);
+}
+
+void EvaluationStep::plan(Engine& engine) {
+  const Model& model = forward_->model;
+  const NamedTensors tensors = model.tensors();
+  const bool is_fixed = detail::is_fixed(model) && (!forward_->loss || detail::is_bundled(forward_->loss));
+  planner_.plan(engine, {.step = [forward = forward_](const Batch& batch) { return (*forward)(batch); },
+                         .preferred = path_,
+                         .device = tensors.empty() ? std::nullopt : std::optional(tensors.begin()->tensor.device()),
+                         .replay = {.on_cpu = path_ == StepPath::graph,
+                                    .is_fixed = is_fixed,
+                                    .warns = false,
+                                    .copies_output = true,  // Handlers often collect the predictions.
+                                    .model = model}});
+  planner_.tell_engine();
+  needs_plan_ = false;
 }
 
 Output EvaluationStep::operator()(const Batch& batch) {
   if (batch.size() == 0) return empty_output();
-  if (!mode_) {
-    mode_ = std::make_unique<EvaluationMode>(std::vector{forward_->model.module()});
-    forward_->find_device(batch);
-  }
+  if (!mode_) begin_run(batch);
+  const at::NoGradGuard no_grad;
+  return (*forward_)(batch);
+}
+
+Output EvaluationStep::operator()(Engine& engine, const Batch& batch) {
+  if (batch.size() == 0) return empty_output();
+  if (!mode_) begin_run(batch);
+  if (needs_plan_) plan(engine);
   const at::NoGradGuard no_grad;
   return planner_.run(batch);
 }

@@ -25,10 +25,15 @@ struct SupervisedOptions {
   LossScaleOptions loss_scale{};
   /// Naming one that cannot apply is an error that says why.
   StepPath path = StepPath::automatic;
+  /// As `CaptureOptions::exact`, for a step that is replayed on the CPU.
+  bool exact_replay = true;
 };
 
 struct EvaluationOptions {
   Precision precision = Precision::float32;
+  /// The step is replayed on a GPU, and with `graph` on the CPU too. One that cannot be replayed runs eagerly, with no
+  /// error. There is no fused evaluation step.
+  StepPath path = StepPath::automatic;
 };
 
 namespace detail {
@@ -47,7 +52,8 @@ struct ForwardPass {
 };
 
 /// A supervised step, for a StepPlanner.
-StepRequest supervised_request(const std::shared_ptr<const ForwardPass>& forward, Update& update, StepPath path);
+StepRequest supervised_request(const std::shared_ptr<const ForwardPass>& forward, Update& update,
+                               const SupervisedOptions& options);
 
 }  // namespace detail
 
@@ -65,7 +71,7 @@ class SupervisedStep {
 
   std::shared_ptr<detail::ForwardPass> forward_;
   std::shared_ptr<Update> update_;
-  StepPath path_;
+  SupervisedOptions options_;
   detail::StepPlanner planner_;
   bool needs_plan_ = true;
 };
@@ -77,13 +83,24 @@ class EvaluationStep {
 
   /// Makes the engine an evaluator, and gives the model its modes back whenever a run ends.
   void attach(Engine& engine);
+  /// This one always runs eagerly, so a step of your own may change its output.
   Output operator()(const Batch& batch);
+  /// The one that an engine calls. It may be replayed together with the updates of the engine's metrics.
+  Output operator()(Engine& engine, const Batch& batch);
 
  private:
+  void begin_run(const Batch& batch);
+  void plan(Engine& engine);
+
   std::shared_ptr<detail::ForwardPass> forward_;
+  StepPath path_;
   std::unique_ptr<EvaluationMode> mode_;
   detail::StepPlanner planner_;
+  bool needs_plan_ = true;
 };
+
+template <>
+inline constexpr bool detail::prefers_engine<EvaluationStep> = true;
 
 /// The usual training step, for `Engine`'s constructor.
 [[nodiscard]] SupervisedStep supervised_step(Model model, OptimizerRef optimizer, LossFunction loss,

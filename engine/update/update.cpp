@@ -18,12 +18,12 @@
 namespace kindling {
 namespace {
 
-// `sum` may be undefined, and either may be sparse.
+// `sum` may be undefined, and either may be sparse. A dense result is in the memory of `earlier`.
 void add_gradient(at::Tensor& sum, const at::Tensor& earlier) {
   if (!sum.defined()) {
     sum = earlier;
   } else if (!sum.is_sparse()) {
-    sum.add_(earlier);
+    sum = earlier.is_sparse() ? sum.add_(earlier) : earlier.add_(sum);
   } else {
     sum = earlier.is_sparse() ? detail::joined_rows(earlier, sum) : earlier.add(sum);
   }
@@ -98,13 +98,18 @@ void Update::add_batch(const at::Tensor& loss, int64_t samples, const at::Tensor
   } else {
     backward(scaled);
   }
+  move_gradients_to_fixed_sums();
   if (count.defined()) add_surplus(count.to(at::kLong).sub(samples));
   end_batch();
 }
 
 void Update::add_surplus(const at::Tensor& surplus) {
   const at::Tensor placed = upload(surplus, optimizer_->parameters().begin()->tensor.device());
-  surplus_ = surplus_.defined() ? surplus_.add(placed) : placed;
+  if (std::exchange(has_surplus_, true)) {
+    surplus_.add_(placed);
+  } else {
+    surplus_ = surplus_.defined() && surplus_.device() == placed.device() ? surplus_.copy_(placed) : placed.clone();
+  }
 }
 
 void Update::pass() {
@@ -137,7 +142,7 @@ Update::Share Update::begin_batch(int64_t samples) {
   if (pending_ == 0) {
     optimizer_->zero_grad();
     samples_ = 0;
-    surplus_.reset();
+    has_surplus_ = false;
     expected_samples_ = std::max<int64_t>(samples, 1) * options_.accumulate;
   }
   batch_samples_ = samples;
@@ -146,6 +151,7 @@ Update::Share Update::begin_batch(int64_t samples) {
 
 void Update::end_batch(bool has_stepped) {
   samples_ += std::exchange(batch_samples_, 0);
+  ++batches_in_phase_;
   if (has_stepped) {
     ++count_;
   } else if (++pending_ == options_.accumulate) {
@@ -154,11 +160,6 @@ void Update::end_batch(bool has_stepped) {
 }
 
 bool Update::has_other_ranks() const { return engine_ && engine_->group().size() > 1; }
-
-std::optional<std::string> Update::replay_obstacle() const {
-  if (options_.accumulate > 1) return "with accumulation, its steps are not all alike";
-  return detail::replay_obstacle_of(*optimizer_);
-}
 
 std::optional<std::string> detail::replay_obstacle_of(const Optimizer& optimizer) {
   if (optimizer.capturable()) return std::nullopt;
@@ -172,7 +173,7 @@ bool Update::is_plain_step() const {
 // The window's gradients, made the mean over the terms of its losses on all ranks.
 std::vector<at::Tensor> Update::mean_gradients() const {
   const at::NoGradGuard no_grad;
-  detail::WindowSize size{samples_, surplus_};
+  detail::WindowSize size{samples_, has_surplus_ ? surplus_ : at::Tensor()};
   if (has_other_ranks()) size = sum_->finish(*engine_, expected_samples_, size);
   const auto divisor = static_cast<double>(has_other_ranks() ? size.samples : expected_samples_);  // So far.
   auto gradients = optimizer_->gradients();
@@ -211,7 +212,7 @@ StateDict Update::save() const {
   StateDict window;
   window.set("samples", samples_);
   window.set("expected_samples", expected_samples_);
-  if (pending_ > 0 && surplus_.defined()) window.set("surplus", surplus_);
+  if (pending_ > 0 && has_surplus_) window.set("surplus", surplus_);
   for (const auto& [key, parameter] : optimizer_->parameters()) {
     const at::Tensor& gradient = parameter.grad();
     if (pending_ == 0 || !gradient.defined()) continue;
@@ -262,7 +263,7 @@ void Update::load(const StateDict& state) {
   count_ = state.integer("count");
   pending_ = pending;
   samples_ = 0;
-  surplus_.reset();
+  has_surplus_ = false;
   expected_samples_ = windows.empty() ? options_.accumulate : windows.front().integer("expected_samples");
   optimizer_->zero_grad();
   for (size_t i = 0; i < windows.size(); ++i) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include <kindling/engine/base/detail/replayable.hpp>
 #include <kindling/engine/optim/loss_scaler.hpp>
@@ -82,8 +83,10 @@ class Update : public Borrowable, public detail::Replayable {
 
  private:
   [[nodiscard]] std::optional<std::string> replay_obstacle() const override;
-  [[nodiscard]] int64_t replay_counter() const override { return count_; }
-  void note_replay(int64_t increase, c10::Device /*device*/) override { count_ += increase; }
+  [[nodiscard]] uint64_t begin_phase() override;
+  [[nodiscard]] std::optional<Counters> replay_counters() const override;
+  void note_replay(const Counters& increase, c10::Device device) override;
+  void move_gradients_to_fixed_sums();
 
   [[nodiscard]] bool has_other_ranks() const;
   void add_batch(const at::Tensor& loss, int64_t samples, const at::Tensor& count);
@@ -104,11 +107,17 @@ class Update : public Borrowable, public detail::Replayable {
   /// Those of the window's batches that have ended, and those of the batch that has begun.
   int64_t samples_ = 0;
   int64_t batch_samples_ = 0;
-  /// The terms of the window's losses, minus `samples_`. It is on the device, and undefined if no batch had a count.
+  /// The terms of the window's losses, minus `samples_`, on the device. It is valid if a batch has had a count.
   at::Tensor surplus_;
+  bool has_surplus_ = false;
   /// The samples that the window would hold if all its batches were like the first. Losses are weighted against this,
   /// so that a regular window needs no pass over the gradients to normalize them.
   int64_t expected_samples_ = 0;
+  /// Under a replay, each window's gradients are summed in the same tensors, one per parameter. Otherwise it is empty.
+  std::vector<at::Tensor> fixed_sums_;
+  /// The batches since the phase began, and whether a step has ever brought more than one.
+  int64_t batches_in_phase_ = 0;
+  bool takes_several_batches_per_step_ = false;
 };
 
 namespace detail {

@@ -65,7 +65,9 @@ class Graph final : public detail::Graph {
 
 class Backend final : public detail::Backend {
   [[nodiscard]] bool has_graphs(c10::Device device) const override { return device.is_privateuseone(); }
-  std::unique_ptr<detail::Graph> make_graph(c10::Device device) override { return std::make_unique<Graph>(device); }
+  std::unique_ptr<detail::Graph> make_graph(c10::Device device, const detail::Graph* /*sibling*/) override {
+    return std::make_unique<Graph>(device);
+  }
 
   std::optional<detail::MemoryFigures> memory(c10::Device device) override {
     if (device.is_cpu()) return std::nullopt;

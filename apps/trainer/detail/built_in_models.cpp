@@ -34,7 +34,8 @@ ModelFactory read_mlp(Section& section) {
                                                      {{"relu", Activation::relu},
                                                       {"tanh", Activation::tanh},
                                                       {"sigmoid", Activation::sigmoid},
-                                                      {"gelu", Activation::gelu}},
+                                                      {"gelu", Activation::gelu},
+                                                      {"silu", Activation::silu}},
                                                      "What follows each hidden layer.");
   const auto dropout =
       section.get("dropout", 0.0, "The probability of dropout after each activation.", {.at_least = 0, .below = 1});

@@ -2,6 +2,8 @@
 
 #include <kindling/apps/trainer/detail/built_in.hpp>
 #include <kindling/apps/trainer/detail/splits.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/pass.hpp>
 #include <kindling/engine/detail/engine_parts.hpp>
 #include <kindling/engine/step/steps.hpp>
 
@@ -24,14 +26,21 @@ Model make_model(const Recipe& recipe, const Task& task, std::vector<std::string
   }
 }
 
+// It does not gather the column, so that a replay can.
+bool has_raw_target(const Batch& batch) {
+  using kindling::detail::raw_target;
+  const auto* pass = kindling::detail::pass_of(batch);
+  return (pass != nullptr && kindling::detail::find_named(pass->data, raw_target) != nullptr) ||
+         batch.find(raw_target) != nullptr;
+}
+
 // A user's handler may run the evaluator on rows of its own, which have only the standardized targets.
 struct ScoringStep {
   void attach(Engine& engine) { step.attach(engine); }
-  Output operator()(const Batch& batch) {
-    using kindling::detail::raw_target;
+  Output operator()(Engine& engine, const Batch& batch) {
+    if (!is_standardized || batch.size() == 0 || has_raw_target(batch)) return step(engine, batch);
     Output output = step(batch);
-    if (is_standardized && batch.size() > 0 && batch.find(raw_target) == nullptr)
-      output.set({raw_target, unstandardize(batch["target"])});
+    output.set({kindling::detail::raw_target, unstandardize(batch["target"])});
     return output;
   }
 
@@ -57,12 +66,12 @@ StepReport plan_supervised_step(Engine& trainer, const Learner& learner, const R
     const auto forward =
         std::make_shared<steps::ForwardPass>(steps::ForwardPass{learner.model, learner.loss, step.precision});
     Update& update = *steps::parts_of(trainer).updates.members().front();
-    return steps::StepPlanner().plan(&trainer, steps::supervised_request(forward, update, step.path));
+    return steps::StepPlanner().plan(trainer, steps::supervised_request(forward, update, step));
   });
 }
 
 Engine scoring_evaluator(const Learner& learner, const Recipe& recipe, const Task& task, const EngineOptions& options) {
-  return Engine(ScoringStep{evaluation_step(learner.model, learner.loss, {recipe.step.precision}),
+  return Engine(ScoringStep{evaluation_step(learner.model, learner.loss, {recipe.step.precision, recipe.step.path}),
                             !task.targets.scales.empty(), to_own_units(task)},
                 options);
 }

@@ -157,6 +157,9 @@ class RecipeReader {
         train.optional<double>("clip_value", "The largest magnitude of any element of the gradient.", {.above = 0});
     recipe_.step.path =
         train.choice("step", step_paths(), "How a step is run; auto takes the fastest way that applies.");
+    recipe_.step.exact_replay = train.get(
+        "exact_replay", true,
+        "If false, a step that is replayed on the CPU is faster, and differs from the eager step by rounding.");
     recipe_.step_place = train.place("step");
     recipe_.placement = train.choice<Placement>(
         "placement",

@@ -35,7 +35,11 @@ class Backend {
   virtual ~Backend() = default;
 
   [[nodiscard]] virtual bool has_graphs(c10::Device /*device*/) const { return false; }
-  [[nodiscard]] virtual std::unique_ptr<Graph> make_graph(c10::Device /*device*/) { return nullptr; }
+  /// A graph shares its working memory with `sibling`, if that is not null. Both must be captured on one stream, and a
+  /// replay of one may overwrite what the other has made.
+  [[nodiscard]] virtual std::unique_ptr<Graph> make_graph(c10::Device /*device*/, const Graph* /*sibling*/) {
+    return nullptr;
+  }
   [[nodiscard]] virtual std::optional<MemoryFigures> memory(c10::Device /*device*/) { return std::nullopt; }
   /// The bytes that could still be allocated.
   [[nodiscard]] virtual std::optional<int64_t> free_memory(c10::Device /*device*/) { return std::nullopt; }

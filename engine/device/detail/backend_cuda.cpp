@@ -24,7 +24,8 @@ void end_pinning_to(c10::MempoolId_t pool, HostAllocator& allocator) {
 
 class CudaGraph final : public Graph {
  public:
-  explicit CudaGraph(c10::Device device) : device_(device) {}
+  CudaGraph(c10::Device device, const CudaGraph* sibling)
+      : device_(device), pool_(sibling != nullptr ? sibling->pool_ : at::cuda::graph_pool_handle()) {}
 
   void capture(const std::function<void()>& work) override {
     const c10::cuda::CUDAGuard on_device(device_);
@@ -70,14 +71,16 @@ class CudaGraph final : public Graph {
   }
 
   c10::Device device_;
-  c10::MempoolId_t pool_ = at::cuda::graph_pool_handle();
+  c10::MempoolId_t pool_;
   at::cuda::CUDAGraph graph_;
 };
 
 class CudaBackend final : public Backend {
  public:
   [[nodiscard]] bool has_graphs(c10::Device device) const override { return device.is_cuda(); }
-  std::unique_ptr<Graph> make_graph(c10::Device device) override { return std::make_unique<CudaGraph>(device); }
+  std::unique_ptr<Graph> make_graph(c10::Device device, const Graph* sibling) override {
+    return std::make_unique<CudaGraph>(device, dynamic_cast<const CudaGraph*>(sibling));
+  }
 
   std::optional<MemoryFigures> memory(c10::Device device) override {
     if (!device.is_cuda()) return std::nullopt;

@@ -66,13 +66,15 @@ class Tracer final : public OpWatcher {
     const bool is_number = tensor.is_cpu() && tensor.dim() == 0 &&
                            (!device_.is_cpu() || tensor.unsafeGetTensorImpl()->is_wrapped_number());
     if (is_number) text << tensor.item();
-    if (!tensor.unsafeGetTensorImpl()->is_wrapped_number() && tensor.device() != device_ && !trace.elsewhere) {
+    if (!tensor.unsafeGetTensorImpl()->is_wrapped_number() && tensor.device() != device_ && !trace.obstacle) {
       if (!is_number || !made_here_.contains(storage_of(value)))
-        trace.elsewhere = c10::str(op.name(), " uses a tensor on ", tensor.device());
+        trace.obstacle = c10::str(op.name(), " uses a tensor on ", tensor.device());
     }
     if (is_number) return;
     text << tensor.scalar_type() << tensor.sizes();
-    if (tensor.has_storage() && !made_here_.contains(storage_of(value))) text << " at " << tensor.const_data_ptr();
+    if (!tensor.has_storage() || made_here_.contains(storage_of(value))) return;
+    text << " at " << tensor.const_data_ptr();
+    trace.held.push_back(tensor.storage());
   }
 
   c10::Device device_;

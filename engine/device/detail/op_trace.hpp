@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <c10/core/Device.h>
+#include <c10/core/Storage.h>
 
 namespace kindling::detail {
 
@@ -20,8 +21,10 @@ struct OpTrace {
   };
 
   std::vector<Call> calls;
-  /// An operator that worked on another device, or on the host, which a graph would leave out.
-  std::optional<std::string> elsewhere;
+  /// What stands in the way of a replay, such as an operator that worked on another device.
+  std::optional<std::string> obstacle;
+  /// The memory of the tensors that the work did not make, so that no later tensor gets one of their addresses.
+  std::vector<c10::Storage> held;
 
   /// Runs `work`, whose tensors should be on `device`.
   static OpTrace of(c10::Device device, const std::function<void()>& work);

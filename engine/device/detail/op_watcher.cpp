@@ -17,11 +17,14 @@ struct OpCallbacks {
 
   template <class Tell>
   static void tell_watchers(const at::RecordFunction& op, const Tell& tell) {
-    if (!std::string_view(op.name()).starts_with("aten::")) return;
+    const bool is_custom = !std::string_view(op.name()).starts_with("aten::");
+    if (is_custom && !op.operator_name()) return;  // It is only a named scope.
     const at::DisableRecordFunctionGuard not_our_own_ops;
     const std::scoped_lock lock(mutex);
     OpWatcher* watcher = of_this_thread == nullptr && !all.empty() ? all.back() : of_this_thread;
-    for (; watcher != nullptr; watcher = watcher->outer_) tell(*watcher);
+    for (; watcher != nullptr; watcher = watcher->outer_) {
+      if (!is_custom || watcher->sees_custom_operators_) tell(*watcher);
+    }
   }
 
   static std::unique_ptr<at::ObserverContext> start(const at::RecordFunction& op) {
@@ -36,7 +39,13 @@ struct OpCallbacks {
 
 OpWatcher* OpWatcher::innermost() noexcept { return OpCallbacks::of_this_thread; }
 
-OpWatcher::OpWatcher() : outer_(std::exchange(OpCallbacks::of_this_thread, this)) {
+void OpWatcher::announce_host_work(const char* what) {
+  for (OpWatcher* watcher = innermost(); watcher != nullptr; watcher = watcher->outer_)
+    watcher->host_work_announced(what);
+}
+
+OpWatcher::OpWatcher(bool sees_custom_operators)
+    : outer_(std::exchange(OpCallbacks::of_this_thread, this)), sees_custom_operators_(sees_custom_operators) {
   const std::scoped_lock lock(OpCallbacks::mutex);
   OpCallbacks::all.push_back(this);
   if (outer_ != nullptr) return;

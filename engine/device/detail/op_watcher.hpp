@@ -24,14 +24,20 @@ class OpWatcher {
   virtual void op_started(const at::RecordFunction& op, int depth) = 0;
   virtual void op_ended(const at::RecordFunction& op, int depth) = 0;
 
+  /// Tells this thread's watchers of work on the CPU's tensors that goes through no operator.
+  static void announce_host_work(const char* what);
+
  protected:
-  OpWatcher();
+  /// Operators from outside the namespace `aten` are left out unless they are asked for.
+  explicit OpWatcher(bool sees_custom_operators = false);
   virtual ~OpWatcher();
+  virtual void host_work_announced(const char* /*what*/) {}
 
  private:
   friend struct OpCallbacks;
 
   OpWatcher* outer_;
+  bool sees_custom_operators_;
   uint64_t callback_ = 0;
   int depth_ = 0;
 };

@@ -7,6 +7,7 @@
 #include <torch/nn/modules/container/sequential.h>
 #include <torch/nn/modules/dropout.h>
 #include <torch/nn/modules/linear.h>
+#include <torch/nn/modules/normalization.h>
 
 #include <kindling/engine/fused/dense_step.hpp>
 
@@ -25,6 +26,7 @@ std::optional<Activation> activation_of(const nn::Module& module) {
   if (exactly<nn::ReLUImpl>(module)) return Activation::relu;
   if (exactly<nn::TanhImpl>(module)) return Activation::tanh;
   if (exactly<nn::SigmoidImpl>(module)) return Activation::sigmoid;
+  if (exactly<nn::SiLUImpl>(module)) return Activation::silu;
   const auto* gelu = exactly<nn::GELUImpl>(module);
   return gelu != nullptr && gelu->options.approximate() == "none" ? std::optional(Activation::gelu) : std::nullopt;
 }
@@ -40,12 +42,25 @@ DenseStack dense_stack_of(const nn::SequentialImpl& sequential, Assumptions& ass
     const auto activation = activation_of(module);
     const auto* flatten = exactly<nn::FlattenImpl>(module);
     const auto* dropout = exactly<nn::DropoutImpl>(module);
+    const auto* norm = exactly<nn::LayerNormImpl>(module);
+    DenseLayer* last = stack.layers.empty() ? nullptr : &stack.layers.back();
     if (const auto* linear = exactly<nn::LinearImpl>(module)) {
       assumptions.emplace_back([linear, layer = stack.layers.emplace_back(DenseLayer{linear->weight, linear->bias})] {
         return linear->weight.is_same(layer.weight) && linear->bias.is_same(layer.bias);
       });
-    } else if (activation && !stack.layers.empty() && !stack.layers.back().activation) {
-      stack.layers.back().activation = activation;
+    } else if (activation && last && !last->activation && last->stages.empty()) {
+      last->activation = activation;
+    } else if (activation && last) {
+      last->stages.emplace_back(*activation);
+    } else if (norm && last && norm->options.normalized_shape() == std::vector{last->weight.size(0)}) {
+      const DenseNorm stage{norm->weight, norm->bias, norm->options.eps()};
+      last->stages.emplace_back(stage);
+      assumptions.emplace_back([norm, stage] {
+        return norm->weight.is_same(stage.weight) && norm->bias.is_same(stage.bias) &&
+               norm->options.eps() == stage.epsilon;
+      });
+    } else if (dropout && last && dropout->options.p() > 0) {
+      last->stages.emplace_back(DenseDropout{[dropout] { return dropout->is_training() ? dropout->options.p() : 0; }});
     } else if (flatten && stack.layers.empty() && flatten->options.start_dim() == 1 &&
                flatten->options.end_dim() == -1) {
       stack.flattens = true;

@@ -1,6 +1,8 @@
 #include <kindling/engine/step/detail/planner.hpp>
 
 #include <kindling/engine/engine.hpp>
+#include <kindling/engine/fused/fused_step.hpp>
+#include <kindling/engine/step/detail/cpu/own_rounding.hpp>
 #include <kindling/engine/step/detail/eager_runner.hpp>
 #include <kindling/engine/step/detail/fused_runner.hpp>
 #include <kindling/engine/step/detail/replay_runner.hpp>
@@ -8,46 +10,75 @@
 namespace kindling::detail {
 namespace {
 
-bool wants_replay(const StepRequest& request) {
-  if (request.path != StepPath::automatic) return request.path == StepPath::graph;
-  return !request.device || !request.device->is_cpu();
+struct Choice {
+  StepPath path = StepPath::eager;
+  /// Why no faster path is taken.
+  std::string reason{};
+  std::unique_ptr<FusedStep> fused{};
+};
+
+Choice choose_fused(const StepRequest& request, bool must_pay_off) {
+  const std::string refusal = "the fused step does not apply: ";
+  try {
+    auto step = request.make_fused();
+    if (must_pay_off && !step->pays_off()) return {StepPath::eager, refusal + "the model is too large to gain from it"};
+    return {StepPath::fused, {}, std::move(step)};
+  } catch (const NotFused& cause) {
+    // Code of the user's is replayed on the CPU only when asked for.
+    const bool replays = request.path == StepPath::automatic && request.replay.is_fixed;
+    return {replays ? StepPath::graph : StepPath::eager, refusal + cause.what()};
+  }
 }
 
-std::shared_ptr<StepRunner> fused_runner_for(const StepRequest& request) {
-  auto step = request.make_fused();
-  if (request.path == StepPath::automatic && !step->pays_off())
-    throw NotFused("the model is too large to gain from it");
-  return std::make_shared<FusedRunner>(std::move(step));
+Choice choose_path(const StepRequest& request) {
+  const StepPath wanted = request.path == StepPath::automatic ? request.preferred : request.path;
+  if (wanted == StepPath::fused) return choose_fused(request, /*must_pay_off=*/false);
+  if (wanted != StepPath::automatic) return {wanted};
+  if (!request.device || !request.device->is_cpu()) return {StepPath::graph};
+  return request.make_fused ? choose_fused(request, /*must_pay_off=*/true) : Choice();
+}
+
+// An inexact replay rounds in its own way. The steps that it leaves to the step's code must round in the same way, or
+// else a resumed run, which warms up anew, would differ from an unbroken one.
+std::function<Output(const Batch&)> rounding_as_replayed(std::function<Output(const Batch&)> step) {
+  return [step = std::move(step)](const Batch& batch) {
+    Output output;
+    with_own_kernels([&] { output = step(batch); });
+    return output;
+  };
 }
 
 }  // namespace
 
-StepReport StepPlanner::plan(Engine* engine, const StepRequest& request) {
-  const bool replays = wants_replay(request);
-  std::string fallback_reason;
-  std::shared_ptr<StepRunner> fused;
-  if (replays) {
-    if (request.device) fallback_reason = ReplayRunner::obstacle(*engine, *request.device).value_or("");
-  } else if (request.path != StepPath::eager) {
-    try {
-      fused = fused_runner_for(request);
-    } catch (const NotFused& cause) {
-      fallback_reason = c10::str("the fused step does not apply: ", cause.what());
-    }
+StepReport StepPlanner::plan(Engine& engine, const StepRequest& request) {
+  is_wrapped_ = parts_of(engine).is_step_recorded && !request.replay.wraps_step;
+  Choice choice = is_wrapped_ && request.path != StepPath::fused ? Choice() : choose_path(request);
+  if (choice.path == StepPath::graph && request.device) {
+    if (const auto obstacle = ReplayRunner::obstacle(engine, *request.device, request.replay))
+      choice = {StepPath::eager, choice.reason.empty() ? *obstacle : choice.reason};
   }
-  if (!fallback_reason.empty() && request.path != StepPath::automatic) throw InputError(fallback_reason);
+  if (!choice.reason.empty() && request.path != StepPath::automatic) throw InputError(choice.reason);
 
-  engine_ = engine;
-  eager_ = std::make_shared<EagerRunner>(request.step, fallback_reason);
-  faster_ = fused;
+  const StepReport report{choice.path, choice.reason};
+  const bool is_inexact = choice.path == StepPath::graph && request.replay.on_cpu && !request.replay.is_exact;
+  engine_ = &engine;
+  eager_ = std::make_shared<EagerRunner>(is_inexact ? rounding_as_replayed(request.step) : request.step, report.reason);
+  faster_ = choice.fused ? std::make_shared<FusedRunner>(std::move(choice.fused)) : nullptr;
   must_take_first_ = request.path == StepPath::fused;
   reported_.reset();
-  if (!replays || !fallback_reason.empty()) return (faster_ ? faster_ : eager_)->report();
-  if (!replay_) replay_ = std::make_shared<ReplayRunner>(*engine, eager_, request.path == StepPath::graph);
+  if (choice.path != StepPath::graph) {
+    replay_.reset();
+    return report;
+  }
+  ReplayOptions options = request.replay;
+  options.is_required = request.path == StepPath::graph;
+  if (!replay_ || is_replay_fixed_ != options.is_fixed)
+    replay_ = std::make_shared<ReplayRunner>(engine, eager_, options, report.reason);
+  is_replay_fixed_ = options.is_fixed;
   faster_ = replay_;
   // A resumed run keeps its saved report through the warm-up.
   if (replay_->is_valid() && replay_->report().path != StepPath::graph) reported_ = replay_->report();
-  return {StepPath::graph};
+  return report;
 }
 
 Output StepPlanner::run(const Batch& batch) {
@@ -63,6 +94,7 @@ Output StepPlanner::run(const Batch& batch) {
 
 void StepPlanner::tell_engine() {
   const StepReport& report = (faster_ ? faster_ : eager_)->report();
+  if (is_wrapped_) return;
   if (reported_ && reported_->path == report.path && reported_->reason == report.reason) return;
   engine_->set_step_report(report);
   reported_ = report;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include <kindling/engine/step/detail/replay_options.hpp>
 #include <kindling/engine/step/detail/step_runner.hpp>
 
 namespace kindling {
@@ -19,10 +20,13 @@ struct StepRequest {
   std::function<Output(const Batch&)> step;
   /// Naming a path that cannot apply is an error.
   StepPath path = StepPath::automatic;
+  /// Under `automatic`, the path to try instead of the fastest, such as the one that a resumed run began with.
+  StepPath preferred = StepPath::automatic;
   /// Where the weights are. If that is not known, a replay is tried, and the first batch tells.
   std::optional<at::Device> device{};
-  /// Makes the fused step, or throws NotFused. It is needed where `device` is given.
+  /// Makes the fused step, or throws NotFused. It is null for a step that has none.
   std::function<std::unique_ptr<FusedStep>()> make_fused{};
+  ReplayOptions replay{};
 };
 
 /// Chooses how a step runs, from shapes and never from timing, and runs it in that way. A batch that the chosen runner
@@ -34,8 +38,7 @@ class StepPlanner {
   StepPlanner& operator=(StepPlanner&&) = default;
 
   /// Chooses anew, and returns the choice. A replay has yet to pass its warm-up, and keeps a recording that it has.
-  /// `engine` may be null for an eager step.
-  StepReport plan(Engine* engine, const StepRequest& request);
+  StepReport plan(Engine& engine, const StepRequest& request);
 
   Output run(const Batch& batch);
   /// Tells the engine how the step is being run, if that has changed since the plan was made or last told. `run` does
@@ -48,8 +51,12 @@ class StepPlanner {
   /// Null if the plan is to run eagerly.
   std::shared_ptr<StepRunner> faster_;
   std::shared_ptr<StepRunner> replay_;
+  /// What `replay_` was told of the step. A gradient hook that is added between two runs changes it.
+  bool is_replay_fixed_ = false;
   /// Whether it is an error if the faster runner declines a batch before it has ever taken one.
   bool must_take_first_ = false;
+  /// Whether the step is inside a CapturedStep, whose planner reports for it.
+  bool is_wrapped_ = false;
   bool has_taken_any_ = false;
   std::optional<StepReport> reported_;
 };

@@ -1,137 +1,164 @@
 #include <kindling/engine/step/detail/recording.hpp>
 
 #include <algorithm>
-#include <mutex>
 
-#include <c10/core/StreamGuard.h>
-#include <c10/util/ScopeExit.h>
-
-#include <kindling/engine/device/detail/streams.hpp>
-#include <kindling/engine/device/sync_guard.hpp>
 #include <kindling/engine/update/update.hpp>
 
 namespace kindling::detail {
+namespace {
 
-ReplayAssumptions::ReplayAssumptions(const Engine& engine) : modes_(engine.tracked_modules()) {
-  const auto add = [&](const NamedTensors& parameters) {
-    for (const auto& [name, tensor] : parameters)
-      parameters_.push_back({tensor, tensor.const_data_ptr(), tensor.requires_grad()});
-  };
-  for (const Update* update : parts_of(engine).updates.members()) add(update->optimizer().parameters());
-  for (const auto& module : engine.tracked_modules()) add(Model(nullptr, module).parameters());
+// For a step that leaves out one of its Updates. It may be due every few steps, as a GAN's generator often is.
+constexpr int long_warm_up_steps = 12;
+
+std::unique_ptr<ReplayBackend> backend_for(at::Device device, const ReplayOptions& options) {
+  return device.is_cpu() ? make_cpu_backend(options.is_exact) : make_graph_backend(device);
 }
 
-bool ReplayAssumptions::hold() const {
-  return modes_.unchanged() && std::ranges::all_of(parameters_, [](const Parameter& each) {
-           return each.tensor.const_data_ptr() == each.address && each.tensor.requires_grad() == each.trains;
-         });
+Replayable::Counters counters_minus(Replayable::Counters a, const Replayable::Counters& b) {
+  std::ranges::transform(a, b, a.begin(), std::minus());
+  return a;
 }
 
-void ReplayAssumptions::keep_gradients() {
-  for (Parameter& each : parameters_) each.gradient = each.tensor.grad();
+// One Update's backward pass may add to the gradients that another has left from the last step. They are never used,
+// but would look like a tensor that changes from step to step.
+void drop_stale_gradients(const std::vector<Update*>& updates) {
+  if (updates.size() < 2 || std::ranges::any_of(updates, [](const Update* each) { return each->pending() > 0; }))
+    return;
+  for (const Update* update : updates) update->optimizer().zero_grad();
 }
 
-void ReplayAssumptions::restore_gradients() const {
-  for (const Parameter& each : parameters_) each.tensor.mutable_grad() = each.gradient;
-}
+}  // namespace
 
-Recording::Recording(Engine& engine, const Batch& batch, at::Device device)
+Recording::Recording(Engine& engine, const ReplayOptions& options, const Batch& batch, at::Device device,
+                     uint64_t phase, const Recording* sibling)
     : parts_(parts_of(engine)),
       device_(device),
-      stream_(side_stream(device)),
+      phase_(phase),
+      checks_each_epoch_(!options.is_fixed || StaticBatch::includes_transform(batch)),
       batch_(batch),
-      assumptions_(engine),
-      graph_(backend()->make_graph(device)),
-      all_metrics_(parts_.values.metrics) {}
-
-bool Recording::is_valid() const {
-  constexpr auto metric = &MetricSet::Entry::metric;
-  const auto is_signed_up = [this](const auto& counter) { return parts_.replayables.contains(counter.first); };
-  return assumptions_.hold() && std::ranges::all_of(counters_, is_signed_up) &&
-         std::ranges::equal(all_metrics_, parts_.values.metrics, {}, metric, metric);
+      assumptions_(engine, options.model),
+      backend_(sibling != nullptr ? sibling->backend_->make_sibling() : backend_for(device, options)) {
+  // On the CPU a metric adds to its accumulators directly, which is faster than any replay of operators.
+  if (device.is_cpu()) return;
+  for (size_t index = 0; index < parts_.values.metrics.size(); ++index) {
+    const Replayable& metric = *parts_.values.metrics[index].metric;
+    if (!metric.replay_obstacle()) replayed_metrics_.push_back(index);
+  }
 }
 
-std::optional<Output> Recording::run(const Batch& batch, StepRunner& step) {
+std::optional<Output> Recording::run(const Batch& batch, StepRunner& step, int64_t epoch) {
+  const bool is_new_epoch = std::exchange(epoch_, epoch) != epoch;
+  const bool came_only_once = is_new_epoch && std::exchange(batches_in_epoch_, 0) == 1;
+  ++batches_in_epoch_;
+  if (came_only_once && checks_each_epoch_) {
+    backend_->release_memory();
+    return std::nullopt;
+  }
+
   batch_.assign(batch);
-  if (steps_ < warm_up_steps) {
-    on_own_stream([&] { warm_up(step); });
+  Output output;
+  if (traced_steps_ < warm_up_steps_ || (checks_each_epoch_ && traced_epoch_ != epoch)) {
+    output = trace(step);
   } else {
-    if (steps_ == warm_up_steps) on_own_stream([&] { capture(step); });
+    if (!has_replayed_ && backend_->needs_capture()) capture(step);
     if (fallback_reason_) return std::nullopt;
     replay();
+    output = output_;
   }
-  steps_ = std::min(steps_ + 1, warm_up_steps + 1);
   for (const size_t index : replayed_metrics_) parts_.values.metrics[index].updated_by_step = true;
-  return output_;
+  return output;
 }
 
-void Recording::on_own_stream(const std::function<void()>& work) const {
-  const c10::Stream main = current_stream(device_);
-  mark(main).block(stream_);
-  const auto rejoin = c10::make_scope_exit([&] { mark(stream_).block(main); });
-  const c10::StreamGuard on_stream(stream_);
-  work();
-}
-
-void Recording::step_and_update_metrics(StepRunner& step) {
-  const Batch batch = batch_.view();  // NOLINT(performance-unnecessary-copy-initialization): it gathers anew.
-  output_ = step.run(batch).value();
-  output_.detach();
-  if (!output_.has_size()) output_.set_size(batch.size());
-  replayed_metrics_.clear();
-  const auto& entries = parts_.values.metrics;
-  for (size_t index = 0; index < entries.size(); ++index) {
-    const Replayable& metric = *entries[index].metric;
-    if (metric.replay_obstacle()) continue;  // The engine updates it after the step.
-    entries[index].metric->update(output_, batch);
-    replayed_metrics_.push_back(index);
+Recording::Counts Recording::current_counts() const {
+  Counts counts;
+  for (Replayable* part : parts_.replayables.members()) {
+    if (const auto counters = part->replay_counters()) counts.emplace_back(part, *counters);
   }
+  return counts;
 }
 
-void Recording::warm_up(StepRunner& step) {
-  SyncGuard guard({OnStall::count, device_});
-  const OpTrace trace = OpTrace::of(device_, [&] { step_and_update_metrics(step); });
-  if (steps_ == 0) return;
-  if (const auto stalls = guard.take(); !stalls.empty()) {
-    fallback_reason_ = stalls.front().op + " waits for the device";
-  } else if (guard.counts().requested > 0) {
-    fallback_reason_ = "it reads a value from the device";
-  } else if (output_.payload.has_value() ||
-             std::ranges::any_of(output_, [](const Field& field) { return field.number.has_value(); })) {
-    fallback_reason_ = "it returns a plain number or a payload, which a replay could not renew";
-  } else if (trace.elsewhere) {
-    fallback_reason_ = trace.elsewhere;
-  } else if (steps_ > 1) {
-    fallback_reason_ = trace_.difference(trace);
+std::pair<Output, Recording::Counts> Recording::run_code(StepRunner& step) {
+  Counts increases = current_counts();
+  drop_stale_gradients(parts_.updates.members());
+  const Batch batch = batch_.view();
+  Output output = step.run(batch).value();
+  output.detach();
+  if (!output.has_size() && batch.has_samples()) output.set_size(batch.size());
+  for (const size_t index : replayed_metrics_) parts_.values.metrics[index].metric->update(output, batch);
+  for (auto& [part, increase] : increases) increase = counters_minus(part->replay_counters().value(), increase);
+  return {std::move(output), std::move(increases)};
+}
+
+Output Recording::trace(StepRunner& step) {
+  const bool replaces_recording = !backend_->needs_capture();
+  if (replaces_recording) {
+    output_ = {};
+    assumptions_.forget_gradients();
   }
-  trace_ = trace;
+  backend_->release_memory();
+  is_outdated_ = true;  // It stays so if the step throws.
+  Output output;
+  Counts increases;
+  OpTrace trace = backend_->trace([&] { std::tie(output, increases) = run_code(step); });
+  is_outdated_ = false;
+
+  const auto is_idle = [](const auto& each) { return each.second == Replayable::Counters(); };
+  if (!has_replayed_ && std::ranges::any_of(increases, is_idle)) warm_up_steps_ = long_warm_up_steps;
+  if (traced_steps_ > 0) judge(trace, output);
+  trace_ = std::move(trace);
+  traced_epoch_ = epoch_;
+  traced_steps_ = std::min(traced_steps_ + 1, warm_up_steps_);
+  if (replaces_recording) keep(output, std::move(increases));
+  return output;
+}
+
+void Recording::judge(const OpTrace& trace, const Output& output) {
+  std::optional<std::string> obstacle = trace.obstacle;
+  if (output.payload.has_value() ||
+      std::ranges::any_of(output, [](const Field& each) { return each.number.has_value(); }))
+    obstacle = obstacle.value_or("it returns a plain number or a payload, which a replay could not renew");
+  for (const Replayable* part : parts_.replayables.members()) {
+    if (!obstacle) obstacle = part->replay_obstacle();
+  }
+  const auto difference = traced_steps_ > 1 ? trace_.difference(trace) : std::nullopt;
+  // A step may change between epochs. A new warm-up then shows whether it can still be replayed.
+  if (traced_epoch_ != epoch_ && (has_replayed_ || !obstacle)) {
+    is_outdated_ = obstacle || difference;
+  } else {
+    fallback_reason_ = obstacle ? obstacle : difference;
+  }
 }
 
 void Recording::capture(StepRunner& step) {
-  output_ = {};
-  for (Replayable* part : parts_.replayables.members()) counters_.emplace_back(part, part->replay_counter());
+  const Counts before = current_counts();
   try {
-    const std::scoped_lock alone(capture_mutex());
-    graph_->capture([&] { step_and_update_metrics(step); });
+    backend_->capture([&] {
+      auto [output, increases] = run_code(step);
+      keep(std::move(output), std::move(increases));
+    });
   } catch (...) {
     fallback_reason_ = "the capture failed: " + describe(std::current_exception());
   }
-  // Nothing has run yet, so what the host counted meanwhile is taken back, and counted at each replay.
-  for (auto& [part, per_step] : counters_) {
-    per_step = part->replay_counter() - per_step;
-    part->note_replay(-per_step, device_);
-  }
-  std::erase_if(counters_, [](const auto& counter) { return counter.second == 0; });
-  if (!fallback_reason_) assumptions_.keep_gradients();
+  // Nothing has run yet, so what the host counted meanwhile is taken back.
+  for (const auto& [part, counters] : before)
+    part->note_replay(counters_minus(counters, part->replay_counters().value()), device_);
+}
+
+void Recording::keep(Output output, Counts increases) {
+  output_ = std::move(output);
+  increases_ = std::move(increases);
+  if (parts_.options.role != Role::evaluator) assumptions_.keep_gradients();
 }
 
 void Recording::replay() {
-  graph_->replay();
-  assumptions_.restore_gradients();
-  for (const auto& [part, per_step] : counters_) part->note_replay(per_step, device_);
+  backend_->replay();
+  has_replayed_ = true;
+  // An evaluator may run while its model's gradients are being accumulated.
+  if (parts_.options.role != Role::evaluator) assumptions_.restore_gradients();
+  for (const auto& [part, increase] : increases_) part->note_replay(increase, device_);
   for (const size_t index : replayed_metrics_) {
     Replayable& metric = *parts_.values.metrics[index].metric;
-    metric.note_replay(0, device_);
+    metric.note_replay({}, device_);
   }
 }
 

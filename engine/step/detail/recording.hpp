@@ -1,79 +1,73 @@
 #pragma once
 
-#include <c10/core/Stream.h>
-
-#include <kindling/engine/device/detail/backend.hpp>
-#include <kindling/engine/device/detail/op_trace.hpp>
-#include <kindling/engine/engine.hpp>
+#include <kindling/engine/step/detail/replay_assumptions.hpp>
+#include <kindling/engine/step/detail/replay_backend.hpp>
+#include <kindling/engine/step/detail/replay_options.hpp>
 #include <kindling/engine/step/detail/static_batch.hpp>
 #include <kindling/engine/step/detail/step_runner.hpp>
 
 namespace kindling::detail {
 
-/// What a graph takes for granted, and a handler may change: which weights train, where they are, and modules' modes.
-class ReplayAssumptions {
- public:
-  explicit ReplayAssumptions(const Engine& engine);
-
-  [[nodiscard]] bool hold() const;
-  /// A step that ran eagerly leaves gradients of its own, but a replay writes to those of the recording.
-  void keep_gradients();
-  void restore_gradients() const;
-
- private:
-  struct Parameter {
-    at::Tensor tensor;
-    const void* address;
-    bool trains;
-    at::Tensor gradient{};
-  };
-
-  ModuleModes modes_;
-  std::vector<Parameter> parameters_;
-};
-
-/// The warm-up and then the graph of a step and its metrics' updates, for one shape of batch.
+/// The warm-up and then the replay of a step, for one form of batch and one phase.
+///
+/// The warm-up runs the step's code and compares its traces. Unless the step is fixed, so does the first step of each
+/// later epoch, since a number on the host may have changed.
 class Recording {
  public:
-  Recording(Engine& engine, const Batch& batch, at::Device device);
+  /// `sibling` is another recording of the step, or null.
+  Recording(Engine& engine, const ReplayOptions& options, const Batch& batch, at::Device device, uint64_t phase,
+            const Recording* sibling);
 
-  [[nodiscard]] bool is_valid() const;
-  [[nodiscard]] bool fits(const Batch& batch) const { return batch_.fits(batch); }
-  [[nodiscard]] int64_t batch_size() const { return batch_.view().size(); }
-  [[nodiscard]] bool is_replaying() const noexcept { return steps_ > warm_up_steps; }
+  [[nodiscard]] bool fits(const Batch& batch, uint64_t phase) const { return phase == phase_ && batch_.fits(batch); }
+  [[nodiscard]] bool is_valid() const { return !is_outdated_ && assumptions_.hold(); }
+  [[nodiscard]] bool is_outdated() const noexcept { return is_outdated_; }
+  [[nodiscard]] bool has_replayed() const noexcept { return has_replayed_; }
+  [[nodiscard]] at::Device device() const noexcept { return device_; }
+  /// The last epoch in which it was given a batch.
+  [[nodiscard]] int64_t epoch() const noexcept { return epoch_; }
   /// What the warm-up or the capture has found in the way of a replay.
   [[nodiscard]] const std::optional<std::string>& fallback_reason() const noexcept { return fallback_reason_; }
 
-  /// Takes a step on a batch that fits. It returns nothing if the capture fails, and no step has been taken then.
-  [[nodiscard]] std::optional<Output> run(const Batch& batch, StepRunner& step);
+  /// Takes a step on a batch that fits. It takes none and returns nothing if the capture fails, or if such a batch
+  /// comes only once in an epoch, so that the step's code would have to run anyway.
+  [[nodiscard]] std::optional<Output> run(const Batch& batch, StepRunner& step, int64_t epoch);
 
  private:
-  /// The first creates the optimizer's and the metrics' state. The next two are compared.
-  static constexpr int warm_up_steps = 3;
+  using Counts = std::vector<std::pair<Replayable*, Replayable::Counters>>;
 
-  void on_own_stream(const std::function<void()>& work) const;
-  void step_and_update_metrics(StepRunner& step);
-  void warm_up(StepRunner& step);
+  [[nodiscard]] Counts current_counts() const;
+  /// Returns the output, and by how much the parts' counters have increased.
+  std::pair<Output, Counts> run_code(StepRunner& step);
+  [[nodiscard]] Output trace(StepRunner& step);
+  void judge(const OpTrace& trace, const Output& output);
   void capture(StepRunner& step);
+  void keep(Output output, Counts increases);
   void replay();
 
   EngineParts& parts_;
   at::Device device_;
-  /// Its own, because a graph's end can free a workspace that another graph of the same stream uses.
-  c10::Stream stream_;
+  uint64_t phase_;
+  bool checks_each_epoch_;
   StaticBatch batch_;
   ReplayAssumptions assumptions_;
-  std::unique_ptr<Graph> graph_;
-  /// Held, so that the accumulators that the graph writes to outlive it.
-  std::vector<MetricSet::Entry> all_metrics_;
-  /// The places of those that are updated within the graph.
-  std::vector<size_t> replayed_metrics_;
-  /// The parts whose counters the step advances, and by how much.
-  std::vector<std::pair<Replayable*, int64_t>> counters_;
+  std::unique_ptr<ReplayBackend> backend_;
+
+  /// The first step creates the optimizer's and the metrics' state. The others are compared.
+  int warm_up_steps_ = 3;
+  int traced_steps_ = 0;
   OpTrace trace_;
-  Output output_;
+  int64_t traced_epoch_ = 0;
+  int64_t epoch_ = 0;
+  int64_t batches_in_epoch_ = 0;
   std::optional<std::string> fallback_reason_;
-  int steps_ = 0;
+  bool is_outdated_ = false;
+  bool has_replayed_ = false;
+
+  // What each replay stands for.
+  Output output_;
+  Counts increases_;
+  /// The places of the metrics that it updates.
+  std::vector<size_t> replayed_metrics_;
 };
 
 }  // namespace kindling::detail

@@ -1,25 +1,52 @@
 #include <kindling/engine/step/detail/replay_runner.hpp>
 
+#include <algorithm>
+
+#include <kindling/engine/device/detail/backend.hpp>
 #include <kindling/engine/step/detail/recording.hpp>
+#include <kindling/engine/update/update.hpp>
 
 namespace kindling::detail {
 namespace {
 
-// After this many batches in a row of another shape, the data has changed for good.
-constexpr int max_shape_mismatches = 8;
-
 std::string not_captured(const std::string& reason) { return "the step cannot be captured as a graph: " + reason; }
+
+// A step that is given no data is where its weights are.
+std::optional<at::Device> device_of_step(const Engine& engine, const Batch& batch) {
+  if (batch.has_samples() || batch.payload.has_value()) return StaticBatch::device_of(batch);
+  for (const Update* update : parts_of(engine).updates.members()) {
+    const NamedTensors& parameters = update->optimizer().parameters();
+    if (!parameters.empty()) return parameters.begin()->tensor.device();
+  }
+  return std::nullopt;
+}
+
+Output with_own_memory(const Output& output) {
+  Output copy = output;
+  for (const Field& field : output) {
+    if (!field.number && field.tensor.defined()) copy.set({field.name, field.tensor.clone()});
+  }
+  if (output.count().defined()) copy.set_count(output.count().clone());
+  return copy;
+}
 
 }  // namespace
 
-ReplayRunner::ReplayRunner(Engine& engine, std::shared_ptr<StepRunner> inner, bool is_required)
-    : engine_(engine), inner_(std::move(inner)), is_required_(is_required) {}
+ReplayRunner::ReplayRunner(Engine& engine, std::shared_ptr<StepRunner> inner, ReplayOptions options, std::string reason)
+    : engine_(engine),
+      inner_(std::move(inner)),
+      options_(std::move(options)),
+      reason_(std::move(reason)),
+      report_{StepPath::eager, reason_} {}
 
 ReplayRunner::~ReplayRunner() = default;
 
-std::optional<std::string> ReplayRunner::obstacle(const Engine& engine, at::Device device) {
-  if (!backend()->has_graphs(device))
-    return not_captured(c10::str("the device is ", device, ", and graphs need a GPU"));
+std::optional<std::string> ReplayRunner::obstacle(const Engine& engine, at::Device device,
+                                                  const ReplayOptions& options) {
+  if (device.is_cpu() && !options.on_cpu)
+    return not_captured("the device is cpu, and graphs need a GPU unless the option on_cpu is set");
+  if (!device.is_cpu() && !backend()->has_graphs(device))
+    return not_captured(c10::str("the device is ", device, ", which has no graphs"));
   if (engine.group().size() > 1) return not_captured("steps on several ranks are not captured");
   for (const Replayable* part : parts_of(engine).replayables.members()) {
     if (const auto reason = part->replay_obstacle()) return not_captured(*reason);
@@ -27,36 +54,73 @@ std::optional<std::string> ReplayRunner::obstacle(const Engine& engine, at::Devi
   return std::nullopt;
 }
 
-void ReplayRunner::give_up(const std::string& message, bool should_warn) {
-  if (is_required_) throw InputError(message);
-  if (should_warn) warn(message);
-  report_ = {StepPath::eager, message};
-  recording_.reset();
-}
-
-void ReplayRunner::begin_recording(const Batch& batch) {
-  const auto device = StaticBatch::device_of(batch);
-  if (!device) return give_up(not_captured("its batch is not just tensors on one device"), /*should_warn=*/false);
-  if (const auto message = obstacle(engine_, *device)) return give_up(*message, /*should_warn=*/!device->is_cpu());
-  recording_ = std::make_unique<Recording>(engine_, batch, *device);
-  shape_mismatches_ = 0;
-}
-
 std::optional<Output> ReplayRunner::run(const Batch& batch) {
-  if (recording_) {
-    shape_mismatches_ = recording_->fits(batch) ? 0 : shape_mismatches_ + 1;
-    if (const auto reason = recording_->fallback_reason()) {
-      give_up(not_captured(*reason), /*should_warn=*/true);
-    } else if (!recording_->is_valid() || shape_mismatches_ > max_shape_mismatches ||
-               batch.size() > recording_->batch_size()) {
-      recording_.reset();
-    }
-  }
-  if (!recording_ && is_valid()) begin_recording(batch);
-  if (!recording_ || shape_mismatches_ > 0) return std::nullopt;
-  std::optional<Output> output = recording_->run(batch, *inner_);
-  if (recording_->is_replaying()) report_.path = StepPath::graph;
+  count_epochs();
+  Recording* recording = find_recording(batch);
+  if (recording == nullptr) return std::nullopt;
+  std::optional<Output> output = recording->run(batch, *inner_, epochs_);
+  if (recording->has_replayed() && report_.path != StepPath::graph) report_ = {StepPath::graph, reason_};
+  if (!output && engine_.iterations_per_epoch() == 1 && !recording->fallback_reason()) report_short_epochs();
+  if (output && options_.copies_output) return with_own_memory(*output);
   return output;
+}
+
+void ReplayRunner::count_epochs() {
+  const std::pair place(engine_.epoch(), engine_.state().epoch_iteration);
+  if (place.first != last_place_.first || place.second <= last_place_.second) ++epochs_;
+  last_place_ = place;
+}
+
+Recording* ReplayRunner::find_recording(const Batch& batch) {
+  for (const auto& recording : recordings_) {
+    if (!recording->fallback_reason()) continue;
+    give_up(not_captured(*recording->fallback_reason()), /*should_warn=*/true);
+    return nullptr;
+  }
+  // What has outdated one recording may concern them all, and they share their memory.
+  if (std::ranges::any_of(recordings_, &Recording::is_outdated)) recordings_.clear();
+
+  uint64_t phase = 0;
+  for (Replayable* part : parts_of(engine_).replayables.members()) phase = mix(phase, part->begin_phase());
+  const auto found = std::ranges::find_if(recordings_, [&](const auto& each) { return each->fits(batch, phase); });
+  if (found == recordings_.end()) return begin_recording(batch, phase);
+  if ((*found)->is_valid()) return found->get();
+  recordings_.clear();
+  return begin_recording(batch, phase);
+}
+
+Recording* ReplayRunner::begin_recording(const Batch& batch, uint64_t phase) {
+  const auto device = device_of_step(engine_, batch);
+  const auto message =
+      device ? obstacle(engine_, *device, options_) : not_captured("its batch is not just tensors on one device");
+  if (message) {
+    give_up(*message, /*should_warn=*/options_.on_cpu || (device && !device->is_cpu()));
+    return nullptr;
+  }
+  // A recording that went unused for a whole epoch may hold data that has since been replaced.
+  const auto is_disused = [&](const auto& each) { return each->epoch() < epochs_ - 1 || each->device() != device; };
+  if (std::ranges::any_of(recordings_, is_disused)) recordings_.clear();
+  if (recordings_.size() == max_recordings) return nullptr;
+  if (options_.wraps_step) parts_of(engine_).is_step_recorded = true;
+  const Recording* sibling = recordings_.empty() ? nullptr : recordings_.front().get();
+  recordings_.push_back(std::make_unique<Recording>(engine_, options_, batch, device.value(), phase, sibling));
+  return recordings_.back().get();
+}
+
+void ReplayRunner::give_up(const std::string& message, bool should_warn) {
+  if (options_.is_required) throw InputError(message);
+  if (should_warn && options_.warns) warn(message);
+  report_ = {StepPath::eager, reason_.empty() ? message : reason_};
+  has_given_up_ = true;
+  recordings_.clear();
+}
+
+void ReplayRunner::report_short_epochs() {
+  const std::string message =
+      "the step is not replayed, because its code runs once in each epoch and an epoch has only one step; the limit "
+      "epoch_length makes epochs longer";
+  if (report_.reason != message && options_.warns) warn(message);
+  report_ = {StepPath::eager, message};
 }
 
 }  // namespace kindling::detail

@@ -213,7 +213,7 @@ TEST_CASE("a user's step is captured, and handlers see each replay's gradient", 
   custom.engine.run(custom.data);
   CHECK(custom.w.item<double>() == -55);
   CHECK(gradients == Numbers{1, 2, 3, 4, 5, 6, 7, 8, 9, 10});
-  CHECK(custom.calls == 5);  // Three to warm up, the capture, and the short batch.
+  CHECK(custom.calls == 5);  // Three to warm up, the capture, and the first of the short batch's warm-up.
 }
 
 TEST_CASE("a step that is not safe to capture runs as it is, and is told why", "[accelerator]") {
@@ -378,7 +378,7 @@ TEST_CASE("ignored labels are counted on the device, in a graph and in a window"
     const kd::Model model = kd::mlp({.inputs = 2, .outputs = 2});
     model.to(where);
     kd::Sgd optimizer(model.parameters(), {.lr = 0.5});
-    const auto path = where.is_cpu() || accumulate > 1 ? kd::StepPath::eager : kd::StepPath::graph;
+    const auto path = where.is_cpu() ? kd::StepPath::eager : kd::StepPath::graph;
     kd::Engine trainer(
         kd::supervised_step(model, optimizer, kd::loss::cross_entropy, {.accumulate = accumulate, .path = path}),
         {.check_sync = kd::SyncCheckOptions{kd::OnStall::raise, where}});

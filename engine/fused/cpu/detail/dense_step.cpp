@@ -33,8 +33,13 @@ std::vector<at::Tensor> parameters_of(const DenseStack& stack) {
   std::vector<at::Tensor> parameters;
   for (const DenseLayer& layer : stack.layers) {
     parameters.push_back(layer.weight);
-    if (layer.bias.defined()) parameters.push_back(layer.bias);
+    parameters.push_back(layer.bias);
+    for (const auto& stage : layer.stages) {
+      if (const auto* norm = std::get_if<DenseNorm>(&stage))
+        parameters.insert(parameters.end(), {norm->weight, norm->bias});
+    }
   }
+  std::erase_if(parameters, [](const at::Tensor& each) { return !each.defined(); });
   return parameters;
 }
 
@@ -51,17 +56,9 @@ class DenseStep final : public FusedStep {
         parameters_(parameters_of(stack_), update),
         loss_(detail::bundled_loss(loss)),
         update_(update) {
-    if (stack_.layers.empty() || stack_.layers.back().activation)
+    if (stack_.layers.empty() || stack_.layers.back().activation || !stack_.layers.back().stages.empty())
       throw NotFused("the model does not end in a dense layer");
-    for (const DenseLayer& layer : stack_.layers) {
-      const bool fits = layer.weight.dim() == 2 && layer.weight.numel() > 0 &&
-                        (layers_.empty() || layer.weight.size(1) == layers_.back().outputs);
-      if (!fits || (layer.bias.defined() && layer.bias.numel() != layer.weight.size(0)))
-        throw NotFused("the layers' sizes do not fit together");
-      LayerView& view = layers_.emplace_back(LayerView{layer.weight.size(1), layer.weight.size(0), layer.activation});
-      view.weight_offset = reserve(layer.weight);
-      if (layer.bias.defined()) view.bias_offset = reserve(layer.bias);
-    }
+    for (const DenseLayer& layer : stack_.layers) layers_.push_back(view_of(layer));
     flat_.push_back(detail::host_tensor({weights_}).zero_());
     for (size_t i = 0; i < offsets_.size(); ++i) {
       const at::Tensor& parameter = parameters_.tensors()[i];
@@ -84,6 +81,9 @@ class DenseStep final : public FusedStep {
     const at::Tensor predictions = detail::host_tensor({samples, outputs()});
     const bool updates_directly = parameters_.can_update_directly();
     hand_over_gradients(share.is_first);
+    for (LayerView& layer : layers_) {
+      for (detail::StageView& stage : layer.stages) stage.begin_batch(samples, layer.outputs);
+    }
     const Job job{
         *input,
         samples,
@@ -119,6 +119,34 @@ class DenseStep final : public FusedStep {
 
   int64_t reserve(const at::Tensor& parameter) {
     return offsets_.emplace_back(std::exchange(weights_, weights_ + simd::padded(parameter.numel())));
+  }
+
+  // Also reserves room for the layer's gradients, in the order of `parameters_of`.
+  LayerView view_of(const DenseLayer& layer) {
+    const auto require_fit = [](bool fits) {
+      if (!fits) throw NotFused("the layers' sizes do not fit together");
+    };
+    require_fit(layer.weight.dim() == 2 && layer.weight.numel() > 0 &&
+                (layers_.empty() || layer.weight.size(1) == layers_.back().outputs));
+    LayerView view{.inputs = layer.weight.size(1), .outputs = layer.weight.size(0), .first_parameter = offsets_.size()};
+    const auto reserve_per_output = [&](const at::Tensor& parameter) -> int64_t {
+      require_fit(!parameter.defined() || parameter.numel() == view.outputs);
+      return parameter.defined() ? reserve(parameter) : 0;
+    };
+    view.weight_offset = reserve(layer.weight);
+    view.bias_offset = reserve_per_output(layer.bias);
+    if (layer.stages.empty()) view.activation = layer.activation;
+    if (!layer.stages.empty() && layer.activation) view.stages.push_back({*layer.activation});
+    for (const auto& stage : layer.stages) {
+      detail::StageView& added = view.stages.emplace_back(detail::StageView{stage});
+      const auto* norm = std::get_if<DenseNorm>(&stage);
+      if (norm == nullptr) continue;
+      if (!(static_cast<float>(norm->epsilon) > 0)) throw NotFused("a LayerNorm's epsilon is not above 0");
+      added.weight_offset = reserve_per_output(norm->weight);
+      added.bias_offset = reserve_per_output(norm->bias);
+    }
+    view.end_parameter = offsets_.size();
+    return view;
   }
 
   // Whatever autograd would treat in a special way, or refuse, is left to it.
@@ -228,8 +256,7 @@ class DenseStep final : public FusedStep {
   void add_gradients(const Job& job, int64_t worker, int64_t tiles, bool accumulates,
                      const std::vector<HostUpdate>* updates) const {
     auto* flat = flat_[0].data_ptr<float>();
-    for (size_t layer = 0, parameter = 0; layer < layers_.size();
-         parameter += layers_[layer++].bias != nullptr ? 2 : 1) {
+    for (size_t layer = 0; layer < layers_.size(); ++layer) {
       const LayerView& view = layers_[layer];
       const auto [begin, end] = share_of(view.outputs, 2, worker, job.workers);
       for (int64_t first = begin; first < end; first += outputs_per_chunk) {
@@ -237,10 +264,10 @@ class DenseStep final : public FusedStep {
         for (int64_t tile = 0; tile < tiles; ++tile)
           tiles_[tile].gradients(layer, first, count, flat, accumulates || tile > 0);
         if (updates == nullptr) continue;
-        simd::update((*updates)[parameter], flat + view.weight_offset + first * view.inputs, first * view.inputs,
-                     count * view.inputs);
-        if (view.bias != nullptr)
-          simd::update((*updates)[parameter + 1], flat + view.bias_offset + first, first, count);
+        for (size_t i = view.first_parameter; i < view.end_parameter; ++i) {
+          const int64_t per_output = i == view.first_parameter ? view.inputs : 1;
+          simd::update((*updates)[i], flat + offsets_[i] + first * per_output, first * per_output, count * per_output);
+        }
       }
     }
   }

@@ -15,6 +15,8 @@ DenseTile::DenseTile(const std::vector<LayerView>& layers, bool keeps_all_layers
     const int64_t size = padded(layers[i].outputs) * tile_width;
     values_.push_back(allocate(size));
     slopes_.push_back(layers[i].activation.value_or(Activation::relu) != Activation::relu ? allocate(size) : nullptr);
+    stages_.emplace_back();
+    for (const StageView& stage : layers[i].stages) stages_.back().emplace_back(stage, layers[i].outputs);
     if (keeps_all_layers) {
       deltas_.push_back(allocate(size));
       rows_.push_back(allocate(row_stride(i) * tile_width));
@@ -58,6 +60,7 @@ void DenseTile::forward(const HostRows& input, int64_t first, int64_t samples, f
                     .bias = layer.bias,
                     .relu = layer.activation == Activation::relu});
     if (slopes_[i] != nullptr) simd::activate(*layer.activation, values_[i + 1], slopes_[i], layer.outputs, columns);
+    for (TileStage& stage : stages_[i]) stage.forward(values_[i + 1], first, samples);
   }
 
   const int64_t outputs = layers_.back().outputs;
@@ -93,6 +96,7 @@ void DenseTile::backward(size_t layer) {
                   .k = view.outputs,
                   .passed = layers_[layer - 1].activation == Activation::relu ? values_[layer] : nullptr,
                   .slope = slopes_[layer - 1]});
+  for (size_t stage = stages_[layer - 1].size(); stage-- > 0;) stages_[layer - 1][stage].backward(deltas_[layer - 1]);
   simd::transpose(values_[layer], tile_width, rows_[layer], row_stride(layer), padded(view.inputs), columns);
 }
 
@@ -112,6 +116,7 @@ void DenseTile::gradients(size_t layer, int64_t first, int64_t count, float* fla
                   .accumulate = accumulate});
   if (view.bias != nullptr)
     simd::sum_rows(deltas, count, padded(samples_), flat + view.bias_offset + first, accumulate);
+  for (const TileStage& stage : stages_[layer]) stage.gradients(first, count, flat, accumulate);
 }
 
 }  // namespace kindling::detail

@@ -2,8 +2,7 @@
 
 #include <vector>
 
-#include <kindling/engine/fused/cpu/detail/host_access.hpp>
-#include <kindling/engine/fused/dense_step.hpp>
+#include <kindling/engine/fused/cpu/detail/dense_stages.hpp>
 
 namespace kindling::detail {
 
@@ -11,12 +10,17 @@ namespace kindling::detail {
 struct LayerView {
   int64_t inputs;
   int64_t outputs;
-  std::optional<Activation> activation;
+  /// An activation that is the layer's only stage is done together with the products. Any other is among the stages.
+  std::optional<Activation> activation{};
+  std::vector<StageView> stages{};
   const float* weight = nullptr;
   const float* bias = nullptr;
   /// Where their gradients begin in a flat array of all gradients.
   int64_t weight_offset = 0;
   int64_t bias_offset = 0;
+  /// Its weight's place among the parameters. The rest of its parameters, up to the end, have a value per output.
+  size_t first_parameter = 0;
+  size_t end_parameter = 0;
 };
 
 /// Takes up to `simd::tile_width` samples through all layers, while their values stay in the cache.
@@ -49,6 +53,7 @@ class DenseTile {
   std::vector<float*> deltas_;
   /// Each layer's input again, with a row per sample.
   std::vector<float*> rows_;
+  std::vector<std::vector<TileStage>> stages_;
   float* targets_;
   int64_t samples_ = 0;
 };

@@ -7,6 +7,7 @@
 
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/pass.hpp>
+#include <kindling/engine/device/detail/op_watcher.hpp>
 #include <kindling/engine/update/update.hpp>
 
 namespace kindling::detail {
@@ -24,6 +25,7 @@ bool is_readable(const Column& column) {
 }  // namespace
 
 std::optional<HostRows> HostRows::of(const Batch& batch, std::string_view name) {
+  OpWatcher::announce_host_work("it runs a fused step, which calls no operators");
   HostRows rows;
   const Rows& selection = batch.rows();
   const Pass* pass = batch.has_gathered() ? nullptr : plain_pass_of(batch);

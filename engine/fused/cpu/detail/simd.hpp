@@ -49,8 +49,82 @@ void transpose(const float* from, int64_t from_stride, float* to, int64_t to_str
 /// Sums each of a tile's rows over `samples` columns, a multiple of `lanes`.
 void sum_rows(const float* tile, int64_t rows, int64_t samples, float* sums, bool accumulate);
 
-/// Applies tanh, sigmoid or GELU to a tile in place, and writes the derivative to `slope`.
+/// Applies an activation to a tile in place, and writes the derivative to `slope`.
 void activate(Activation activation, float* tile, float* slope, int64_t rows, int64_t samples);
+
+/// Multiplies a tile by another, element by element.
+void multiply_tiles(float* tile, const float* factors, int64_t rows, int64_t samples);
+
+/// A LayerNorm over a tile's rows.
+struct TileNorm {
+  int64_t rows;
+  int64_t samples;
+  /// Null for ones, and for zeros.
+  const float* weight;
+  const float* bias;
+  float epsilon;
+  /// A tile and a row, which the forward pass writes for the backward pass.
+  float* normalized;
+  float* inverse_deviation;
+};
+
+void normalize_tile(const TileNorm& norm, float* tile);
+/// Turns the deltas of the output into those of the input, and writes the gradients of the weight and the bias.
+void normalize_tile_backward(const TileNorm& norm, float* delta, float* weight_gradient, float* bias_gradient);
+
+/// One channels-last image on its way through BatchNorm, ReLU, and max-pooling over a window of 1 by 1 or 2 by 2.
+struct ImageBlock {
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+  int64_t window;
+  const float* input;
+  /// For each channel: BatchNorm gives (input - mean) * scale + bias.
+  const float* mean;
+  const float* scale;
+  const float* bias;
+};
+
+/// Adds each channel's sum of (input - mean) to `sums`, and that of its square to `squares`.
+void add_moments(const ImageBlock& image, double* sums, double* squares);
+/// With a window of 2, `picked` gets the input that gave each output.
+void block_forward(const ImageBlock& image, float* output, float* picked);
+/// Adds each channel's sum of the gradients that pass ReLU to `sums`, and that of those times (input - mean) to
+/// `products`. With a window of 1, `picked` is the input.
+void add_block_gradients(const ImageBlock& image, const float* picked, const float* gradient, double* sums,
+                         double* products);
+/// Writes scale * (the gradient that reaches an input) + slope * (input - mean) + offset.
+void block_backward(const ImageBlock& image, const float* picked, const float* gradient, const float* slope,
+                    const float* offset, float* input_gradient);
+
+/// What LibTorch's operators of these names do to a and b. The backward ones get the gradient as a.
+enum class Operation {
+  copy,
+  add,
+  subtract,
+  multiply,
+  divide,
+  negate,
+  relu,
+  relu_backward,
+  tanh,
+  tanh_backward,
+  sigmoid,
+  sigmoid_backward,
+  gelu,
+  gelu_backward,
+  silu,
+  silu_backward,
+};
+
+/// An array, or one value for all elements.
+struct Operand {
+  const float* values;
+  bool is_array;
+};
+
+/// `alpha` scales b in an addition or a subtraction.
+void apply(Operation operation, Operand a, Operand b, float alpha, float* result, int64_t count);
 
 enum class LossKind { mse, l1, huber, bce, cross_entropy };
 

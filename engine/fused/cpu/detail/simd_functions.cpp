@@ -1,6 +1,8 @@
-// Activations and losses.
+// Functions of single elements: activations, losses and arithmetic.
 #include <algorithm>
+#include <array>
 #include <numbers>
+#include <utility>
 
 #include <kindling/engine/fused/cpu/detail/simd.hpp>
 
@@ -28,6 +30,7 @@ HWY_INLINE Vector exp_of(Vector x) { return hn::Exp(d, hn::Clamp(x, all(-87), al
 // Clamping and Highway's functions may turn NaN into a number. A run that has diverged must not look sound.
 HWY_INLINE Vector keeping_nan(Vector x, Vector result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
 HWY_INLINE Vector sigmoid(Vector x) { return keeping_nan(x, hn::Div(all(1), hn::Add(all(1), exp_of(hn::Neg(x))))); }
+HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, all(0)), x); }
 
 // Formula 7.1.26 of Abramowitz and Stegun, which is good to 1.5e-7. `bell` is exp(-x^2 / 2).
 HWY_INLINE Vector normal_cdf(Vector x, Vector bell) {
@@ -53,6 +56,11 @@ HWY_INLINE ValueAndSlope activated(Activation activation, Vector x) {
     const Vector y = sigmoid(x);
     return {y, hn::NegMulAdd(y, y, y)};
   }
+  if (activation == Activation::silu) {
+    const Vector gate = sigmoid(x);
+    return {hn::Mul(x, gate), hn::MulAdd(x, hn::NegMulAdd(gate, gate, gate), gate)};
+  }
+  if (activation == Activation::relu) return {relu(x), hn::IfThenZeroElse(hn::Le(x, all(0)), all(1))};
   const Vector bell = exp_of(hn::Mul(hn::Mul(x, x), all(-0.5)));
   const Vector cdf = normal_cdf(x, bell);
   return {hn::Mul(x, cdf), hn::MulAdd(hn::Mul(x, bell), all(std::numbers::inv_sqrtpi / std::numbers::sqrt2), cdf)};
@@ -66,6 +74,62 @@ void activate(Activation activation, float* tile, float* slope, int64_t rows, in
       hn::Store(result.slope, d, slope + at);
     }
   }
+}
+
+void multiply_tiles(float* tile, const float* factors, int64_t rows, int64_t samples) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t at = row * tile_width; at < row * tile_width + samples; at += width)
+      hn::Store(hn::Mul(hn::Load(d, tile + at), hn::Load(d, factors + at)), d, tile + at);
+  }
+}
+
+template <Operation Op>
+HWY_INLINE Vector operated(Vector a, Vector b, Vector alpha) {
+  using enum Operation;
+  switch (Op) {
+    case copy: return a;
+    case add: return hn::MulAdd(b, alpha, a);
+    case subtract: return hn::NegMulAdd(b, alpha, a);
+    case multiply: return hn::Mul(a, b);
+    case divide: return hn::Div(a, b);
+    case negate: return hn::Neg(a);
+    case relu: return activated(Activation::relu, a).value;
+    case relu_backward: return hn::IfThenZeroElse(hn::Le(b, all(0)), a);
+    case tanh: return activated(Activation::tanh, a).value;
+    case tanh_backward: return hn::Mul(a, hn::NegMulAdd(b, b, all(1)));
+    case sigmoid: return activated(Activation::sigmoid, a).value;
+    case sigmoid_backward: return hn::Mul(a, hn::NegMulAdd(b, b, b));
+    case gelu: return activated(Activation::gelu, a).value;
+    case gelu_backward: return hn::Mul(a, activated(Activation::gelu, b).slope);
+    case silu: return activated(Activation::silu, a).value;
+    case silu_backward: break;
+  }
+  return hn::Mul(a, activated(Activation::silu, b).slope);
+}
+
+template <Operation Op>
+void apply_along(Operand a, Operand b, float alpha, float* result, int64_t count) {
+  const Vector factor = hn::Set(d, alpha);
+  const Vector only_a = hn::Set(d, *a.values);
+  const Vector only_b = hn::Set(d, *b.values);
+  int64_t at = 0;
+  for (; at + width <= count; at += width) {
+    hn::StoreU(operated<Op>(a.is_array ? hn::LoadU(d, a.values + at) : only_a,
+                            b.is_array ? hn::LoadU(d, b.values + at) : only_b, factor),
+               d, result + at);
+  }
+  if (const int64_t rest = count - at; rest > 0) {
+    hn::StoreN(operated<Op>(a.is_array ? hn::LoadN(d, a.values + at, rest) : only_a,
+                            b.is_array ? hn::LoadN(d, b.values + at, rest) : only_b, factor),
+               d, result + at, rest);
+  }
+}
+
+void apply(Operation operation, Operand a, Operand b, float alpha, float* result, int64_t count) {
+  static constexpr auto loops = []<size_t... Ops>(std::index_sequence<Ops...>) {
+    return std::array{&apply_along<static_cast<Operation>(Ops)>...};
+  }(std::make_index_sequence<static_cast<size_t>(Operation::silu_backward) + 1>());
+  loops[static_cast<size_t>(operation)](a, b, alpha, result, count);
 }
 
 HWY_INLINE ValueAndSlope elementwise_loss(LossKind kind, Vector output, Vector target) {
@@ -136,7 +200,17 @@ HWY_AFTER_NAMESPACE();
 namespace kindling::detail::simd {
 
 HWY_EXPORT(activate);
+HWY_EXPORT(multiply_tiles);
+HWY_EXPORT(apply);
 HWY_EXPORT(loss_and_delta);
+
+void multiply_tiles(float* tile, const float* factors, int64_t rows, int64_t samples) {
+  HWY_DYNAMIC_DISPATCH(multiply_tiles)(tile, factors, rows, samples);
+}
+
+void apply(Operation operation, Operand a, Operand b, float alpha, float* result, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(apply)(operation, a, b, alpha, result, count);
+}
 
 void activate(Activation activation, float* tile, float* slope, int64_t rows, int64_t samples) {
   HWY_DYNAMIC_DISPATCH(activate)(activation, tile, slope, rows, samples);

@@ -4,6 +4,7 @@
 #include <torch/nn/modules/container/sequential.h>
 #include <torch/nn/modules/dropout.h>
 #include <torch/nn/modules/linear.h>
+#include <torch/nn/modules/normalization.h>
 
 #include <kindling/engine/fused/cpu/detail/simd.hpp>
 
@@ -124,6 +125,48 @@ TEST_CASE("a free run stays with autograd, for every optimizer, with a schedule,
   }
 }
 
+TEST_CASE("with dropout, LayerNorm and SiLU in any order, a fused run stays with autograd", "[fused]") {
+  namespace nn = torch::nn;
+  const int64_t width = GENERATE(21, 260);
+  const int64_t accumulate = GENERATE(1, 3);
+  const int layout = GENERATE(0, 1, 2);
+  const auto make_model = [&]() -> kd::Model {
+    if (layout == 0)
+      return kd::mlp(
+          {.inputs = 3, .hidden = {width, width}, .outputs = 1, .activation = kd::Activation::silu, .dropout = 0.3});
+    const nn::LayerNormOptions norm({width});
+    if (layout == 1) {
+      return nn::Sequential(nn::Linear(3, width), nn::LayerNorm(norm), nn::SiLU(), nn::Dropout(0.2),
+                            nn::Linear(width, width), nn::Tanh(),
+                            nn::LayerNorm(nn::LayerNormOptions(norm).elementwise_affine(false)), nn::Linear(width, 1));
+    }
+    return nn::Sequential(nn::Linear(3, width), nn::Dropout(0.5), nn::ReLU(), nn::Linear(width, width), nn::GELU(),
+                          nn::Dropout(0.1), nn::LayerNorm(norm), nn::Sigmoid(), nn::Linear(width, 1));
+  };
+  const auto changes_with = [&](kd::StepPath path) {
+    at::manual_seed(1);
+    const kd::Model model = make_model();
+    const kd::StateDict start = model.save();
+    kd::Sgd optimizer(model.parameters(), {.lr = 0.002, .momentum = 0.5});
+    kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse, {.accumulate = accumulate, .path = path}));
+    trainer.run(kd::Loader(kd::synthetic({.rows = 700}), {.batch_size = 150, .shuffle = true}), {.iterations = 12});
+    CHECK(trainer.step_report().path == path);
+    std::vector<at::Tensor> changes;
+    for (const auto& [name, tensor] : model.tensors()) changes.push_back(tensor.detach() - start.tensor(name));
+    return changes;
+  };
+  const auto expected = changes_with(kd::StepPath::eager);
+  kd::detail::simd::for_each_instruction_set([&](const std::string& name) {
+    const auto actual = changes_with(kd::StepPath::fused);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      CAPTURE(name, width, accumulate, layout, i);
+      // The changes are small beside the weights, whose rounding they include.
+      CHECK(relative_error({actual[i]}, {expected[i]}) < 1e-2);
+    }
+    CHECK(relative_error(actual, expected) < 1e-3);
+  });
+}
+
 TEST_CASE("the fused step is repeatable, and resumes exactly from the middle of a window", "[fused]") {
   const int64_t width = GENERATE(48, 260);
   const int64_t accumulate = GENERATE(1, 3);
@@ -220,7 +263,7 @@ TEST_CASE("a weight that was resized is an error, and naming the fused step for 
 }
 
 TEST_CASE("the fused step does not hide a NaN", "[fused]") {
-  const int activation = GENERATE(range(0, 4));
+  const int activation = GENERATE(range(0, 5));
   const auto loss = GENERATE(kd::loss::l1, kd::loss::huber, kd::loss::bce, kd::loss::cross_entropy);
   kd::detail::simd::for_each_instruction_set([&](const std::string&) {
     const kd::Model model =

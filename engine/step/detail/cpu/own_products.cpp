@@ -1,0 +1,95 @@
+#include <algorithm>
+
+#include <ATen/EmptyTensor.h>
+
+#include <kindling/engine/step/detail/cpu/own_kernels.hpp>
+
+namespace kindling::detail {
+namespace {
+
+// With more multiplications than this, a BLAS gains more from its threads than it loses in being called.
+constexpr int64_t max_multiplications = 1 << 21;
+
+bool is_matrix(const at::Tensor& tensor) { return is_plain_float(tensor) && tensor.dim() == 2; }
+
+bool is_one(const c10::IValue& scalar) { return scalar.toScalar().equal(1); }
+
+// Sets the product's B. The kernel needs whole vectors along B's rows, so any other matrix is copied.
+void set_right_side(simd::Product& product, const at::Tensor& b) {
+  const float* values = floats_of(b);
+  const int64_t row_stride = b.strides()[0];
+  const int64_t column_stride = b.strides()[1];
+  if (column_stride == 1 && product.n % simd::lanes == 0) {
+    product.b = values;
+    product.b_row_stride = row_stride;
+    return;
+  }
+  thread_local at::TensorBase copy;
+  const int64_t stride = simd::padded(product.n);
+  if (!copy.defined() || copy.numel() < product.k * stride) {
+    copy = at::detail::empty_cpu({product.k * stride}, at::kFloat);
+    std::fill_n(copy.mutable_data_ptr<float>(), copy.numel(), 0.0F);
+  }
+  auto* to = copy.mutable_data_ptr<float>();
+  product.b = to;
+  product.b_row_stride = stride;
+  const bool is_aligned = reinterpret_cast<uintptr_t>(values) % (simd::lanes * sizeof(float)) == 0;
+  if (row_stride == 1 && is_aligned && (product.n | product.k | column_stride) % simd::lanes == 0)
+    return simd::transpose(values, column_stride, to, stride, product.n, product.k);
+  for (int64_t column = 0; column < product.n; ++column) {
+    for (int64_t row = 0; row < product.k; ++row)
+      to[row * stride + column] = values[row * row_stride + column * column_stride];
+  }
+}
+
+// c = a b + bias. Without `a`, it is a row of ones. `bias` may be undefined too.
+std::function<void()> multiplication(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias,
+                                     const at::Tensor& c) {
+  if (!is_matrix(b) || !is_plain_float(c) || !c.is_contiguous()) return {};
+  static constexpr float one = 1;
+  const simd::Product shape{.a = &one,
+                            .a_row_stride = a.defined() ? a.stride(0) : 0,
+                            .a_column_stride = a.defined() ? a.stride(1) : 0,
+                            .b = nullptr,
+                            .b_row_stride = 0,
+                            .c = nullptr,
+                            .c_row_stride = b.size(1),
+                            .m = a.defined() ? a.size(0) : 1,
+                            .n = b.size(1),
+                            .k = b.size(0),
+                            .accumulate = bias.defined()};
+  if (std::max(shape.m, simd::lanes) * simd::padded(shape.n) * shape.k > max_multiplications) return {};
+  return [=] {
+    simd::Product product = shape;
+    if (a.defined()) product.a = floats_of(a);
+    product.c = floats_of(c);
+    set_right_side(product, b);
+    if (bias.defined()) {
+      const float* values = floats_of(bias);
+      for (int64_t row = 0; row < product.m; ++row) std::copy_n(values, product.n, product.c + row * product.n);
+    }
+    simd::multiply(product);
+  };
+}
+
+}  // namespace
+
+std::function<void()> product_kernel(const KernelCall& call) {
+  const std::vector<c10::IValue>& arguments = call.arguments;
+  const auto tensor = [&](size_t index) -> const at::Tensor& { return arguments[index].toTensor(); };
+  if (call.autocast) return {};
+  if (call.op->name == "aten::mm" && is_matrix(tensor(0)))
+    return multiplication(tensor(0), tensor(1), {}, call.results[0]);
+  if (call.op->name == "aten::addmm" && is_matrix(tensor(1)) && is_one(arguments[3]) && is_one(arguments[4])) {
+    const at::Tensor& bias = tensor(0);
+    const bool is_row =
+        is_plain_float(bias) && bias.dim() == 1 && bias.is_contiguous() && bias.size(0) == tensor(2).size(1);
+    if (is_row) return multiplication(tensor(1), tensor(2), bias, call.results[0]);
+  }
+  if (call.op->name == "aten::sum.dim_IntList" && arguments[1].isIntList() &&
+      arguments[1].toIntVector() == std::vector<int64_t>{0})
+    return multiplication({}, tensor(0), {}, call.results[0]);
+  return {};
+}
+
+}  // namespace kindling::detail

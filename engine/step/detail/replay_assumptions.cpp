@@ -1,0 +1,51 @@
+#include <kindling/engine/step/detail/replay_assumptions.hpp>
+
+#include <algorithm>
+#include <set>
+
+#include <kindling/engine/update/update.hpp>
+
+namespace kindling::detail {
+
+ReplayAssumptions::ReplayAssumptions(const Engine& engine, const std::optional<Model>& model)
+    : parts_(parts_of(engine)),
+      modes_(engine.tracked_modules()),
+      replayables_(parts_.replayables.members()),
+      metrics_(parts_.values.metrics) {
+  std::set<const void*> seen;
+  const auto add = [&](const NamedTensors& tensors) {
+    for (const auto& [name, tensor] : tensors) {
+      if (seen.insert(tensor.unsafeGetTensorImpl()).second)
+        weights_.push_back({tensor, tensor.const_data_ptr(), tensor.requires_grad()});
+    }
+  };
+  for (const Update* update : parts_.updates.members()) add(update->optimizer().parameters());
+  for (const auto& module : engine.tracked_modules()) add(Model(nullptr, module).parameters());
+  if (model) add(model->tensors());
+}
+
+bool ReplayAssumptions::hold() const {
+  constexpr auto metric = &MetricSet::Entry::metric;
+  const auto is_unchanged = [](const Weight& each) {
+    return each.tensor.const_data_ptr() == each.address && each.tensor.requires_grad() == each.trains;
+  };
+  return modes_.unchanged() && std::ranges::all_of(weights_, is_unchanged) &&
+         replayables_ == parts_.replayables.members() &&
+         std::ranges::equal(metrics_, parts_.values.metrics, {}, metric, metric);
+}
+
+void ReplayAssumptions::keep_gradients() {
+  for (Weight& each : weights_) each.gradient = each.trains ? each.tensor.grad() : at::Tensor();
+}
+
+void ReplayAssumptions::forget_gradients() {
+  for (Weight& each : weights_) each.gradient.reset();
+}
+
+void ReplayAssumptions::restore_gradients() const {
+  for (const Weight& each : weights_) {
+    if (each.trains) each.tensor.mutable_grad() = each.gradient;
+  }
+}
+
+}  // namespace kindling::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include <kindling/engine/base/model.hpp>
+
+namespace kindling::detail {
+
+/// How a step is replayed, if it is.
+struct ReplayOptions {
+  bool on_cpu = true;
+  bool is_exact = true;
+  /// Whether the step is a user's whole step, which may have a ready-made one inside.
+  bool wraps_step = false;
+  /// Whether the step runs none of the user's code, so that no number in it changes from epoch to epoch.
+  bool is_fixed = false;
+  /// Whether a step that cannot be replayed is an error, or else worth a warning.
+  bool is_required = false;
+  bool warns = true;
+  /// Whether each step's output has memory of its own, as in an eager step.
+  bool copies_output = false;
+  /// A model whose tensors must stay where they are, though the engine may not track it.
+  std::optional<Model> model{};
+};
+
+}  // namespace kindling::detail

@@ -229,6 +229,7 @@ kindling_sources(kindling dispatcher
 if(TARGET hwy::hwy)
   kindling_sources(kindling dispatcher
     step/detail/cpu/own_elementwise.cpp
+    step/detail/cpu/own_layer_norm.cpp
     step/detail/cpu/own_products.cpp)
 else()
   kindling_sources(kindling dispatcher step/detail/cpu/own_kernels_absent.cpp)

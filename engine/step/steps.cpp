@@ -23,6 +23,11 @@ UpdateOptions update_options(const SupervisedOptions& options) {
           options.precision == Precision::float16 ? std::optional(options.loss_scale) : std::nullopt};
 }
 
+bool is_all_bundled(const detail::ForwardPass& forward, const Optimizer& optimizer) {
+  return detail::is_bundled(forward.model) && detail::is_bundled(forward.loss) &&
+         dynamic_cast<const detail::FusedOptimizer*>(&optimizer) != nullptr;
+}
+
 }  // namespace
 
 void detail::ForwardPass::find_device(const Batch& batch) {
@@ -102,6 +107,9 @@ void SupervisedStep::plan(Engine& engine, const Batch& batch) {
   forward_->find_device(batch);
   detail::StepRequest request = detail::supervised_request(forward_, *update_, options_);
   const bool is_on_cpu = request.replay.on_cpu;
+  // Running the step's code once in each epoch would leave nothing for a GPU to replay.
+  if (!is_on_cpu && engine.iterations_per_epoch() == 1 && is_all_bundled(*forward_, update_->optimizer()))
+    request.replay.is_fixed = true;
   // The paths differ by rounding, so a resumed run keeps the one that it began with.
   detail::EngineParts& parts = detail::parts_of(engine);
   if (std::exchange(parts.resumes_step_plan, false) && parts.step_plan && parts.step_plan->is_on_cpu == is_on_cpu)

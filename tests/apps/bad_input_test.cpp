@@ -35,7 +35,7 @@ TEST_CASE("a fault in the config is named with its file, line and key", "[traine
       {R"("metrics": ["mae", "mae"])", {"two metrics are named"}},
       {R"("model": "cnn")", {"c.json:3: model: this key is repeated", "line 2"}},
       {R"("device": "cuda:99")", {"c.json:3: device", "cuda:99", "are: cpu"}},
-      {R"("device": "cpu", "train": {"step": "graph"})", {"c.json:3: train.step", "graphs need a GPU"}},
+      {R"("precision": "bfloat16", "train": {"step": "fused"})", {"c.json:3: train.step", "float32"}},
       {R"("seed": 1,)", {"c.json:4: this is not valid JSON", "comma"}},
       {R"("seed" 1)", {"c.json:3: this is not valid JSON", "':'"}},
       {R"('seed': 1)", {"c.json:3", "double quotes"}},

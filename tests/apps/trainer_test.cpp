@@ -56,6 +56,19 @@ TEST_CASE("a seed gives the same weights twice, also from the run's own config",
   CHECK(config["metrics"].size() == 3);
 }
 
+TEST_CASE("with dropout and accumulation, train.step graph gives the weights of eager", "[trainer]") {
+  const TemporaryFolder folder;
+  folder.write("c.json", small_config);
+  const auto weights = [&](const std::string& step) {
+    REQUIRE(kindling_in(folder, {"train", "c.json", "--out", step, "--set", "train.step=" + step, "--set",
+                                 "train.accumulate=3", "--set", "train.batch_size=8", "--set", "device=cpu"})
+                .status == 0);
+    CHECK(read_json(folder / step / "summary.json")["step"] == step);
+    return kd::read_safetensors(folder / step / "model.safetensors").tensors;
+  };
+  CHECK(identical(weights("graph"), weights("eager")));
+}
+
 TEST_CASE("--set takes JSON or bare text, and reaches into short forms and lists", "[trainer]") {
   const TemporaryFolder folder;
   folder.write("c.json", R"({"data": "synthetic", "model": "mlp", "optimizer": "sgd", "handlers": ["jsonl"]})");

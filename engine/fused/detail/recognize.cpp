@@ -111,4 +111,8 @@ std::unique_ptr<FusedStep> fused_step_for(const Model& model, const LossFunction
   return std::make_unique<ConditionalStep>(std::move(step), std::move(assumptions));
 }
 
+bool is_bundled(const Model& model) {
+  return model.uses_own_forward() && model.module()->name().starts_with("kindling::");
+}
+
 }  // namespace kindling::detail

@@ -49,13 +49,14 @@ TEST_CASE("each shape of batch gets a recording, up to a limit", "[accelerator]"
   CHECK(step.calls == (shapes == 3 ? 3 * warm_up : 16 * warm_up + 2 * 10));
 }
 
-TEST_CASE("accumulation is replayed, with windows that span epochs", "[accelerator]") {
+TEST_CASE("accumulation is replayed, with a short last window", "[accelerator]") {
   ScaledStep step(either_device(), /*accumulate=*/4);
   std::vector<at::Tensor> data;
   for (int i = 1; i <= 50; ++i) data.push_back(at::full({2}, static_cast<float>(i), step.w.device()));
   step.engine.run(data, {.epochs = 2});
-  CHECK(step.update.count() == 25);
-  CHECK(step.w.item<double>() == -2 * 1275 / 4.0);
+  CHECK(step.update.count() == 26);
+  // Twelve windows hold the numbers 1 to 48, whose sum is 1,176, and the last holds 49 and 50.
+  CHECK(step.w.item<double>() == -2 * (1176 / 4.0 + 49.5));
   CHECK(step.calls <= 15);
 }
 

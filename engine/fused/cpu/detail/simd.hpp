@@ -72,6 +72,21 @@ void normalize_tile(const TileNorm& norm, float* tile);
 /// Turns the deltas of the output into those of the input, and writes the gradients of the weight and the bias.
 void normalize_tile_backward(const TileNorm& norm, float* delta, float* weight_gradient, float* bias_gradient);
 
+/// A LayerNorm over each row of a contiguous matrix.
+struct RowNorm {
+  int64_t rows;
+  int64_t columns;
+  const float* input;
+  const float* weight;
+  /// A value for each row, which the forward pass writes for the backward pass.
+  float* mean;
+  float* inverse_deviation;
+};
+
+void normalize_rows(const RowNorm& norm, const float* bias, float epsilon, float* output);
+void normalize_rows_backward(const RowNorm& norm, const float* gradient, float* input_gradient, float* weight_gradient,
+                             float* bias_gradient);
+
 /// One channels-last image on its way through BatchNorm, ReLU, and max-pooling over a window of 1 by 1 or 2 by 2.
 struct ImageBlock {
   int64_t height;

@@ -1,6 +1,7 @@
-// LayerNorm on a tile, and the block of BatchNorm, ReLU and pooling on an image.
+// LayerNorm on a tile or on rows, and the block of BatchNorm, ReLU and pooling on an image.
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include <kindling/engine/fused/cpu/detail/simd.hpp>
 
@@ -81,7 +82,7 @@ void normalize_tile_backward(const TileNorm& norm, float* delta, float* weight_g
   }
 }
 
-// One vector's worth of a pixel's channels, or at their end less.
+// One vector's worth of a pixel's channels or of a row, or at their end less.
 template <bool Whole>
 struct Channels {
   int64_t first;
@@ -100,14 +101,77 @@ struct Channels {
   }
 };
 
+template <class Work>
+HWY_INLINE void along_channels(int64_t channels, const Work& work) {
+  int64_t first = 0;
+  for (; first + width <= channels; first += width) work(Channels<true>{first, width});
+  if (first < channels) work(Channels<false>{first, channels - first});
+}
+
+// Lanes past the end of a row are loaded as zeros, and must stay so in a sum.
+template <bool Whole>
+HWY_INLINE Vector centred_part(Channels<Whole> part, const float* row, Vector mean) {
+  const Vector centred = hn::Sub(part.load(row), mean);
+  return Whole ? centred : hn::IfThenElseZero(hn::FirstN(d, part.count), centred);
+}
+
+HWY_INLINE Vector row_mean(const RowNorm& norm, Vector sums) {
+  return hn::Set(d, hn::ReduceSum(d, sums) / static_cast<float>(norm.columns));
+}
+
+void normalize_rows(const RowNorm& norm, const float* bias, float epsilon, float* output) {
+  for (int64_t row = 0; row < norm.rows; ++row) {
+    const float* input = norm.input + row * norm.columns;
+    Vector sums = hn::Zero(d);
+    along_channels(norm.columns, [&](auto part) HWY_ATTR { sums = hn::Add(sums, part.load(input)); });
+    const Vector mean = row_mean(norm, sums);
+    Vector squares = hn::Zero(d);
+    along_channels(norm.columns, [&](auto part) HWY_ATTR {
+      const Vector centred = centred_part(part, input, mean);
+      squares = hn::MulAdd(centred, centred, squares);
+    });
+    norm.mean[row] = hn::GetLane(mean);
+    norm.inverse_deviation[row] = 1 / std::sqrt(hn::GetLane(row_mean(norm, squares)) + epsilon);
+    const Vector inverse = hn::Set(d, norm.inverse_deviation[row]);
+    along_channels(norm.columns, [&](auto part) HWY_ATTR {
+      const Vector normalized = hn::Mul(centred_part(part, input, mean), inverse);
+      part.store(output + row * norm.columns, hn::MulAdd(normalized, part.load(norm.weight), part.load(bias)));
+    });
+  }
+}
+
+void normalize_rows_backward(const RowNorm& norm, const float* gradient, float* input_gradient, float* weight_gradient,
+                             float* bias_gradient) {
+  std::fill_n(weight_gradient, norm.columns, 0.0F);
+  std::fill_n(bias_gradient, norm.columns, 0.0F);
+  for (int64_t row = 0, at = 0; row < norm.rows; ++row, at += norm.columns) {
+    const Vector inverse = hn::Set(d, norm.inverse_deviation[row]);
+    const auto normalized = [&](auto part) HWY_ATTR {
+      return hn::Mul(centred_part(part, norm.input + at, hn::Set(d, norm.mean[row])), inverse);
+    };
+    Vector sums = hn::Zero(d);
+    Vector products = hn::Zero(d);
+    along_channels(norm.columns, [&](auto part) HWY_ATTR {
+      const Vector given = part.load(gradient + at);
+      const Vector weighted = hn::Mul(given, part.load(norm.weight));
+      sums = hn::Add(sums, weighted);
+      products = hn::MulAdd(weighted, normalized(part), products);
+      part.store(weight_gradient, hn::MulAdd(given, normalized(part), part.load(weight_gradient)));
+      part.store(bias_gradient, hn::Add(given, part.load(bias_gradient)));
+    });
+    const Vector mean = row_mean(norm, sums);
+    const Vector mean_product = row_mean(norm, products);
+    along_channels(norm.columns, [&](auto part) HWY_ATTR {
+      const Vector centred = hn::MulSub(part.load(gradient + at), part.load(norm.weight), mean);
+      part.store(input_gradient + at, hn::Mul(hn::NegMulAdd(normalized(part), mean_product, centred), inverse));
+    });
+  }
+}
+
 // A row of an image stays in the cache while its channels are taken a vector at a time.
 template <class Work>
 HWY_INLINE void along_rows(int64_t rows, int64_t channels, const Work& work) {
-  for (int64_t row = 0; row < rows; ++row) {
-    int64_t first = 0;
-    for (; first + width <= channels; first += width) work(row, Channels<true>{first, width});
-    if (first < channels) work(row, Channels<false>{first, channels - first});
-  }
+  for (int64_t row = 0; row < rows; ++row) along_channels(channels, [&](auto part) HWY_ATTR { work(row, part); });
 }
 
 struct BatchNorm {
@@ -239,6 +303,8 @@ namespace kindling::detail::simd {
 
 HWY_EXPORT(normalize_tile);
 HWY_EXPORT(normalize_tile_backward);
+HWY_EXPORT(normalize_rows);
+HWY_EXPORT(normalize_rows_backward);
 HWY_EXPORT(add_moments);
 HWY_EXPORT(block_forward);
 HWY_EXPORT(add_block_gradients);
@@ -248,6 +314,15 @@ void normalize_tile(const TileNorm& norm, float* tile) { HWY_DYNAMIC_DISPATCH(no
 
 void normalize_tile_backward(const TileNorm& norm, float* delta, float* weight_gradient, float* bias_gradient) {
   HWY_DYNAMIC_DISPATCH(normalize_tile_backward)(norm, delta, weight_gradient, bias_gradient);
+}
+
+void normalize_rows(const RowNorm& norm, const float* bias, float epsilon, float* output) {
+  HWY_DYNAMIC_DISPATCH(normalize_rows)(norm, bias, epsilon, output);
+}
+
+void normalize_rows_backward(const RowNorm& norm, const float* gradient, float* input_gradient, float* weight_gradient,
+                             float* bias_gradient) {
+  HWY_DYNAMIC_DISPATCH(normalize_rows_backward)(norm, gradient, input_gradient, weight_gradient, bias_gradient);
 }
 
 void add_moments(const ImageBlock& image, double* sums, double* squares) {

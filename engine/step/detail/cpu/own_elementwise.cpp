@@ -8,8 +8,6 @@ namespace {
 
 using simd::Operation;
 
-// Above this, LibTorch shares the work among threads.
-constexpr int64_t max_elements = 32768;
 // The blocks of a chain's operands stay in the first-level cache.
 constexpr int64_t block_elements = 1024;
 
@@ -118,7 +116,7 @@ std::optional<ElementwiseCall> ElementwiseCall::of(const KernelCall& call) {
   const Rule* rule = rule_for(*call.op);
   if (rule == nullptr) return std::nullopt;
   const at::Tensor& result = call.op->writes_arguments ? call.arguments[0].toTensor() : call.results[0];
-  if (!is_plain_float(result) || !result.is_non_overlapping_and_dense() || result.numel() > max_elements)
+  if (!is_plain_float(result) || !result.is_non_overlapping_and_dense() || result.numel() > max_own_elements)
     return std::nullopt;
   ElementwiseCall elementwise{.operation = rule->operation, .result = result, .is_exact = rule->is_exact};
   for (size_t index = 0; index < rule->operands; ++index) {

@@ -11,6 +11,9 @@
 // takes a call follows from the call's shapes and strides, and never from its values or addresses.
 namespace kindling::detail {
 
+/// On a larger tensor, LibTorch's threads gain more than its calls lose.
+inline constexpr int64_t max_own_elements = 32768;
+
 /// A call that works on each element by itself, on tensors that are all laid out alike.
 struct ElementwiseCall {
   /// An array, a tensor with one value, or else `number`.
@@ -34,8 +37,16 @@ struct ElementwiseCall {
 /// Runs calls with equally many elements in one pass: all of them on a block of elements, and then on the next block.
 [[nodiscard]] std::function<void()> elementwise_chain(std::vector<ElementwiseCall> calls);
 
-/// An inexact kernel for a small matrix product or a sum of rows. It is empty for any other call.
+/// Inexact kernels for a small matrix product or a sum of rows, and for a small LayerNorm or its backward pass. They
+/// are empty for any other call.
 [[nodiscard]] std::function<void()> product_kernel(const KernelCall& call);
+[[nodiscard]] std::function<void()> layer_norm_kernel(const KernelCall& call);
+
+/// Whichever of those takes the call.
+[[nodiscard]] inline std::function<void()> inexact_kernel(const KernelCall& call) {
+  std::function<void()> product = product_kernel(call);
+  return product ? product : layer_norm_kernel(call);
+}
 
 /// Whether this is a float32 tensor whose values are in its memory as they are.
 [[nodiscard]] inline bool is_plain_float(const at::Tensor& tensor) {

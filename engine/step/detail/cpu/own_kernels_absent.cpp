@@ -10,4 +10,6 @@ std::function<void()> elementwise_chain(std::vector<ElementwiseCall> /*calls*/) 
 
 std::function<void()> product_kernel(const KernelCall& /*call*/) { return {}; }
 
+std::function<void()> layer_norm_kernel(const KernelCall& /*call*/) { return {}; }
+
 }  // namespace kindling::detail

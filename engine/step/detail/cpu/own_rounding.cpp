@@ -18,7 +18,7 @@ class ResultOverwriter final : public KernelWatcher {
   }
 
   void kernel_ended(KernelCall call) override {
-    if (const auto product = product_kernel(call)) return product();
+    if (const auto kernel = inexact_kernel(call)) return kernel();
     const auto elementwise = ElementwiseCall::of(call);
     if (!elementwise || elementwise->is_exact) return;
     if (call.op->writes_arguments) std::ranges::copy(old_values_, floats_of(elementwise->result));

@@ -41,13 +41,13 @@ void call_with_autocast(const c10::OperatorHandle& handle, at::ScalarType dtype,
 
 Program::Program(Tape tape, bool is_exact) : tape_(std::move(tape)) {
   std::vector<std::optional<ElementwiseCall>> elementwise;
-  std::vector<std::function<void()>> products;
+  std::vector<std::function<void()>> inexact;
   std::vector<bool> fills_results;
   for (const KernelCall& call : tape_.calls) {
     auto& own = elementwise.emplace_back(ElementwiseCall::of(call));
     if (own && is_exact && !own->is_exact) own.reset();
-    products.push_back(is_exact ? nullptr : product_kernel(call));
-    fills_results.push_back(own || products.back() || can_use_out_overload(call));
+    inexact.push_back(is_exact ? nullptr : inexact_kernel(call));
+    fills_results.push_back(own || inexact.back() || can_use_out_overload(call));
   }
   plan_ = MemoryPlan(tape_, fills_results);
 
@@ -64,7 +64,7 @@ Program::Program(Tape tape, bool is_exact) : tape_(std::move(tape)) {
       instructions_.push_back({elementwise_chain(std::move(chain))});
     } else {
       instructions_.push_back(
-          {products[index] ? products[index] : libtorch_kernel(tape_.calls[index], fills_results[index])});
+          {inexact[index] ? inexact[index] : libtorch_kernel(tape_.calls[index], fills_results[index])});
     }
   }
   schedule_memory(instruction_of_call);

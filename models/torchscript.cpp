@@ -11,6 +11,7 @@
 #include <torch/nn/module.h>
 
 #include <kindling/engine/base/error.hpp>
+#include <kindling/engine/device/detail/op_watcher.hpp>
 
 namespace kindling {
 namespace {
@@ -72,11 +73,22 @@ jit::Method forward_of(const jit::Module& script, const std::string& file) {
                    ", but it must take one tensor and return one");
 }
 
+bool has_node(const jit::Block* block, bool (*is_wanted)(const jit::Node*)) {
+  for (const jit::Node* node : block->nodes()) {
+    const auto has_it = [&](const jit::Block* inner) { return has_node(inner, is_wanted); };
+    if (is_wanted(node) || std::ranges::any_of(node->blocks(), has_it)) return true;
+  }
+  return false;
+}
+
+// The interpreter does these by itself, so a recording of operators would miss them.
+bool is_host_work(const jit::Node* node) {
+  return node->kind() == c10::prim::tolist ||
+         (node->kind() == c10::prim::SetAttr && !node->input(1)->type()->isSubtypeOf(*c10::TensorType::get()));
+}
+
 // Tracing turns a layer's mode into a constant. A script reads it from the module.
 bool has_fixed_mode(const jit::Node* node) {
-  for (const jit::Block* block : node->blocks()) {
-    if (std::any_of(block->nodes().begin(), block->nodes().end(), has_fixed_mode)) return true;
-  }
   const c10::FunctionSchema* schema = node->maybeSchema();
   const auto constant = [&](const char* name, const char* other_name) -> std::optional<c10::IValue> {
     auto index = schema->argumentIndexWithName(name);
@@ -92,9 +104,7 @@ std::shared_ptr<jit::Graph> whole_graph(const jit::Method& method, const std::st
   const jit::GraphOptimizerEnabledGuard as_written(false);
   auto graph = method.graph()->copy();
   jit::Inline(*graph);
-  const auto nodes = std::as_const(*graph).nodes();
-  // NOLINTNEXTLINE(modernize-use-ranges): the list of nodes is no standard range.
-  if (std::any_of(nodes.begin(), nodes.end(), has_fixed_mode)) {
+  if (has_node(graph->block(), has_fixed_mode)) {
     warn(file + " has dropout or BatchNorm that cannot switch between training and evaluation, as happens with " +
          "torch.jit.trace; use torch.jit.script");
   }
@@ -163,10 +173,14 @@ class ScriptedModel : public ScriptedLayer {
       : ScriptedLayer(script),
         file_(std::move(file)),
         method_(forward_of(script, file_)),
-        executor_(whole_graph(method_, file_), "forward", jit::ExecutorExecutionMode::SIMPLE) {}
+        graph_(whole_graph(method_, file_)),
+        does_host_work_(has_node(graph_->block(), is_host_work)),
+        executor_(graph_, "forward", jit::ExecutorExecutionMode::SIMPLE) {}
 
   at::Tensor forward(const at::Tensor& input) {
     const jit::GraphOptimizerEnabledGuard as_written(false);
+    if (does_host_work_)
+      detail::OpWatcher::announce_host_work("its script calls tolist, or sets an attribute that is not a tensor");
     try {
       jit::Stack stack{method_.owner()._ivalue(), input};
       method_.function().getSchema().checkAndNormalizeInputs(stack);
@@ -181,6 +195,8 @@ class ScriptedModel : public ScriptedLayer {
  private:
   std::string file_;
   jit::Method method_;
+  std::shared_ptr<jit::Graph> graph_;
+  bool does_host_work_;
   jit::GraphExecutor executor_;
 };
 

@@ -19,11 +19,11 @@ def binaries():
 def train(tmp_path, binaries):
     """Trains a config in a temporary folder, and returns the run's folder."""
 
-    def run(config, *arguments, program="kindling", out="run", env=None):
+    def run(config, *arguments, program="kindling", out="run", env=None, status=0):
         (tmp_path / "config.json").write_text(json.dumps(config))
         command = [binaries / program, "train", "config.json", "--out", out, *arguments]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, env=env, timeout=600)
-        assert result.returncode == 0, result.stderr
+        assert result.returncode == status, result.stderr
         (tmp_path / "stderr").write_text(result.stderr)
         return tmp_path / out
 

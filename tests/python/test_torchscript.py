@@ -42,6 +42,37 @@ class TwoOutputs(nn.Linear):
         return x, x
 
 
+class Centred(nn.Module):
+    """Its operators run while earlier operands wait on the interpreter's stack."""
+
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Linear(4, 4)
+        self.block = nn.TransformerEncoderLayer(4, 2, dim_feedforward=8, batch_first=True)
+        self.head = nn.Linear(4, 3)
+        self.register_buffer("mean", torch.zeros(4))
+
+    def forward(self, x):
+        h = self.first(x)
+        if self.training:
+            h = h - self.mean.lerp_(h.detach().mean(0), 0.1) + torch.randn_like(h)
+        return self.head(h * h.sigmoid() + self.block(h.unsqueeze(1)).squeeze(1))
+
+
+class Counting(nn.Linear):
+    calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return F.linear(x if self.calls < 5 else -x, self.weight, self.bias)
+
+
+class Listing(nn.Linear):
+    def forward(self, x):
+        is_large: bool = (x.max() > 2).tolist()
+        return F.linear(x if is_large else -x, self.weight, self.bias)
+
+
 @pytest.fixture(autouse=True)
 def data(tmp_path):
     torch.manual_seed(0)
@@ -97,6 +128,21 @@ def test_a_resumed_run_ends_with_the_same_bits(train, tmp_path):
     resumed = train(config(), "--resume")
     assert "after iteration 6" in (tmp_path / "stderr").read_text()
     assert (resumed / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("make_model", [lambda: Net(dropout=0.3), Centred])
+def test_a_replay_has_the_eager_steps_bits(make_model, train, tmp_path):
+    save(make_model(), tmp_path)
+    eager, replayed = (train(config(), "--set", f"train.step={step}", out=step) for step in ("eager", "graph"))
+    assert json.loads((replayed / "summary.json").read_text())["step"] == "graph"
+    assert (replayed / "model.safetensors").read_bytes() == (eager / "model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("kind", [Counting, Listing])
+def test_what_the_interpreter_does_by_itself_is_not_replayed(kind, train, tmp_path):
+    save(kind(4, 3), tmp_path)
+    train(config(), "--set", "train.step=graph", status=2)
+    assert "calls tolist, or sets an attribute" in (tmp_path / "stderr").read_text()
 
 
 def test_the_runs_folder_is_enough_to_score_it_again(train, binaries, tmp_path):

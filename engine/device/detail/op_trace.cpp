@@ -33,7 +33,7 @@ class Tracer final : public OpWatcher {
     inputs_.clear();
     std::ostringstream arguments;
     arguments.precision(17);
-    for (const c10::IValue& input : op.inputs()) {
+    for (const c10::IValue& input : arguments_of(op)) {
       for_each_leaf(input, [&](const c10::IValue& leaf) {
         inputs_.insert(storage_of(leaf));
         print(arguments, op, leaf);
@@ -45,7 +45,7 @@ class Tracer final : public OpWatcher {
 
   // At any depth, because what an inner operator makes may be saved for the backward pass.
   void op_ended(const at::RecordFunction& op, int /*depth*/) override {
-    for (const c10::IValue& output : op.outputs()) {
+    for (const c10::IValue& output : results_of(op)) {
       for_each_leaf(output, [&](const c10::IValue& leaf) {
         if (!inputs_.contains(storage_of(leaf))) made_here_.insert(storage_of(leaf));
       });

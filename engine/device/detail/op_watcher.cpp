@@ -1,5 +1,6 @@
 #include <kindling/engine/device/detail/op_watcher.hpp>
 
+#include <algorithm>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -8,6 +9,15 @@
 #include <ATen/record_function.h>
 
 namespace kindling::detail {
+
+c10::ArrayRef<const c10::IValue> arguments_of(const at::RecordFunction& op) {
+  return op.inputs().slice(op.inputs().size() - std::min(op.inputs().size(), op.num_inputs()));
+}
+
+c10::ArrayRef<c10::IValue> results_of(const at::RecordFunction& op) {
+  const c10::ArrayRef<c10::IValue> stack = op.outputs();
+  return stack.slice(stack.size() - std::min(stack.size(), op.num_outputs()));
+}
 
 struct OpCallbacks {
   static inline thread_local OpWatcher* of_this_thread = nullptr;

@@ -2,11 +2,21 @@
 
 #include <cstdint>
 
+#include <c10/util/ArrayRef.h>
+
 namespace at {
 struct RecordFunction;
 }
+namespace c10 {
+struct IValue;
+}
 
 namespace kindling::detail {
+
+/// An operator's own arguments and results. For a call from TorchScript, `op.inputs()` and `op.outputs()` begin with
+/// whatever else is on the interpreter's stack. An operator that has thrown has no results.
+[[nodiscard]] c10::ArrayRef<const c10::IValue> arguments_of(const at::RecordFunction& op);
+[[nodiscard]] c10::ArrayRef<c10::IValue> results_of(const at::RecordFunction& op);
 
 /// Sees every LibTorch operator that this thread calls while it lives, with those of the backward passes that it
 /// starts. Calls come one at a time, and must not throw. Watchers are scopes: they end in the reverse order of their

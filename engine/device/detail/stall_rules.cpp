@@ -9,6 +9,7 @@
 #include <ATen/record_function.h>
 
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/device/detail/op_watcher.hpp>
 
 namespace kindling::detail {
 namespace {
@@ -63,7 +64,7 @@ bool is_blocking_copy(Arguments arguments) {
 
 const char* remedy_for_stall(const at::RecordFunction& op, c10::DeviceType device) {
   const std::string_view name = short_name(op);
-  const Arguments arguments = op.inputs();
+  const Arguments arguments = arguments_of(op);
   if (arguments.empty() || !arguments[0].isTensor() || !arguments[0].toTensor().defined()) return nullptr;
   if (name == "copy_" && is_blocking_copy(arguments)) {
     return "put constants and indices on the device once, send new data with upload(), and ask for values with "
@@ -79,7 +80,7 @@ const char* remedy_for_stall(const at::RecordFunction& op, c10::DeviceType devic
 
 bool reads_only_on_cpu(const at::RecordFunction& op) {
   // The outer forms of repeat_interleave have yet to call the one that decides.
-  if (short_name(op) == "repeat_interleave" && op.inputs().size() > 2) return false;
+  if (short_name(op) == "repeat_interleave" && arguments_of(op).size() > 2) return false;
   return std::ranges::any_of(cpu_only_readers, [&](const char* pattern) { return matches(pattern, short_name(op)); });
 }
 

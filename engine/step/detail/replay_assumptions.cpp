@@ -3,9 +3,18 @@
 #include <algorithm>
 #include <set>
 
+#include <torch/csrc/autograd/variable.h>
+
 #include <kindling/engine/update/update.hpp>
 
 namespace kindling::detail {
+namespace {
+
+bool has_hooks(const at::Tensor& weight) {
+  return torch::autograd::impl::get_autograd_meta(weight) != nullptr && !torch::autograd::impl::hooks(weight).empty();
+}
+
+}  // namespace
 
 ReplayAssumptions::ReplayAssumptions(const Engine& engine, const std::optional<Model>& model)
     : parts_(parts_of(engine)),
@@ -16,7 +25,7 @@ ReplayAssumptions::ReplayAssumptions(const Engine& engine, const std::optional<M
   const auto add = [&](const NamedTensors& tensors) {
     for (const auto& [name, tensor] : tensors) {
       if (seen.insert(tensor.unsafeGetTensorImpl()).second)
-        weights_.push_back({tensor, tensor.const_data_ptr(), tensor.requires_grad()});
+        weights_.push_back({tensor, tensor.const_data_ptr(), tensor.requires_grad(), has_hooks(tensor)});
     }
   };
   for (const Update* update : parts_.updates.members()) add(update->optimizer().parameters());
@@ -27,7 +36,8 @@ ReplayAssumptions::ReplayAssumptions(const Engine& engine, const std::optional<M
 bool ReplayAssumptions::hold() const {
   constexpr auto metric = &MetricSet::Entry::metric;
   const auto is_unchanged = [](const Weight& each) {
-    return each.tensor.const_data_ptr() == each.address && each.tensor.requires_grad() == each.trains;
+    return each.tensor.const_data_ptr() == each.address && each.tensor.requires_grad() == each.trains &&
+           has_hooks(each.tensor) == each.has_hooks;
   };
   return modes_.unchanged() && std::ranges::all_of(weights_, is_unchanged) &&
          replayables_ == parts_.replayables.members() &&

@@ -4,8 +4,8 @@
 
 namespace kindling::detail {
 
-/// What a recording takes for granted, and a handler may change: which weights train, where they are, the modules'
-/// modes, and which metrics and other parts the engine has.
+/// What a recording takes for granted, and a handler may change: which weights train or have hooks, where they are, the
+/// modules' modes, and which metrics and other parts the engine has.
 class ReplayAssumptions {
  public:
   ReplayAssumptions(const Engine& engine, const std::optional<Model>& model);
@@ -21,6 +21,7 @@ class ReplayAssumptions {
     at::Tensor tensor;
     const void* address;
     bool trains;
+    bool has_hooks;
     at::Tensor gradient{};
   };
 

@@ -60,7 +60,8 @@ std::optional<Output> ReplayRunner::run(const Batch& batch) {
   if (recording == nullptr) return std::nullopt;
   std::optional<Output> output = recording->run(batch, *inner_, epochs_);
   if (recording->has_replayed() && report_.path != StepPath::graph) report_ = {StepPath::graph, reason_};
-  if (!output && engine_.iterations_per_epoch() == 1 && !recording->fallback_reason()) report_short_epochs();
+  declined_in_a_row_ = output || recording->fallback_reason() ? 0 : declined_in_a_row_ + 1;
+  if (declined_in_a_row_ > 0 && declined_in_a_row_ == engine_.iterations_per_epoch()) report_short_epochs();
   if (output && options_.copies_output) return with_own_memory(*output);
   return output;
 }
@@ -97,6 +98,11 @@ Recording* ReplayRunner::begin_recording(const Batch& batch, uint64_t phase) {
     give_up(*message, /*should_warn=*/options_.on_cpu || (device && !device->is_cpu()));
     return nullptr;
   }
+  // On the CPU, code of the user's is replayed only when that is asked for.
+  if (options_.on_cpu && options_.is_fixed && !options_.is_required && options_.model && !is_fixed(*options_.model)) {
+    give_up(not_captured("the model has been given a gradient hook"), /*should_warn=*/false);
+    return nullptr;
+  }
   // A recording that went unused for a whole epoch may hold data that has since been replaced.
   const auto is_disused = [&](const auto& each) { return each->epoch() < epochs_ - 1 || each->device() != device; };
   if (std::ranges::any_of(recordings_, is_disused)) recordings_.clear();
@@ -117,8 +123,8 @@ void ReplayRunner::give_up(const std::string& message, bool should_warn) {
 
 void ReplayRunner::report_short_epochs() {
   const std::string message =
-      "the step is not replayed, because its code runs once in each epoch and an epoch has only one step; the limit "
-      "epoch_length makes epochs longer";
+      "the step is not replayed, because its code runs once in each epoch for each kind of batch, and no kind comes "
+      "twice in an epoch; the limit epoch_length makes epochs longer";
   if (report_.reason != message && options_.warns) warn(message);
   report_ = {StepPath::eager, message};
 }

@@ -49,6 +49,7 @@ class ReplayRunner final : public StepRunner {
   std::vector<std::unique_ptr<Recording>> recordings_;
   StepReport report_;
   bool has_given_up_ = false;
+  int64_t declined_in_a_row_ = 0;
   /// It counts on across an evaluator's runs, each of which has an epoch 1.
   int64_t epochs_ = 0;
   /// The engine's epoch, and the iteration within it, at the last step.

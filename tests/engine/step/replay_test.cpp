@@ -166,6 +166,29 @@ TEST_CASE("a resumed run keeps the path that it began with, unless another is na
   CHECK(path_after(kd::StepPath::fused, state) == kd::StepPath::fused);
 }
 
+TEST_CASE("auto stops replaying a bundled model once a handler gives it a gradient hook", "[replay]") {
+  const kd::Model model = kd::mlp({.inputs = 3, .hidden = {4}, .outputs = 1});
+  model.parameters()["0.bias"].requires_grad_(false);
+  kd::Sgd optimizer(model.parameters());
+  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse));
+  int calls = 0;
+  trainer.on(kd::iteration_completed.once(8), [&] {
+    CHECK(trainer.step_report().path == kd::StepPath::graph);
+    static_cast<void>(model.parameters()["0.weight"].register_hook([&](const at::Tensor&) { ++calls; }));
+  });
+  trainer.run(kd::Loader(kd::synthetic({.rows = 80}), {.batch_size = 4}));
+  CHECK(calls == 12);
+}
+
+TEST_CASE("a run in which no shape of batch comes twice in an epoch is told that it is not replayed", "[replay]") {
+  const CapturedWarnings warnings;
+  CountedStep step({.on_cpu = true}, std::identity());
+  step.engine.run(std::vector{at::ones({3}), at::ones({2})}, {.epochs = 5});
+  CHECK(step.calls == 10);
+  CHECK(step.engine.step_report().path == kd::StepPath::eager);
+  CHECK_THAT(warnings.text, has("no kind comes twice"));
+}
+
 TEST_CASE("with no fused step, auto replays a bundled model, but never a user's code", "[replay]") {
   const auto path_with = [](const kd::LossFunction& loss) {
     const kd::Model model = kd::mlp({.inputs = 3, .hidden = {4}, .outputs = 1});

@@ -41,8 +41,9 @@ void KernelWatcher::op_started(const at::RecordFunction& op, int /*depth*/) {
     if (facts.kind == OperatorFacts::Kind::composite || facts.kind == OperatorFacts::Kind::view) return;
     if (facts.kind == OperatorFacts::Kind::kernel && facts.name != "aten::one_hot")
       frame.inside = facts.handle.schema().is_mutable() ? Inside::saved_copies : Inside::above_autograd;
+    const auto arguments = arguments_of(op);
     frame.call = KernelCall{.op = &facts,
-                            .arguments = std::vector<c10::IValue>(op.inputs().begin(), op.inputs().end()),
+                            .arguments = std::vector<c10::IValue>(arguments.begin(), arguments.end()),
                             .has_grad_mode = at::GradMode::is_enabled()};
     if (at::autocast::is_autocast_enabled(at::kCPU)) frame.call->autocast = at::autocast::get_autocast_dtype(at::kCPU);
     kernel_started(*frame.call);
@@ -55,9 +56,9 @@ void KernelWatcher::op_ended(const at::RecordFunction& op, int /*depth*/) {
   std::optional<KernelCall> call = std::move(frames_.back().call);
   frames_.pop_back();
   // An operator that has thrown has no results.
-  if (!call || error_ || op.outputs().size() != call->op->handle.schema().returns().size()) return;
+  if (!call || error_ || results_of(op).size() != call->op->handle.schema().returns().size()) return;
   try {
-    call->results = tensors_in(op.outputs());
+    call->results = tensors_in(results_of(op));
     kernel_ended(std::move(*call));
   } catch (...) {
     error_ = std::current_exception();

@@ -141,7 +141,7 @@ def test_a_replay_has_the_eager_steps_bits(make_model, train, tmp_path):
 @pytest.mark.parametrize("kind", [Counting, Listing])
 def test_what_the_interpreter_does_by_itself_is_not_replayed(kind, train, tmp_path):
     save(kind(4, 3), tmp_path)
-    train(config(), "--set", "train.step=graph", status=2)
+    train(config(), "--set", "train.step=graph", status=1)  # The warm-up finds it, once the run has begun.
     assert "calls tolist, or sets an attribute" in (tmp_path / "stderr").read_text()
 
 

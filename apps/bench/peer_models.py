@@ -69,7 +69,7 @@ def dense_layers(workload: Workload) -> nn.Module:
         if workload.model == "norm":
             layers.append(nn.LayerNorm(outputs))
         layers.append(nn.Tanh() if workload.model == "pinn" else nn.ReLU())
-    return nn.Sequential(*layers, nn.Linear(*workload.widths[-2:]))
+    return nn.Sequential(*layers, nn.Linear(workload.widths[-2], workload.widths[-1]))
 
 
 def make_model(workload: Workload, target: Tensor) -> nn.Module:

@@ -12,7 +12,7 @@ from pathlib import Path
 from checks import CHECKS, run_check
 from machine import describe_machine, library_versions
 from results import OURS, REFERENCE, Result, Results
-from runner import CUSTOM_WAYS, SIDES, VARIANTS, Failed, Runner
+from runner import CUSTOM_WAYS, GPU_PEERS, SIDES, VARIANTS, Failed, Runner
 from table import print_results
 from workloads import ENGINE, WORKLOADS, Workload
 
@@ -59,7 +59,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=[])
     parser.add_argument("--checks", nargs="*", choices=CHECKS, help="with no name, all of them")
-    parser.add_argument("--sides", nargs="+", choices=sorted({*SIDES, *VARIANTS}), default=SIDES)
+    parser.add_argument("--sides", nargs="+", choices=sorted({*SIDES, *VARIANTS, *GPU_PEERS}), default=SIDES)
     parser.add_argument("--rounds", type=int, help="by default each workload's own number")
     parser.add_argument("--repeat-peers", action="store_true", help=f"run every peer in every round, like {REFERENCE}")
     parser.add_argument("--device", default="cpu")

@@ -23,7 +23,8 @@ def describe_machine(device: str, threads: int) -> str:
 
 def library_versions() -> dict[str, str]:
     versions = {"Python": platform.python_version()}
-    for name, package in [("PyTorch", "torch"), ("Ignite", "pytorch-ignite"), ("Lightning", "lightning")]:
+    packages = {"PyTorch": "torch", "Ignite": "pytorch-ignite", "Lightning": "lightning", "JAX": "jax"}
+    for name, package in packages.items():
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(package)
     return versions

@@ -162,7 +162,35 @@ def compiled(job: Job, rows: int, epochs: int) -> None:
         raise
 
 
-PEERS = {
+def replay_as_graph(job: Job, loss_of: Callable[[Tensor, Tensor], Tensor], rows: int, epochs: int) -> None:
+    """Captures the gather and the step as a CUDA graph, by hand."""
+    for group in job.optimizer.param_groups:
+        group["capturable"] = True
+    step, data, size = job.step_function(loss_of), job.batches(rows), job.workload.batch_size
+    chosen = torch.arange(size, device=job.device)
+
+    def gather_and_step() -> None:
+        step((data.x.index_select(0, chosen), data.y.index_select(0, chosen)))
+
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            gather_and_step()
+    with torch.cuda.graph(graph, stream=stream):
+        gather_and_step()
+    job.stamp()
+    for _ in range(epochs):
+        for each in torch.split(torch.randperm(rows, device=job.device), size)[: rows // size]:
+            chosen.copy_(each)
+            graph.replay()
+        job.stamp()
+    job.stamps = [stamp / job.workload.share_of_whole_batches for stamp in job.stamps]
+
+
+PEERS: dict[str, Callable[[Job, int, int], None]] = {
+    "graph": lambda job, rows, epochs: replay_as_graph(job, job.loss_of, rows, epochs),
+    "compile-graph": lambda job, rows, epochs: replay_as_graph(job, job.compiled_loss_of, rows, epochs),
     "ignite-tuned": ignite_tuned,
     "ignite-quick-start": ignite_quick_start,
     "lightning": lightning_tuned,
@@ -208,6 +236,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     # The arithmetic that the trainer uses too.
     torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
     torch.set_num_threads(options.threads)
     torch.manual_seed(0)
 

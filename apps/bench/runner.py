@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import asdict, dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,13 @@ from workloads import ENGINE, FACTORS, LEARNING_RATE, SCORED_ROWS, Workload
 HERE = Path(__file__).resolve().parent
 TUTORIAL = "libtorch-tutorial"
 SIDES = [OURS, REFERENCE, "ignite-quick-start", "lightning", "compile", TUTORIAL]
+# These run only when they are named.
+GPU_PEERS = ["graph", "compile-graph", "jax"]
 # The trainer with other settings, to show what a feature gains or costs.
 VARIANTS = {
     OURS: [],
     "kindling-eager": ["--set", "train.step=eager"],
+    "kindling-graph": ["--set", "train.step=graph"],
     "kindling-logging": ["--set", 'handlers.1={"type": "jsonl", "every": 100}'],
 }
 # How a hand-written step is run. These sides take part in such a workload whenever OURS does.
@@ -103,7 +107,13 @@ class Runner:
             if workload.tables:
                 return {"not_applicable": "torch::optim::Adam refuses sparse gradients, and LibTorch has no SparseAdam"}
             return run_for_report([self.bin / "bench_libtorch_tutorial", json.dumps(self._settings(workload))])
+        if side in GPU_PEERS and (workload.tables or workload.is_custom or self.device == "cpu"):
+            return {"not_applicable": "this peer is for the trainer's dense models, on a GPU"}
         self._make_data(workload)
+        if side == "jax":
+            if workload.model != "mlp" or not all(map(find_spec, ["jax", "optax"])):
+                return {"not_applicable": "this peer is for an mlp, and needs jax and optax"}
+            return run_for_report([sys.executable, HERE / "jax_peer.py", workload.name, self.folder])
         arguments = [side, workload.name, self.folder, self.device, self.threads]
         return run_for_report([sys.executable, HERE / "peers.py", *arguments])
 

@@ -38,6 +38,11 @@ class Workload:
         weights = [a * b for a, b in zip(self.widths, self.widths[1:], strict=False)]
         return 2.0 * self.rows * (3 * sum(weights) - weights[0]) if self.model == "mlp" else None
 
+    @property
+    def share_of_whole_batches(self) -> float:
+        """The peers that need one shape of batch leave the short last one out, and their times are divided by this."""
+        return self.rows // self.batch_size / -(-self.rows // self.batch_size)
+
     def warm_up_rows(self, device: str) -> int:
         """A prefix ends in a batch as ragged as an epoch's last, so that whatever compiles has seen both shapes."""
         if self.warm_up_batches is None or device != "cpu":

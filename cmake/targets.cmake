@@ -36,6 +36,31 @@ function(kindling_cold_units target)
     COMPILE_OPTIONS "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU,Clang>>:-O1>")
 endfunction()
 
+# Adds a source that nvcc compiles, for the GPUs in common use. Newer ones compile the last of these when they load it.
+# It is a command of its own: CMake's CUDA language would have to be enabled by each project that includes Kindling.
+function(kindling_cuda_source target source)
+  set(architectures 75 80 90)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND architectures 100 120)
+  endif()
+  list(GET architectures -1 newest)
+  list(TRANSFORM architectures REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0")
+  cmake_path(GET source FILENAME name)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+  set(host_compiler ${CMAKE_CXX_COMPILER})
+  if(CMAKE_CUDA_HOST_COMPILER)
+    set(host_compiler ${CMAKE_CUDA_HOST_COMPILER})
+  endif()
+  add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d VERBATIM COMMAND_EXPAND_LISTS
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${host_compiler} -std=c++20 -O3
+      --expt-relaxed-constexpr -Xcompiler=-fPIC "$<$<BOOL:${KINDLING_WERROR}>:-Werror=all-warnings>"
+      ${architectures} -gencode=arch=compute_${newest},code=compute_${newest} -I${PROJECT_BINARY_DIR}/include
+      -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object})
+  add_custom_target(${target}_cuda_object DEPENDS ${object})
+  add_dependencies(${target} ${target}_cuda_object)
+  target_sources(${target} PRIVATE ${object})
+endfunction()
+
 # Notes an optional part that this build has, for `build_info`.
 function(kindling_feature name)
   set_property(TARGET kindling APPEND PROPERTY KINDLING_FEATURES ${name})

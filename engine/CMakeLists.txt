@@ -22,7 +22,8 @@ kindling_sources(kindling core
   device/readback.cpp
   device/sync_guard.cpp
   device/detail/op_trace.cpp
-  device/detail/op_watcher.cpp
+  device/detail/op_watcher.cpp)
+kindling_sources(kindling nn
   device/detail/stall_rules.cpp)
 # The CPU package ships CUDA headers too, so only this target tells.
 if(TARGET torch_cuda)
@@ -128,6 +129,7 @@ kindling_sources(kindling readers
   data/detail/feeder.cpp
   data/detail/image_list.cpp
   data/detail/mapped.cpp
+  data/detail/pass_orders.cpp
   data/table/table.cpp
   data/table/table_encoding.cpp
   data/table/detail/cells.cpp
@@ -187,6 +189,9 @@ kindling_sources(kindling steps
 
 kindling_sources(kindling nn
   fused/detail/recognize.cpp)
+kindling_sources(kindling steps
+  fused/dense_step.cpp
+  fused/detail/trained_parameters.cpp)
 if(TARGET hwy::hwy)
   kindling_sources(kindling steps
     fused/cpu/detail/dense_stages.cpp
@@ -211,13 +216,30 @@ else()
 endif()
 
 kindling_sources(kindling steps
+  fused/cuda/detail/dense_plan.cpp
+  fused/cuda/detail/dense_step.cpp
+  fused/cuda/detail/device_field.cpp
+  fused/cuda/detail/device_step.cpp
+  fused/cuda/detail/recommender_step.cpp)
+if(TARGET torch_cuda AND CUDAToolkit_NVCC_EXECUTABLE)
+  kindling_cuda_source(kindling fused/cuda/detail/launch.cu)
+  target_sources(kindling PRIVATE fused/cuda/detail/launcher_cuda.cpp)
+  kindling_feature(fused-cuda)
+else()
+  kindling_sources(kindling steps fused/cuda/detail/launcher_absent.cpp)
+endif()
+
+kindling_sources(kindling steps
   step/steps.cpp
+  step/detail/device_fused_runner.cpp
   step/detail/graph_backend.cpp
   step/detail/planner.cpp
   step/detail/recording.cpp
   step/detail/replay_assumptions.cpp
   step/detail/replay_runner.cpp
   step/detail/static_batch.cpp)
+kindling_sources(kindling nn
+  step/detail/first_batch_check.cpp)
 kindling_sources(kindling dispatcher
   step/detail/cpu/cpu_backend.cpp
   step/detail/cpu/kernel_watcher.cpp

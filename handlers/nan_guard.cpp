@@ -37,13 +37,18 @@ class NanGuard::Flag final : public Metric {
       const at::Tensor& streak = state[streak_].add_(1).mul_(value.mul(0).ne(0));
       state[poison_].masked_fill_(streak.gt(tolerated), std::numeric_limits<double>::quiet_NaN());
     }
-    // A maximum starts far below 0.
     if (state.device().is_cpu()) {
-      int64_t& bad_steps = *state[bad_steps_].data_ptr<int64_t>();
-      bad_steps = std::max<int64_t>(bad_steps, 0) + (std::isnan(*state[poison_].const_data_ptr<double>()) ? 1 : 0);
+      *state[bad_steps_].data_ptr<int64_t>() += std::isnan(*state[poison_].const_data_ptr<double>()) ? 1 : 0;
     } else {
-      state[bad_steps_].clamp_min_(0).add_(state[poison_].isnan());
+      state[bad_steps_].add_(state[poison_].isnan());
     }
+  }
+
+  // The count merges as a maximum, but is declared as a sum, which starts at 0 and so needs no kernel to clamp it.
+  void combine(MetricState& state, const MetricState& other) const override {
+    const at::Tensor most = state[bad_steps_].maximum(other[bad_steps_]);
+    Metric::combine(state, other);
+    state[bad_steps_].copy_(most);
   }
 
   [[nodiscard]] Value finish(const MetricState& state) const override {
@@ -52,7 +57,7 @@ class NanGuard::Flag final : public Metric {
 
   Accumulator poison_ = declare("poison");
   Accumulator streak_ = declare_count("streak");
-  Accumulator bad_steps_ = declare("bad_steps", {.dtype = at::kLong, .merge = Merge::max});
+  Accumulator bad_steps_ = declare_count("bad_steps");
 };
 
 NanGuard::NanGuard(NanGuardOptions options)

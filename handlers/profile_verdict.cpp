@@ -77,9 +77,28 @@ std::optional<ProfileFinding> find_dense_embedding(const ProfileFigures& figures
   return std::nullopt;
 }
 
+// A graph costs the host one launch, but each of its kernels takes the device a microsecond or two, however little it
+// does.
+std::optional<ProfileFinding> find_tiny_kernels(const ProfileFigures& figures, const ProfileRow& step) {
+  constexpr double tiny_operator_seconds = 5e-6;
+  constexpr double tiny_fused_seconds = 50e-6;
+  if (figures.device.is_cpu()) return std::nullopt;
+  const double seconds = step.seconds / static_cast<double>(step.calls);
+  if (figures.path == StepPath::fused && seconds < tiny_fused_seconds) {
+    return ProfileFinding{
+        ProfileVerdict::bound_by_overhead, step.name,
+        "The step is fused, and too small to keep a GPU busy. Use a larger batch, or try \"device\": \"cpu\"."};
+  }
+  if (figures.path != StepPath::graph || seconds >= tiny_operator_seconds * static_cast<double>(figures.operators))
+    return std::nullopt;
+  return ProfileFinding{ProfileVerdict::bound_by_overhead, step.name,
+                        c10::str("Its graph is a chain of tiny kernels, from ", detail::with_commas(figures.operators),
+                                 " operators. Use a fused step, which \"step\": \"auto\" takes for a small MLP or a "
+                                 "recommender; or a larger batch; or try \"device\": \"cpu\".")};
+}
+
 std::optional<ProfileFinding> find_overhead(const ProfileFigures& figures, const ProfileRow& step) {
   constexpr int64_t least_operators = 10;
-  // A graph's warm-up is eager, so the count says nothing about its replays.
   if (figures.path != StepPath::eager || figures.operators < least_operators) return std::nullopt;
   const bool on_cpu = figures.device.is_cpu();
   const double tiny_seconds = on_cpu ? 10e-6 : 20e-6;
@@ -118,6 +137,7 @@ ProfileFinding judge_profile(const ProfileFigures& figures) {
   if (const auto found = find_dense_embedding(figures, *step)) return *found;
   if (const auto found = find_scaling_limit(figures)) return *found;
   if (const auto found = find_waiting_row(figures)) return *found;
+  if (const auto found = find_tiny_kernels(figures, *step)) return *found;
   if (const auto found = find_overhead(figures, *step)) return *found;
   return {ProfileVerdict::bound_by_compute, step->name,
           "The time goes into the model's arithmetic. Try mixed precision, a smaller model or a faster device."};

@@ -6,6 +6,7 @@
 #include <iostream>
 #include <sstream>
 
+#include <ATen/Context.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -50,6 +51,12 @@ std::string format_rate(double per_second) {
   return c10::str(std::round(per_second * 100) / 100, " it/s");
 }
 
+// The weights of a convolution over images have four dimensions.
+bool will_tune_convolutions(const Engine& engine) {
+  const auto is_filter = [](const NamedTensor& each) { return !each.tensor.is_cpu() && each.tensor.dim() >= 4; };
+  return at::globalContext().benchmarkCuDNN() && std::ranges::any_of(engine.tracked_weights(), is_filter);
+}
+
 }  // namespace
 
 class Progress::Display {
@@ -63,6 +70,11 @@ class Progress::Display {
 
   void start_clock(int64_t iteration) {
     if (!began_) epoch_began_ = began_.emplace(Moment{Clock::now(), iteration});
+  }
+
+  void announce_tuning(const Engine& engine) {
+    if (std::exchange(has_looked_for_tuning_, true) || !will_tune_convolutions(engine)) return;
+    print("cuDNN is tuning its convolutions for each new batch shape, so the first epoch is slow\n");
   }
 
   void show_iteration(const LogRow& row, const Place& place) {
@@ -124,6 +136,7 @@ class Progress::Display {
   std::chrono::duration<double> period_;
   std::optional<Moment> began_;
   Moment epoch_began_{};
+  bool has_looked_for_tuning_ = false;
   detail::Worker worker_;
 };
 
@@ -144,7 +157,11 @@ void Progress::attach(Engine& engine) {
       ends_epoch ? display->show_epoch(row, place) : display->show_iteration(row, place);
     });
   };
-  engine.on(batch_started, [this](Engine& e) { display_->start_clock(e.iteration()); }, {Stage::logging});
+  const auto begin_batch = [this](Engine& e) {
+    display_->start_clock(e.iteration());
+    display_->announce_tuning(e);
+  };
+  engine.on(batch_started, begin_batch, {Stage::logging});
   engine.on(iteration_completed.every(display_->period()) | epoch_completed, show, {Stage::logging});
   engine.on(completed | interrupted | exception_raised, [this] { display_->close(); }, {Stage::logging});
 }

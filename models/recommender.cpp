@@ -2,6 +2,8 @@
 
 #include <torch/nn/modules/embedding.h>
 
+#include <kindling/engine/fused/cuda/detail/recommender_step.hpp>
+#include <kindling/engine/fused/detail/trained_parameters.hpp>
 #include <kindling/models/detail/recommender_step.hpp>
 #include <kindling/models/embedding.hpp>
 
@@ -42,8 +44,19 @@ class Recommender : public torch::nn::Module, public OffersFusedStep, public det
   }
 
   std::unique_ptr<FusedStep> fused_step(const LossFunction& loss, Update& update) override {
-    return detail::recommender_step(
-        {user_factors_->weight, user_bias_->weight, item_factors_->weight, item_bias_->weight}, mean_, loss, update);
+    const std::vector tables{user_factors_->weight, user_bias_->weight, item_factors_->weight, item_bias_->weight};
+    const detail::TrainedParameters trained(tables, update);
+    if (tables[0].size(0) != tables[1].numel() || tables[2].size(0) != tables[3].numel() ||
+        tables[2].size(1) != tables[0].size(1)) {
+      throw NotFused("the tables' sizes do not fit together");
+    }
+    if (const auto kind = detail::bundled_loss(loss); kind != detail::LossKind::mse && kind != detail::LossKind::l1)
+      throw NotFused("the recommender's takes the losses mse and l1");
+    if (!trained.can_update_directly())
+      throw NotFused(
+          "the recommender's needs one of Kindling's optimizers, on one rank, with no clipping or accumulation");
+    const auto make = trained.device().is_cpu() ? detail::recommender_step : detail::cuda::recommender_step;
+    return make(tables, mean_, loss, update);
   }
 
  private:

@@ -6,12 +6,14 @@
 
 #include <torch/csrc/jit/api/function_impl.h>
 #include <torch/csrc/jit/ir/constants.h>
+#include <torch/csrc/jit/passes/dead_code_elimination.h>
 #include <torch/csrc/jit/passes/inliner.h>
 #include <torch/csrc/jit/serialization/import.h>
 #include <torch/nn/module.h>
 
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/device/detail/op_watcher.hpp>
+#include <kindling/engine/device/sync_guard.hpp>
 
 namespace kindling {
 namespace {
@@ -111,6 +113,31 @@ std::shared_ptr<jit::Graph> whole_graph(const jit::Method& method, const std::st
   return graph;
 }
 
+// Tracing records arithmetic on a tensor's sizes as operators on tensors, and those are on the CPU on any device.
+bool is_size_arithmetic(const jit::Node* node) {
+  if (node->kind() == c10::prim::NumToTensor) return true;
+  bool has_size = false;
+  for (const jit::Value* input : node->inputs()) {
+    if (input->node()->kind() == c10::prim::Constant || !input->type()->cast<c10::TensorType>()) continue;
+    if (!is_size_arithmetic(input->node())) return false;
+    has_size = true;
+  }
+  return has_size;
+}
+
+// Tracing turns each tensor that is no parameter or buffer into a constant of the graph.
+void move_constants(jit::Block* block, at::Device device) {
+  for (jit::Node* node : block->nodes()) {
+    for (jit::Block* inner : node->blocks()) move_constants(inner, device);
+    for (size_t i = 0; i < node->inputs().size(); ++i) {
+      const auto constant = jit::toIValue(node->input(i));
+      if (!constant || !constant->isTensor() || is_size_arithmetic(node)) continue;
+      const jit::WithInsertPoint before(node);
+      node->replaceInput(i, block->owningGraph()->insertConstant(constant->toTensor().to(device)));
+    }
+  }
+}
+
 // One scripted module as a torch::nn one. The two hold the same tensors.
 class ScriptedLayer : public torch::nn::Module {
  public:
@@ -176,6 +203,22 @@ class ScriptedModel : public ScriptedLayer {
         graph_(whole_graph(method_, file_)),
         does_host_work_(has_node(graph_->block(), is_host_work)),
         executor_(graph_, "forward", jit::ExecutorExecutionMode::SIMPLE) {}
+
+  using ScriptedLayer::to;
+  void to(at::Device device, bool non_blocking) override {
+    ScriptedLayer::to(device, non_blocking);
+    const auto moved = graph_->copy();
+    const AllowSync once;
+    if (!device.is_cpu()) {
+      move_constants(moved->block(), device);
+      jit::EliminateDeadCode(moved);
+    }
+    const jit::GraphOptimizerEnabledGuard as_written(false);
+    executor_ = jit::GraphExecutor(moved, "forward", jit::ExecutorExecutionMode::SIMPLE);
+    // It compares the constants with each other when it compiles, which would be a wait in the first step.
+    jit::Stack no_inputs;
+    executor_.getPlanFor(no_inputs);
+  }
 
   at::Tensor forward(const at::Tensor& input) {
     const jit::GraphOptimizerEnabledGuard as_written(false);

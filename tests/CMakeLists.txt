@@ -106,15 +106,21 @@ target_sources(gpu_tests PRIVATE engine/device/accelerator_test.cpp)
 kindling_sources(gpu_tests arrays_and_replay
   engine/device/mapped_view_test.cpp
   engine/step/every_device_test.cpp)
+kindling_sources(gpu_tests fused_cuda
+  engine/fused/cuda/dense_step_test.cpp
+  engine/fused/cuda/recommender_step_test.cpp)
 add_test(NAME gpu COMMAND gpu_tests)
 set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 4)
 
-kindling_test_executable(sim_tests sim accelerator)
+kindling_test_executable(sim_tests sim accelerator fused_cuda)
 kindling_sources(sim_tests sim_device
   sim/backend.cpp
   sim/kernels.cpp
   sim/runtime.cpp)
+target_sources(sim_tests PRIVATE sim/launcher.cpp)
+set_source_files_properties(sim/launcher.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang>:-O2>)
 kindling_sources(sim_tests sim
+  sim/fused_test.cpp
   sim/profiler_test.cpp
   sim/sim_test.cpp)
 kindling_sources(sim_tests sim_models sim/models_test.cpp)

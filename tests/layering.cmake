@@ -8,7 +8,7 @@ set(handlers_knows "engine|metrics|handlers")
 
 # The folders of engine/, from the bottom up. A folder may include itself and those of earlier rows. "." is the top, and a
 # detail folder belongs to the folder that holds it.
-set(engine_rows base "device|io" distributed "data|optim|metric" data/table "\\." update fused fused/cpu step)
+set(engine_rows base "device|io" distributed "data|optim|metric" data/table "\\." update fused "fused/cpu|fused/cuda" step)
 
 function(place_in_engine path folder_name row_name)
   string(REGEX REPLACE "^engine/?(.*)$" "\\1" folder ${path})

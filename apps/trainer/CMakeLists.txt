@@ -27,6 +27,7 @@ kindling_sources(kindling_trainer commands
   trainer.cpp
   detail/assembly.cpp
   detail/commands.cpp
+  detail/failure.cpp
   detail/early_checks.cpp
   detail/fingerprint.cpp
   detail/inference.cpp

@@ -2,6 +2,7 @@
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
+#include <c10/core/DeviceGuard.h>
 
 #include <kindling/apps/trainer/detail/prediction_csv.hpp>
 #include <kindling/apps/trainer/detail/trained_run.hpp>
@@ -52,6 +53,7 @@ const Task& Predictor::task() const noexcept { return parts_->run.fitted.task; }
 PredictorResult Predictor::predict_rows(const Dataset& rows, const std::string& origin) const {
   if (rows.rows() == 0) throw InputError("there are no samples to predict");
   const detail::TrainedRun& run = parts_->run;
+  const c10::DeviceGuard on_device(task().device);
   const at::NoGradGuard no_grad;
   std::vector<at::Tensor> outputs;
   run.for_each_batch({rows, origin}, [&](const Batch& batch) {

@@ -1,13 +1,12 @@
 #include <kindling/apps/trainer/trainer.hpp>
 
 #include <charconv>
-#include <csignal>
 #include <iostream>
 
 #include <cxxopts.hpp>
-#include <unistd.h>
 
 #include <kindling/apps/trainer/detail/commands.hpp>
+#include <kindling/apps/trainer/detail/failure.hpp>
 #include <kindling/apps/trainer/detail/standard_streams.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/version.hpp>
@@ -164,31 +163,21 @@ int dispatch(int argc, const char* const* argv, const Registry& registry) {
   return command->run(arguments, registry);
 }
 
-void report(const char* kind, const std::string& message) {
-  // A progress bar may be on the line.
-  std::cerr << c10::str(isatty(STDERR_FILENO) == 1 ? "\r\x1b[K" : "", "kindling: ", kind, ": ",
-                        kindling::detail::printable(message), '\n');
-}
-
 }  // namespace
 
 int main(int argc, const char* const* argv, const Registry& registry) {
-  set_warning_sink([](const std::string& message) { report("warning", message); });
+  set_warning_sink([](const std::string& message) { detail::report("warning", message); });
   detail::guard_standard_streams();
   try {
     const int status = dispatch(argc, argv, registry);
     if (!std::cout.flush() && status == 0) throw Error("cannot write the result to stdout");
     return status;
-  } catch (const InputError& error) {
-    report("error", error.what());
   } catch (const cxxopts::exceptions::exception& error) {
-    report("error", error.what());
+    detail::report("error", error.what());
+    return detail::exit_bad_input;
   } catch (...) {
-    if (!std::cout && detail::has_reader_gone()) return 128 + SIGPIPE;  // Silently, as other programs do.
-    report("error", describe(std::current_exception()));
-    return detail::exit_failure;
+    return detail::report_failure(std::current_exception());
   }
-  return detail::exit_bad_input;
 }
 
 int main(int argc, const char* const* argv) { return main(argc, argv, Registry()); }

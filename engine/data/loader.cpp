@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 
 #include <kindling/engine/device/detail/backend.hpp>
@@ -95,18 +94,10 @@ void Loader::shard(int rank, int ranks) {
 
 void Loader::begin_pass(int64_t pass) {
   feeder_.reset();
-  const uint64_t key = detail::mix(detail::mix(options_.seed, 0), pass);
-  at::Tensor order;
-  if (cumulative_weights_.defined()) {
-    order = detail::weighted_draws(cumulative_weights_, data_.rows(), key);
-  } else if (options_.shuffle) {
-    order = detail::permutation(data_.rows(), key);
-  } else {
-    order = at::arange(data_.rows(), at::kLong);
-  }
-  const auto begun = std::make_shared<detail::Pass>(data_, upload(order, data_.begin()->values.device()));
+  const detail::PassOrders::Rule rule{data_.rows(), options_.shuffle, options_.seed, cumulative_weights_};
+  const auto begun = std::make_shared<detail::Pass>(data_, orders_.order(rule, pass, data_.begin()->values.device()));
   begun->transform = options_.transform;
-  begun->key = ~key;
+  begun->key = ~rule.key(pass);
   pass_ = begun;
   next_row_ = 0;
 }

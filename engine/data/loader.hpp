@@ -5,6 +5,7 @@
 
 #include <kindling/engine/base/state_dict.hpp>
 #include <kindling/engine/data/detail/feeder.hpp>
+#include <kindling/engine/data/detail/pass_orders.hpp>
 #include <kindling/engine/data/pass.hpp>
 #include <kindling/engine/data/source.hpp>
 
@@ -66,6 +67,7 @@ class Loader : public Source {
   LoaderOptions options_;
   Dataset data_;
   at::Tensor cumulative_weights_;
+  detail::PassOrders orders_;
   std::shared_ptr<const detail::Pass> pass_;
   int64_t next_row_ = 0;
   int rank_ = 0;

@@ -38,7 +38,7 @@ class detail::StallWatcher final : public OpWatcher, c10::WarningHandler {
   void op_started(const at::RecordFunction& op, int depth) override {
     if (depth == 0) outermost_ = op.name();
     if (unwatched > 0 || settled_at_) return;
-    if (const char* remedy = remedy_for_stall(op, device_)) {
+    if (const char* remedy = remedy_for_stall(op, depth, device_)) {
       const bool is_plain = depth == 0 || outermost_ == "aten::item";
       found(is_plain ? outermost_ : c10::str(outermost_, " (through ", op.name(), ')'), remedy);
       settled_at_ = 0;

@@ -85,19 +85,27 @@ std::shared_ptr<ProcessGroup> join_group(const GroupOptions& options) {
   return detail::connect({launch, std::chrono::ceil<std::chrono::milliseconds>(options.timeout)});
 }
 
+void detail::require_device_for_each(at::Device device, int ranks) {
+  if (device.is_cpu()) return;
+  const int present = c10::impl::VirtualGuardImpl(device.type()).deviceCount();
+  if (ranks <= present) return;
+  throw InputError("each of the ", ranks, " ranks needs a GPU of its own, but this machine has ", present,
+                   "; start fewer ranks, or train on the device cpu");
+}
+
 at::Device choose_device(const ProcessGroup& group, std::string_view name) {
-  const at::Device named = choose_device(name);
-  if (named.is_cpu() || group.size() == 1) return named;
+  at::Device own = choose_device(name);
+  if (own.is_cpu()) return own;
   const bool has_index = name.find(':') != std::string_view::npos;
   if (has_index && group.local_size() > 1)
-    throw InputError("the ", group.local_size(), " ranks of this machine would all take ", named,
+    throw InputError("the ", group.local_size(), " ranks of this machine would all take ", own,
                      "; leave the number out");
-  const c10::impl::VirtualGuardImpl devices(named.type());
+  const c10::impl::VirtualGuardImpl devices(own.type());
   // A launcher may show each rank just its own GPU. If they do share one, NCCL says so.
-  const bool is_settled = has_index || devices.deviceCount() == 1;
-  const at::Device own =
-      is_settled ? named
-                 : choose_device(at::Device(named.type(), static_cast<c10::DeviceIndex>(group.local_rank())).str());
+  if (!has_index && devices.deviceCount() > 1) {
+    detail::require_device_for_each(own, std::max(group.local_size(), group.local_rank() + 1));
+    own.set_index(static_cast<c10::DeviceIndex>(group.local_rank()));
+  }
   devices.setDevice(own);
   return own;
 }

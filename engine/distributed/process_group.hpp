@@ -70,4 +70,9 @@ struct GroupOptions {
 /// As `choose_device`, but "auto" and "cuda" are this rank's own GPU, which also becomes the thread's current one.
 [[nodiscard]] at::Device choose_device(const ProcessGroup& group, std::string_view name = "auto");
 
+namespace detail {
+/// Throws if `device` is an accelerator, and this machine has fewer of them than ranks.
+void require_device_for_each(at::Device device, int ranks);
+}  // namespace detail
+
 }  // namespace kindling

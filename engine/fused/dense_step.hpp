@@ -40,7 +40,8 @@ struct DenseStack {
   bool flattens = false;
 };
 
-/// The fused CPU step for a stack of dense layers, on the layers' own tensors. Throws NotFused where it does not apply.
+/// The fused step for a stack of dense layers, on the CPU or a CUDA GPU, and on the layers' own tensors. Throws
+/// NotFused where it does not apply.
 [[nodiscard]] std::unique_ptr<FusedStep> dense_step(DenseStack stack, const LossFunction& loss, Update& update);
 
 }  // namespace kindling

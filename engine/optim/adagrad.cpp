@@ -15,12 +15,9 @@ Adagrad::Adagrad(const NamedTensors& parameters, const AdagradOptions& options)
   detail::require_not_negative("eps", options.eps);
 }
 
-std::optional<detail::UpdateRule> Adagrad::cpu_rule(double lr, double weight_decay, int64_t step) const {
-  return detail::UpdateRule{
-      .kind = detail::UpdateRule::Kind::adagrad,
-      .step_size = static_cast<float>(lr / (1 + static_cast<double>(step - 1) * options_.lr_decay)),
-      .weight_decay = static_cast<float>(weight_decay),
-      .eps = static_cast<float>(options_.eps)};
+std::optional<detail::RuleSettings> Adagrad::rule_settings() const {
+  return detail::RuleSettings{
+      .kind = detail::UpdateRule::Kind::adagrad, .eps = options_.eps, .lr_decay = options_.lr_decay};
 }
 
 void Adagrad::apply(const Call& call) const {

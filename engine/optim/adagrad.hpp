@@ -21,7 +21,7 @@ class Adagrad final : public detail::FusedOptimizer {
 
  private:
   void apply(const Call& call) const override;
-  [[nodiscard]] std::optional<detail::UpdateRule> cpu_rule(double lr, double weight_decay, int64_t step) const override;
+  [[nodiscard]] std::optional<detail::RuleSettings> rule_settings() const override;
 
   AdagradOptions options_;
 };

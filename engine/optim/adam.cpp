@@ -1,7 +1,5 @@
 #include <kindling/engine/optim/adam.hpp>
 
-#include <cmath>
-
 #include <ATen/ops/_fused_adam.h>
 #include <ATen/ops/_fused_adamw.h>
 
@@ -26,16 +24,12 @@ void Adam::apply(const Call& call) const {
          std::nullopt, call.skip);
 }
 
-std::optional<detail::UpdateRule> Adam::cpu_rule(double lr, double weight_decay, int64_t step) const {
-  const auto [first, second] = options_.betas;
-  return detail::UpdateRule{.kind = detail::UpdateRule::Kind::adam,
-                            .step_size = static_cast<float>(lr / (1 - std::pow(first, step))),
-                            .weight_decay = static_cast<float>(decoupled_ ? 0 : weight_decay),
-                            .shrink = static_cast<float>(decoupled_ ? 1 - lr * weight_decay : 1),
-                            .first_share = static_cast<float>(1 - first),
-                            .second_share = static_cast<float>(1 - second),
-                            .root_scale = static_cast<float>(1 / std::sqrt(1 - std::pow(second, step))),
-                            .eps = static_cast<float>(options_.eps)};
+std::optional<detail::RuleSettings> Adam::rule_settings() const {
+  return detail::RuleSettings{.kind = detail::UpdateRule::Kind::adam,
+                              .decouples_weight_decay = decoupled_,
+                              .first_beta = options_.betas[0],
+                              .second_beta = options_.betas[1],
+                              .eps = options_.eps};
 }
 
 }  // namespace kindling

@@ -26,7 +26,7 @@ class Adam : public detail::FusedOptimizer {
 
  private:
   void apply(const Call& call) const final;
-  [[nodiscard]] std::optional<detail::UpdateRule> cpu_rule(double lr, double weight_decay, int64_t step) const final;
+  [[nodiscard]] std::optional<detail::RuleSettings> rule_settings() const final;
 
   AdamOptions options_;
   bool decoupled_;

@@ -99,6 +99,7 @@ void FusedOptimizer::place() {
       if (slot.count.defined()) bucket.counts[i].copy_(upload(slot.count, device));
       slot.count = bucket.counts[i];
       slot.step = bucket.steps[i];
+      slot.lr = bucket.lr;
     }
   }
 }
@@ -192,13 +193,28 @@ void FusedOptimizer::begin_host_step(const std::vector<size_t>& places, std::vec
     const std::pair group_and_step(slot.group, ++*slot.count.data_ptr<int64_t>());
     const Group& group = groups_[slot.group];
     const bool is_as_last = std::exchange(last, group_and_step) == group_and_step;
-    HostUpdate update{is_as_last ? updates.back().rule : *cpu_rule(group.lr, group.weight_decay, last.second),
+    HostUpdate update{is_as_last ? updates.back().rule : rule_settings()->at(group.lr, group.weight_decay, last.second),
                       slot.parameter.data_ptr<float>(),
                       {}};
     for (size_t i = 0; i < moments_.size(); ++i) update.moments.at(i) = slot.moments[i].data_ptr<float>();
     updates.push_back(update);
     slot.parameter.unsafeGetTensorImpl()->bump_version();
   }
+}
+
+std::vector<DeviceUpdate> FusedOptimizer::begin_device_step(const std::vector<size_t>& places) {
+  const at::NoGradGuard no_grad;
+  place();
+  std::vector<DeviceUpdate> updates;
+  for (const size_t index : places) {
+    Slot& slot = slots_[index];
+    lay_out_moments(slot);
+    DeviceUpdate& update = updates.emplace_back();
+    update.source = {slot.count.data_ptr<int64_t>(), slot.lr.const_data_ptr<float>(), groups_[slot.group].weight_decay};
+    for (size_t i = 0; i < moments_.size(); ++i) update.moments.at(i) = slot.moments[i].data_ptr<float>();
+    slot.parameter.unsafeGetTensorImpl()->bump_version();
+  }
+  return updates;
 }
 
 void FusedOptimizer::set_group_lr(size_t group, double lr) {

@@ -37,9 +37,12 @@ class FusedOptimizer : public Optimizer {
   /// How many tensors of its own size each trained parameter has as state.
   [[nodiscard]] size_t moment_count() const noexcept { return moments_.size(); }
 
-  [[nodiscard]] bool has_cpu_rule() const { return cpu_rule(0, 0, 1).has_value(); }
+  /// Optional: the same arithmetic for the fused steps' own kernels. Without it, they leave the update to `apply`.
+  [[nodiscard]] virtual std::optional<RuleSettings> rule_settings() const { return std::nullopt; }
   /// For a fused CPU step: counts a step for the parameters at those places of `parameters()`, and says how to take it.
   void begin_host_step(const std::vector<size_t>& places, std::vector<HostUpdate>& updates);
+  /// The same for a fused step on a device, whose kernel counts the step.
+  [[nodiscard]] std::vector<DeviceUpdate> begin_device_step(const std::vector<size_t>& places);
 
  protected:
   /// A tensor of state that each parameter has.
@@ -67,12 +70,6 @@ class FusedOptimizer : public Optimizer {
   FusedOptimizer(const NamedTensors& parameters, double lr, double weight_decay,
                  const std::vector<ParameterGroup>& groups, std::vector<Moment> moments);
   virtual void apply(const Call& call) const = 0;
-  /// Optional: the same arithmetic for the fused CPU steps' own kernel, at step number `step`. Without it, they leave
-  /// the update to `apply`.
-  [[nodiscard]] virtual std::optional<UpdateRule> cpu_rule(double /*lr*/, double /*weight_decay*/,
-                                                           int64_t /*step*/) const {
-    return std::nullopt;
-  }
   /// Whether a row's update depends on that row alone, so that a sparse gradient can touch just its own rows.
   [[nodiscard]] virtual bool updates_rows_separately() const { return true; }
 
@@ -90,6 +87,8 @@ class FusedOptimizer : public Optimizer {
     /// Views into the bucket's `counts` and `steps`.
     at::Tensor count{};
     at::Tensor step{};
+    /// The bucket's.
+    at::Tensor lr{};
   };
   /// The slots of one group, device and dtype.
   struct Bucket {

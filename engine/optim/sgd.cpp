@@ -27,12 +27,9 @@ void Sgd::apply(const Call& call) const {
                   /*dampening=*/0, options_.nesterov, /*maximize=*/false, /*is_first_step=*/false, {}, call.skip);
 }
 
-std::optional<detail::UpdateRule> Sgd::cpu_rule(double lr, double weight_decay, int64_t /*step*/) const {
-  return detail::UpdateRule{.kind = detail::UpdateRule::Kind::sgd,
-                            .step_size = static_cast<float>(lr),
-                            .weight_decay = static_cast<float>(weight_decay),
-                            .momentum = static_cast<float>(options_.momentum),
-                            .nesterov = options_.nesterov};
+std::optional<detail::RuleSettings> Sgd::rule_settings() const {
+  return detail::RuleSettings{
+      .kind = detail::UpdateRule::Kind::sgd, .momentum = options_.momentum, .nesterov = options_.nesterov};
 }
 
 }  // namespace kindling

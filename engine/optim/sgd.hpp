@@ -20,7 +20,7 @@ class Sgd final : public detail::FusedOptimizer {
 
  private:
   void apply(const Call& call) const override;
-  [[nodiscard]] std::optional<detail::UpdateRule> cpu_rule(double lr, double weight_decay, int64_t step) const override;
+  [[nodiscard]] std::optional<detail::RuleSettings> rule_settings() const override;
 
   SgdOptions options_;
 };

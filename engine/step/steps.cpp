@@ -55,7 +55,7 @@ Output detail::ForwardPass::operator()(const Batch& batch) const {
 }
 
 detail::StepRequest detail::supervised_request(const std::shared_ptr<const ForwardPass>& forward, Update& update,
-                                               const SupervisedOptions& options) {
+                                               const SupervisedOptions& options, int64_t samples) {
   const auto step = [forward, &update](const Batch& batch) {
     Output output = (*forward)(batch);
     if (output.count().defined()) {
@@ -78,6 +78,8 @@ detail::StepRequest detail::supervised_request(const std::shared_ptr<const Forwa
           .path = options.path,
           .device = device,
           .make_fused = make_fused,
+          .forward = [forward](const Batch& batch) { return (*forward)(batch); },
+          .samples = samples,
           .replay = {.on_cpu = device.is_cpu(),
                      .is_exact = options.exact_replay,
                      .is_fixed = has_own_optimizer && is_fixed(forward->model) && is_bundled(forward->loss),
@@ -100,12 +102,13 @@ void SupervisedStep::attach(Engine& engine) {
   // Between two runs the user may have changed the model, or called eval() to look at it. After an interrupt there is
   // no second `started`.
   engine.on(started | interrupted, [this] { needs_plan_ = true; }, {Stage::step, "supervised_step"});
+  engine.on(completed | interrupted, [this] { planner_.end_run(); }, {Stage::step, "supervised_step"});
 }
 
 void SupervisedStep::plan(Engine& engine, const Batch& batch) {
   if (const auto& module = forward_->model.module()) detail::ensure_training(*module);
   forward_->find_device(batch);
-  detail::StepRequest request = detail::supervised_request(forward_, *update_, options_);
+  detail::StepRequest request = detail::supervised_request(forward_, *update_, options_, batch.size());
   const bool is_on_cpu = request.replay.on_cpu;
   // Running the step's code once in each epoch would leave nothing for a GPU to replay.
   if (!is_on_cpu && engine.iterations_per_epoch() == 1 && is_all_bundled(*forward_, update_->optimizer()))

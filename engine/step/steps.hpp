@@ -53,7 +53,7 @@ struct ForwardPass {
 
 /// A supervised step, for a StepPlanner.
 StepRequest supervised_request(const std::shared_ptr<const ForwardPass>& forward, Update& update,
-                               const SupervisedOptions& options);
+                               const SupervisedOptions& options, int64_t samples);
 
 }  // namespace detail
 

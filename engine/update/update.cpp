@@ -74,8 +74,8 @@ void Update::operator()(const at::Tensor& loss, int64_t samples) { add_batch(los
 void Update::operator()(const at::Tensor& loss, const at::Tensor& count, int64_t most) {
   if (!count.defined() || count.dim() != 0 || !at::isIntegralType(count.scalar_type(), /*includeBool=*/false))
     throw InputError("the count of a loss's terms must be a 0-dim integer tensor, such as mask.sum()");
-  const bool is_alone = options_.accumulate == 1 && !has_other_ranks();  // Its mean is then the window's.
-  add_batch(loss, std::max(most, engine_ ? engine_->batch().size() : 1), is_alone ? at::Tensor() : count);
+  add_batch(loss, std::max(most, engine_ ? engine_->batch().size() : 1),
+            detail::counts_terms(*this) ? count : at::Tensor());
 }
 
 void Update::add_batch(const at::Tensor& loss, int64_t samples, const at::Tensor& count) {
@@ -98,9 +98,14 @@ void Update::add_batch(const at::Tensor& loss, int64_t samples, const at::Tensor
   } else {
     backward(scaled);
   }
-  move_gradients_to_fixed_sums();
-  if (count.defined()) add_surplus(count.to(at::kLong).sub(samples));
+  if (count.defined()) detail::count_terms(*this, count);
   end_batch();
+}
+
+bool detail::counts_terms(const Update& update) { return update.options_.accumulate > 1 || update.has_other_ranks(); }
+
+void detail::count_terms(Update& update, const at::Tensor& count) {
+  update.add_surplus(count.to(at::kLong).sub(update.batch_samples_));
 }
 
 void Update::add_surplus(const at::Tensor& surplus) {
@@ -150,6 +155,7 @@ Update::Share Update::begin_batch(int64_t samples) {
 }
 
 void Update::end_batch(bool has_stepped) {
+  move_gradients_to_fixed_sums();
   samples_ += std::exchange(batch_samples_, 0);
   ++batches_in_phase_;
   if (has_stepped) {

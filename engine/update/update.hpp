@@ -11,8 +11,15 @@
 namespace kindling {
 
 class Engine;
+class Update;
 namespace detail {
 class GradientSum;
+
+/// Whether a window must know how many terms each batch's loss has. Otherwise a batch's mean is the window's.
+bool counts_terms(const Update& update);
+/// Gives it that number, between `begin_batch` and `end_batch`. The gradient must be that of the sum of the terms,
+/// divided by the batch's samples.
+void count_terms(Update& update, const at::Tensor& count);
 }  // namespace detail
 
 struct UpdateOptions {
@@ -82,6 +89,9 @@ class Update : public Borrowable, public detail::Replayable {
   void load(const StateDict& state);
 
  private:
+  friend bool detail::counts_terms(const Update& update);
+  friend void detail::count_terms(Update& update, const at::Tensor& count);
+
   [[nodiscard]] std::optional<std::string> replay_obstacle() const override;
   [[nodiscard]] uint64_t begin_phase() override;
   [[nodiscard]] std::optional<Counters> replay_counters() const override;

@@ -11,6 +11,7 @@
 #include <ATen/Parallel.h>
 
 #include <kindling/engine/fused/cpu/detail/host_access.hpp>
+#include <kindling/engine/fused/detail/batch_fields.hpp>
 #include <kindling/engine/update/update.hpp>
 
 namespace kindling::detail {
@@ -104,24 +105,13 @@ class RecommenderStep final : public FusedStep {
         mean_(std::move(mean)),
         loss_(bundled_loss(loss)),
         update_(update),
-        width_(tables[0].size(1)) {
-    if (tables[0].size(0) != tables[1].numel() || tables[2].size(0) != tables[3].numel() ||
-        tables[2].size(1) != width_) {
-      throw NotFused("the tables' sizes do not fit together");
-    }
-    if (loss_ != simd::LossKind::mse && loss_ != simd::LossKind::l1)
-      throw NotFused("the recommender's takes the losses mse and l1");
-    if (!tables_.can_update_directly())
-      throw NotFused(
-          "the recommender's needs one of Kindling's optimizers, on one rank, with no clipping or accumulation");
-  }
+        width_(tables[0].size(1)) {}
 
   std::optional<Output> operator()(const Batch& batch) override {
     const auto input = HostRows::of(batch, "input");
     const auto target = HostRows::of(batch, "target");
     if (!input || !target || !tables_.are_plain() || !tables_.can_update_directly()) return std::nullopt;
-    if (at::isFloatingType(input->dtype()) || input->sample_shape() != at::IntArrayRef{2}) return std::nullopt;
-    if (target->dtype() != at::kFloat || target->width() != 1 || target->sample_shape().size() > 1) return std::nullopt;
+    if (!fits_recommender(*input, *target)) return std::nullopt;
     const int64_t samples = batch.size();
     const at::Tensor targets = target->sample_shape().empty() ? host_tensor({samples}) : host_tensor({samples, 1});
     const int64_t workers = std::clamp<int64_t>(samples / least_samples_per_worker, 1, at::get_num_threads());
@@ -194,8 +184,7 @@ class RecommenderStep final : public FusedStep {
         predictions[sample] = simd::dot(users.row(user), items.row(item), width_) + users.bias.weights[user] +
                               items.bias.weights[item] + mean;
         const float error = predictions[sample] - targets[sample];
-        const float slope =
-            loss_ == simd::LossKind::mse ? 2 * error : (std::abs(error) > 0 ? std::copysign(1.0F, error) : 0);
+        const float slope = loss_ == LossKind::mse ? 2 * error : (std::abs(error) > 0 ? std::copysign(1.0F, error) : 0);
         bias_gradient += deltas_[sample] = slope * scale;
         simd::add_scaled(items.row(item), gradient.data(), width_, slope * scale);
         simd::scale(users.row(user), old_users + sample * width_, width_, slope * scale);
@@ -228,7 +217,7 @@ class RecommenderStep final : public FusedStep {
     const auto* first = predictions.const_data_ptr<float>();
     const double sum = std::inner_product(
         first, first + predictions.numel(), targets.const_data_ptr<float>(), 0.0, std::plus(),
-        [&](double a, double b) { return loss_ == simd::LossKind::mse ? (a - b) * (a - b) : std::abs(a - b); });
+        [&](double a, double b) { return loss_ == LossKind::mse ? (a - b) * (a - b) : std::abs(a - b); });
     at::Tensor loss = host_tensor({});
     *loss.data_ptr<float>() = static_cast<float>(sum / static_cast<double>(predictions.numel()));
     return loss;
@@ -236,7 +225,7 @@ class RecommenderStep final : public FusedStep {
 
   TrainedParameters tables_;
   at::Tensor mean_;
-  simd::LossKind loss_;
+  LossKind loss_;
   Update& update_;
   int64_t width_;
   std::vector<int64_t> user_ids_;

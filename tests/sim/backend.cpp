@@ -1,7 +1,7 @@
 // Graphs, memory figures and profiler ranges for the simulated device.
 #include <kindling/engine/device/detail/backend.hpp>
 
-#include <cstring>
+#include <algorithm>
 #include <mutex>
 #include <ranges>
 
@@ -30,8 +30,7 @@ class Graph final : public detail::Graph {
     const auto undo = c10::make_scope_exit([&, random = generator.get_state()] {
       capturing = nullptr;
       generator.set_state(random);
-      for (const auto& [storage, bytes] : std::views::reverse(before_))
-        std::memcpy(storage.mutable_data(), bytes.data(), bytes.size());
+      for (const auto& [address, bytes] : std::views::reverse(before_)) std::ranges::copy(bytes, address);
       before_.clear();
     });
     capturing = this;
@@ -43,15 +42,15 @@ class Graph final : public detail::Graph {
     const c10::impl::ExcludeDispatchKeyGuard plain(c10::autograd_dispatch_keyset_with_ADInplaceOrView);
     note_kernel(device_);
     ++counters().replays;
+    counters().replayed_kernels += std::ssize(kernels_);
     for (const auto& kernel : kernels_) kernel();
   }
 
-  void add(const std::vector<at::Tensor>& touched, std::function<void()> kernel) {
+  void add(const std::vector<Memory>& touched, std::function<void()> kernel) {
     const std::scoped_lock lock(mutex_);
-    for (const at::Tensor& tensor : touched) {
-      const c10::Storage& storage = tensor.storage();
-      if (storage.nbytes() > 0)
-        before_.emplace_back(storage, std::string(static_cast<const char*>(storage.data()), storage.nbytes()));
+    for (const Memory& memory : touched) {
+      before_.emplace_back(memory.data.get(), std::string(memory.data.get(), memory.size));
+      held_.push_back(memory.data);
     }
     kernels_.push_back(std::move(kernel));
   }
@@ -60,7 +59,8 @@ class Graph final : public detail::Graph {
   c10::Device device_;
   std::mutex mutex_;
   std::vector<std::function<void()>> kernels_;
-  std::vector<std::pair<c10::Storage, std::string>> before_;
+  std::vector<std::pair<char*, std::string>> before_;
+  std::vector<std::shared_ptr<char>> held_;
 };
 
 class Backend final : public detail::Backend {
@@ -92,7 +92,19 @@ std::vector<std::string>& ranges() {
 bool is_capturing() { return Graph::capturing != nullptr; }
 
 void record_kernel(const std::vector<at::Tensor>& touched, std::function<void()> kernel) {
-  if (Graph* graph = Graph::capturing) graph->add(touched, std::move(kernel));
+  Graph* graph = Graph::capturing;
+  if (graph == nullptr) return;
+  std::vector<Memory> memory;
+  for (const at::Tensor& tensor : touched) {
+    const auto storage = std::make_shared<c10::Storage>(tensor.storage());
+    if (storage->nbytes() > 0)
+      memory.push_back({{storage, static_cast<char*>(storage->mutable_data())}, storage->nbytes()});
+  }
+  graph->add(memory, std::move(kernel));
+}
+
+void record_kernel(std::function<void()> kernel) {
+  if (Graph* graph = Graph::capturing) graph->add(all_device_memory(), std::move(kernel));
 }
 
 }  // namespace sim

@@ -220,6 +220,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("unfold", at::native::unfold);
   m.impl("_reshape_alias", at::native::_reshape_alias);
   m.impl("_has_compatible_shallow_copy_type", [](const at::Tensor&, const at::Tensor&) { return true; });
+  // LibTorch's own form of it gives the CPU's kernel an output that the kernel resizes, with a warning.
+  m.impl("mse_loss", torch::CppFunction::makeFromBoxedFunction<sim::launch>());
   m.impl("convolution_overrideable", torch::CppFunction::makeFromBoxedFunction<sim::launch_convolution>());
   m.impl("convolution_backward_overrideable", torch::CppFunction::makeFromBoxedFunction<sim::launch_convolution>());
 }

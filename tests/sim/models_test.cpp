@@ -1,4 +1,6 @@
 #include <torch/csrc/jit/api/module.h>
+#include <torch/csrc/jit/frontend/resolver.h>
+#include <torch/csrc/jit/passes/freeze_module.h>
 
 #include <kindling/models/freeze.hpp>
 #include <kindling/models/resnet.hpp>
@@ -9,8 +11,9 @@
 namespace test {
 namespace {
 
-// Trains for six batches, and checks that the step became a graph and never made the host wait.
-void train_on_simulated_device(const kd::Model& model, const at::Tensor& input, const at::Tensor& target, double lr) {
+// Trains for six batches, and checks that the step took that path and never made the host wait.
+void train_on_simulated_device(const kd::Model& model, const at::Tensor& input, const at::Tensor& target, double lr,
+                               kd::StepPath path = kd::StepPath::graph) {
   const at::Device device = kd::choose_device("auto");
   REQUIRE(!device.is_cpu());
   model.to(device);
@@ -19,7 +22,8 @@ void train_on_simulated_device(const kd::Model& model, const at::Tensor& input, 
                      {.check_sync = kd::SyncCheckOptions{.device = device}});
   trainer.run(kd::Loader(kd::Dataset({{"input", input}, {"target", target}}), {.batch_size = 2, .device = device}),
               {.epochs = 6});
-  CHECK(trainer.step_report().path == kd::StepPath::graph);
+  INFO(trainer.step_report().reason);
+  CHECK(trainer.step_report().path == path);
   CHECK(trainer.syncs().unexpected == 0);
 }
 
@@ -39,6 +43,35 @@ TEST_CASE("a script moves to a device with all its tensors, and trains there as 
   // Each step halves the weight's distance from 1.
   CHECK(numbers_in(model.tensors()["weight"]) == Numbers{63.0 / 64});
   CHECK(numbers_in(model.tensors()["calls"]) == Numbers{6});
+}
+
+TEST_CASE("a traced script's constants move to a device, but not those of its arithmetic on sizes", "[sim]") {
+  const TemporaryFolder folder;
+  torch::jit::Module script("Traced");
+  script.register_parameter("weight", parameter({0}), /*is_buffer=*/false);
+  script.register_attribute("offset", c10::TensorType::get(), floats({1}));
+  script.register_attribute("one", c10::TensorType::get(), at::ones({}, at::kLong));
+  struct KnowsPrim final : torch::jit::NativeResolver {
+    std::shared_ptr<torch::jit::SugaredValue> resolveValue(const std::string& name,
+                                                           torch::jit::GraphFunction& /*function*/,
+                                                           const torch::jit::SourceRange& /*place*/) override {
+      return name == "prim" ? std::make_shared<torch::jit::BuiltinModule>("prim") : nullptr;
+    }
+  };
+  // As tracing records `x.size(0)` and `x.size(0) * 1`. The second is work on the host, which no graph can hold.
+  const bool computes_size = GENERATE(false, true);
+  script.define(c10::str("def forward(self, x):\n  rows = ",
+                         computes_size ? "int(prim.NumToTensor(x.size(0)) * self.one)" : "x.size(0)",
+                         "\n  return (x * self.weight + self.offset).view(rows, 1) * self.one\n"),
+                std::make_shared<KnowsPrim>());
+  script.register_attribute("training", c10::BoolType::get(), false);
+  torch::jit::freeze_module(script, {"weight"}).save((folder / "traced.pt").string());
+
+  const kd::Model model = kd::torchscript(folder / "traced.pt");
+  const CapturedWarnings warnings;
+  train_on_simulated_device(model, at::ones({2, 1}), at::full({2, 1}, 2.0), 0.25,
+                            computes_size ? kd::StepPath::eager : kd::StepPath::graph);
+  CHECK(numbers_in(model.tensors()["weight"]) == Numbers{63.0 / 64});
 }
 
 TEST_CASE("a partly frozen resnet trains on a device as a graph", "[sim]") {

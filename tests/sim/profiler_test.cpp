@@ -33,6 +33,22 @@ TEST_CASE("a handler that reads a value is not charged with the step's kernels",
   if (reads) CHECK(report.culprit == "handler \"print\" of iteration_completed");
 }
 
+TEST_CASE("the profiler knows a graph of tiny kernels, and a fused step that is too small for a GPU", "[sim]") {
+  const at::Device device = accelerator();
+  const auto path = GENERATE(kd::StepPath::graph, kd::StepPath::fused);
+  const kd::Model model = FullRun::make_model({.device = device});
+  kd::Adam optimizer(model.parameters());
+  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::cross_entropy, {.path = path}));
+  const auto profiler = trainer.attach(kd::Profiler({.device = device}));
+  trainer.run(kd::Loader(FullRun::make_data(480), {.batch_size = 16, .device = device}));
+  kd::ProfileReport report = profiler->report();
+  CHECK(report.verdict == kd::ProfileVerdict::bound_by_overhead);
+  CHECK_THAT(report.remedy, has("fused") && has("a larger batch") && has("\"cpu\""));
+
+  for (kd::ProfileRow& row : report.rows) row.seconds *= 1000;
+  CHECK(kd::detail::diagnose(report).verdict == kd::ProfileVerdict::bound_by_compute);
+}
+
 TEST_CASE("the profiler leaves iterations out, and does not wait, while the device is far behind", "[sim]") {
   kd::Engine engine([] {});  // With no kernels, no event completes.
   const auto profiler = engine.attach(kd::Profiler({.device = accelerator()}));

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
@@ -33,8 +34,8 @@ struct Event {
 
 struct Runtime {
   std::recursive_mutex mutex;
-  std::map<const char*, size_t> device_blocks;
-  std::map<const char*, size_t> pinned_blocks;
+  std::map<const char*, Memory> device_blocks;
+  std::map<const char*, Memory> pinned_blocks;
   std::deque<DeferredCopy> copies;
   int64_t copies_made = 0;
   /// The kernels that the device is taken to have caught up with, by a wait.
@@ -60,10 +61,12 @@ template <bool Pinned>
 class Allocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t size) override {
-    auto* block = static_cast<char*>(operator new(size + 1, std::align_val_t(64)));
+    TORCH_CHECK_WITH(OutOfMemoryError, Pinned || std::cmp_less_equal(size, counters().largest_allocation.load()),
+                     "CUDA out of memory. Tried to allocate ", size, " bytes.\nSee the documentation.");
+    auto* block = static_cast<char*>(operator new(std::max<size_t>(size, 1), std::align_val_t(64)));
     std::memset(block, 0xff, size);  // NaN, for whoever reads what nobody wrote.
     const std::scoped_lock lock(runtime().mutex);
-    blocks()[block] = size;
+    blocks()[block] = {{block, [](char* each) { operator delete(each, std::align_val_t(64)); }}, size};
     if (!Pinned) counters().peak_bytes = std::max<int64_t>(counters().peak_bytes, counters().allocated_bytes += size);
     return {block, block, release, Pinned ? c10::Device(c10::kCPU) : c10::Device(type, current_device)};
   }
@@ -74,9 +77,8 @@ class Allocator final : public c10::Allocator {
 
   static void release(void* block) {
     const std::scoped_lock lock(runtime().mutex);
-    const size_t size = blocks().extract(static_cast<char*>(block)).mapped();
+    const size_t size = blocks().extract(static_cast<char*>(block)).mapped().size;
     if (!Pinned) counters().allocated_bytes -= static_cast<int64_t>(size);
-    operator delete(block, std::align_val_t(64));
   }
 };
 
@@ -102,7 +104,8 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     return stream(device, current_streams.at(device.has_index() ? device.index() : current_device));
   }
   [[nodiscard]] c10::Stream getDefaultStream(c10::Device device) const override { return stream(device, 0); }
-  [[nodiscard]] c10::Stream getStreamFromGlobalPool(c10::Device device, bool /*urgent*/) const override {
+  [[nodiscard]] c10::Stream getStreamFromGlobalPool(c10::Device device, bool is_urgent) const override {
+    ++(is_urgent ? counters().urgent_streams : counters().streams);
     const std::scoped_lock lock(runtime().mutex);
     return stream(device, ++runtime().streams_made);
   }
@@ -188,7 +191,14 @@ bool is_pinned(const void* data) {
   const std::scoped_lock lock(runtime().mutex);
   const auto* byte = static_cast<const char*>(data);
   const auto after = runtime().pinned_blocks.upper_bound(byte);
-  return after != runtime().pinned_blocks.begin() && byte <= std::prev(after)->first + std::prev(after)->second;
+  return after != runtime().pinned_blocks.begin() && byte <= std::prev(after)->first + std::prev(after)->second.size;
+}
+
+std::vector<Memory> all_device_memory() {
+  const std::scoped_lock lock(runtime().mutex);
+  std::vector<Memory> all;
+  for (const auto& each : runtime().device_blocks) all.push_back(each.second);
+  return all;
 }
 
 bool is_on_side_stream(c10::Device device) { return Guard().getStream(device).id() != 0; }

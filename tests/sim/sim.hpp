@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,16 +25,39 @@ struct Counters {
   std::atomic<int64_t> side_stream_uploads = 0;
   std::atomic<int64_t> downloads = 0;
   std::atomic<int64_t> replays = 0;
+  /// The kernels and copies that those replays have run.
+  std::atomic<int64_t> replayed_kernels = 0;
   std::atomic<int64_t> allocated_bytes = 0;
   std::atomic<int64_t> peak_bytes = 0;
   std::atomic<int64_t> free_bytes = int64_t{1} << 32;
+  /// A larger allocation fails.
+  std::atomic<int64_t> largest_allocation = int64_t{1} << 32;
+  /// Those taken from the pools of normal and of high priority.
+  std::atomic<int64_t> streams = 0;
+  std::atomic<int64_t> urgent_streams = 0;
 };
 
 Counters& counters();
 /// The names of the profiler ranges that have been opened.
 std::vector<std::string>& ranges();
 
+/// How the fused CUDA steps' kernels run here.
+struct KernelSettings {
+  /// An H100's.
+  int shared_floats = 227 * 256;
+  /// Whether they leave out a block of the gradients, as on a card where they are faulty.
+  bool are_broken = false;
+};
+KernelSettings& kernel_settings();
+
 // Between the simulator's own files.
+
+/// A block of the device's memory, which stays allocated while this lives.
+struct Memory {
+  std::shared_ptr<char> data;
+  size_t size;
+};
+std::vector<Memory> all_device_memory();
 
 c10::Allocator* device_allocator();
 bool is_pinned(const void* data);
@@ -48,6 +72,8 @@ bool is_on_side_stream(c10::Device device);
 
 /// If a graph is being captured, adds a kernel to it. What it does to `touched` is undone when the capture ends.
 void record_kernel(const std::vector<at::Tensor>& touched, std::function<void()> kernel);
+/// The same for a kernel that is given addresses, and may touch any of the device's memory.
+void record_kernel(std::function<void()> kernel);
 bool is_capturing();
 
 }  // namespace sim

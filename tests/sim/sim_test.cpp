@@ -1,5 +1,9 @@
 // What only the simulated device can show: it counts every wait and every copy.
+#include <ranges>
 #include <thread>
+
+#include <c10/core/DeviceGuard.h>
+#include <c10/util/ScopeExit.h>
 
 #include <kindling/engine/device/detail/streams.hpp>
 
@@ -141,6 +145,57 @@ TEST_CASE("data that does not fit is uploaded on a side stream, ahead of its ste
   CHECK(total.item<int64_t>() == 435 + 4950);
 }
 
+TEST_CASE("all passes and loaders upload on one stream, from a pool that NCCL and graphs do not use", "[sim]") {
+  const at::Device device = kd::available_devices().back();
+  const int64_t streams = sim::counters().streams;
+  const int64_t urgent_streams = sim::counters().urgent_streams;
+  for (int loaders = 0; loaders < 2; ++loaders) {
+    kd::Engine([] {}).run(
+        kd::Loader({{"input", at::arange(4)}}, {.device = device, .placement = kd::Placement::streamed}),
+        {.epochs = 3});
+  }
+  CHECK(sim::counters().streams == streams);
+  CHECK(sim::counters().urgent_streams - urgent_streams <= 1);
+}
+
+TEST_CASE("the chosen device is the current one, for one rank and on the thread that feeds it", "[sim]") {
+  const c10::impl::VirtualGuardImpl devices(accelerator().type());
+  const c10::DeviceGuard restores(accelerator());
+  const at::Device second = kd::choose_device(kd::ProcessGroup(), "sim:1");
+  CHECK(devices.getDevice() == second);
+  const auto current = [&](int /*i*/) { return at::full({1}, devices.getDevice().index()); };
+  kd::Prefetch data(std::views::iota(0, 2) | std::views::transform(current), {.device = second});
+  Numbers seen;
+  kd::Engine([&](const kd::Batch& batch) { seen.push_back(batch["input"].item<double>()); }).run(data);
+  CHECK(seen == Numbers{1, 1});
+}
+
+TEST_CASE("a machine with more ranks than devices is refused on each rank", "[sim]") {
+  struct Three final : kd::ProcessGroup {
+    [[nodiscard]] int size() const override { return 3; }
+    [[nodiscard]] int local_size() const override { return 3; }
+  };
+  CHECK_THROWS_WITH(kd::choose_device(Three()), has("each of the 3 ranks needs a GPU of its own") && has("has 2"));
+}
+
+TEST_CASE("the progress display says when cuDNN is tuning", "[sim]") {
+  const auto printed_for = [](const kd::Model& model, bool tunes) {
+    const auto restore = c10::make_scope_exit([] { kd::autotune_convolutions(false); });
+    kd::autotune_convolutions(tunes);
+    model.to(accelerator());
+    std::ostringstream text;
+    kd::Engine engine([] {});
+    engine.track("model", model);
+    engine.attach(kd::Progress({.stream = &text}));
+    engine.run({.iterations = 2});
+    return text.str();
+  };
+  const kd::Model cnn = kd::cnn({.image = {1, 4, 4}, .channels = {2}, .hidden = {}, .outputs = 2});
+  CHECK_THAT(printed_for(cnn, true), has("cuDNN is tuning"));
+  CHECK_THAT(printed_for(cnn, false), !has("cuDNN"));
+  CHECK_THAT(printed_for(kd::mlp({.inputs = 1, .outputs = 1}), true), !has("cuDNN"));
+}
+
 TEST_CASE("any data can be prefetched to the device", "[sim]") {
   const at::Device device = accelerator();
   const at::Tensor total = at::zeros({1}, device);
@@ -156,7 +211,7 @@ TEST_CASE("a captured step is one replay and one copy of row numbers", "[sim]") 
   const at::Device device = accelerator();
   const kd::Model model = FullRun::make_model({.device = device});
   kd::Adam optimizer(model.parameters());
-  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::cross_entropy));
+  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::cross_entropy, {.path = kd::StepPath::graph}));
   trainer.add_metric("accuracy", kd::Accuracy());
   trainer.attach(kd::NanGuard());
   trainer.attach(kd::NvtxRanges());

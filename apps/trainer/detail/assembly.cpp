@@ -1,5 +1,6 @@
 #include <kindling/apps/trainer/detail/assembly.hpp>
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 
 #include <kindling/engine/device/device.hpp>
@@ -22,7 +23,12 @@ void set_up_arithmetic(const Recipe& recipe, int ranks_on_machine) {
   flush_denormals();
   keep_freed_memory();
   allow_tf32(recipe.tf32);
-  autotune_convolutions(recipe.cudnn_autotune);
+  autotune_convolutions(recipe.cudnn_autotune && !recipe.deterministic);
+  if (!recipe.deterministic) return;  // A program with a main of its own may have asked LibTorch itself.
+  at::globalContext().setDeterministicCuDNN(true);
+  at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false);
+  // That would cost a kernel for each new tensor.
+  at::globalContext().setDeterministicFillUninitializedMemory(false);
 }
 
 std::map<std::string, Goal> add_metrics(Engine& engine, const std::vector<Chosen<MetricFactory>>& metrics,

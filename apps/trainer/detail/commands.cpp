@@ -1,10 +1,12 @@
 // The commands that write nothing.
 #include <kindling/apps/trainer/detail/commands.hpp>
 
+#include <algorithm>
 #include <iostream>
 
 #include <kindling/apps/trainer/detail/job.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
+#include <kindling/engine/version.hpp>
 
 namespace kindling::trainer::detail {
 
@@ -16,6 +18,8 @@ Document read_config(const Arguments& arguments) {
 
 int check(const Arguments& arguments, const Registry& registry) {
   std::cout << Job(read_config(arguments), registry, {default_run_folder(arguments.subject)}).plan();
+  if (std::ranges::count(build_info().features, "fused-cuda") == 0)
+    std::cout << "build      without nvcc, so it has no fused CUDA steps\n";
   return 0;
 }
 

@@ -35,7 +35,8 @@ bool is_part_of_model(const std::filesystem::path& file, const std::filesystem::
 }  // namespace
 
 int eval(const Arguments& arguments, const Registry& registry) {
-  const TrainedRun run(arguments.subject, arguments.checkpoint, choose_device(arguments.device), registry);
+  const TrainedRun run(arguments.subject, arguments.checkpoint, choose_device(ProcessGroup(), arguments.device),
+                       registry);
   set_up_arithmetic(run.recipe);
   Engine evaluator(
       evaluation_step(run.model, loss_for(*run.recipe.loss, run.fitted.task), {run.recipe.step.precision}));
@@ -65,7 +66,8 @@ int eval(const Arguments& arguments, const Registry& registry) {
 }
 
 int predict(const Arguments& arguments, const Registry& registry) {
-  const Predictor predictor(arguments.subject, registry, {arguments.checkpoint, choose_device(arguments.device)});
+  const Predictor predictor(arguments.subject, registry,
+                            {arguments.checkpoint, choose_device(ProcessGroup(), arguments.device)});
   std::error_code ignored;
   if (arguments.out.empty()) {
     predictor.write_csv(arguments.input, data_output());

@@ -86,7 +86,10 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
   trainer_.track("run", identity_);
   // Or else every rank would draw the same dropout.
   if (const int rank = options_.group->rank(); rank > 0) at::manual_seed(kindling::detail::mix(recipe_.seed, rank));
-  if (!options_.make_trainer) planned_ = plan_supervised_step(trainer_, learner_, recipe_);
+  const int64_t samples = std::min(recipe_.batch_size.value, data_.splits().train.rows());
+  const int ranks = options_.group->size();
+  if (!options_.make_trainer)
+    planned_ = plan_supervised_step(trainer_, learner_, recipe_, (samples + ranks - 1) / ranks);
 }
 
 Engine Job::make_trainer() const {

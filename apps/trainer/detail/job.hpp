@@ -43,6 +43,7 @@ class Job {
   [[nodiscard]] Json summary() const;
 
   [[nodiscard]] bool has_stored_inputs() const noexcept { return options_.stored.has_value(); }
+  [[nodiscard]] const Recipe& recipe() const noexcept { return recipe_; }
   [[nodiscard]] const Json& config() const noexcept { return recipe_.resolved; }
   [[nodiscard]] at::Device device() const noexcept { return data_.task().device; }
   [[nodiscard]] const JobData& data() const noexcept { return data_; }

@@ -60,13 +60,13 @@ Engine supervised_trainer(const Learner& learner, const Recipe& recipe, const En
   return Engine(supervised_step(learner.model, learner.optimizer, learner.loss, recipe.step), options);
 }
 
-StepReport plan_supervised_step(Engine& trainer, const Learner& learner, const Recipe& recipe) {
+StepReport plan_supervised_step(Engine& trainer, const Learner& learner, const Recipe& recipe, int64_t samples) {
   namespace steps = kindling::detail;
   return Chosen<SupervisedOptions>{recipe.step, recipe.step_place}.use([&](const SupervisedOptions& step) {
     const auto forward =
         std::make_shared<steps::ForwardPass>(steps::ForwardPass{learner.model, learner.loss, step.precision});
     Update& update = *steps::parts_of(trainer).updates.members().front();
-    return steps::StepPlanner().plan(trainer, steps::supervised_request(forward, update, step));
+    return steps::StepPlanner().plan(trainer, steps::supervised_request(forward, update, step, samples));
   });
 }
 

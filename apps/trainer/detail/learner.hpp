@@ -22,7 +22,8 @@ struct Learner {
 /// An engine that trains with the supervised step.
 [[nodiscard]] Engine supervised_trainer(const Learner& learner, const Recipe& recipe, const EngineOptions& options);
 /// How the step of such an engine is going to run. It throws if the recipe names a way that cannot apply.
-[[nodiscard]] StepReport plan_supervised_step(Engine& trainer, const Learner& learner, const Recipe& recipe);
+[[nodiscard]] StepReport plan_supervised_step(Engine& trainer, const Learner& learner, const Recipe& recipe,
+                                              int64_t samples);
 
 /// An engine whose outputs also have the targets in their own units.
 [[nodiscard]] Engine scoring_evaluator(const Learner& learner, const Recipe& recipe, const Task& task,

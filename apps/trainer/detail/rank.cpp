@@ -2,8 +2,10 @@
 
 #include <iostream>
 
+#include <kindling/apps/trainer/detail/failure.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/apps/trainer/detail/standard_streams.hpp>
+#include <kindling/engine/device/device.hpp>
 #include <kindling/engine/distributed/launch.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
@@ -47,17 +49,25 @@ void Rank::check_folder() const {
 int on_ranks(const Arguments& arguments, const Registry& registry, const std::filesystem::path& default_folder,
              int (*work)(Rank&, Job&)) {
   const Document document = read_config(arguments);
-  const GroupOptions options = read_recipe(document, registry).group;
+  const Recipe recipe = read_recipe(document, registry);
+  if (arguments.nproc > 1) {
+    recipe.device.use([&](const std::string& name) {
+      kindling::detail::require_device_for_each(choose_device(name), arguments.nproc);
+    });
+  }
   if (const auto status = launch_ranks(arguments.nproc, arguments.argv)) return *status;
-  const auto group = join_group(options);
+  const auto group = join_group(recipe.group);
   if (group->rank() != 0) set_warning_sink(nullptr);  // They would repeat the first one's.
   try {
     Rank rank(arguments, group, arguments.out.empty() ? default_folder : arguments.out);
     Job job(document, registry, {rank.folder(), arguments.check_sync, group, rank.stored_preprocessing(registry)});
     return work(rank, job);
   } catch (...) {
-    group->announce_failure(describe(std::current_exception()));
-    throw;
+    // The message comes first, because taking the group down may hang, or end the process.
+    const std::exception_ptr failure = with_remedies(std::current_exception(), recipe);
+    const int status = report_failure(failure);
+    group->announce_failure(describe(failure));
+    return status;
   }
 }
 

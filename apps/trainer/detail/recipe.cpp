@@ -90,6 +90,9 @@ class RecipeReader {
     recipe_.cudnn_autotune =
         root.get("cudnn_autotune", true,
                  "Lets cuDNN pick its algorithms by timing, which can change the rounding between runs.");
+    recipe_.deterministic = root.get(
+        "deterministic", false,
+        "Makes a run on a GPU repeat and resume bit for bit, at some cost in speed. It overrules cudnn_autotune.");
   }
 
   void read_parts(Section& root) const {

@@ -44,6 +44,7 @@ struct Recipe {
   GroupOptions group;
   bool tf32 = false;
   bool cudnn_autotune = true;
+  bool deterministic = false;
 
   Chosen<DataFactory> data;
   Chosen<std::function<ImageTransforms(const Task&)>> transforms;

@@ -13,10 +13,21 @@ namespace kindling::trainer::detail {
 namespace {
 
 bool may_change(const std::string& key) {
-  static const std::set<std::string> keys{
-      "data.encoding",         "device",       "distributed",      "threads",      "tf32",
-      "cudnn_autotune",        "train.epochs", "train.iterations", "train.step",   "train.exact_replay",
-      "train.eval_batch_size", "handlers",     "train.placement",  "model.renames"};
+  static const std::set<std::string> keys{"data.encoding",
+                                          "device",
+                                          "distributed",
+                                          "threads",
+                                          "tf32",
+                                          "cudnn_autotune",
+                                          "deterministic",
+                                          "train.epochs",
+                                          "train.iterations",
+                                          "train.step",
+                                          "train.exact_replay",
+                                          "train.eval_batch_size",
+                                          "handlers",
+                                          "train.placement",
+                                          "model.renames"};
   return keys.contains(key);
 }
 

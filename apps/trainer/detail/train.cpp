@@ -1,6 +1,7 @@
 // The command "train".
 #include <iostream>
 
+#include <kindling/apps/trainer/detail/failure.hpp>
 #include <kindling/apps/trainer/detail/rank.hpp>
 #include <kindling/apps/trainer/detail/resume.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
@@ -88,7 +89,7 @@ Json run_to_end(const Rank& rank, Job& job) {
     job.selection().settle(job.data());
     if (may_replace()) export_weights(job, folder);
   } catch (...) {
-    const std::exception_ptr failure = std::current_exception();
+    const std::exception_ptr failure = with_remedies(std::current_exception(), job.recipe());
     std::string cause = describe(failure);
     try {
       if (may_replace() && is_divergence(failure)) cause += keep_good_weights(job, folder);

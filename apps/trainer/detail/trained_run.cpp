@@ -1,5 +1,6 @@
 #include <kindling/apps/trainer/detail/trained_run.hpp>
 
+#include <c10/core/DeviceGuard.h>
 #include <c10/util/ScopeExit.h>
 
 #include <kindling/apps/trainer/detail/run_folder.hpp>
@@ -50,6 +51,7 @@ Model make_trained_model(const Recipe& recipe, const Task& task, const NamedTens
     made.tensors().copy_from(weights);
     return made;
   });
+  const c10::DeviceGuard on_device(task.device);
   model.to(task.device);
   return model;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -15,11 +16,32 @@
 #include <kindling/engine/device/device.hpp>
 
 namespace kindling::detail {
+namespace {
+
+// "cuda" is the calling thread's current GPU.
+at::Device with_index(at::Device device) {
+  return device.is_cpu() || device.has_index() ? device : c10::impl::VirtualGuardImpl(device.type()).getDevice();
+}
+
+// LibTorch hands out the streams of a pool in turn, so a new one for each pass would soon be NCCL's or a graph's. Those
+// take theirs from the pool of normal priority.
+c10::Stream copy_stream(at::Device device) {
+  static std::mutex mutex;
+  static std::map<c10::DeviceIndex, c10::Stream> streams;
+  const std::scoped_lock lock(mutex);
+  if (!streams.contains(device.index())) {
+    const c10::impl::VirtualGuardImpl generic(device.type());
+    streams.emplace(device.index(), generic.getStreamFromGlobalPool(device, /*isHighPriority=*/true));
+  }
+  return streams.at(device.index());
+}
+
+}  // namespace
 
 class Feeder::Pipeline {
  public:
   Pipeline(std::function<bool(Batch&)> produce, at::Device device, size_t depth)
-      : produce_(std::move(produce)), device_(device), depth_(depth), thread_([this] { work(); }) {}
+      : produce_(std::move(produce)), device_(with_index(device)), depth_(depth), thread_([this] { work(); }) {}
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
   ~Pipeline() {
@@ -71,6 +93,8 @@ class Feeder::Pipeline {
       Item item;
       try {
         const std::shared_lock not_while_capturing(capture_mutex());
+        // A new thread begins on GPU 0, and would open a context there.
+        if (!device_.is_cpu()) c10::impl::VirtualGuardImpl(device_.type()).setDevice(device_);
         is_end = item.is_end = !produce_(item.batch);
         if (!is_end) send(item);
       } catch (...) {
@@ -92,7 +116,7 @@ class Feeder::Pipeline {
       static_cast<void>(item.batch.begin());  // Gathers it here, and not in the step.
       return;
     }
-    if (!stream_) stream_ = side_stream(device_);
+    if (!stream_) stream_ = copy_stream(device_);
     // Whatever is on the device already may still be in the making, on the stream that this thread began with.
     if (touches_device(item.batch)) mark(current_stream(device_)).block(*stream_);
     const c10::StreamGuard on_copy_stream(*stream_);

@@ -7,6 +7,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
 #include <ATen/record_function.h>
+#include <torch/csrc/autograd/function.h>
 
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/device/detail/op_watcher.hpp>
@@ -28,6 +29,8 @@ constexpr const char* keep_it_a_tensor =
 constexpr const char* keep_the_shape =
     "the result's size depends on the values; use the three-argument where(), which keeps the shape";
 constexpr const char* sort_instead = "the result's size depends on the values; use sort() and sums of a fixed size";
+constexpr const char* factor_beforehand =
+    "factor the matrix outside the loop, or use linalg_solve_ex() or linalg_cholesky_ex(), which do not wait";
 
 // Operators that call one of these, such as indexing by a mask, are caught through it.
 constexpr std::array stall_rules{
@@ -41,12 +44,34 @@ constexpr std::array stall_rules{
     StallRule{"*unique*", sort_instead},
     StallRule{"mode", sort_instead},
     StallRule{"_coalesce", sort_instead},
+    StallRule{"*ctc_loss*", "LibTorch waits inside it; keep it out of steps that must not wait"},
+    StallRule{"linalg_lu", factor_beforehand},
+    StallRule{"linalg_ldl_*", factor_beforehand},
     StallRule{"one_hot", "give it the number of classes", [](Arguments a) { return a[1].toInt() < 0; }},
     StallRule{"repeat_interleave", "give it output_size", [](Arguments a) { return a.size() == 2 && a[1].isNone(); }},
 };
 
-constexpr std::array cpu_only_readers{"_fused_*", "_amp_*", "_assert_async",     "one_hot",         "std*",
-                                      "var*",     "histc",  "repeat_interleave", "_embedding_bag*", "fill_"};
+constexpr std::array cpu_only_readers{"_fused_*",
+                                      "_amp_*",
+                                      "_assert_async",
+                                      "one_hot",
+                                      "std*",
+                                      "var*",
+                                      "histc",
+                                      "repeat_interleave",
+                                      "_embedding_bag*",
+                                      "fill_",
+                                      "linalg_lu_solve",
+                                      "*quantile",
+                                      "multilabel_margin_loss*",
+                                      "rrelu*"};
+
+// The backward passes that share a gradient among equal values. Only the CPU's forms of them read values.
+bool is_in_backward_of_extreme() {
+  const auto node = torch::autograd::get_current_node();
+  const std::array names{"MaxBackward1", "MinBackward1", "MedianBackward0", "NanmedianBackward0"};
+  return node && std::ranges::count(names, node->name()) > 0;
+}
 
 std::string_view short_name(const at::RecordFunction& op) {
   return std::string_view(op.name()).substr(std::size("aten:"));
@@ -62,7 +87,7 @@ bool is_blocking_copy(Arguments arguments) {
 
 }  // namespace
 
-const char* remedy_for_stall(const at::RecordFunction& op, c10::DeviceType device) {
+const char* remedy_for_stall(const at::RecordFunction& op, int depth, c10::DeviceType device) {
   const std::string_view name = short_name(op);
   const Arguments arguments = arguments_of(op);
   if (arguments.empty() || !arguments[0].isTensor() || !arguments[0].toTensor().defined()) return nullptr;
@@ -72,6 +97,8 @@ const char* remedy_for_stall(const at::RecordFunction& op, c10::DeviceType devic
   }
   const at::Tensor& first = arguments[0].toTensor();
   if (first.device().type() != device || first.unsafeGetTensorImpl()->is_wrapped_number()) return nullptr;
+  // Operators such as linalg_det call these too, and do not wait.
+  if (depth == 0 && (name == "linalg_lu_factor_ex" || name == "_lu_with_info")) return factor_beforehand;
   for (const StallRule& rule : stall_rules) {
     if (matches(rule.op, name) && (rule.applies == nullptr || rule.applies(arguments))) return rule.remedy;
   }
@@ -81,6 +108,7 @@ const char* remedy_for_stall(const at::RecordFunction& op, c10::DeviceType devic
 bool reads_only_on_cpu(const at::RecordFunction& op) {
   // The outer forms of repeat_interleave have yet to call the one that decides.
   if (short_name(op) == "repeat_interleave" && arguments_of(op).size() > 2) return false;
+  if (short_name(op) == "item" || short_name(op) == "masked_fill_") return is_in_backward_of_extreme();
   return std::ranges::any_of(cpu_only_readers, [&](const char* pattern) { return matches(pattern, short_name(op)); });
 }
 

@@ -31,6 +31,11 @@ StorePointer meet(const Meeting& meeting);
 std::string own_address(const Launch& launch);
 
 BackendPointer gloo_backend(const StorePointer& store, const Meeting& meeting);
+/// It is longer than the meeting's, because NCCL's watchdog ends the process at once, before a rank can say what
+/// failed.
+inline std::chrono::milliseconds nccl_timeout(const Meeting& meeting) {
+  return meeting.timeout + std::chrono::minutes(1);
+}
 /// Null if LibTorch or this build has no NCCL.
 BackendPointer nccl_backend(const StorePointer& store, const Meeting& meeting, c10::Device device);
 

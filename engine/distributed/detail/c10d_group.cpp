@@ -26,6 +26,8 @@ class C10dGroup final : public ProcessGroup {
   C10dGroup& operator=(const C10dGroup&) = delete;
   ~C10dGroup() override {
     try {
+      // A shutdown waits for the other ranks, which may be waiting for this one in a collective.
+      if (std::uncaught_exceptions() > 0) abort_nccl();
       if (has_nccl_) device_sums_->shutdown();
     } catch (...) {
       warn("NCCL did not shut down: " + describe(std::current_exception()));
@@ -106,6 +108,8 @@ class C10dGroup final : public ProcessGroup {
     } catch (const std::exception& error) {
       abort_nccl();
       if (const auto announced = announced_failure()) throw RankFailure(*announced);
+      if (std::string_view(error.what()).find("Duplicate GPU") != std::string_view::npos)
+        throw RankFailure("two ranks have the same GPU; start at most as many ranks on a machine as it has GPUs");
       if (std::string_view(error.what()).find("Timed out") != std::string_view::npos) {
         throw RankFailure("another rank has not answered for ", std::chrono::duration<double>(meeting_.timeout).count(),
                           " s: it hangs, or needs a longer timeout");

@@ -6,7 +6,7 @@ namespace kindling::detail {
 
 BackendPointer nccl_backend(const StorePointer& store, const Meeting& meeting, c10::Device /*device*/) {
   const auto options = c10d::ProcessGroupNCCL::Options::create();
-  options->timeout = meeting.timeout;
+  options->timeout = nccl_timeout(meeting);
   return c10::make_intrusive<c10d::ProcessGroupNCCL>(store, meeting.launch.rank, meeting.launch.size, options);
 }
 

@@ -1,6 +1,5 @@
 #include <kindling/engine/fused/detail/recognize.hpp>
 
-#include <algorithm>
 #include <typeinfo>
 
 #include <torch/nn/modules/activation.h>
@@ -31,8 +30,7 @@ std::optional<Activation> activation_of(const nn::Module& module) {
   return gelu != nullptr && gelu->options.approximate() == "none" ? std::optional(Activation::gelu) : std::nullopt;
 }
 
-// What was found when the step was chosen, and a handler may change afterwards.
-using Assumptions = std::vector<std::function<bool()>>;
+using Assumptions = ConditionalStep::Assumptions;
 
 DenseStack dense_stack_of(const nn::SequentialImpl& sequential, Assumptions& assumptions) {
   DenseStack stack;
@@ -60,6 +58,8 @@ DenseStack dense_stack_of(const nn::SequentialImpl& sequential, Assumptions& ass
                norm->options.eps() == stage.epsilon;
       });
     } else if (dropout && last && dropout->options.p() > 0) {
+      if (dropout->options.inplace() && !last->weight.is_cpu())
+        throw NotFused("on a GPU, a dropout in place draws other masks than it does");
       last->stages.emplace_back(DenseDropout{[dropout] { return dropout->is_training() ? dropout->options.p() : 0; }});
     } else if (flatten && stack.layers.empty() && flatten->options.start_dim() == 1 &&
                flatten->options.end_dim() == -1) {
@@ -73,26 +73,9 @@ DenseStack dense_stack_of(const nn::SequentialImpl& sequential, Assumptions& ass
   return stack;
 }
 
-// Leaves a batch to autograd once an assumption has ceased to hold.
-class ConditionalStep final : public FusedStep {
- public:
-  ConditionalStep(std::unique_ptr<FusedStep> step, Assumptions assumptions)
-      : step_(std::move(step)), assumptions_(std::move(assumptions)) {}
-
-  std::optional<Output> operator()(const Batch& batch) override {
-    return std::ranges::all_of(assumptions_, [](const auto& holds) { return holds(); }) ? (*step_)(batch)
-                                                                                        : std::nullopt;
-  }
-  [[nodiscard]] bool pays_off() const override { return step_->pays_off(); }
-
- private:
-  std::unique_ptr<FusedStep> step_;
-  Assumptions assumptions_;
-};
-
 }  // namespace
 
-std::unique_ptr<FusedStep> fused_step_for(const Model& model, const LossFunction& loss, Update& update) {
+std::unique_ptr<ConditionalStep> fused_step_for(const Model& model, const LossFunction& loss, Update& update) {
   if (!model.uses_own_forward()) throw NotFused("the model has a forward function of its own");
   Assumptions assumptions;
   for (const auto& [name, parameter] : model.parameters()) {
@@ -109,6 +92,10 @@ std::unique_ptr<FusedStep> fused_step_for(const Model& model, const LossFunction
     throw NotFused("the model is neither a Sequential of dense layers nor one that offers such a step");
   }
   return std::make_unique<ConditionalStep>(std::move(step), std::move(assumptions));
+}
+
+bool offers_users_step(const Model& model) {
+  return dynamic_cast<OffersFusedStep*>(model.module().get()) != nullptr && !is_bundled(model);
 }
 
 bool is_bundled(const Model& model) {

@@ -1,6 +1,14 @@
 #pragma once
 
 #include <array>
+#include <cmath>
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define KINDLING_ON_HOST_AND_DEVICE __host__ __device__
+#else
+#define KINDLING_ON_HOST_AND_DEVICE
+#endif
 
 namespace kindling::detail {
 
@@ -22,6 +30,50 @@ struct UpdateRule {
   float eps = 0;
   float momentum = 0;
   bool nesterov = false;
+};
+
+/// What an optimizer's rule follows from, besides a group's rate and weight decay, and the step's number.
+struct RuleSettings {
+  UpdateRule::Kind kind;
+  bool decouples_weight_decay = false;
+  double first_beta = 0;
+  double second_beta = 0;
+  double eps = 0;
+  double momentum = 0;
+  bool nesterov = false;
+  double lr_decay = 0;
+
+  /// The first step is number 1.
+  [[nodiscard]] KINDLING_ON_HOST_AND_DEVICE UpdateRule at(double lr, double weight_decay, int64_t step) const {
+    const auto number = static_cast<double>(step);
+    const bool is_adam = kind == UpdateRule::Kind::adam;
+    return {.kind = kind,
+            .step_size = static_cast<float>(lr / (is_adam ? 1 - pow(first_beta, number) : 1 + (number - 1) * lr_decay)),
+            .weight_decay = static_cast<float>(decouples_weight_decay ? 0 : weight_decay),
+            .shrink = static_cast<float>(decouples_weight_decay ? 1 - lr * weight_decay : 1),
+            .first_share = static_cast<float>(1 - first_beta),
+            .second_share = static_cast<float>(1 - second_beta),
+            .root_scale = static_cast<float>(is_adam ? 1 / sqrt(1 - pow(second_beta, number)) : 1),
+            .eps = static_cast<float>(eps),
+            .momentum = static_cast<float>(momentum),
+            .nesterov = nesterov};
+  }
+};
+
+/// Where a kernel finds the rest. Both addresses are on the device, so that a replay sees their values change.
+struct RuleSource {
+  /// The steps so far. The kernel counts its own.
+  int64_t* count;
+  const float* lr;
+  double weight_decay;
+
+  bool operator==(const RuleSource&) const = default;
+};
+
+/// A contiguous float32 parameter on a device, for a step that updates it by itself. Moments that it lacks are null.
+struct DeviceUpdate {
+  RuleSource source;
+  std::array<float*, 3> moments;
 };
 
 /// A contiguous float32 parameter on the CPU, for a step that updates it by itself. Moments that it lacks are null.

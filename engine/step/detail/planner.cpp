@@ -1,8 +1,10 @@
 #include <kindling/engine/step/detail/planner.hpp>
 
 #include <kindling/engine/engine.hpp>
-#include <kindling/engine/fused/fused_step.hpp>
+#include <kindling/engine/fused/cuda/detail/device_step.hpp>
+#include <kindling/engine/fused/detail/recognize.hpp>
 #include <kindling/engine/step/detail/cpu/own_rounding.hpp>
+#include <kindling/engine/step/detail/device_fused_runner.hpp>
 #include <kindling/engine/step/detail/eager_runner.hpp>
 #include <kindling/engine/step/detail/fused_runner.hpp>
 #include <kindling/engine/step/detail/replay_runner.hpp>
@@ -14,7 +16,7 @@ struct Choice {
   StepPath path = StepPath::eager;
   /// Why no faster path is taken.
   std::string reason{};
-  std::unique_ptr<FusedStep> fused{};
+  std::unique_ptr<ConditionalStep> fused{};
 };
 
 Choice choose_fused(const StepRequest& request, bool must_pay_off) {
@@ -30,12 +32,22 @@ Choice choose_fused(const StepRequest& request, bool must_pay_off) {
   }
 }
 
+// A graph is the usual way on a device, and needs no reason.
+Choice choose_for_device(const StepRequest& request, bool must_pay_off) {
+  if (!request.make_fused || offers_users_step(request.replay.model.value())) return {StepPath::graph};
+  Choice choice = choose_fused(request, /*must_pay_off=*/false);
+  const cuda::DeviceStep* step = choice.fused ? cuda::device_step_in(*choice.fused) : nullptr;
+  if (step == nullptr || (must_pay_off && !step->pays_off_at(request.samples))) return {StepPath::graph};
+  return choice;
+}
+
 Choice choose_path(const StepRequest& request) {
+  if (request.path == StepPath::fused) return choose_fused(request, /*must_pay_off=*/false);
   const StepPath wanted = request.path == StepPath::automatic ? request.preferred : request.path;
-  if (wanted == StepPath::fused) return choose_fused(request, /*must_pay_off=*/false);
-  if (wanted != StepPath::automatic) return {wanted};
-  if (!request.device || !request.device->is_cpu()) return {StepPath::graph};
-  return request.make_fused ? choose_fused(request, /*must_pay_off=*/true) : Choice();
+  if (wanted == StepPath::eager || wanted == StepPath::graph) return {wanted};
+  const bool must_pay_off = wanted != StepPath::fused;
+  if (!request.device || !request.device->is_cpu()) return choose_for_device(request, must_pay_off);
+  return request.make_fused ? choose_fused(request, must_pay_off) : Choice();
 }
 
 // An inexact replay rounds in its own way. The steps that it leaves to the step's code must round in the same way, or
@@ -63,7 +75,12 @@ StepReport StepPlanner::plan(Engine& engine, const StepRequest& request) {
   const bool is_inexact = choice.path == StepPath::graph && request.replay.on_cpu && !request.replay.is_exact;
   engine_ = &engine;
   eager_ = std::make_shared<EagerRunner>(is_inexact ? rounding_as_replayed(request.step) : request.step, report.reason);
-  faster_ = choice.fused ? std::make_shared<FusedRunner>(std::move(choice.fused)) : nullptr;
+  if (std::exchange(is_replay_fixed_, request.replay.is_fixed) != request.replay.is_fixed) {
+    replay_.reset();
+    device_fused_.reset();
+  }
+  if (!choice.fused) device_fused_.reset();
+  faster_ = choice.fused ? runner_for(std::move(choice.fused), request) : nullptr;
   must_take_first_ = request.path == StepPath::fused;
   reported_.reset();
   if (choice.path != StepPath::graph) {
@@ -72,13 +89,23 @@ StepReport StepPlanner::plan(Engine& engine, const StepRequest& request) {
   }
   ReplayOptions options = request.replay;
   options.is_required = request.path == StepPath::graph;
-  if (!replay_ || is_replay_fixed_ != options.is_fixed)
-    replay_ = std::make_shared<ReplayRunner>(engine, eager_, options, report.reason);
-  is_replay_fixed_ = options.is_fixed;
+  if (!replay_) replay_ = std::make_shared<ReplayRunner>(engine, eager_, options, report.reason);
   faster_ = replay_;
   // A resumed run keeps its saved report through the warm-up.
   if (replay_->is_valid() && replay_->report().path != StepPath::graph) reported_ = replay_->report();
   return report;
+}
+
+std::shared_ptr<StepRunner> StepPlanner::runner_for(std::unique_ptr<ConditionalStep> step, const StepRequest& request) {
+  if (cuda::device_step_in(*step) == nullptr) return std::make_shared<FusedRunner>(std::move(step));
+  // A later run keeps the checked step and its recordings, unless the model has changed.
+  if (!device_fused_ || !device_fused_->still_applies())
+    device_fused_ = std::make_shared<DeviceFusedRunner>(*engine_, std::move(step), request, /*replays=*/!is_wrapped_);
+  return device_fused_;
+}
+
+void StepPlanner::end_run() const {
+  if (device_fused_) device_fused_->wait_for_faults();
 }
 
 Output StepPlanner::run(const Batch& batch) {

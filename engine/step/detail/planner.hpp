@@ -9,10 +9,12 @@
 
 namespace kindling {
 class Engine;
-class FusedStep;
 }  // namespace kindling
 
 namespace kindling::detail {
+
+class ConditionalStep;
+class DeviceFusedRunner;
 
 /// A step, and what a StepPlanner may know of it.
 struct StepRequest {
@@ -25,7 +27,11 @@ struct StepRequest {
   /// Where the weights are. If that is not known, a replay is tried, and the first batch tells.
   std::optional<at::Device> device{};
   /// Makes the fused step, or throws NotFused. It is null for a step that has none.
-  std::function<std::unique_ptr<FusedStep>()> make_fused{};
+  std::function<std::unique_ptr<ConditionalStep>()> make_fused{};
+  /// The step without its backward pass and update. A fused step on a device is checked against it.
+  std::function<Output(const Batch&)> forward{};
+  /// The samples of a batch on one rank, by which a fused step on a device may or may not pay off.
+  int64_t samples = 0;
   ReplayOptions replay{};
 };
 
@@ -44,14 +50,20 @@ class StepPlanner {
   /// Tells the engine how the step is being run, if that has changed since the plan was made or last told. `run` does
   /// so too.
   void tell_engine();
+  /// Throws if a device has found bad input in the last steps.
+  void end_run() const;
 
  private:
+  [[nodiscard]] std::shared_ptr<StepRunner> runner_for(std::unique_ptr<ConditionalStep> step,
+                                                       const StepRequest& request);
+
   Engine* engine_ = nullptr;
   std::shared_ptr<StepRunner> eager_;
   /// Null if the plan is to run eagerly.
   std::shared_ptr<StepRunner> faster_;
   std::shared_ptr<StepRunner> replay_;
-  /// What `replay_` was told of the step. A gradient hook that is added between two runs changes it.
+  std::shared_ptr<DeviceFusedRunner> device_fused_;
+  /// What those two were told of the step. A gradient hook that is added between two runs changes it.
   bool is_replay_fixed_ = false;
   /// Whether it is an error if the faster runner declines a batch before it has ever taken one.
   bool must_take_first_ = false;

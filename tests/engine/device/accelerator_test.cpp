@@ -120,12 +120,13 @@ TEST_CASE("every metric gives on the device what it gives on the host, and waits
 
 TEST_CASE("every metric that says so can be replayed in a graph", "[accelerator]") {
   const at::Device device = accelerator();
-  FullRun run({.device = device, .rows = 64});
+  const auto path = GENERATE(kd::StepPath::graph, kd::StepPath::fused);
+  FullRun run({.device = device, .step = {.path = path}, .rows = 64});
   for (const MetricCase& each : all_metrics()) {
     run.trainer.add_metric("all/" + each.name, each.make(), {.listed = false});
   }
   run.trainer.run(run.loader, {.epochs = 2});
-  CHECK(run.trainer.step_report().path == kd::StepPath::graph);
+  CHECK(run.trainer.step_report().path == path);
   for (const MetricCase& each : all_metrics()) {
     if (!each.lawful) continue;
     CAPTURE(each.name);
@@ -151,12 +152,13 @@ TEST_CASE("averaging over ranks never waits for the device, and on a GPU goes th
   const TemporaryFolder folder;
   const auto twins = std::make_shared<Twins>();
   if (device.is_cuda()) twins->real = kd::detail::connect({{.file = folder / "meeting"}, std::chrono::minutes(1)});
+  const auto path = GENERATE(kd::StepPath::eager, kd::StepPath::fused);
   const auto train = [&](std::shared_ptr<kd::ProcessGroup> group) {
     const kd::Model model = FullRun::make_model({.device = device});
     kd::Adam optimizer(model.parameters(), {.lr = 0.02});
-    kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::cross_entropy,
-                                           {.accumulate = 2, .clip_norm = 1, .path = kd::StepPath::eager}),
-                       {.group = std::move(group), .check_sync = kd::SyncCheckOptions{kd::OnStall::raise, device}});
+    kd::Engine trainer(
+        kd::supervised_step(model, optimizer, kd::loss::cross_entropy, {.accumulate = 2, .clip_norm = 1, .path = path}),
+        {.group = std::move(group), .check_sync = kd::SyncCheckOptions{kd::OnStall::raise, device}});
     trainer.run(kd::Loader(FullRun::make_data(100), {.batch_size = 16, .device = device, .sharded = false}),
                 {.epochs = 2});
     return model.save().on_host();
@@ -168,7 +170,8 @@ TEST_CASE("averaging over ranks never waits for the device, and on a GPU goes th
 
 TEST_CASE("state loaded under a captured graph is what the next replay uses", "[accelerator]") {
   const at::Device device = accelerator();
-  FullRun run({.device = device, .dropout = 0.2});
+  const auto path = GENERATE(kd::StepPath::graph, kd::StepPath::fused);
+  FullRun run({.device = device, .step = {.path = path}, .dropout = 0.2});
   kd::StateDict state;
   const kd::Handle saver = run.trainer.on(kd::iteration_completed.once(9), [&] { state = run.trainer.save(); });
   run.trainer.run(run.loader, {.epochs = 2});
@@ -178,7 +181,7 @@ TEST_CASE("state loaded under a captured graph is what the next replay uses", "[
   std::filesystem::remove_all(run.folder / "checkpoints");
   run.trainer.load(state);
   run.trainer.run(run.loader);
-  CHECK(run.trainer.step_report().path == kd::StepPath::graph);
+  CHECK(run.trainer.step_report().path == path);
   CHECK(run.trainer.metric("r2").number() == Approx(r2));
   for (const auto& [name, tensor] : run.model.tensors())
     CHECK(tensor.allclose(weights.tensor(name), 0, tolerance_against_itself(device)));
@@ -339,6 +342,24 @@ TEST_CASE("the NaN guard names the first bad iteration, under a graph too", "[ac
   custom.data[6].fill_(INFINITY);
   custom.engine.attach(kd::NanGuard());
   CHECK_THROWS_WITH(custom.engine.run(custom.data), has("at iteration 7;"));
+}
+
+TEST_CASE("orders that are drawn ahead for a device are the CPU's, after a jump and a refill too", "[accelerator]") {
+  const at::Device device = accelerator();
+  const bool is_weighted = GENERATE(false, true);
+  const auto orders_on = [&](at::Device where) {
+    const auto weights = [&](int64_t rows) { return is_weighted ? at::arange(rows, at::kFloat) : at::Tensor(); };
+    kd::Loader loader({{"input", at::arange(20'000)}},
+                      {.batch_size = 30'000, .shuffle = true, .seed = 3, .device = where, .weights = weights(20'000)});
+    std::vector<at::Tensor> orders;
+    for (int pass = 0; pass < 16; ++pass) {
+      if (pass == 9) loader.seek({2, 0});
+      if (pass == 12) loader.refill({{"input", at::arange(21'000)}}, weights(21'000));
+      for (const kd::Batch& batch : loader) orders.push_back(batch["input"].cpu());
+    }
+    return at::cat(orders);
+  };
+  CHECK(orders_on(device).equal(orders_on(at::kCPU)));
 }
 
 TEST_CASE("device memory is a metric", "[accelerator]") {

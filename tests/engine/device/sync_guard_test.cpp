@@ -85,6 +85,54 @@ TEST_CASE("the guard is silent on the remedies, and on what reads only on the CP
   CHECK(stalls.empty());
 }
 
+TEST_CASE("the guard flags the forward and backward passes that wait on an H100, and no others", "[device]") {
+  const at::Tensor a = at::randn({3, 3}, seeded(0)).add(at::eye(3), 4).requires_grad_();
+  const at::Tensor fixed = a.detach();
+  const auto lu = at::linalg_lu_factor(fixed);
+  const auto ldl = at::linalg_ldl_factor(fixed.mm(fixed.t()));
+  const at::Tensor classes = labels({0, 1, -1}).expand({3, 3});
+  struct Row {
+    const char* name;
+    std::function<at::Tensor()> call;
+    bool forward_waits;
+    bool backward_waits;
+  };
+  const std::vector<Row> rows{
+      {"ctc_loss", [&] { return at::ctc_loss(a.log_softmax(1).unsqueeze(1), labels({1}).view({1, 1}), {3}, {1}); },
+       true, true},
+      {"linalg_lu", [&] { return std::get<2>(at::linalg_lu(a)); }, true, false},
+      {"linalg_lu_factor_ex", [&] { return std::get<0>(at::linalg_lu_factor_ex(a)); }, true, false},
+      {"_lu_with_info", [&] { return std::get<0>(at::_lu_with_info(a)); }, true, false},
+      {"linalg_ldl_factor_ex", [&] { return std::get<0>(at::linalg_ldl_factor_ex(fixed)); }, true, false},
+      {"linalg_ldl_solve", [&] { return at::linalg_ldl_solve(std::get<0>(ldl), std::get<1>(ldl), fixed); }, true,
+       false},
+      {"linalg_solve", [&] { return at::linalg_solve(a, fixed); }, true, false},
+      {"linalg_tensorsolve", [&] { return at::linalg_tensorsolve(a, fixed[0]); }, true, false},
+      {"linalg_inv", [&] { return at::linalg_inv(a); }, true, false},
+      {"linalg_det", [&] { return at::linalg_det(a); }, false, false},
+      {"linalg_slogdet", [&] { return std::get<1>(at::linalg_slogdet(a)); }, false, false},
+      {"logdet", [&] { return at::logdet(a); }, false, false},
+      {"linalg_inv_ex", [&] { return std::get<0>(at::linalg_inv_ex(a)); }, false, false},
+      {"linalg_solve_ex", [&] { return std::get<0>(at::linalg_solve_ex(a, fixed)); }, false, false},
+      {"linalg_lu_solve", [&] { return at::linalg_lu_solve(std::get<0>(lu), std::get<1>(lu), a); }, false, false},
+      {"lu_solve", [&] { return at::lu_solve(a, std::get<0>(lu), std::get<1>(lu)); }, false, false},
+      {"max", [&] { return a.max(); }, false, false},
+      {"min", [&] { return a.min(); }, false, false},
+      {"median", [&] { return a.median(); }, false, false},
+      {"nanmedian", [&] { return a.nanmedian(); }, false, false},
+      {"quantile", [&] { return a.quantile(0.3); }, false, false},
+      {"nanquantile", [&] { return a.nanquantile(floats({0.3, 0.6})); }, false, false},
+      {"multilabel_margin_loss", [&] { return at::multilabel_margin_loss(a, classes); }, false, false},
+      {"rrelu", [&] { return at::rrelu(a, 0.1, 0.3, /*training=*/true).add(at::rrelu(a)); }, false, false},
+  };
+  for (const Row& row : rows) {
+    CAPTURE(row.name);
+    at::Tensor result;
+    CHECK(stalls_in([&] { result = row.call(); }).empty() != row.forward_waits);
+    if (result.requires_grad()) CHECK(stalls_in([&] { result.sum().backward(); }).empty() != row.backward_waits);
+  }
+}
+
 TEST_CASE("a guard warns or throws at its end, and counts deliberate reads apart", "[device]") {
   const at::Tensor x = floats({1});
   const auto read_under = [&](kd::OnStall on_stall) {

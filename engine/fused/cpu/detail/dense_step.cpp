@@ -1,7 +1,5 @@
 // Shares a batch among threads, tile by tile, and brings their gradients together. Which thread adds what, and in which
 // order, follows from the shapes and the thread count alone, so a step is repeatable.
-#include <kindling/engine/fused/dense_step.hpp>
-
 #include <algorithm>
 #include <deque>
 #include <numeric>
@@ -9,6 +7,8 @@
 #include <ATen/Parallel.h>
 
 #include <kindling/engine/fused/cpu/detail/dense_tile.hpp>
+#include <kindling/engine/fused/detail/batch_fields.hpp>
+#include <kindling/engine/fused/detail/dense_steps.hpp>
 #include <kindling/engine/update/update.hpp>
 
 namespace kindling {
@@ -17,6 +17,7 @@ namespace {
 using detail::HostRows;
 using detail::HostUpdate;
 using detail::LayerView;
+using detail::LossKind;
 namespace simd = detail::simd;
 
 // Up to this many weights, each thread keeps a whole gradient of its own in its cache.
@@ -29,20 +30,6 @@ constexpr int64_t tiles_per_worker_and_round = 4;
 // The weights of this many outputs are updated at a time, while their gradient is still in the cache.
 constexpr int64_t outputs_per_chunk = 48;
 
-std::vector<at::Tensor> parameters_of(const DenseStack& stack) {
-  std::vector<at::Tensor> parameters;
-  for (const DenseLayer& layer : stack.layers) {
-    parameters.push_back(layer.weight);
-    parameters.push_back(layer.bias);
-    for (const auto& stage : layer.stages) {
-      if (const auto* norm = std::get_if<DenseNorm>(&stage))
-        parameters.insert(parameters.end(), {norm->weight, norm->bias});
-    }
-  }
-  std::erase_if(parameters, [](const at::Tensor& each) { return !each.defined(); });
-  return parameters;
-}
-
 // The part of `count` items that is this worker's, cut at multiples of `unit`.
 std::pair<int64_t, int64_t> share_of(int64_t count, int64_t unit, int64_t worker, int64_t workers) {
   const auto cut = [&](int64_t i) { return std::min(count, (count * i / workers + unit - 1) / unit * unit); };
@@ -53,11 +40,9 @@ class DenseStep final : public FusedStep {
  public:
   DenseStep(DenseStack stack, const LossFunction& loss, Update& update)
       : stack_(std::move(stack)),
-        parameters_(parameters_of(stack_), update),
+        parameters_(detail::parameters_of(stack_), update),
         loss_(detail::bundled_loss(loss)),
         update_(update) {
-    if (stack_.layers.empty() || stack_.layers.back().activation || !stack_.layers.back().stages.empty())
-      throw NotFused("the model does not end in a dense layer");
     for (const DenseLayer& layer : stack_.layers) layers_.push_back(view_of(layer));
     flat_.push_back(detail::host_tensor({weights_}).zero_());
     for (size_t i = 0; i < offsets_.size(); ++i) {
@@ -71,13 +56,14 @@ class DenseStep final : public FusedStep {
   std::optional<Output> operator()(const Batch& batch) override {
     const auto input = HostRows::of(batch, "input");
     const auto target = HostRows::of(batch, "target");
-    if (!input || !target || !fits(*input, *target) || !parameters_.are_plain()) return std::nullopt;
+    if (!input || !target || !detail::fits_dense_stack(stack_, loss_, *input, *target) || !parameters_.are_plain())
+      return std::nullopt;
     const int64_t samples = batch.size();
     const at::Tensor targets = gather_targets(batch, *target);
     if (!targets.defined()) return std::nullopt;
 
     const Update::Share share = update_.begin_batch(samples);
-    const int64_t terms = samples * (loss_ == simd::LossKind::cross_entropy ? 1 : outputs());
+    const int64_t terms = samples * (loss_ == LossKind::cross_entropy ? 1 : outputs());
     const at::Tensor predictions = detail::host_tensor({samples, outputs()});
     const bool updates_directly = parameters_.can_update_directly();
     hand_over_gradients(share.is_first);
@@ -123,14 +109,8 @@ class DenseStep final : public FusedStep {
 
   // Also reserves room for the layer's gradients, in the order of `parameters_of`.
   LayerView view_of(const DenseLayer& layer) {
-    const auto require_fit = [](bool fits) {
-      if (!fits) throw NotFused("the layers' sizes do not fit together");
-    };
-    require_fit(layer.weight.dim() == 2 && layer.weight.numel() > 0 &&
-                (layers_.empty() || layer.weight.size(1) == layers_.back().outputs));
     LayerView view{.inputs = layer.weight.size(1), .outputs = layer.weight.size(0), .first_parameter = offsets_.size()};
     const auto reserve_per_output = [&](const at::Tensor& parameter) -> int64_t {
-      require_fit(!parameter.defined() || parameter.numel() == view.outputs);
       return parameter.defined() ? reserve(parameter) : 0;
     };
     view.weight_offset = reserve(layer.weight);
@@ -141,20 +121,11 @@ class DenseStep final : public FusedStep {
       detail::StageView& added = view.stages.emplace_back(detail::StageView{stage});
       const auto* norm = std::get_if<DenseNorm>(&stage);
       if (norm == nullptr) continue;
-      if (!(static_cast<float>(norm->epsilon) > 0)) throw NotFused("a LayerNorm's epsilon is not above 0");
       added.weight_offset = reserve_per_output(norm->weight);
       added.bias_offset = reserve_per_output(norm->bias);
     }
     view.end_parameter = offsets_.size();
     return view;
-  }
-
-  // Whatever autograd would treat in a special way, or refuse, is left to it.
-  [[nodiscard]] bool fits(const HostRows& input, const HostRows& target) const {
-    if (input.dtype() != at::kFloat || input.width() != layers_.front().inputs) return false;
-    if ((!stack_.flattens && input.sample_shape().size() != 1) || target.sample_shape().size() > 1) return false;
-    if (loss_ == simd::LossKind::cross_entropy) return target.width() == 1 && !at::isFloatingType(target.dtype());
-    return target.width() == outputs();
   }
 
   // Fills `targets_`, and returns the batch's "target". That is undefined if a label is no class.
@@ -163,10 +134,10 @@ class DenseStep final : public FusedStep {
     targets_.resize(samples * target.width());
     target.read(0, samples, targets_.data(), target.width());
     const auto is_class = [&](float label) { return label >= 0 && label < static_cast<float>(outputs()); };
-    if (loss_ == simd::LossKind::cross_entropy && !std::ranges::all_of(targets_, is_class)) return {};
+    if (loss_ == LossKind::cross_entropy && !std::ranges::all_of(targets_, is_class)) return {};
 
     // Only these two come through float32 unharmed.
-    const bool is_labels = target.dtype() == at::kLong && loss_ == simd::LossKind::cross_entropy;
+    const bool is_labels = target.dtype() == at::kLong && loss_ == LossKind::cross_entropy;
     if (!is_labels && target.dtype() != at::kFloat) return batch["target"];
     const std::array shape{samples, target.width()};
     at::Tensor gathered = detail::host_tensor({shape.data(), 1 + target.sample_shape().size()}, target.dtype());
@@ -274,7 +245,7 @@ class DenseStep final : public FusedStep {
 
   DenseStack stack_;
   detail::TrainedParameters parameters_;
-  simd::LossKind loss_;
+  LossKind loss_;
   Update& update_;
   std::vector<LayerView> layers_;
   /// The length of a flat array of all gradients, and where each parameter's begins in it.
@@ -290,7 +261,7 @@ class DenseStep final : public FusedStep {
 
 }  // namespace
 
-std::unique_ptr<FusedStep> dense_step(DenseStack stack, const LossFunction& loss, Update& update) {
+std::unique_ptr<FusedStep> detail::cpu_dense_step(DenseStack stack, const LossFunction& loss, Update& update) {
   return std::make_unique<DenseStep>(std::move(stack), loss, update);
 }
 

@@ -70,9 +70,9 @@ void DenseTile::forward(const HostRows& input, int64_t first, int64_t samples, f
   }
 }
 
-double DenseTile::score(simd::LossKind loss, const float* targets, float scale) {
+double DenseTile::score(LossKind loss, const float* targets, float scale) {
   const int64_t outputs = layers_.back().outputs;
-  const int64_t per_sample = loss == simd::LossKind::cross_entropy ? 1 : outputs;
+  const int64_t per_sample = loss == LossKind::cross_entropy ? 1 : outputs;
   for (int64_t sample = 0; sample < samples_; ++sample) {
     for (int64_t row = 0; row < per_sample; ++row)
       targets_[row * tile_width + sample] = targets[sample * per_sample + row];

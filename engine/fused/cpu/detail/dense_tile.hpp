@@ -33,7 +33,7 @@ class DenseTile {
   /// Gathers the samples from `first` on, and writes their rows of `predictions`.
   void forward(const HostRows& input, int64_t first, int64_t samples, float* predictions);
   /// Returns the summed loss. `targets` has a row per sample of the tile: a label, or a value per output.
-  double score(simd::LossKind loss, const float* targets, float scale);
+  double score(LossKind loss, const float* targets, float scale);
   /// Makes ready for this layer's gradients, and passes the deltas on to the layer before it. Call it from last to
   /// first.
   void backward(size_t layer);

@@ -8,21 +8,9 @@
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/pass.hpp>
 #include <kindling/engine/device/detail/op_watcher.hpp>
-#include <kindling/engine/update/update.hpp>
+#include <kindling/engine/fused/detail/batch_fields.hpp>
 
 namespace kindling::detail {
-namespace {
-
-bool is_readable(const Column& column) {
-  if (column.subset.defined()) return false;
-  const at::ScalarType stored = column.values.scalar_type();
-  const at::ScalarType delivered = column.dtype.value_or(stored);
-  if (delivered == at::kFloat) return stored == at::kByte || (stored == at::kFloat && column.divisor == 1);
-  return (delivered == at::kLong || delivered == stored) &&
-         (stored == at::kLong || stored == at::kInt || stored == at::kByte);
-}
-
-}  // namespace
 
 std::optional<HostRows> HostRows::of(const Batch& batch, std::string_view name) {
   OpWatcher::announce_host_work("it runs a fused step, which calls no operators");
@@ -30,19 +18,15 @@ std::optional<HostRows> HostRows::of(const Batch& batch, std::string_view name) 
   const Rows& selection = batch.rows();
   const Pass* pass = batch.has_gathered() ? nullptr : plain_pass_of(batch);
   const Column* column = pass != nullptr ? find_named(pass->data, name) : nullptr;
-  if (column != nullptr && column->values.is_cpu() && is_readable(*column) && batch.size() == selection.count) {
+  if (column != nullptr && column->values.is_cpu() && is_readable_in_place(*column) &&
+      batch.size() == selection.count) {
     rows.values_ = column->values;
     rows.dtype_ = column->dtype.value_or(column->values.scalar_type());
     rows.order_ = pass->order.const_data_ptr<int64_t>() + selection.begin;
     rows.divisor_ = static_cast<float>(column->divisor);
   } else {
-    const Field* field = batch.find(name);
-    if (field == nullptr || field->number) return std::nullopt;
-    const at::Tensor& tensor = field->tensor;
-    if (!tensor.is_cpu() || tensor.layout() != at::kStrided || tensor.requires_grad() || tensor.dim() == 0 ||
-        tensor.size(0) != batch.size()) {
-      return std::nullopt;
-    }
+    const at::Tensor tensor = rows_in_field(batch, name);
+    if (!tensor.defined() || !tensor.is_cpu()) return std::nullopt;
     rows.dtype_ = tensor.scalar_type();
     rows.values_ = tensor.to(tensor.is_floating_point() ? at::kFloat : at::kLong).contiguous();
   }
@@ -90,58 +74,6 @@ void HostRows::prefetch(int64_t sample) const {
   constexpr int64_t cache_line = 64;
   for (int64_t at = 0; at < std::min<int64_t>(row_bytes_, 4096); at += cache_line)
     __builtin_prefetch(address(sample) + at);
-}
-
-simd::LossKind bundled_loss(const LossFunction& loss) {
-  using enum simd::LossKind;
-  if (const auto* function = loss.target<decltype(&loss::mse)>()) {
-    for (const auto& [known, kind] : {std::pair{&loss::mse, mse},
-                                      {&loss::l1, l1},
-                                      {&loss::huber, huber},
-                                      {&loss::bce, bce},
-                                      {&loss::cross_entropy, cross_entropy},
-                                      {&cross_entropy_of_all, cross_entropy}}) {
-      if (*function == known) return kind;
-    }
-  }
-  throw NotFused("the loss is not one of kindling::loss");
-}
-
-bool is_plain_parameter(const at::Tensor& parameter) {
-  return parameter.is_cpu() && parameter.scalar_type() == at::kFloat && parameter.is_contiguous() &&
-         parameter.requires_grad();
-}
-
-TrainedParameters::TrainedParameters(std::vector<at::Tensor> parameters, const Update& update)
-    : parameters_(std::move(parameters)), update_(update) {
-  if (update.scaler()) throw NotFused("it has no loss scaling");
-  const auto* optimizer = dynamic_cast<const FusedOptimizer*>(&update.optimizer());
-  has_cpu_rule_ = optimizer != nullptr && optimizer->has_cpu_rule();
-  const NamedTensors& known = update.optimizer().parameters();
-  for (const at::Tensor& parameter : parameters_) {
-    if (!parameter.is_cpu()) throw NotFused("it is for the CPU, and the model is on ", parameter.device());
-    if (!is_plain_parameter(parameter)) throw NotFused("a weight is frozen, or is not contiguous float32");
-    const auto found =
-        std::ranges::find_if(known, [&](const NamedTensor& each) { return each.tensor.is_same(parameter); });
-    if (found == known.end()) throw NotFused("a weight is not in the optimizer");
-    const size_t place = found - known.begin();
-    if (std::ranges::count(places_, place) > 0) throw NotFused("two layers share a weight");
-    places_.push_back(place);
-    shapes_.push_back(parameter.sizes().vec());
-  }
-}
-
-bool TrainedParameters::are_plain() const {
-  return std::ranges::equal(parameters_, shapes_, [](const at::Tensor& parameter, at::IntArrayRef shape) {
-    return is_plain_parameter(parameter) && parameter.sizes() == shape;
-  });
-}
-
-bool TrainedParameters::can_update_directly() const { return has_cpu_rule_ && update_.is_plain_step(); }
-
-const std::vector<HostUpdate>& TrainedParameters::begin_update() {
-  dynamic_cast<FusedOptimizer&>(update_.optimizer()).begin_host_step(places_, updates_);
-  return updates_;
 }
 
 at::Tensor host_tensor(at::IntArrayRef shape, at::ScalarType dtype) {

@@ -7,10 +7,9 @@
 #include <c10/util/FunctionRef.h>
 
 #include <kindling/engine/fused/cpu/detail/simd.hpp>
-#include <kindling/engine/fused/fused_step.hpp>
-#include <kindling/engine/optim/fused_optimizer.hpp>
+#include <kindling/engine/fused/detail/trained_parameters.hpp>
 
-// What fused CPU steps share: their way to a batch's memory, the loss, and the optimizer's state.
+// What fused CPU steps share: their way to a batch's memory, and their threads.
 namespace kindling::detail {
 
 /// One field of a batch, read where it lies. A loader's batch is never gathered.
@@ -45,36 +44,6 @@ class HostRows {
   int64_t width_ = 0;
   int64_t row_bytes_ = 0;
   float divisor_ = 1;
-};
-
-/// Which of the bundled losses this is. Throws NotFused for any other.
-simd::LossKind bundled_loss(const LossFunction& loss);
-
-/// Whether a fused step can read and write this parameter directly.
-bool is_plain_parameter(const at::Tensor& parameter);
-
-/// The parameters that a fused step trains, and their places in an Update's optimizer.
-class TrainedParameters {
- public:
-  /// Throws NotFused unless all are plain, distinct, and in the optimizer.
-  TrainedParameters(std::vector<at::Tensor> parameters, const Update& update);
-
-  [[nodiscard]] const std::vector<at::Tensor>& tensors() const noexcept { return parameters_; }
-  /// Whether they are all still plain, and of their shapes. A handler may freeze or resize one, or move the model.
-  [[nodiscard]] bool are_plain() const;
-  /// Whether nothing comes between the gradient and one of our optimizers, so that the step may apply the update
-  /// itself.
-  [[nodiscard]] bool can_update_directly() const;
-  /// Counts a step in the optimizer, and returns what applies it to each parameter.
-  const std::vector<HostUpdate>& begin_update();
-
- private:
-  std::vector<at::Tensor> parameters_;
-  const Update& update_;
-  bool has_cpu_rule_ = false;
-  std::vector<std::vector<int64_t>> shapes_;
-  std::vector<size_t> places_;
-  std::vector<HostUpdate> updates_;
 };
 
 /// An uninitialized CPU tensor, without the dispatcher's cost.

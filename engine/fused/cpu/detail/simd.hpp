@@ -5,6 +5,7 @@
 #include <string>
 
 #include <kindling/engine/fused/activation.hpp>
+#include <kindling/engine/fused/detail/loss_kind.hpp>
 #include <kindling/engine/optim/detail/update_rule.hpp>
 
 /// Kernels on float32 arrays, each compiled for several instruction sets, of which the best is chosen at run time.
@@ -140,8 +141,6 @@ struct Operand {
 
 /// `alpha` scales b in an addition or a subtraction.
 void apply(Operation operation, Operand a, Operand b, float alpha, float* result, int64_t count);
-
-enum class LossKind { mse, l1, huber, bce, cross_entropy };
 
 /// Returns the summed loss of a tile's first `samples` columns, and writes `scale` times its derivative to `delta`,
 /// with zeros in the padding. For cross-entropy `targets` is one row of labels.

@@ -28,6 +28,8 @@ def first_weights(workload: Workload) -> list[tuple[Any, Any]]:
 
 
 def time_training(workload: Workload, folder: Path) -> dict[str, Any]:
+    if jax.default_backend() != "gpu":
+        return {"not_applicable": "this JAX sees no GPU"}
     jax.config.update("jax_default_matmul_precision", "highest")  # float32, as the other sides have it.
     adam, size = optax.adam(LEARNING_RATE), workload.batch_size
 

@@ -1,7 +1,5 @@
 #include <kindling/engine/step/detail/device_fused_runner.hpp>
 
-#include <kindling/engine/device/detail/streams.hpp>
-#include <kindling/engine/device/sync_guard.hpp>
 #include <kindling/engine/step/detail/first_batch_check.hpp>
 #include <kindling/engine/step/detail/fused_runner.hpp>
 #include <kindling/engine/step/detail/replay_runner.hpp>
@@ -73,8 +71,7 @@ bool DeviceFusedRunner::still_applies() const {
 }
 
 void DeviceFusedRunner::wait_for_faults() const {
-  const AllowSync deliberate;
-  current_stream(checked_->on_device.parameters().device()).synchronize();
+  checked_->on_device.wait();
   checked_->on_device.throw_if_faulty();
 }
 

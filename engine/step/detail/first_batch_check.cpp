@@ -7,7 +7,6 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include <kindling/engine/data/pass.hpp>
-#include <kindling/engine/device/detail/streams.hpp>
 #include <kindling/engine/device/generators.hpp>
 #include <kindling/engine/device/sync_guard.hpp>
 #include <kindling/engine/optim/detail/sparse.hpp>
@@ -35,8 +34,9 @@ std::string mismatch_of(const cuda::DeviceStep::Trial& trial, const Output& outp
   for (const at::Tensor& gradient : gradients) total = std::hypot(total, norm_of(gradient));
   // The run has diverged in either way, and that is for the NaN guard to report.
   if (!std::isfinite(total + norm_of(output["loss"]))) return {};
-  // An output near zero is compared with the size of the terms that it is a sum of.
-  const double floor = 1e-6 * (1 + norm_of(output["prediction"]));
+  // Where a model fits exactly, its loss and its gradients are nothing but the rounding of its predictions.
+  const at::Tensor& prediction = output["prediction"];
+  const double floor = 1e-5 * (1 + norm_of(prediction) / std::sqrt(static_cast<double>(prediction.numel())));
   for (const char* name : {"prediction", "loss"}) {
     const double error = distance(trial.output[name], output[name]);
     if (!(error <= output_tolerance * norm_of(output[name]) + floor))
@@ -44,7 +44,7 @@ std::string mismatch_of(const cuda::DeviceStep::Trial& trial, const Output& outp
   }
   for (size_t i = 0; i < gradients.size(); ++i) {
     const double error = distance(trial.gradients[i], gradients[i]);
-    if (!(error <= gradient_tolerance * norm_of(gradients[i]) + output_tolerance * total))
+    if (!(error <= gradient_tolerance * norm_of(gradients[i]) + output_tolerance * total + floor))
       return c10::str("its gradient of shape ", gradients[i].sizes(), " differs from autograd's by ", error);
   }
   return {};
@@ -57,20 +57,23 @@ BatchCheck check_against_autograd(cuda::DeviceStep& step, const std::function<Ou
   // A transform must run just once. Without one, the step reads a loader's batch in place while nobody has gathered it.
   if (const Pass* pass = pass_of(batch); pass != nullptr && pass->transform) static_cast<void>(batch.begin());
   const Batch used = batch;  // NOLINT(performance-unnecessary-copy-initialization): this one gathers.
+  if (!step.takes(used)) return {};
   const AllowSync deliberate;
-  const StateDict generators = save_generators();
-  const auto restore_generators = c10::make_scope_exit([&] { load_generators(generators); });
-  const auto trial = step.try_out(used);
-  if (!trial) return {};
+  // Not the CPU's generator, from which a thread that loads data may be drawing.
+  const std::string device = step.parameters().device().str();
+  StateDict generator;
+  generator.set(device, save_generators().tensor(device));
+  const auto restore_generator = c10::make_scope_exit([&] { load_generators(generator); });
+  const cuda::DeviceStep::Trial trial = step.try_out(used);
   // On bad labels or ids, LibTorch's own kernels would end the process's use of the GPU.
-  current_stream(step.parameters().device()).synchronize();
+  step.wait();
   step.throw_if_faulty();
 
-  load_generators(generators);
+  load_generators(generator);
   const at::NoTF32Guard full_precision;
   const Output output = forward(used);
   const auto gradients = torch::autograd::grad({output["loss"]}, step.parameters().tensors());
-  return {true, mismatch_of(*trial, output, gradients)};
+  return {true, mismatch_of(trial, output, gradients)};
 }
 
 }  // namespace kindling::detail

@@ -79,7 +79,7 @@ StepReport StepPlanner::plan(Engine& engine, const StepRequest& request) {
     replay_.reset();
     device_fused_.reset();
   }
-  if (!choice.fused) device_fused_.reset();
+  if (!choice.fused || cuda::device_step_in(*choice.fused) == nullptr) device_fused_.reset();
   faster_ = choice.fused ? runner_for(std::move(choice.fused), request) : nullptr;
   must_take_first_ = request.path == StepPath::fused;
   reported_.reset();

@@ -86,9 +86,10 @@ class DenseStep final : public DeviceStep {
     return output;
   }
 
-  std::optional<Trial> try_out(const Batch& batch) override {
+  [[nodiscard]] bool takes(const Batch& batch) const override { return fields_of(batch).has_value(); }
+
+  Trial try_out(const Batch& batch) override {
     const auto fields = fields_of(batch);
-    if (!fields) return std::nullopt;
     Rules own = rules(/*updates=*/false);
     own.prepare.weight = 1;
     const std::vector<at::Tensor> gradients = new_gradients();

@@ -5,7 +5,9 @@
 
 #include <ATen/ops/empty.h>
 
+#include <kindling/engine/device/detail/streams.hpp>
 #include <kindling/engine/device/device.hpp>
+#include <kindling/engine/device/sync_guard.hpp>
 
 namespace kindling::detail::cuda {
 namespace {
@@ -36,8 +38,14 @@ DeviceStep::DeviceStep(std::vector<at::Tensor> parameters, Update& update, std::
 void DeviceStep::throw_if_faulty() const {
   const std::atomic_ref flag(*fault());
   if (flag.load(std::memory_order_relaxed) == 0) return;
+  wait();  // Or else the steps that are still queued would set it again.
   flag.store(0);
   throw InputError(fault_message_);
+}
+
+void DeviceStep::wait() const {
+  const AllowSync deliberate;
+  current_stream(parameters_.device()).synchronize();
 }
 
 at::Tensor DeviceStep::allocate(at::IntArrayRef shape, at::ScalarType dtype) const {

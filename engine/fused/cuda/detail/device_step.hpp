@@ -19,14 +19,18 @@ class DeviceStep : public FusedStep {
     std::vector<at::Tensor> gradients;
   };
 
-  /// Runs the step's kernels, and changes nothing but the generators. It declines what the step would decline.
-  [[nodiscard]] virtual std::optional<Trial> try_out(const Batch& batch) = 0;
+  /// Whether the step would take that batch.
+  [[nodiscard]] virtual bool takes(const Batch& batch) const = 0;
+  /// Runs the step's kernels on a batch that it takes, and changes nothing but the device's generator.
+  [[nodiscard]] virtual Trial try_out(const Batch& batch) = 0;
   /// As `pays_off`, for batches of that size.
   [[nodiscard]] virtual bool pays_off_at(int64_t samples) const = 0;
 
   [[nodiscard]] const TrainedParameters& parameters() const noexcept { return parameters_; }
   /// Throws if a kernel that has ended found a label or an id out of range. Such a sample has trained nothing.
   void throw_if_faulty() const;
+  /// Waits for the kernels that have been launched.
+  void wait() const;
 
  protected:
   /// `fault_message` is for `throw_if_faulty`.

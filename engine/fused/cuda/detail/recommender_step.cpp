@@ -34,9 +34,10 @@ class RecommenderStep final : public DeviceStep {
     return output;
   }
 
-  std::optional<Trial> try_out(const Batch& batch) override {
+  [[nodiscard]] bool takes(const Batch& batch) const override { return fields_of(batch).has_value(); }
+
+  Trial try_out(const Batch& batch) override {
     const auto fields = fields_of(batch);
-    if (!fields) return std::nullopt;
     const at::Tensor factors = allocate({2 * batch.size(), width_}).zero_();
     const at::Tensor biases = allocate({2 * batch.size(), 1}).zero_();
     const auto [output, keys] = run(batch, *fields, rules(/*updates=*/false), {data_of(factors), data_of(biases)});

@@ -256,6 +256,31 @@ TEST_CASE("on a device, auto takes the fused step by shape, and leaves to a grap
         kd::StepPath::graph);
 }
 
+TEST_CASE("batches that the fused step never takes are replayed as a graph", "[fused_cuda]") {
+  const at::Device device = accelerator();
+  const kd::Model model = smooth_mlp(device, 4, 2);
+  kd::Sgd optimizer(model.parameters());
+  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::cross_entropy));
+  const CapturedWarnings warnings;
+  const kd::Dataset probabilities{{"input", at::ones({20, 3})}, {"target", at::full({20, 2}, 0.5)}};
+  trainer.run(kd::Loader(probabilities, {.batch_size = 2, .device = device}));
+  CHECK(trainer.step_report().path == kd::StepPath::graph);
+  CHECK(warnings.text.empty());
+}
+
+TEST_CASE("the check of the first batch accepts a model that fits exactly", "[fused_cuda]") {
+  const at::Device device = accelerator();
+  at::manual_seed(0);
+  const kd::Model model = kd::mlp({.inputs = 30, .hidden = {}, .outputs = 1});
+  const at::Tensor input = at::randn({64, 30});
+  const kd::Dataset data{{"input", input}, {"target", model(input)}};
+  model.to(device);
+  kd::Sgd optimizer(model.parameters());
+  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse));
+  trainer.run(kd::Loader(data, {.device = device}));
+  CHECK(trainer.step_report().path == kd::StepPath::fused);
+}
+
 TEST_CASE("a fused step on a device does not hide a NaN", "[fused_cuda]") {
   const at::Device device = accelerator();
   const int activation = GENERATE(range(0, 5));

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <numbers>
 #include <sstream>
 
 #include <nlohmann/json.hpp>
@@ -339,7 +340,7 @@ void metrics() {
   expect_near(value_of(kd::AveragePrecision(kd::Averaging::macro, {.bins = 100}), scores, labels), 1, "the AP");
   expect_near(value_of(1 - kd::Accuracy({.ignore_index = 1}), scores, labels), 0.5, "a derived metric");
   expect_near(value_of(kd::Perplexity(), scores * 0, labels), 2, "the perplexity");
-  expect_near(value_of(kd::Loss(kd::loss::cross_entropy), scores * 0, labels), std::log(2), "the cross-entropy");
+  expect_near(value_of(kd::Loss(kd::loss::cross_entropy), scores * 0, labels), std::numbers::ln2, "the cross-entropy");
   expect_near(value_of(kd::CalibrationError({.predictions = kd::Predictions::binary_probabilities}),
                        torch::tensor({0.25}), torch::tensor({0})),
               0.25, "the calibration error");

@@ -42,6 +42,7 @@ TEST_CASE("each shape of batch gets a recording, up to a limit", "[accelerator]"
   const int shapes = GENERATE(3, 18);
   ScaledStep step(either_device());
   std::vector<at::Tensor> data;
+  data.reserve(10 * shapes);
   for (int i = 0; i < 10 * shapes; ++i) data.push_back(at::full({1 + i % shapes}, 1.0F, step.w.device()));
   step.engine.run(data);
   CHECK(step.w.item<double>() == Approx(-10 * shapes));

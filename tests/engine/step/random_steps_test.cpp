@@ -101,6 +101,7 @@ Outcome train_random_step(unsigned seed, Way way, bool is_smooth, kd::StateDict&
   std::vector<Operation> choices = smooth_operations();
   if (!is_smooth) choices.insert(choices.end(), sharp_operations().begin(), sharp_operations().end());
   std::vector<std::pair<Operation, size_t>> program;
+  program.reserve(8);
   for (size_t i = 0; i < 8; ++i)
     program.emplace_back(choices[(i == 0 ? seed : random()) % choices.size()], random() % (i + 1));
   const int64_t width = std::array{5, 16, 37, 48}.at(random() % 4);

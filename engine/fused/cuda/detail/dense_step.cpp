@@ -134,8 +134,8 @@ class DenseStep final : public DeviceStep {
     return gradients;
   }
 
-  Output run(const Batch& batch, const Fields& fields, const Rules& own, const std::vector<at::Tensor>& gradients,
-             bool accumulates) const {
+  [[nodiscard]] Output run(const Batch& batch, const Fields& fields, const Rules& own,
+                           const std::vector<at::Tensor>& gradients, bool accumulates) const {
     const auto samples = static_cast<int>(batch.size());
     const int outputs = sections_.back().width;
     const auto [targets, target] = fields.target.as_targets(batch);

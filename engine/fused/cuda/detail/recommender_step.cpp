@@ -81,8 +81,8 @@ class RecommenderStep final : public DeviceStep {
   }
 
   // Returns the output, and the sorted keys.
-  std::pair<Output, at::Tensor> run(const Batch& batch, const std::array<DeviceField, 2>& fields, Rules own,
-                                    const GradientRows& sums) const {
+  [[nodiscard]] std::pair<Output, at::Tensor> run(const Batch& batch, const std::array<DeviceField, 2>& fields,
+                                                  Rules own, const GradientRows& sums) const {
     const auto samples = static_cast<int>(batch.size());
     const int entries = 2 * samples;
     const int rows = entries + entries / SumEntries::chunk_size;  // The chunks' sums follow the entries.

@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include <kindling/apps/trainer/predictor.hpp>
 #include <kindling/apps/trainer/registry.hpp>
 #include <kindling/kindling.hpp>
@@ -10,6 +12,10 @@
 namespace kd = kindling;
 
 int main() {
+  // One PyTorch wheel exports a remove_all that crashes. The package must link the C++ library's before it.
+  std::filesystem::create_directories("consumer-scratch/inner");
+  if (std::filesystem::remove_all("consumer-scratch") != 2) return 1;
+
   const kd::Model model = kd::mlp({.inputs = 3, .hidden = {32}, .outputs = 1});
   kd::Adam optimizer(model.parameters(), {.lr = 0.01});
   kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse));

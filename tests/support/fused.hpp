@@ -23,6 +23,20 @@ inline std::vector<at::Tensor> tensors_of(const kd::Model& model) {
   return tensors;
 }
 
+/// Each bundled loss in turn, by the seed, with random rows that suit it. Inputs may be kept as bytes.
+inline std::pair<kd::LossFunction, kd::Dataset> random_task(unsigned seed, const kd::MlpOptions& shape, int64_t rows,
+                                                            bool has_bytes) {
+  const at::Generator generator = seeded(seed);
+  kd::Dataset data;
+  data.add(has_bytes
+               ? kd::Column{"input", at::randint(256, {rows, shape.inputs}, generator, at::kByte), at::kFloat, 255}
+               : kd::Column{"input", at::randn({rows, shape.inputs}, generator)});
+  const at::Tensor values = at::randn({rows, shape.outputs}, generator).mul(2);
+  data.add({"target", seed % 5 == 4 ? values.argmax(1) : (seed % 5 == 3 ? values.gt(0).to(at::kFloat) : values)});
+  return {std::array{kd::loss::mse, kd::loss::l1, kd::loss::huber, kd::loss::bce, kd::loss::cross_entropy}.at(seed % 5),
+          data};
+}
+
 using OptimizerMaker = std::function<kd::OptimizerRef(const kd::NamedTensors&)>;
 
 template <class Optimizer, class Options>

@@ -168,6 +168,22 @@ TEST_CASE("averaging over ranks never waits for the device, and on a GPU goes th
   for (const auto& [name, tensor] : alone.tensors()) CHECK(together.tensor(name).allclose(tensor, 1e-4, 1e-4));
 }
 
+TEST_CASE("NCCL outwaits the ranks' own timeout, and is given up while an exception unwinds", "[accelerator]") {
+  const at::Device device = accelerator();
+  const TemporaryFolder folder;
+  const kd::detail::Meeting meeting{{.file = folder / "meeting"}, std::chrono::minutes(1)};
+  CHECK(kd::detail::nccl_timeout(meeting) == std::chrono::minutes(2));
+  if (!device.is_cuda()) return;
+  const auto fail = [&] {
+    const auto group = kd::detail::connect(meeting);
+    group->begin_sum(at::ones({4}, device))();
+    throw std::runtime_error("the step failed");
+  };
+  const CapturedWarnings warnings;
+  CHECK_THROWS_WITH(fail(), "the step failed");
+  CHECK(warnings.text.empty());
+}
+
 TEST_CASE("state loaded under a captured graph is what the next replay uses", "[accelerator]") {
   const at::Device device = accelerator();
   const auto path = GENERATE(kd::StepPath::graph, kd::StepPath::fused);

@@ -33,14 +33,7 @@ RandomCase random_case(unsigned seed) {
   if (large) each.shape.hidden = {250 + up_to(20), 260 + up_to(20)};
   for (int64_t depth = large ? 0 : seed % 5; depth > 0; --depth) each.shape.hidden.push_back(up_to(90));
   const int64_t rows = 2 * each.batch_size + up_to(each.batch_size);
-  const at::Generator generator = seeded(seed);
-  each.data.add(seed % 2 == 0 ? kd::Column{"input", at::randn({rows, each.shape.inputs}, generator)}
-                              : kd::Column{"input", at::randint(256, {rows, each.shape.inputs}, generator, at::kByte),
-                                           at::kFloat, 255});
-  each.loss =
-      std::array{kd::loss::mse, kd::loss::l1, kd::loss::huber, kd::loss::bce, kd::loss::cross_entropy}.at(seed % 5);
-  const at::Tensor values = at::randn({rows, each.shape.outputs}, generator).mul(2);
-  each.data.add({"target", seed % 5 == 4 ? values.argmax(1) : (seed % 5 == 3 ? values.gt(0).to(at::kFloat) : values)});
+  std::tie(each.loss, each.data) = random_task(seed, each.shape, rows, /*has_bytes=*/seed % 2 != 0);
   return each;
 }
 

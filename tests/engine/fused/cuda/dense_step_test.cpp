@@ -34,14 +34,7 @@ DenseCase dense_case(unsigned seed) {
   if (seed % 7 == 4) each.batch_size = 1;
   if (seed % 7 == 5) each.batch_size = 500 + up_to(2000);
   const int64_t rows = each.batch_size + up_to(each.batch_size);
-  const at::Generator generator = seeded(seed);
-  each.data.add(seed % 3 != 0 ? kd::Column{"input", at::randn({rows, each.shape.inputs}, generator)}
-                              : kd::Column{"input", at::randint(256, {rows, each.shape.inputs}, generator, at::kByte),
-                                           at::kFloat, 255});
-  each.loss =
-      std::array{kd::loss::mse, kd::loss::l1, kd::loss::huber, kd::loss::bce, kd::loss::cross_entropy}.at(seed % 5);
-  const at::Tensor values = at::randn({rows, each.shape.outputs}, generator).mul(2);
-  each.data.add({"target", seed % 5 == 4 ? values.argmax(1) : (seed % 5 == 3 ? values.gt(0).to(at::kFloat) : values)});
+  std::tie(each.loss, each.data) = random_task(seed, each.shape, rows, /*has_bytes=*/seed % 3 == 0);
   return each;
 }
 

@@ -60,7 +60,9 @@ class Centred(nn.Module):
 
 
 class Counting(nn.Linear):
-    calls = 0
+    def __init__(self, inputs, outputs):
+        super().__init__(inputs, outputs)
+        self.calls = 0
 
     def forward(self, x):
         self.calls += 1

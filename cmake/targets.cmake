@@ -52,7 +52,7 @@ function(kindling_cuda_source target source)
     set(host_compiler ${CMAKE_CUDA_HOST_COMPILER})
   endif()
   add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d VERBATIM COMMAND_EXPAND_LISTS
-    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${host_compiler} -std=c++20 -O3
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CMAKE_CUDA_COMPILER} -ccbin ${host_compiler} -std=c++20 -O3
       --expt-relaxed-constexpr -Xcompiler=-fPIC "$<$<BOOL:${KINDLING_WERROR}>:-Werror=all-warnings>"
       ${architectures} -gencode=arch=compute_${newest},code=compute_${newest} -I${PROJECT_BINARY_DIR}/include
       -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object})

@@ -221,7 +221,8 @@ kindling_sources(kindling steps
   fused/cuda/detail/device_field.cpp
   fused/cuda/detail/device_step.cpp
   fused/cuda/detail/recommender_step.cpp)
-if(TARGET torch_cuda AND CUDAToolkit_NVCC_EXECUTABLE)
+# Not CUDAToolkit_NVCC_EXECUTABLE: in conda's toolkit that is a link, through which nvcc cannot find its headers.
+if(TARGET torch_cuda AND CMAKE_CUDA_COMPILER MATCHES "nvcc$")
   kindling_cuda_source(kindling fused/cuda/detail/launch.cu)
   target_sources(kindling PRIVATE fused/cuda/detail/launcher_cuda.cpp)
   kindling_feature(fused-cuda)

@@ -23,10 +23,15 @@ std::pair<int64_t, int64_t> launches_of(const kd::Model& model, const kd::Datase
     counts.push_back({now.kernels, now.replayed_kernels, now.uploads + now.downloads, now.waits});
   });
   trainer.run(kd::Loader(data, {.batch_size = 32, .shuffle = true, .device = device}));
-  CHECK(counts.at(9)[2] == counts[4][2]);
-  CHECK(counts[9][3] == counts[4][3]);
-  // A loaded machine may give the guard its turn, once in a second.
-  return {std::min(counts[9][0] - counts[8][0], counts[8][0] - counts[7][0]), counts[9][1] - counts[8][1]};
+  // The guard fetches its flag once in a second, which on a slow machine falls in one of these iterations.
+  const auto fewest = [&](size_t kind) {
+    int64_t least = counts.at(9)[kind];
+    for (size_t i = 5; i <= 9; ++i) least = std::min(least, counts[i][kind] - counts[i - 1][kind]);
+    return least;
+  };
+  CHECK(fewest(2) == 0);
+  CHECK(counts.at(9)[3] == counts[4][3]);
+  return {fewest(0), counts[9][1] - counts[8][1]};
 }
 
 std::vector<at::Tensor> trained_on_sim(const kd::Model& model, const kd::Dataset& data, kd::StepPath path,

@@ -8,6 +8,7 @@
 #include <ATen/ops/l1_loss.h>
 #include <ATen/ops/mse_loss.h>
 
+#include <kindling/engine/base/detail/ignored_label.hpp>
 #include <kindling/engine/base/error.hpp>
 
 namespace kindling {
@@ -30,10 +31,7 @@ at::Tensor elementwise(const at::Tensor& prediction, const at::Tensor& target, L
   return loss(wide, matched.scalar_type() == wide.scalar_type() ? matched : matched.to(wide.scalar_type()));
 }
 
-at::Tensor count_labels(const at::Tensor& labels) {
-  constexpr int64_t ignored_label = -100;  // PyTorch's.
-  return labels.to(at::kLong).ne(ignored_label).sum();
-}
+at::Tensor count_labels(const at::Tensor& labels) { return labels.to(at::kLong).ne(detail::ignored_label).sum(); }
 
 // Integers with a score per class for each. A user's loss may have the classes last, or the tokens flattened.
 bool are_labels(const at::Tensor& target, const at::Tensor& prediction) {

@@ -34,8 +34,7 @@ std::optional<Tail> tail_of(std::span<const DenseJob::Part> parts, const DenseJo
                         : Tail::Part{layer, tail.last().weight_end(), tail.last().output_at, tail.last().row_end()};
     ++tail.depth;
   }
-  // An odd number of Fours, as for the weights.
-  tail.row_size = (divide_up(tail.last().row_end() + job.scoring.targets.field.width, 4) | 1) * 4;
+  tail.row_size = padded_oddly(tail.last().row_end() + job.scoring.targets.field.width);
   const int room = (max_floats - tail.last().weight_end()) / tail.row_size;
   const int wanted = std::min(divide_up(job.samples, wanted_tail_blocks), max_samples_per_block);
   // With room for fewer, many more blocks would load the weights.

@@ -35,6 +35,8 @@ constexpr Integer divide_up(Integer value, int divisor) {
 
 /// The next multiple of four.
 constexpr int padded(int count) { return divide_up(count, 4) * 4; }
+/// The next odd multiple of four. Rows of that length begin in different banks of shared memory.
+constexpr int padded_oddly(int count) { return (divide_up(count, 4) | 1) * 4; }
 
 /// Neighbouring floats that one instruction loads or stores.
 template <int Count>

@@ -4,13 +4,12 @@
 #include <cmath>
 #include <cstdint>
 
+#include <kindling/engine/base/detail/ignored_label.hpp>
 #include <kindling/engine/fused/cuda/detail/phases.hpp>
 #include <kindling/engine/fused/detail/loss_kind.hpp>
 #include <kindling/engine/optim/detail/update_rule.hpp>
 
 namespace kindling::detail::cuda {
-
-inline constexpr int ignored_label = -100;  // PyTorch's.
 
 /// One field of a batch, read where it lies.
 struct FieldView {

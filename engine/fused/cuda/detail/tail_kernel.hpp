@@ -17,8 +17,7 @@ struct Tail {
     int input_at;
     int output_at;
 
-    /// An odd number of Fours, so that the weight's rows begin in different banks.
-    [[nodiscard]] constexpr int pitch() const { return (divide_up(layer.input.width, 4) | 1) * 4; }
+    [[nodiscard]] constexpr int pitch() const { return padded_oddly(layer.input.width); }
     [[nodiscard]] constexpr int bias_at() const { return weight_at + padded(layer.output.width) * pitch(); }
     [[nodiscard]] constexpr int weight_end() const { return bias_at() + padded(layer.output.width); }
     [[nodiscard]] constexpr int deltas_at() const { return output_at + padded(layer.output.width); }

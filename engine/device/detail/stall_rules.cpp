@@ -22,6 +22,8 @@ struct StallRule {
   std::string_view op;
   const char* remedy;
   bool (*applies)(Arguments) = nullptr;
+  /// Whether the operators that call this one wait too.
+  bool stalls_callers = true;
 };
 
 constexpr const char* keep_it_a_tensor =
@@ -47,6 +49,9 @@ constexpr std::array stall_rules{
     StallRule{"*ctc_loss*", "LibTorch waits inside it; keep it out of steps that must not wait"},
     StallRule{"linalg_lu", factor_beforehand},
     StallRule{"linalg_ldl_*", factor_beforehand},
+    // Operators such as linalg_det call these two, and do not wait.
+    StallRule{.op = "linalg_lu_factor_ex", .remedy = factor_beforehand, .stalls_callers = false},
+    StallRule{.op = "_lu_with_info", .remedy = factor_beforehand, .stalls_callers = false},
     StallRule{"one_hot", "give it the number of classes", [](Arguments a) { return a[1].toInt() < 0; }},
     StallRule{"repeat_interleave", "give it output_size", [](Arguments a) { return a.size() == 2 && a[1].isNone(); }},
 };
@@ -97,9 +102,8 @@ const char* remedy_for_stall(const at::RecordFunction& op, int depth, c10::Devic
   }
   const at::Tensor& first = arguments[0].toTensor();
   if (first.device().type() != device || first.unsafeGetTensorImpl()->is_wrapped_number()) return nullptr;
-  // Operators such as linalg_det call these too, and do not wait.
-  if (depth == 0 && (name == "linalg_lu_factor_ex" || name == "_lu_with_info")) return factor_beforehand;
   for (const StallRule& rule : stall_rules) {
+    if (depth > 0 && !rule.stalls_callers) continue;
     if (matches(rule.op, name) && (rule.applies == nullptr || rule.applies(arguments))) return rule.remedy;
   }
   return nullptr;

@@ -70,6 +70,7 @@
 #include <kindling/metrics/throughput.hpp>
 #include <kindling/models/cnn.hpp>
 #include <kindling/models/embedding.hpp>
+#include <kindling/models/exported.hpp>
 #include <kindling/models/freeze.hpp>
 #include <kindling/models/mlp.hpp>
 #include <kindling/models/recommender.hpp>

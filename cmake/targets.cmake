@@ -23,6 +23,8 @@ endfunction()
 #   json      what needs all of nlohmann_json
 #   nn        what needs torch::nn or torch::optim
 #   c10d, dispatcher, torchscript   what needs those parts of LibTorch
+#   text      the tokenizer
+#   exported  the reader of torch.export's archives
 function(kindling_sources target group)
   target_sources(${target} PRIVATE ${ARGN})
   set_source_files_properties(${ARGN} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})

@@ -44,10 +44,11 @@ MeanMetric::Terms JsDivergence::terms(const MetricInputs& inputs) const {
 MeanMetric::Terms Perplexity::terms(const MetricInputs& inputs) const {
   if (inputs[1].is_floating_point())
     throw InputError("the target must hold integer labels, not ", inputs[1].scalar_type());
-  const at::Tensor labels = detail::labels_for(inputs[0], inputs[1]).to(at::kLong);
-  const at::Tensor index = labels.clamp(0, inputs[0].size(1) - 1);
+  const auto [scores, labels] =
+      detail::as_rows_if_classes_last(inputs[0], detail::labels_for(inputs[0], inputs[1]).to(at::kLong));
+  const at::Tensor index = labels.clamp(0, scores.size(1) - 1);
   // A vocabulary's logits are too large to be copied as float64.
-  const at::Tensor log_p = inputs[0].log_softmax(1, c10::promoteTypes(inputs[0].scalar_type(), at::kFloat));
+  const at::Tensor log_p = scores.log_softmax(1, c10::promoteTypes(scores.scalar_type(), at::kFloat));
   const at::Tensor surprise = log_p.gather(1, index.unsqueeze(1)).squeeze(1).neg();
   if (!options_.ignore_index) return {surprise, {}, index.ne(labels)};
   const at::Tensor counted = labels.ne(*options_.ignore_index);

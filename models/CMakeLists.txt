@@ -20,3 +20,15 @@ endif()
 
 # A unit of its own, so that only the programs that call it link TorchScript's code.
 kindling_sources(kindling torchscript torchscript.cpp)
+
+kindling_sources(kindling exported
+  exported.cpp
+  detail/exported/archive.cpp
+  detail/exported/arguments.cpp
+  detail/exported/graph.cpp
+  detail/exported/input_shapes.cpp
+  detail/exported/layers.cpp
+  detail/exported/nodes.cpp
+  detail/exported/scalar_operators.cpp
+  detail/exported/signature.cpp
+  detail/exported/size_expression.cpp)

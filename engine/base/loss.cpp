@@ -35,7 +35,9 @@ at::Tensor count_labels(const at::Tensor& labels) { return labels.to(at::kLong).
 
 // Integers with a score per class for each. A user's loss may have the classes last, or the tokens flattened.
 bool are_labels(const at::Tensor& target, const at::Tensor& prediction) {
-  if (!at::isIntegralType(target.scalar_type(), /*includeBool=*/false) || prediction.dim() < 2) return false;
+  if (!at::isIntegralType(target.scalar_type(), /*includeBool=*/false)) return false;
+  if (!prediction.defined()) return true;
+  if (prediction.dim() < 2) return false;
   const auto has_classes_in = [&](int64_t dimension) {
     return prediction.size(dimension) > 1 && target.numel() * prediction.size(dimension) == prediction.numel();
   };
@@ -60,7 +62,7 @@ struct WeightedLoss {
 
 bool detail::is_bundled(const LossFunction& loss) {
   const auto functions = {&loss::mse, &loss::l1, &loss::huber, &loss::bce, &loss::cross_entropy, &cross_entropy_of_all};
-  return loss.target<WeightedLoss>() != nullptr ||
+  return !loss || loss.target<WeightedLoss>() != nullptr ||
          std::ranges::any_of(functions, [&](auto function) { return is_function(loss, function); });
 }
 
@@ -68,7 +70,12 @@ detail::CountedLoss detail::counted_loss(const LossFunction& loss, const at::Ten
                                          const at::Tensor& target) {
   const bool counts_itself = is_function(loss, loss::cross_entropy);
   const at::Tensor mean = counts_itself ? cross_entropy_of_all(prediction, target) : loss(prediction, target);
-  if (is_function(loss, cross_entropy_of_all) || !are_labels(target, prediction) || !mean.defined()) return {mean};
+  return is_function(loss, cross_entropy_of_all) ? CountedLoss{mean} : counted_mean(mean, prediction, target);
+}
+
+detail::CountedLoss detail::counted_mean(const at::Tensor& mean, const at::Tensor& prediction,
+                                         const at::Tensor& target) {
+  if (!are_labels(target, prediction) || !mean.defined()) return {mean};
   const at::Tensor count = count_labels(target);
   return {mean.masked_fill(count.eq(0), 0), count};
 }
@@ -89,6 +96,11 @@ at::Tensor detail::labels_for(const at::Tensor& scores, const at::Tensor& labels
                      scores.sizes(), " and the target has shape ", labels.sizes());
   }
   return labels.dim() == std::ssize(shape) ? labels : labels.reshape(shape);
+}
+
+std::pair<at::Tensor, at::Tensor> detail::as_rows_if_classes_last(const at::Tensor& scores, const at::Tensor& labels) {
+  if (scores.dim() < 3 || scores.stride(1) != 1) return {scores, labels};
+  return {scores.movedim(1, -1).flatten(0, -2), labels.flatten()};
 }
 
 at::Tensor loss::mse(const at::Tensor& prediction, const at::Tensor& target) {
@@ -120,14 +132,14 @@ at::Tensor detail::cross_entropy_of_all(const at::Tensor& prediction, const at::
     }
     return elementwise(prediction, target, [](const auto& p, const auto& t) { return at::cross_entropy_loss(p, t); });
   }
-  const at::Tensor labels = detail::labels_for(prediction, target);
-  return at::cross_entropy_loss(widened(prediction), labels.scalar_type() == at::kLong ? labels : labels.to(at::kLong));
+  const auto [scores, labels] = as_rows_if_classes_last(prediction, detail::labels_for(prediction, target));
+  return at::cross_entropy_loss(widened(scores), labels.scalar_type() == at::kLong ? labels : labels.to(at::kLong));
 }
 
 LossFunction loss::weighted_cross_entropy(at::Tensor weights) {
   return WeightedLoss{[by_class = std::move(weights)](const at::Tensor& prediction, const at::Tensor& target) {
-    const at::Tensor logits = widened(prediction);
-    const at::Tensor labels = detail::labels_for(prediction, target).to(at::kLong);
+    const auto [logits, labels] =
+        detail::as_rows_if_classes_last(widened(prediction), detail::labels_for(prediction, target).to(at::kLong));
     if (by_class.sizes() != at::IntArrayRef{logits.size(1)})
       throw InputError("there are ", logits.size(1), " classes, but the weights have shape ", by_class.sizes());
     return at::cross_entropy_loss(logits, labels, by_class.to(logits.scalar_type()), at::Reduction::Sum)

@@ -46,12 +46,17 @@ struct CountedLoss {
 
 /// A batch's loss, which is 0 if no label counts.
 CountedLoss counted_loss(const LossFunction& loss, const at::Tensor& prediction, const at::Tensor& target);
+/// The same for a loss that is computed already. `prediction` may be undefined.
+CountedLoss counted_mean(const at::Tensor& mean, const at::Tensor& prediction, const at::Tensor& target);
 /// `target` in the shape of `prediction`, if the two differ at most by a last dimension of 1. Throws otherwise.
 at::Tensor shaped_like(const at::Tensor& prediction, const at::Tensor& target);
 /// `labels` in the shape that goes with `scores`, which have the classes in dimension 1. Throws if there is none.
 at::Tensor labels_for(const at::Tensor& scores, const at::Tensor& labels);
+/// Scores `[N, C, ...]` and their labels as `[rows, C]` and `[rows]`, if the classes are last in memory, as a language
+/// model's are. LibTorch would otherwise copy all the scores, and then take its slower kernels.
+std::pair<at::Tensor, at::Tensor> as_rows_if_classes_last(const at::Tensor& scores, const at::Tensor& labels);
 
-/// Whether it is one of `kindling::loss`.
+/// Whether it is one of `kindling::loss`, or null.
 [[nodiscard]] bool is_bundled(const LossFunction& loss);
 }  // namespace detail
 

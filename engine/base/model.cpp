@@ -58,6 +58,8 @@ void detail::ModuleModes::restore() const {
   }
 }
 
+bool detail::may_return_loss(const Model& model) { return model.outputs_ != nullptr; }
+
 bool detail::is_fixed(const Model& model) {
   const auto has_hooks = [](const NamedTensor& each) {
     return each.tensor.requires_grad() && !torch::autograd::impl::hooks(each.tensor).empty();

@@ -6,6 +6,7 @@
 
 #include <kindling/engine/base/batch.hpp>
 #include <kindling/engine/base/borrow.hpp>
+#include <kindling/engine/base/output.hpp>
 #include <kindling/engine/base/state_dict.hpp>
 
 namespace torch::nn {
@@ -14,7 +15,12 @@ class Module;
 
 namespace kindling {
 
+class Model;
+
 namespace detail {
+
+/// Whether its `outputs` can have more than the prediction.
+[[nodiscard]] bool may_return_loss(const Model& model);
 
 /// A second base class for a bundled module whose forward pass uses no number on the host that a user could change.
 struct FixedForward {
@@ -54,17 +60,18 @@ class Model {
   using Forward = std::function<at::Tensor(const Batch&)>;
 
   /// Any `torch::nn` module whose `forward` takes the batch's "input", or the whole batch. A holder or a `shared_ptr`
-  /// is shared; a bare module is borrowed.
+  /// is shared; a bare module is borrowed. A `forward` of the whole batch may return an Output, as `outputs` does.
   template <detail::AnyModule T>
   Model(T&& module) {  // NOLINT(bugprone-forwarding-reference-overload)
     auto shared = detail::share_module(std::forward<T>(module));
-    *forward_ = [shared](const Batch& batch) -> at::Tensor {
-      if constexpr (requires { shared->forward(batch["input"]); }) {
-        return shared->forward(batch["input"]);
-      } else {
-        return shared->forward(batch);
-      }
-    };
+    if constexpr (requires(const at::Tensor& input) { shared->forward(input); }) {
+      *forward_ = [shared](const Batch& batch) -> at::Tensor { return shared->forward(batch["input"]); };
+    } else if constexpr (std::same_as<decltype(shared->forward(std::declval<const Batch&>())), Output>) {
+      outputs_ = [shared](const Batch& batch) { return shared->forward(batch); };
+      *forward_ = [shared](const Batch& batch) -> at::Tensor { return shared->forward(batch)["prediction"]; };
+    } else {
+      *forward_ = [shared](const Batch& batch) -> at::Tensor { return shared->forward(batch); };
+    }
     module_ = std::move(shared);
     uses_own_forward_ = true;
   }
@@ -80,6 +87,10 @@ class Model {
   at::Tensor operator()(const Batch& batch) const { return (*forward_)(batch); }
   /// For a batch that has only this "input".
   at::Tensor operator()(const at::Tensor& input) const { return (*this)(Batch{{"input", input}}); }
+  /// All that the forward pass gives: "prediction", and for a model that computes its own loss, "loss".
+  [[nodiscard]] Output outputs(const Batch& batch) const {
+    return outputs_ ? outputs_(batch) : Output{{"prediction", (*this)(batch)}};
+  }
 
   /// The parameters, for an optimizer.
   [[nodiscard]] NamedTensors parameters() const;
@@ -97,7 +108,11 @@ class Model {
   void load(const StateDict& state) const { tensors().copy_from(state.tensors()); }
 
  private:
+  friend bool detail::may_return_loss(const Model& model);
+
   std::shared_ptr<Forward> forward_ = std::make_shared<Forward>();
+  /// Null unless the module returns an Output.
+  std::function<Output(const Batch&)> outputs_;
   std::shared_ptr<torch::nn::Module> module_;
   NamedTensors tensors_;
   bool uses_own_forward_ = false;

@@ -11,24 +11,23 @@
 namespace kindling {
 namespace {
 
-// For a rank whose share of the batch is empty. Few models can take a batch of no samples.
-Output empty_output() {
-  Output output{{"loss", std::numeric_limits<double>::quiet_NaN()}};
-  output.set_size(0);
-  return output;
-}
-
-UpdateOptions update_options(const SupervisedOptions& options) {
-  return {options.accumulate, options.clip_norm, options.clip_value,
-          options.precision == Precision::float16 ? std::optional(options.loss_scale) : std::nullopt};
-}
-
 bool is_all_bundled(const detail::ForwardPass& forward, const Optimizer& optimizer) {
   return detail::is_bundled(forward.model) && detail::is_bundled(forward.loss) &&
          dynamic_cast<const detail::FusedOptimizer*>(&optimizer) != nullptr;
 }
 
 }  // namespace
+
+Output detail::empty_output() {
+  Output output{{"loss", std::numeric_limits<double>::quiet_NaN()}};
+  output.set_size(0);
+  return output;
+}
+
+UpdateOptions detail::update_options(const SupervisedOptions& options) {
+  return {options.accumulate, options.clip_norm, options.clip_value,
+          options.precision == Precision::float16 ? std::optional(options.loss_scale) : std::nullopt};
+}
 
 void detail::ForwardPass::find_device(const Batch& batch) {
   if (precision == Precision::float32) return;
@@ -44,13 +43,20 @@ void detail::ForwardPass::find_device(const Batch& batch) {
 
 Output detail::ForwardPass::operator()(const Batch& batch) const {
   const Autocast autocast(device, precision);
-  Output output{{"prediction", model(batch)}};
+  Output output = model.outputs(batch);
+  const Field* target = batch.find("target");
   if (loss) {
     const auto [mean, count] = counted_loss(loss, output["prediction"], batch["target"]);
     output.set({"loss", mean});
     output.set_count(count);
+  } else if (const Field* own = output.find("loss"); own != nullptr && target != nullptr && !output.count().defined()) {
+    const Field* prediction = output.find("prediction");
+    const auto [mean, count] =
+        counted_mean(own->as_tensor(), prediction != nullptr ? prediction->tensor : at::Tensor(), target->as_tensor());
+    output.set({"loss", mean});
+    output.set_count(count);
   }
-  if (const Field* target = batch.find("target")) output.set(*target);
+  if (target != nullptr) output.set(*target);
   return output;
 }
 
@@ -59,7 +65,8 @@ detail::StepRequest detail::supervised_request(const std::shared_ptr<const Forwa
   const auto step = [forward, &update](const Batch& batch) {
     Output output = (*forward)(batch);
     if (output.count().defined()) {
-      update(output["loss"], output.count(), batch["target"].numel());
+      const Field* target = output.find("target");
+      update(output["loss"], output.count(), target != nullptr ? target->as_tensor().numel() : 0);
     } else {
       update(output["loss"], batch.size());
     }
@@ -91,9 +98,10 @@ detail::StepRequest detail::supervised_request(const std::shared_ptr<const Forwa
 SupervisedStep::SupervisedStep(Model model, OptimizerRef optimizer, LossFunction loss, const SupervisedOptions& options)
     : forward_(std::make_shared<detail::ForwardPass>(
           detail::ForwardPass{std::move(model), std::move(loss), options.precision})),
-      update_(std::make_shared<Update>(std::move(optimizer), update_options(options))),
+      update_(std::make_shared<Update>(std::move(optimizer), detail::update_options(options))),
       options_(options) {
-  if (!forward_->loss) throw InputError("supervised_step needs a loss");
+  if (!forward_->loss && !detail::may_return_loss(forward_->model))
+    throw InputError("supervised_step needs a loss, or a model that returns its own");
 }
 
 void SupervisedStep::attach(Engine& engine) {
@@ -129,7 +137,7 @@ Output SupervisedStep::operator()(Engine& engine, const Batch& batch) {
   if (needs_plan_) plan(engine, batch);
   if (batch.size() == 0) {
     update_->pass();
-    return empty_output();
+    return detail::empty_output();
   }
   return planner_.run(batch);
 }
@@ -156,7 +164,7 @@ void EvaluationStep::begin_run(const Batch& batch) {
 void EvaluationStep::plan(Engine& engine) {
   const Model& model = forward_->model;
   const NamedTensors tensors = model.tensors();
-  const bool is_fixed = detail::is_fixed(model) && (!forward_->loss || detail::is_bundled(forward_->loss));
+  const bool is_fixed = detail::is_fixed(model) && detail::is_bundled(forward_->loss);
   planner_.plan(engine, {.step = [forward = forward_](const Batch& batch) { return (*forward)(batch); },
                          .preferred = path_,
                          .device = tensors.empty() ? std::nullopt : std::optional(tensors.begin()->tensor.device()),
@@ -170,14 +178,14 @@ void EvaluationStep::plan(Engine& engine) {
 }
 
 Output EvaluationStep::operator()(const Batch& batch) {
-  if (batch.size() == 0) return empty_output();
+  if (batch.size() == 0) return detail::empty_output();
   if (!mode_) begin_run(batch);
   const at::NoGradGuard no_grad;
   return (*forward_)(batch);
 }
 
 Output EvaluationStep::operator()(Engine& engine, const Batch& batch) {
-  if (batch.size() == 0) return empty_output();
+  if (batch.size() == 0) return detail::empty_output();
   if (!mode_) begin_run(batch);
   if (needs_plan_) plan(engine);
   const at::NoGradGuard no_grad;

@@ -51,6 +51,10 @@ struct ForwardPass {
   Output operator()(const Batch& batch) const;
 };
 
+/// For a rank whose share of the batch is empty. Few models can take a batch of no samples.
+[[nodiscard]] Output empty_output();
+[[nodiscard]] UpdateOptions update_options(const SupervisedOptions& options);
+
 /// A supervised step, for a StepPlanner.
 StepRequest supervised_request(const std::shared_ptr<const ForwardPass>& forward, Update& update,
                                const SupervisedOptions& options, int64_t samples);
@@ -102,8 +106,8 @@ class EvaluationStep {
 template <>
 inline constexpr bool detail::prefers_engine<EvaluationStep> = true;
 
-/// The usual training step, for `Engine`'s constructor.
-[[nodiscard]] SupervisedStep supervised_step(Model model, OptimizerRef optimizer, LossFunction loss,
+/// The usual training step, for `Engine`'s constructor. With no `loss`, it takes the one that the model returns.
+[[nodiscard]] SupervisedStep supervised_step(Model model, OptimizerRef optimizer, LossFunction loss = nullptr,
                                              const SupervisedOptions& options = {});
 
 /// The usual evaluation step, for `Engine`'s constructor.

@@ -1,0 +1,146 @@
+#include <kindling/models/detail/exported/graph.hpp>
+
+#include <algorithm>
+
+#include <ATen/core/jit_type.h>
+#include <nlohmann/json.hpp>
+
+#include <kindling/engine/base/error.hpp>
+#include <kindling/models/detail/exported/nodes.hpp>
+
+namespace kindling::detail::pt2 {
+namespace {
+
+constexpr int max_depth = 16;
+
+// The metadata lists the modules that were running, each as "key,dotted name,class", with semicolons between them.
+std::string layer_of(const nlohmann::json& node) {
+  const auto metadata = node.find("metadata");
+  const std::string stack = metadata == node.end() ? "" : metadata->value("nn_module_stack", "");
+  const std::string last = stack.substr(stack.rfind(';') + 1);
+  const size_t begin = last.find(',') + 1;
+  return last.substr(begin, last.find(',', begin) - begin);
+}
+
+void store_results(const Node& node, Stack& stack, Frame& frame) {
+  size_t count = 0;
+  const auto store = [&](c10::IValue value) {
+    if (count < node.results.size() && node.results[count]) frame.slots[*node.results[count]] = std::move(value);
+    ++count;
+  };
+  for (c10::IValue& result : stack) {
+    if (result.isList()) {
+      std::ranges::for_each(result.toListRef(), store);
+    } else {
+      store(std::move(result));
+    }
+  }
+  if (count != node.results.size() && std::ranges::any_of(node.results, [](auto slot) { return slot.has_value(); }))
+    throw InputError("it gives ", count, " results, but gave ", node.results.size(), " when the model was exported");
+}
+
+}  // namespace
+
+Graph::Graph(const nlohmann::json& graph, const Modes& modes, int depth) : inputs_(graph.at("inputs").size()) {
+  if (depth > max_depth) throw InputError("the graphs are nested more than ", max_depth, " deep");
+  if (modes.owners.size() != inputs_)
+    throw InputError("a graph takes ", inputs_, " inputs, but is given ", modes.owners.size());
+  std::map<std::string, size_t> slots;
+  for (const nlohmann::json& input : graph.at("inputs")) {
+    for (const std::string& name : names_in(input)) slots[name] = bases_.size();
+    bases_.push_back(bases_.size());
+  }
+  for (const nlohmann::json& call : graph.at("nodes")) {
+    const std::string target = call.at("target");
+    // It holds a tensor to the dtype and the device of the export, which mixed precision and a GPU both change.
+    if (target == "torch.ops.aten._assert_tensor_metadata.default") continue;
+    const std::string layer = layer_of(call);
+    const std::string name = target + (layer.empty() ? "" : " in " + layer);
+    try {
+      nodes_.push_back(make_node(call, {slots, modes, mode_use_, depth}));
+    } catch (const InputError& error) {
+      throw InputError(name, ": ", error.what());
+    }
+    nodes_.back().name = name;
+    add_results(call.at("outputs"), slots, nodes_.back());
+  }
+  for (const nlohmann::json& output : graph.at("outputs")) {
+    ArgumentReader reader(slots);
+    outputs_.push_back(reader.read(output, c10::AnyType::get()));
+    output_slots_.push_back(reader.slots_read());
+  }
+  plan_releases();
+}
+
+void Graph::add_results(const nlohmann::json& outputs, std::map<std::string, size_t>& slots, Node& node) {
+  const bool shares_memory = node.access == Node::Access::views || node.access == Node::Access::writes;
+  for (const nlohmann::json& output : outputs) {
+    for (const std::string& name : names_in(output)) {
+      node.results.push_back(name.empty() ? std::nullopt : std::optional(bases_.size()));
+      if (name.empty()) continue;
+      slots[name] = bases_.size();
+      bases_.push_back(shares_memory ? bases_[node.reads.front()] : bases_.size());
+    }
+  }
+}
+
+void Graph::plan_releases() {
+  std::vector<bool> is_needed(bases_.size());
+  for (const auto& slots : output_slots_) {
+    for (const size_t slot : slots) is_needed[slot] = true;
+  }
+  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+    const auto release_unless_needed = [&](size_t slot) {
+      if (!is_needed[slot]) node->releases.push_back(slot);
+      is_needed[slot] = true;
+    };
+    for (const auto slot : node->results) {
+      if (slot) release_unless_needed(*slot);
+    }
+    std::ranges::for_each(node->reads, release_unless_needed);
+  }
+}
+
+Stack Graph::run(Stack inputs, c10::Device device) const {
+  Frame frame{std::move(inputs), device};
+  frame.slots.resize(bases_.size());
+  Stack stack;
+  for (const Node& node : nodes_) {
+    try {
+      stack.clear();
+      for (const Argument& argument : node.arguments) stack.push_back(argument(frame));
+      node.call(stack, device);
+      store_results(node, stack, frame);
+    } catch (const std::exception&) {
+      throw InputError(node.name, " failed: ", describe(std::current_exception()));
+    }
+    for (const size_t slot : node.releases) frame.slots[slot] = c10::IValue();
+  }
+  stack.clear();
+  for (const Argument& output : outputs_) stack.push_back(output(frame));
+  return stack;
+}
+
+bool Graph::depends_on(size_t output, size_t input) const {
+  std::vector<bool> is_reached(bases_.size());
+  is_reached.at(input) = true;
+  const auto has_it = [&](size_t slot) -> bool { return is_reached[bases_[slot]]; };
+  for (const Node& node : nodes_) {
+    if (node.access == Node::Access::reads_shape || std::ranges::none_of(node.reads, has_it)) continue;
+    // A view that is cut by another tensor's shape, as by `view_as`, has none of that tensor's values.
+    if (node.access == Node::Access::views) continue;
+    if (node.access == Node::Access::writes) is_reached[bases_[node.reads.front()]] = true;
+    for (const auto slot : node.results) {
+      if (slot) is_reached[bases_[*slot]] = true;
+    }
+  }
+  return std::ranges::any_of(output_slots_.at(output), has_it);
+}
+
+bool Graph::writes(size_t input) const {
+  return std::ranges::any_of(nodes_, [&](const Node& node) {
+    return node.access == Node::Access::writes && bases_[node.reads.front()] == input;
+  });
+}
+
+}  // namespace kindling::detail::pt2

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <kindling/models/detail/exported/arguments.hpp>
+
+namespace torch::nn {
+class Module;
+}
+
+namespace kindling::detail::pt2 {
+
+/// Whose modes a graph's operators follow. The modules must outlive the graph.
+struct Modes {
+  /// For each input: the layer whose buffer it is, or null. BatchNorm follows its layer, which `freeze` may switch.
+  std::vector<const torch::nn::Module*> owners;
+  /// What dropout follows. If it is null, every operator runs as it was exported.
+  const torch::nn::Module* model = nullptr;
+};
+
+/// Whether a graph has operators that act as in training only, or as in evaluation only.
+struct ModeUse {
+  bool trains = false;
+  bool evaluates = false;
+};
+
+/// A call of an operator.
+struct Node {
+  /// For messages: the operator, and the layer that calls it.
+  std::string name;
+  /// Replaces the arguments on the stack with the results.
+  std::function<void(Stack&, c10::Device)> call;
+  std::vector<Argument> arguments;
+  std::vector<size_t> reads;
+  /// The slot of each result, with lists taken apart. Nothing for one that has no name.
+  std::vector<std::optional<size_t>> results;
+  /// The slots that no later node needs.
+  std::vector<size_t> releases;
+  /// How it treats the first tensor that it reads.
+  enum class Access { reads_values, reads_shape, views, writes } access = Access::reads_values;
+};
+
+/// A graph whose operators and arguments are resolved. Several threads may run it at once.
+class Graph {
+ public:
+  /// `depth` counts the graphs around it.
+  Graph(const nlohmann::json& graph, const Modes& modes, int depth = 0);
+
+  [[nodiscard]] Stack run(Stack inputs, c10::Device device) const;
+
+  /// Whether that input's values, and not only its shape, reach that output.
+  [[nodiscard]] bool depends_on(size_t output, size_t input) const;
+  [[nodiscard]] bool writes(size_t input) const;
+  [[nodiscard]] const ModeUse& mode_use() const noexcept { return mode_use_; }
+
+ private:
+  void add_results(const nlohmann::json& outputs, std::map<std::string, size_t>& slots, Node& node);
+  void plan_releases();
+
+  size_t inputs_ = 0;
+  std::vector<Node> nodes_;
+  std::vector<Argument> outputs_;
+  /// For each output: the slots that it is made of.
+  std::vector<std::vector<size_t>> output_slots_;
+  /// For each slot: the one whose memory it may share, or else itself.
+  std::vector<size_t> bases_;
+  ModeUse mode_use_;
+};
+
+}  // namespace kindling::detail::pt2

@@ -1,0 +1,127 @@
+#include <kindling/models/exported.hpp>
+
+#include <nlohmann/json.hpp>
+#include <torch/nn/module.h>
+
+#include <kindling/engine/base/error.hpp>
+#include <kindling/models/detail/exported/archive.hpp>
+#include <kindling/models/detail/exported/graph.hpp>
+#include <kindling/models/detail/exported/layers.hpp>
+#include <kindling/models/detail/exported/signature.hpp>
+
+namespace kindling {
+namespace {
+
+namespace pt2 = detail::pt2;
+
+// The model in one mode.
+struct ExportedProgram {
+  ExportedProgram(const nlohmann::json& model, pt2::GraphInputs inputs, const torch::nn::Module* follows)
+      : signature(model),
+        graph(model.at("graph_module").at("graph"), {inputs.owners, follows}),
+        fixed_inputs(std::move(inputs.values)),
+        predicts_without_target(signature.predicts_without_target(graph)) {}
+
+  pt2::Signature signature;
+  pt2::Graph graph;
+  /// With a gap for each input that comes from the batch.
+  pt2::Stack fixed_inputs;
+  bool predicts_without_target;
+};
+
+class ExportedModel final : public torch::nn::Module, public detail::FixedForward {
+ public:
+  ExportedModel(pt2::Archive& archive, std::function<at::Tensor(const at::Tensor&)> arrange)
+      : Module("kindling::Exported"), file_(archive.name()), arrange_(std::move(arrange)) {
+    const nlohmann::json model = archive.model();
+    const bool has_two_modes = archive.has_model(pt2::evaluation_folder);
+    const pt2::GraphInputs inputs = layers_.inputs_for(model, archive, "");
+    training_.emplace(model, inputs, this);
+    if (parameters().empty()) throw InputError("the model has no parameters");
+    first_weight_ = parameters().front();
+    if (has_two_modes) {
+      const nlohmann::json other = archive.model(pt2::evaluation_folder);
+      evaluation_.emplace(other, layers_.inputs_for(other, archive, pt2::evaluation_folder), nullptr);
+    } else {
+      warn_of_one_mode();
+    }
+    for (const std::string& guard : training_->signature.unreadable_guards())
+      warn(file_ + " has a condition on its inputs that cannot be checked: " + guard);
+    for (const auto& [place, name] : inputs.unsaved) {
+      if (training_->graph.writes(place))
+        warn(c10::str(file_, " changes \"", name, "\", which checkpoints leave out; make it a persistent buffer"));
+    }
+  }
+
+  using Module::to;
+  void to(at::Device device, bool non_blocking) override {
+    Module::to(device, non_blocking);
+    layers_.move_constants(device);
+  }
+
+  [[nodiscard]] Output forward(const Batch& batch) const {
+    const ExportedProgram& program = is_training() || !evaluation_ ? *training_ : *evaluation_;
+    try {
+      pt2::Stack inputs = program.fixed_inputs;
+      const bool has_all = program.signature.bind(batch, program.predicts_without_target, inputs);
+      Output output =
+          program.signature.output_of(program.graph.run(std::move(inputs), first_weight_.device()), has_all);
+      if (const Field* prediction = arrange_ ? output.find("prediction") : nullptr)
+        output.set({"prediction", arrange_(prediction->tensor)});
+      return output;
+    } catch (const InputError& error) {
+      throw InputError(file_, ": ", error.what());
+    }
+  }
+
+ private:
+  void warn_of_one_mode() const {
+    const pt2::ModeUse& use = training_->graph.mode_use();
+    const char* remedy = "; kindling.export stores both modes";
+    if (use.trains) {
+      warn(file_ + " has only the training mode. For validation and predictions, its dropout is turned off and its " +
+           "BatchNorm takes the running statistics, but any other code that depends on self.training, such as " +
+           "stochastic depth, still runs as in training" + remedy);
+    } else if (use.evaluates) {
+      warn(file_ + " has only the evaluation mode. Validation is right, but it trains with no dropout, and BatchNorm " +
+           "keeps its running statistics" + remedy);
+    }
+  }
+
+  std::string file_;
+  std::function<at::Tensor(const at::Tensor&)> arrange_;
+  pt2::Layers layers_{*this};
+  at::Tensor first_weight_;
+  std::optional<ExportedProgram> training_;
+  std::optional<ExportedProgram> evaluation_;
+};
+
+// Calls `read` with the archive, and puts the file's name before whatever is wrong with it.
+template <class Read>
+auto with_archive(const std::filesystem::path& path, const Read& read) {
+  try {
+    pt2::Archive archive(path);
+    return read(archive);
+  } catch (const InputError& error) {
+    throw InputError(path.string(), ": ", error.what());
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError(path.string(), ": the archive is damaged: ", error.what());
+  } catch (const c10::Error& error) {
+    throw InputError(path.string(), ": the archive is damaged: ", error.msg());
+  }
+}
+
+}  // namespace
+
+Model exported(const std::filesystem::path& path) { return detail::exported(path, nullptr); }
+
+Model detail::exported(const std::filesystem::path& path, std::function<at::Tensor(const at::Tensor&)> arrange) {
+  return with_archive(
+      path, [&](pt2::Archive& archive) { return Model(std::make_shared<ExportedModel>(archive, std::move(arrange))); });
+}
+
+detail::ExportedForm detail::exported_form(const std::filesystem::path& path) {
+  return with_archive(path, [](pt2::Archive& archive) { return pt2::Signature(archive.model()).form(); });
+}
+
+}  // namespace kindling

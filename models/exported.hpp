@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <vector>
+
+#include <kindling/engine/base/model.hpp>
+
+namespace kindling {
+
+/// A model that Python saved with `kindling.export` or `torch.export.save`, on the CPU and in training mode. Its
+/// tensors are named as in the original's `state_dict()`.
+///
+/// Each argument of its `forward` takes the batch's field of the same name. Failing that, the first one takes "input".
+/// If it returns a loss, an argument named labels, label, target, targets or y takes "target".
+[[nodiscard]] Model exported(const std::filesystem::path& path);
+
+namespace detail {
+
+/// What an archive says of its model. In a shape, which is that of one sample, a size that may vary is -1.
+struct ExportedForm {
+  /// Nothing if it returns only a loss.
+  std::optional<std::vector<int64_t>> prediction_shape{};
+  bool returns_loss = false;
+  /// The second dimension of its first input: the largest size, or 0 for any, and whether it is the only one.
+  int64_t max_length = 0;
+  bool has_fixed_length = false;
+};
+
+/// Reads no weights. Throws unless the model takes batches of any size.
+[[nodiscard]] ExportedForm exported_form(const std::filesystem::path& path);
+
+/// With a last stage that may check and rearrange the prediction. It must depend on nothing but shapes.
+[[nodiscard]] Model exported(const std::filesystem::path& path, std::function<at::Tensor(const at::Tensor&)> arrange);
+
+}  // namespace detail
+}  // namespace kindling

@@ -10,6 +10,11 @@ install(FILES LICENSE README.md TYPE DOC)
 if(KINDLING_BUILD_TRAINER)
   install(TARGETS kindling_trainer EXPORT kindling_targets)
   install(TARGETS kindling_cli)
+  if(SKBUILD)
+    # The package's launcher finds LibTorch, so the wheel keeps no path of the machine that has built it.
+    set_target_properties(kindling_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH OFF)
+    install(TARGETS kindling_cli DESTINATION kindling/bin COMPONENT wheel)
+  endif()
   install(DIRECTORY apps/trainer DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/kindling/apps
     FILES_MATCHING PATTERN *.hpp PATTERN detail EXCLUDE)
   install(DIRECTORY configs DESTINATION ${CMAKE_INSTALL_DATADIR}/kindling)
@@ -21,7 +26,7 @@ install(EXPORT kindling_targets NAMESPACE kindling:: FILE kindling-targets.cmake
 configure_file(cmake/kindling-config.cmake.in kindling-config.cmake @ONLY)
 write_basic_package_version_file(kindling-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/kindling-config.cmake ${PROJECT_BINARY_DIR}/kindling-config-version.cmake
-  cmake/libtorch.cmake DESTINATION ${package_folder})
+  cmake/libtorch.cmake cmake/plain_library.cmake DESTINATION ${package_folder})
 
 set(CPACK_GENERATOR TGZ)
 set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)

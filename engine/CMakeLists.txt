@@ -128,6 +128,7 @@ kindling_sources(kindling readers
   data/detail/array_file.cpp
   data/detail/feeder.cpp
   data/detail/image_list.cpp
+  data/detail/length_groups.cpp
   data/detail/mapped.cpp
   data/detail/pass_orders.cpp
   data/table/table.cpp
@@ -146,6 +147,18 @@ kindling_sources(kindling readers
   data/table/detail/rows.cpp)
 kindling_sources(kindling json
   data/table/table_encoding_json.cpp)
+if(TARGET utf8proc::utf8proc AND TARGET PCRE2::8BIT)
+  kindling_sources(kindling text
+    data/detail/text/added_tokens.cpp
+    data/detail/text/pattern.cpp
+    data/detail/text/subwords.cpp
+    data/detail/text/tokenizer.cpp
+    data/detail/text/unicode.cpp)
+  target_link_libraries(kindling PRIVATE utf8proc::utf8proc PCRE2::8BIT)
+  kindling_feature(text)
+else()
+  kindling_sources(kindling json data/detail/text/tokenizer_absent.cpp)
+endif()
 
 kindling_sources(kindling steps
   optim/adagrad.cpp

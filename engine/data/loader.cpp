@@ -27,6 +27,7 @@ at::Tensor cumulative(const at::Tensor& weights, int64_t rows) {
 // Cuts a pass into batches.
 struct Cursor {
   std::shared_ptr<const detail::Pass> pass;
+  std::shared_ptr<const std::vector<std::shared_ptr<const detail::Pass>>> batch_passes;
   int64_t row;
   int64_t batch_size;
   bool drop_last;
@@ -38,7 +39,8 @@ struct Cursor {
     if (count < (drop_last ? batch_size : 1)) return false;
     // The first ranks take the rows that are left over, so the very first never goes without.
     const auto share_begin = [&](int64_t of) { return count / ranks * of + std::min(of, count % ranks); };
-    batch = Batch(detail::Rows{pass, row + share_begin(rank), share_begin(rank + 1) - share_begin(rank)});
+    batch = Batch(detail::Rows{batch_passes ? batch_passes->at(row / batch_size) : pass, row + share_begin(rank),
+                               share_begin(rank + 1) - share_begin(rank)});
     row += count;
     return true;
   }
@@ -62,6 +64,7 @@ void Loader::refill(const Dataset& data, const at::Tensor& weights) {
   }
   const AllowSync uploads_once;
   at::Tensor sums = weights.defined() ? cumulative(weights, data.rows()) : at::Tensor();
+  if (!options_.mask.empty()) groups_ = detail::LengthGroups(data[options_.mask], options_.transform);
   // A tensor's device has an index, where "cuda" has none.
   options_.device = at::empty({0}, options_.device.value_or(data.begin()->values.device())).device();
   data_ = keeps_on_host(data) ? data : data.to(*options_.device);
@@ -95,15 +98,29 @@ void Loader::shard(int rank, int ranks) {
 void Loader::begin_pass(int64_t pass) {
   feeder_.reset();
   const detail::PassOrders::Rule rule{data_.rows(), options_.shuffle, options_.seed, cumulative_weights_};
-  const auto begun = std::make_shared<detail::Pass>(data_, orders_.order(rule, pass, data_.begin()->values.device()));
+  const at::Device device = groups_ ? at::kCPU : data_.begin()->values.device();
+  const auto begun = std::make_shared<detail::Pass>(data_, orders_.order(rule, pass, device));
   begun->transform = options_.transform;
   begun->key = ~rule.key(pass);
+  const bool is_random = options_.shuffle || cumulative_weights_.defined();
+  if (groups_) group_by_length(*begun, is_random ? std::optional(detail::mix(begun->key, 0)) : std::nullopt);
   pass_ = begun;
   next_row_ = 0;
 }
 
+void Loader::group_by_length(detail::Pass& pass, std::optional<uint64_t> key) {
+  const std::vector<size_t> batch_groups = groups_->arrange(pass.order, options_.batch_size, key);
+  pass.order = upload(pass.order, data_.begin()->values.device());
+  std::vector<std::shared_ptr<detail::Pass>> group_passes;
+  for (const Transform& cut : groups_->transforms())
+    group_passes.emplace_back(std::make_shared<detail::Pass>(pass))->transform = cut;
+  const auto passes = std::make_shared<std::vector<std::shared_ptr<const detail::Pass>>>();
+  for (const size_t group : batch_groups) passes->push_back(group_passes[group]);
+  batch_passes_ = passes;
+}
+
 bool Loader::fetch(Batch& batch) {
-  Cursor cursor{pass_, next_row_, options_.batch_size, options_.drop_last, rank_, ranks_};
+  Cursor cursor{pass_, batch_passes_, next_row_, options_.batch_size, options_.drop_last, rank_, ranks_};
   if (!feeder_ && pass_->order.device() != options_.device) feeder_.emplace(cursor, *options_.device, /*depth=*/2);
   Batch selected;
   if (!cursor(feeder_ ? selected : batch)) return false;

@@ -5,6 +5,7 @@
 
 #include <kindling/engine/base/state_dict.hpp>
 #include <kindling/engine/data/detail/feeder.hpp>
+#include <kindling/engine/data/detail/length_groups.hpp>
 #include <kindling/engine/data/detail/pass_orders.hpp>
 #include <kindling/engine/data/pass.hpp>
 #include <kindling/engine/data/source.hpp>
@@ -36,6 +37,10 @@ struct LoaderOptions {
   /// Whether several ranks, each with the same data and seed, divide each batch among them. Turn it off if each has its
   /// own.
   bool sharded = true;
+  /// For rows of varying length: the name of a column `[rows, length]` that is 0 where a row is padded at its end. Rows
+  /// of like length then share a batch, even without `shuffle`, and each column whose second dimension has that length
+  /// is cut to one of at most 8 sizes.
+  std::string mask{};
 };
 
 /// Batches of a data set that, if it fits, lies whole on the device: one gather per batch and column, and none until it
@@ -59,6 +64,7 @@ class Loader : public Source {
 
  private:
   void begin_pass(int64_t pass) override;
+  void group_by_length(detail::Pass& pass, std::optional<uint64_t> key);
   bool fetch(Batch& batch) override;
   void skip(int64_t batches) override { next_row_ = batches * options_.batch_size; }
   [[nodiscard]] bool keeps_on_host(const Dataset& data) const;
@@ -68,7 +74,10 @@ class Loader : public Source {
   Dataset data_;
   at::Tensor cumulative_weights_;
   detail::PassOrders orders_;
+  std::optional<detail::LengthGroups> groups_;
   std::shared_ptr<const detail::Pass> pass_;
+  /// With a mask: for each batch, a pass like `pass_` whose transform cuts it to its size.
+  std::shared_ptr<const std::vector<std::shared_ptr<const detail::Pass>>> batch_passes_;
   int64_t next_row_ = 0;
   int rank_ = 0;
   int ranks_ = 1;

@@ -45,6 +45,12 @@ std::string_view as_column_name(std::string_view cell) { return cell.starts_with
 
 }  // namespace
 
+void report_encoding_flaw(const InputFile& file, const std::string& encoding, int64_t line) {
+  if (!encoding.empty()) file.fail("line ", line, " is not valid in the \"encoding\" ", encoding);
+  warn(c10::str(file.path().string(), ": line ", line, " is not UTF-8, so such lines are read as Windows-1252; ",
+                R"(to name the file's encoding, set "encoding")"));
+}
+
 CsvReader::CsvReader(const std::filesystem::path& path, const CsvHints& hints)
     : file_(path),
       encoding_(hints.encoding),
@@ -90,10 +96,7 @@ void CsvReader::read_more() {
 void CsvReader::report_flaw(size_t place) {
   const std::string_view before = std::string_view(text_).substr(0, place);
   const int64_t line = next_line_ + std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r'));
-  if (!encoding_.empty()) fail("line ", line, " is not valid in the \"encoding\" ", encoding_);
-  if (!std::exchange(warns_of_guess_, false)) return;
-  warn(c10::str(path().string(), ": line ", line, " is not UTF-8, so such lines are read as Windows-1252; ",
-                R"(to name the file's encoding, set "encoding")"));
+  if (!encoding_.empty() || std::exchange(warns_of_guess_, false)) report_encoding_flaw(file_, encoding_, line);
 }
 
 bool CsvReader::next_row() {

@@ -28,6 +28,9 @@ struct CsvHints {
   bool warns_of_guess = true;
 };
 
+/// For a line in which a TextDecoder has found a flaw. It throws if the encoding was named, and otherwise warns.
+void report_encoding_flaw(const InputFile& file, const std::string& encoding, int64_t line);
+
 /// Streams the rows of a CSV file. Every error names the file and, where there is one, the line.
 class CsvReader {
  public:

@@ -1,0 +1,70 @@
+#include <kindling/engine/data/detail/text/pattern.hpp>
+
+#include <array>
+#include <cctype>
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include <kindling/engine/base/error.hpp>
+
+namespace kindling::detail {
+namespace {
+
+std::string pcre2_message(int code) {
+  std::array<PCRE2_UCHAR, 256> message{};
+  pcre2_get_error_message(code, message.data(), message.size());
+  return reinterpret_cast<const char*>(message.data());
+}
+
+// To Oniguruma, which `tokenizers` runs on, \s is Unicode's White_Space. PCRE2's own also has U+180E.
+std::string with_unicode_spaces(const std::string& expression) {
+  std::string result;
+  for (size_t i = 0; i < expression.size(); ++i) {
+    const std::string piece = expression.substr(i, expression[i] == '\\' ? 2 : 1);
+    result += piece == "\\s" ? "\\p{White_Space}" : (piece == "\\S" ? "\\P{White_Space}" : piece);
+    i += piece.size() - 1;
+  }
+  return result;
+}
+
+}  // namespace
+
+Pattern::Pattern(const std::string& expression) {
+  const std::string source = with_unicode_spaces(expression);
+  int failure = 0;
+  PCRE2_SIZE place = 0;
+  pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),
+                                   PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C, &failure, &place, nullptr);
+  if (code == nullptr) throw InputError("a regular expression does not compile: ", pcre2_message(failure));
+  code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
+  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where it fails, the pattern is interpreted.
+}
+
+void Pattern::split(std::string_view text, const std::function<void(std::string_view, bool)>& take) const {
+  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(pcre2_match_data_create(1, nullptr),
+                                                                             pcre2_match_data_free);
+  const PCRE2_SIZE* found = pcre2_get_ovector_pointer(match.get());
+  size_t done = 0;
+  while (done < text.size()) {
+    const int result =
+        pcre2_match(static_cast<const pcre2_code*>(code_.get()), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
+                    done, PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
+    if (result == PCRE2_ERROR_NOMATCH) return take(text.substr(done), false);
+    if (result < 0) throw InputError("the tokenizer's regular expression has failed: ", pcre2_message(result));
+    if (found[0] > done) take(text.substr(done, found[0] - done), false);
+    take(text.substr(found[0], found[1] - found[0]), true);
+    done = found[1];
+  }
+}
+
+std::string Pattern::literal(std::string_view text) {
+  std::string expression;
+  for (const char letter : text) {
+    if (letter > 0 && std::ispunct(letter) != 0) expression += '\\';
+    expression += letter;
+  }
+  return expression;
+}
+
+}  // namespace kindling::detail

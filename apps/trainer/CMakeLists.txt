@@ -11,6 +11,7 @@ kindling_sources(kindling_trainer registry
   registry.cpp
   section.cpp
   detail/array_reader.cpp
+  detail/array_source.cpp
   detail/built_in_data.cpp
   detail/built_in_handlers.cpp
   detail/built_in_loggers.cpp
@@ -19,13 +20,18 @@ kindling_sources(kindling_trainer registry
   detail/built_in_optimizers.cpp
   detail/csv_source.cpp
   detail/document.cpp
+  detail/exported_model.cpp
   detail/image_source.cpp
   detail/image_transforms.cpp
-  detail/starting_weights.cpp)
+  detail/starting_weights.cpp
+  detail/text_files.cpp
+  detail/text_reader.cpp
+  detail/text_source.cpp)
 kindling_sources(kindling_trainer commands
   predictor.cpp
   trainer.cpp
   detail/assembly.cpp
+  detail/bad_values.cpp
   detail/commands.cpp
   detail/failure.cpp
   detail/early_checks.cpp
@@ -36,6 +42,7 @@ kindling_sources(kindling_trainer commands
   detail/job_report.cpp
   detail/learner.cpp
   detail/objective.cpp
+  detail/padding.cpp
   detail/prediction_csv.cpp
   detail/preprocessing.cpp
   detail/profile.cpp
@@ -48,6 +55,7 @@ kindling_sources(kindling_trainer commands
   detail/splits.cpp
   detail/standard_streams.cpp
   detail/summary.cpp
+  detail/targets.cpp
   detail/train.cpp
   detail/trained_run.cpp)
 kindling_cold_units(kindling_trainer registry commands)

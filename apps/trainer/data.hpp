@@ -10,10 +10,11 @@
 #include <kindling/apps/trainer/section.hpp>
 #include <kindling/apps/trainer/task.hpp>
 #include <kindling/engine/data/dataset.hpp>
+#include <kindling/models/exported.hpp>
 
 namespace kindling::trainer {
 
-/// Rows with the columns "input" and "target", as a data source read them.
+/// Rows as a data source read them. Their columns are "input", or else several inputs by name, and usually "target".
 struct Table {
   Dataset rows;
   /// What messages call the inputs and the targets, such as their files.
@@ -43,6 +44,8 @@ struct Data {
   std::shared_ptr<const InputReader> reader{};
   /// What the source did to the data, a line each, for the plan.
   std::vector<std::string> notes{};
+  /// For rows of varying length: the input `[rows, length]` that is 0 where a row is padded at its end.
+  std::string mask{};
 };
 
 /// What the rest of the config wants of a data source.
@@ -55,6 +58,10 @@ struct DataRequest {
   /// For a run that is resumed or evaluated: the reader that it saved. A source that fits an encoding should use that
   /// one's, and not fit another.
   std::shared_ptr<const InputReader> stored{};
+  /// Whether the loss is one that the model returns.
+  bool has_own_loss = false;
+  /// For the built-in sources: what an exported model takes and returns.
+  std::optional<kindling::detail::ExportedForm> model{};
 };
 
 using DataFactory = std::function<Data(const DataRequest&)>;

@@ -2,6 +2,7 @@
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <c10/core/DeviceGuard.h>
 
 #include <kindling/apps/trainer/detail/prediction_csv.hpp>
@@ -9,6 +10,13 @@
 
 namespace kindling::trainer {
 namespace {
+
+PredictorResult with_labels(PredictorResult result, const Task& task) {
+  const auto classes = result.values.accessor<int64_t, 2>();
+  for (int64_t row = 0; row < classes.size(0); ++row)
+    result.labels.push_back(detail::class_label(task, classes[row][0]));
+  return result;
+}
 
 PredictorResult classify(const at::Tensor& logits, const Task& task) {
   PredictorResult result;
@@ -27,9 +35,42 @@ PredictorResult classify(const at::Tensor& logits, const Task& task) {
   }
   const at::Tensor is_nan = result.probabilities.isnan();
   result.values.masked_fill_(is_one_target ? is_nan.any(1, /*keepdim=*/true) : is_nan, -1);
-  for (int64_t row = 0; is_one_target && row < logits.size(0); ++row)
-    result.labels.push_back(detail::class_label(task, result.values.const_data_ptr<int64_t>()[row]));
-  return result;
+  return is_one_target ? with_labels(std::move(result), task) : result;
+}
+
+// The likeliest class, or -1 if a score is NaN, and its probability.
+std::pair<at::Tensor, at::Tensor> likeliest(const at::Tensor& scores) {
+  const auto [probability, label] = scores.softmax(1, at::kFloat).max(1);
+  return {label.masked_fill(probability.isnan(), -1), probability};
+}
+
+// [samples, 2]: the likeliest token after a row's last one, and its probability.
+at::Tensor next_tokens(const at::Tensor& scores, const at::Tensor& mask) {
+  const at::Tensor last = mask.ne(0).sum(1).sub(1).view({-1, 1, 1}).expand({-1, scores.size(1), 1});
+  const auto [token, probability] = likeliest(scores.gather(2, last));
+  return at::cat({token.to(at::kDouble), probability.to(at::kDouble)}, 1);
+}
+
+// [samples, positions], where the rows are `width` long before a batch is cut.
+at::Tensor position_labels(const at::Tensor& scores, const Task& task, const Field* mask, int64_t width) {
+  at::Tensor labels = likeliest(scores).first;
+  if (task.threshold != 0.5) {
+    std::vector<at::Tensor> scored{scores, labels};
+    detail::as_binary(task, /*at_threshold=*/true)(scored);
+    labels = scored[0].gt(0).eq(task.positive_class == 1).view_as(labels).to(at::kLong).where(labels.ge(0), -1);
+  }
+  if (mask == nullptr || mask->tensor.sizes() != labels.sizes()) return labels.flatten(1);
+  return at::constant_pad_nd(labels.masked_fill(mask->tensor.eq(0), -1), {0, width - labels.size(1)}, -1);
+}
+
+// What is kept of a batch's prediction, as a row per sample. A vocabulary's scores would not fit in memory.
+at::Tensor kept_of(const Output& output, const Batch& batch, const Task& task, const Dataset& rows) {
+  if (output.find("prediction") == nullptr) throw InputError("the model returns only a loss, so it cannot predict");
+  const at::Tensor& prediction = output["prediction"];
+  if (task.label_shape.empty()) return prediction.reshape({batch.size(), -1});
+  if (task.targets.is_next_token) return next_tokens(prediction, batch[task.mask]);
+  return position_labels(prediction, task, batch.find(task.mask),
+                         task.mask.empty() ? 0 : rows[task.mask].values.size(1));
 }
 
 }  // namespace
@@ -56,14 +97,20 @@ PredictorResult Predictor::predict_rows(const Dataset& rows, const std::string& 
   const c10::DeviceGuard on_device(task().device);
   const at::NoGradGuard no_grad;
   std::vector<at::Tensor> outputs;
+  std::vector<at::Tensor> order;
   run.for_each_batch({rows, origin}, [&](const Batch& batch) {
     std::optional<Autocast> autocast;
     if (run.recipe.step.precision != Precision::float32) autocast.emplace(task().device, run.recipe.step.precision);
-    outputs.push_back(run.model(batch).reshape({batch.size(), -1}));
+    outputs.push_back(kept_of(run.model.outputs(batch), batch, task(), rows));
+    order.push_back(batch.indices());
   });
-  const at::Tensor joined = at::cat(outputs).to(at::kDouble);
+  at::Tensor joined = at::cat(outputs).to(at::kDouble);
+  if (task().cuts_padding) joined = joined.index_select(0, at::cat(order).argsort());
   if (task().kind == TaskKind::regression) return {detail::to_own_units(task())(joined).cpu()};
-  return classify(joined.cpu(), task());
+  joined = joined.cpu();
+  if (task().label_shape.empty()) return classify(joined, task());
+  if (!task().targets.is_next_token) return {joined.to(at::kLong)};
+  return with_labels({joined.narrow(1, 0, 1).to(at::kLong), joined.narrow(1, 1, 1)}, task());
 }
 
 PredictorResult Predictor::predict_records(const std::vector<TableRecord>& records) const {
@@ -77,14 +124,17 @@ PredictorResult Predictor::predict(const at::Tensor& samples) const {
 void Predictor::write_csv(const std::filesystem::path& input, std::ostream& out) const {
   const InputReader& reader = *parts_->run.fitted.reader;
   // The header waits for the first rows, so that an input that is refused gives no output.
-  std::string text = detail::prediction_header(reader.id_names({input}), task());
+  const std::vector<std::string> ids = reader.id_names({input});
   int64_t row = 0;
   reader.read({input}, [&](const InputChunk& chunk) {
-    detail::append_predictions(chunk.ids, predict_rows(chunk.rows, detail::origin_from(input, row)), task(), text);
+    const PredictorResult result = predict_rows(chunk.rows, detail::origin_from(input, row));
+    std::string text = row == 0 ? detail::prediction_header(ids, task(), result.values.size(1)) : "";
+    detail::append_predictions(chunk.ids, result, task(), text);
     row += chunk.rows.rows();
-    if (!(out << std::exchange(text, {}))) throw Error("cannot write the predictions");
+    if (!(out << text)) throw Error("cannot write the predictions");
   });
-  if (!(out << text << std::flush)) throw Error("cannot write the predictions");
+  if (row == 0) out << detail::prediction_header(ids, task(), task().kind == TaskKind::multiclass ? 1 : task().outputs);
+  if (!out.flush()) throw Error("cannot write the predictions");
 }
 
 }  // namespace kindling::trainer

@@ -22,9 +22,11 @@ struct PredictorOptions {
 /// A row per sample, on the CPU.
 struct PredictorResult {
   /// `[samples, targets]`: float64 in the targets' own units, or for a classifier the classes' numbers as int64, with
-  /// -1 where the model gave NaN.
+  /// -1 where the model gave NaN. With a label per position, there is a column for each, which is -1 at the padding. A
+  /// language model gives the likeliest next token.
   at::Tensor values{};
   /// For a classifier: `[samples, classes]`, or with several binary targets each one's probability of being 1.
+  /// For a language model: `[samples, 1]`, that of its token. Undefined with a label per position.
   at::Tensor probabilities{};
   /// For a classifier with one target: each sample's class, as the training data spelt it.
   std::vector<std::string> labels{};
@@ -37,7 +39,7 @@ class Predictor {
   /// For a run that has types of your own.
   Predictor(const std::filesystem::path& run_folder, const Registry& registry, const PredictorOptions& options = {});
 
-  /// For a run that was trained on a table.
+  /// For a run that was trained on a table or on text.
   [[nodiscard]] PredictorResult predict_records(const std::vector<TableRecord>& records) const;
   /// For samples as the data source delivers them: images as `[N, C, H, W]` from 0 to 1, arrays as they are.
   [[nodiscard]] PredictorResult predict(const at::Tensor& samples) const;

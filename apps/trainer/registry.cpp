@@ -1,16 +1,20 @@
 #include <kindling/apps/trainer/registry.hpp>
 
 #include <kindling/apps/trainer/detail/array_reader.hpp>
+#include <kindling/apps/trainer/detail/array_source.hpp>
 #include <kindling/apps/trainer/detail/built_in.hpp>
 #include <kindling/apps/trainer/detail/csv_source.hpp>
 #include <kindling/apps/trainer/detail/image_source.hpp>
+#include <kindling/apps/trainer/detail/text_source.hpp>
 
 namespace kindling::trainer {
 Registry::Registry() {
   detail::add_data_sources(data);
+  detail::add_array_sources(*this);
   detail::add_csv_source(*this);
   detail::add_array_reader(*this);
   detail::add_image_source(*this);
+  detail::add_text_source(*this);
   detail::add_models(models);
   detail::add_losses(losses);
   detail::add_optimizers(optimizers);
@@ -18,6 +22,7 @@ Registry::Registry() {
   detail::add_metric_types(metrics);
   detail::add_handlers(handlers);
   detail::add_loggers(handlers);
+  steps.add("supervised", "The forward pass, the loss, and one update.", [](Section&) { return StepFactory(); });
 }
 
 }  // namespace kindling::trainer

@@ -12,6 +12,7 @@
 #include <kindling/apps/trainer/section.hpp>
 #include <kindling/apps/trainer/trainer.hpp>
 #include <kindling/engine/base/loss.hpp>
+#include <kindling/engine/device/precision.hpp>
 #include <kindling/engine/engine.hpp>
 
 namespace kindling::trainer {
@@ -20,6 +21,7 @@ namespace kindling::trainer {
 struct Run {
   Engine& trainer;
   const Model& model;
+  /// If a step of your own has several, the first.
   const OptimizerRef& optimizer;
   const Task& task;
   /// It does not exist until the run starts, and under `kindling check` never does.
@@ -34,6 +36,7 @@ struct Run {
 };
 
 struct LossChoice {
+  /// Null for the loss that the model returns.
   LossFunction function;
   /// How the targets are to be read.
   TaskKind kind = TaskKind::regression;
@@ -54,7 +57,26 @@ struct ModelChoice {
   bool takes_ids = false;
   /// The file under the model's key "path", if it cannot be made without it. The run's folder gets a copy.
   std::filesystem::path source_file{};
+  /// Null but for the type "exported", to which the data is fitted.
+  std::function<kindling::detail::ExportedForm()> form{};
 };
+
+/// What a step of your own is made from.
+struct StepParts {
+  Model model;
+  /// The config's. It is null if the data has no targets, or if the model returns its own.
+  LossFunction loss;
+  Task task;
+  /// The config's, for an `Autocast` around each forward pass.
+  Precision precision;
+  /// Makes the config's optimizer for these parameters, with its schedule, accumulation and clipping. The result takes
+  /// a batch's mean loss, as an `Update` does. Call it once for each optimizer, before the step is returned.
+  std::function<std::function<void(const at::Tensor& loss)>(const NamedTensors& parameters)> make_update;
+};
+
+/// Returns the step, whose output must have "loss". Checkpoints hold the model and the optimizers, so keep any other
+/// state in the model's buffers.
+using StepFactory = std::function<std::function<Output(const Batch&)>(const StepParts&)>;
 
 using OptimizerFactory = std::function<OptimizerRef(const NamedTensors& parameters)>;
 using MetricFactory = std::function<std::shared_ptr<Metric>(const Task&)>;
@@ -92,6 +114,7 @@ struct Registry {
   Catalogue<HandlerFactory> schedules;
   Catalogue<MetricFactory> metrics;
   Catalogue<HandlerFactory> handlers;
+  Catalogue<StepFactory> steps;
   /// By their `type`: what makes each kind of InputReader from its saved form.
   std::map<std::string, std::function<std::shared_ptr<const InputReader>(const nlohmann::json&)>> readers;
 };

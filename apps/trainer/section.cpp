@@ -13,6 +13,7 @@ namespace {
 using detail::dotted;
 using detail::Json;
 using kindling::detail::suggest;
+using PathsByName = std::map<std::string, std::filesystem::path>;
 
 // Whole bounds are written without a fraction, in messages and in the schema.
 Json plain_number(double value) { return value == std::floor(value) ? Json(static_cast<int64_t>(value)) : Json(value); }
@@ -131,6 +132,11 @@ struct Section::Node {
       auto whole = document.resolve(dotted(path, key), value);
       resolved[key] = whole.string();
       return whole;
+    } else if constexpr (std::same_as<T, PathsByName>) {
+      T paths;
+      for (const auto& [name, file] : value.items())
+        resolved[key][name] = (paths[name] = document.resolve(dotted(dotted(path, key), name), file)).string();
+      return paths;
     } else {
       resolved[key] = value.get<T>();
       return value.get<T>();
@@ -261,6 +267,7 @@ using NumbersByName = std::map<std::string, double>;
 using TextsByName = std::map<std::string, std::string>;
 KINDLING_CONFIG_VALUE(NumbersByName);
 KINDLING_CONFIG_VALUE(TextsByName);
+KINDLING_CONFIG_VALUE(PathsByName);
 #undef KINDLING_CONFIG_VALUE
 
 std::vector<std::string> Section::names(const std::string& key, const std::string& summary) {

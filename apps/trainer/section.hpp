@@ -48,7 +48,7 @@ struct PartType {
 /// values, and leaves all other work to the factory that it returns.
 ///
 /// A value is a `bool`, `int64_t`, `double`, `std::string`, `std::filesystem::path`, or a vector of `int64_t`, `double`
-/// or `std::string`, or a map from `std::string` to `double` or `std::string`.
+/// or `std::string`, or a map from `std::string` to `double`, `std::string` or `std::filesystem::path`.
 class Section {
  public:
   using Reader = std::function<void(Section&)>;

@@ -20,12 +20,14 @@ struct TargetMeaning {
   /// For regression targets that were standardized, one of each per target: its own value is `value * scale + offset`.
   std::vector<double> offsets{};
   std::vector<double> scales{};
+  /// Whether each label is the input's next token. `classes` then has the tokens' texts.
+  bool is_next_token = false;
 };
 
 /// What the data and the loss ask of a model.
 struct Task {
   TaskKind kind;
-  /// One sample's shape.
+  /// One sample's shape. Of several inputs, it is the first's.
   std::vector<int64_t> input_shape;
   /// The values in one sample.
   int64_t inputs;
@@ -46,6 +48,15 @@ struct Task {
   /// What a sample of each class weighs in the loss, if not 1. For a binary task: each target's of 0, then each one's
   /// of 1.
   std::vector<double> class_weights{};
+  /// For a label per token or pixel: one sample's shape of labels. The model then returns `[N, classes, ...]`, and the
+  /// label -100 is left out.
+  std::vector<int64_t> label_shape{};
+  /// False if there are none, or if they go as they are to a loss of the model's own. `outputs` is then `inputs`.
+  bool has_targets = true;
+  /// For rows of varying length: the input that is 0 at the padding, and whether batches are cut to their rows'
+  /// lengths.
+  std::string mask{};
+  bool cuts_padding = false;
 };
 
 }  // namespace kindling::trainer

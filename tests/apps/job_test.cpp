@@ -17,7 +17,7 @@ TEST_CASE("jobs can share data that is loaded once, and train with a step of the
     "data": {"type": "csv", "path": "a.csv", "target": "y"},
     "handlers": [{"type": "progress", "enabled": false}, {"type": "checkpoint", "enabled": false}]})"));
   config.set(c10::str("threads=", at::get_num_threads()));
-  const kd::trainer::Registry registry;
+  kd::trainer::Registry registry;
   const auto trained = [&](jobs::JobOptions options, const char* name) {
     options.folder = folder / name;
     std::filesystem::create_directory(options.folder);
@@ -32,15 +32,17 @@ TEST_CASE("jobs can share data that is loaded once, and train with a step of the
   CHECK(identical(trained(shared, "shared"), expected));
 
   int steps = 0;
-  shared.make_trainer = [&](const jobs::Learner& learner, const jobs::Recipe&, const kd::EngineOptions& options) {
-    const auto step = [&, update = kd::Update(learner.optimizer)](const kd::Batch& batch) mutable {
-      const at::Tensor loss = learner.loss(learner.model(batch), batch["target"]);
-      update(loss);
-      ++steps;
-      return kd::Output{{"loss", loss}};
+  registry.steps.add("own", "", [&](kd::trainer::Section& /*section*/) {
+    return [&](const kd::trainer::StepParts& parts) {
+      return [&steps, parts, update = parts.make_update(parts.model.parameters())](const kd::Batch& batch) {
+        const at::Tensor loss = parts.loss(parts.model(batch), batch["target"]);
+        update(loss);
+        ++steps;
+        return kd::Output{{"loss", loss}};
+      };
     };
-    return kd::Engine(step, options);
-  };
+  });
+  config.set("step=own");
   CHECK(identical(trained(shared, "own"), expected));
   CHECK(steps > 0);
 }

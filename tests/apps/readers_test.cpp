@@ -60,7 +60,7 @@ TEST_CASE("a bad input is found by its row in any piece", "[trainer]") {
   const at::Tensor inputs = at::zeros({5000, 1000});
   inputs[4999][3] = std::numeric_limits<double>::infinity();
   const trainer::Data data{{kd::Dataset{{"input", inputs}, {"target", at::zeros({5000})}}}};
-  CHECK_THROWS_WITH(trainer::detail::prepare(data, {}, false, 0), has("the input of row 4999"));
+  CHECK_THROWS_WITH(trainer::detail::prepare(data, {}), has("the input of row 4999"));
 }
 
 TEST_CASE("evaluation is normalized but not augmented, and only images are either", "[trainer]") {

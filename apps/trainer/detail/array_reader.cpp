@@ -11,14 +11,6 @@
 namespace kindling::trainer::detail {
 namespace {
 
-at::Tensor load_npy_or_idx(const std::filesystem::path& path, Backing backing) {
-  kindling::detail::InputFile file(path);
-  const auto layout = kindling::detail::read_any_layout(file);
-  at::Tensor values = kindling::detail::load_array(file, layout, backing);
-  if (values.dim() == 0 || values.numel() == 0) file.fail("it holds no rows of data; its shape is ", values.sizes());
-  return values;
-}
-
 // Whether one is the other flattened, or they differ only in sizes of 1. A transposed image is neither.
 bool is_same_sample(std::vector<int64_t> a, std::vector<int64_t> b) {
   std::erase(a, 1);
@@ -49,27 +41,16 @@ class ArrayReader : public InputReader {
       throw InputError(input.path.string(), ": an array's targets are in a file of their own; give it with --target");
     }
     const Column inputs = column_in(input.path);
-    const Dataset all =
-        input.with_targets
-            ? kindling::detail::pair_files(inputs, input.path, load_npy_or_idx(input.target_path, Backing::automatic),
-                                           input.target_path)
-            : Dataset{inputs};
-    constexpr int64_t most_rows = 1 << 16;
-    const int64_t row_bytes = static_cast<int64_t>(all.bytes()) / all.rows();
-    const int64_t step = std::clamp<int64_t>(kindling::detail::piece_bytes / row_bytes, 1, most_rows);
-    for (int64_t first = 0; first < all.rows(); first += step) {
-      InputChunk chunk;
-      for (Column column : all) {
-        column.values = column.values.slice(0, first, first + step);
-        chunk.rows.add(std::move(column));
-      }
-      take(chunk);
-    }
+    hand_on_in_chunks(
+        input.target_path.empty()
+            ? Dataset{inputs}
+            : kindling::detail::pair_files(inputs, input.path, load_npy_or_idx(input.target_path), input.target_path),
+        take);
   }
 
  private:
   [[nodiscard]] Column column_in(const std::filesystem::path& path) const {
-    const at::Tensor values = load_npy_or_idx(path, Backing::automatic);
+    const at::Tensor values = load_npy_or_idx(path);
     if (!is_same_sample(values.sizes().slice(1).vec(), shape_)) {
       throw InputError(path.string(), ": a sample has shape ", values.sizes().slice(1),
                        ", but one of the training data has shape ", at::IntArrayRef(shape_));
@@ -86,6 +67,28 @@ class ArrayReader : public InputReader {
 };
 
 }  // namespace
+
+at::Tensor load_npy_or_idx(const std::filesystem::path& path, Backing backing) {
+  kindling::detail::InputFile file(path);
+  const auto layout = kindling::detail::read_any_layout(file);
+  at::Tensor values = kindling::detail::load_array(file, layout, backing);
+  if (values.dim() == 0 || values.numel() == 0) file.fail("it holds no rows of data; its shape is ", values.sizes());
+  return values;
+}
+
+void hand_on_in_chunks(const Dataset& all, const std::function<void(const InputChunk&)>& take) {
+  constexpr int64_t most_rows = 1 << 16;
+  const int64_t row_bytes = static_cast<int64_t>(all.bytes()) / all.rows();
+  const int64_t step = std::clamp<int64_t>(kindling::detail::piece_bytes / row_bytes, 1, most_rows);
+  for (int64_t first = 0; first < all.rows(); first += step) {
+    InputChunk chunk;
+    for (Column column : all) {
+      column.values = column.values.slice(0, first, first + step);
+      chunk.rows.add(std::move(column));
+    }
+    take(chunk);
+  }
+}
 
 std::shared_ptr<const InputReader> array_reader(const Column& training_input) {
   const at::Tensor& values = training_input.values;

@@ -13,6 +13,12 @@ namespace kindling::trainer::detail {
 /// Reads `.npy` and IDX files into a column like this one. Integers get its divisor, and floats are taken as they are.
 std::shared_ptr<const InputReader> array_reader(const Column& training_input);
 
+/// The array in a `.npy` or IDX file. Throws if it has no rows.
+at::Tensor load_npy_or_idx(const std::filesystem::path& path, Backing backing = Backing::automatic);
+
+/// For a reader that has all its rows at hand.
+void hand_on_in_chunks(const Dataset& all, const std::function<void(const InputChunk&)>& take);
+
 void add_array_reader(Registry& registry);
 
 }  // namespace kindling::trainer::detail

@@ -3,17 +3,42 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/host.hpp>
 #include <kindling/metrics/average.hpp>
 
 namespace kindling::trainer::detail {
 
+namespace {
+
+DataRequest request_of(const Recipe& recipe, std::shared_ptr<const InputReader> stored) {
+  DataRequest request{.seed = recipe.seed, .takes_ids = recipe.model.value.takes_ids, .stored = std::move(stored)};
+  const bool has_function = recipe.loss && recipe.loss->function;
+  if (has_function) request.kind = recipe.loss->kind;
+  recipe.model.use([&](const ModelChoice& choice) {
+    if (!choice.form) return;
+    request.model = choice.form();
+    if (has_function && !request.model->prediction_shape)
+      throw InputError("the model returns only a loss, so the config cannot name another");
+    if (recipe.loss && !has_function && !request.model->returns_loss)
+      throw InputError(R"(the loss is "model", but the model returns none)");
+  });
+  request.has_own_loss = recipe.loss ? !has_function : request.model && request.model->returns_loss;
+  return request;
+}
+
+}  // namespace
+
 Splits load_splits(const Recipe& recipe, std::shared_ptr<const InputReader> stored) {
-  const DataRequest request{recipe.seed, recipe.loss ? std::optional(recipe.loss->kind) : std::nullopt,
-                            recipe.model.value.takes_ids, std::move(stored)};
-  Splits splits = recipe.data.use(
-      [&](const DataFactory& read) { return prepare(read(request), request.kind, request.takes_ids, request.seed); });
+  const DataRequest request = request_of(recipe, std::move(stored));
+  Splits splits = recipe.data.use([&](const DataFactory& read) {
+    const Data data = read(request);
+    const bool needs_targets = request.kind || (!request.has_own_loss && !recipe.own_step.value);
+    if (needs_targets && kindling::detail::find_named(data.train.rows, "target") == nullptr)
+      throw InputError(R"(the key "target" is missing; only a model that returns its own loss can do without)");
+    return prepare(data, request);
+  });
   recipe.classes.use([&](const ClassOptions& options) { settle_classes(options, splits); });
   return splits;
 }

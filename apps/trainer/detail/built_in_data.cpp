@@ -2,42 +2,21 @@
 
 #include <unistd.h>
 
+#include <kindling/apps/trainer/detail/array_source.hpp>
 #include <kindling/apps/trainer/detail/built_in.hpp>
 #include <kindling/engine/data/fashion_mnist.hpp>
 #include <kindling/engine/data/idx.hpp>
-#include <kindling/engine/data/npy.hpp>
 #include <kindling/engine/data/synthetic.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
 
 using Path = std::filesystem::path;
-using PairReader = Dataset (*)(const Path& input, const Path& target, Backing backing);
 
-DataFactory with_classes(DataFactory factory, std::optional<int64_t> classes) {
-  return [factory = std::move(factory), classes](const DataRequest& request) {
-    Data data = factory(request);
-    data.classes = classes;
-    return data;
-  };
-}
-
-std::function<TableFactory(Section&)> file_pair_keys(PairReader reader) {
-  return [reader](Section& section) {
-    const auto input = section.required<Path>("input", "The file of inputs, with a row per sample.");
-    const auto target = section.required<Path>("target", "The file of targets or labels.");
-    return [=](uint64_t /*seed*/) {
-      return Table{reader(input, target, Backing::automatic), input.string(), target.string()};
-    };
-  };
-}
-
-DataFactory read_file_pair(Section& section, PairReader reader) {
-  DataFactory factory = with_held_out(section, file_pair_keys(reader));
-  return with_classes(
-      std::move(factory),
-      section.optional<int64_t>("classes", "The number of classes. By default, the highest training label plus 1.",
-                                {.at_least = 2, .at_most = 1'000'000}));
+TableFactory idx_keys(Section& section) {
+  const auto input = section.required<Path>("input", "The file of inputs, with a row per sample.");
+  const auto target = section.required<Path>("target", "The file of targets or labels.");
+  return [=](uint64_t /*seed*/) { return Table{idx_dataset(input, target), input.string(), target.string()}; };
 }
 
 DataFactory read_synthetic(Section& section) {
@@ -53,7 +32,11 @@ DataFactory read_synthetic(Section& section) {
     return [own = options, rows = table.get("rows", options.rows, "How many rows to generate.", {.at_least = 1})](
                uint64_t seed) { return Table{synthetic({rows, own.features, own.classes, own.noise, seed})}; };
   };
-  return with_classes(with_held_out(section, table_keys), classes);
+  return [tables = with_held_out(section, table_keys), classes](const DataRequest& request) {
+    Data data = tables(request);
+    data.classes = classes;
+    return data;
+  };
 }
 
 // A line that is redrawn on a terminal, and otherwise one line per file.
@@ -79,12 +62,11 @@ DataFactory read_fashion_mnist(Section& section) {
     options.url = *url;
     options.system_folder.clear();
   }
-  const auto files = file_pair_keys(idx_dataset);
   const auto validation = held_out_key(
       section, "validation", std::nullopt,
-      "A share of the training images, 0 for none, or IDX files. By default, the 10,000 test images.", files);
-  const auto test = held_out_key(section, "test", 0,
-                                 "The same for data that is scored once, at the end; null for the test images.", files);
+      "A share of the training images, 0 for none, or IDX files. By default, the 10,000 test images.", idx_keys);
+  const auto test = held_out_key(
+      section, "test", 0, "The same for data that is scored once, at the end; null for the test images.", idx_keys);
   return [=](const DataRequest& request) {
     const uint64_t seed = request.seed;
     const FashionMnist sets = fashion_mnist(options);
@@ -103,9 +85,7 @@ void add_data_sources(Catalogue<DataFactory>& data) {
   data.add("fashion_mnist", "Fashion-MNIST: 60,000 images of 28x28 in ten classes, as pixels / 255.",
            read_fashion_mnist);
   data.add("idx", "Two IDX files, gzipped or not. Inputs of bytes are divided by 255.",
-           [](Section& section) { return read_file_pair(section, idx_dataset); });
-  data.add("npy", "Two NumPy .npy files, used as they are. A large file of inputs is memory-mapped.",
-           [](Section& section) { return read_file_pair(section, npy_dataset); });
+           [](Section& section) { return with_classes_key(section, with_held_out(section, idx_keys)); });
 }
 
 }  // namespace kindling::trainer::detail

@@ -29,7 +29,11 @@ Made with_transform(MetricTransform transform, const Arguments&... arguments) {
   return metric;
 }
 
-// Whether the task has one label per sample.
+ClassificationOptions options_for(const Task& task, Predictions predictions = Predictions::classes) {
+  return {predictions, ignored_label_of(task)};
+}
+
+// Whether the task has one label per sample, or per position.
 bool has_one_label(const Task& task) {
   return task.kind == TaskKind::multiclass || (task.kind == TaskKind::binary && task.outputs == 1);
 }
@@ -66,12 +70,13 @@ class AreaOfEachClass : public M {
 template <class M, class... Arguments>
 Made of_decisions(const Task& task, const Arguments&... arguments) {
   require_classes(task);
-  if (task.kind == TaskKind::multiclass && task.threshold == 0.5) return std::make_shared<M>(arguments...);
+  if (task.kind == TaskKind::multiclass && task.threshold == 0.5)
+    return std::make_shared<M>(arguments..., options_for(task));
   Task by_number = task;
   by_number.positive_class = 1;
   if (task.positive_class == 0) by_number.threshold = 1 - task.threshold;
   return with_transform<M>(as_binary(by_number, /*at_threshold=*/true), arguments...,
-                           ClassificationOptions{Predictions::binary_logits});
+                           options_for(task, Predictions::binary_logits));
 }
 
 // Nothing stands for the positive class, or with more than two for the macro average.
@@ -90,18 +95,19 @@ template <class M, class... Arguments>
 MetricFactory class_ratio(Section& section, const Arguments&... arguments) {
   return [=, averaging = averaging_key(section)](const Task& task) {
     require_classes(task);
-    if (class_count(task) > 2) return Made(std::make_shared<M>(arguments..., averaging.value_or(Averaging::macro)));
+    if (class_count(task) > 2)
+      return Made(std::make_shared<M>(arguments..., averaging.value_or(Averaging::macro), options_for(task)));
     const MetricTransform binary = as_binary(task, /*at_threshold=*/true);
     if (!averaging || (task.kind == TaskKind::binary && task.outputs > 1))
       return with_transform<M>(binary, arguments..., averaging.value_or(Averaging::macro),
-                               ClassificationOptions{Predictions::binary_logits});
+                               options_for(task, Predictions::binary_logits));
     const auto as_two_scores = [binary, positive = task.positive_class](std::vector<at::Tensor>& inputs) {
       const at::Tensor target = inputs[1];
       binary(inputs);
       const at::Tensor of_one = inputs[0].reshape({-1}).mul(positive == 1 ? 1 : -1);
-      inputs = {at::stack({of_one.neg(), of_one}, 1), target.to(at::kLong)};
+      inputs = {at::stack({of_one.neg(), of_one}, 1), target.to(at::kLong).flatten()};
     };
-    return with_transform<M>(as_two_scores, arguments..., *averaging);
+    return with_transform<M>(as_two_scores, arguments..., *averaging, options_for(task));
   };
 }
 
@@ -113,9 +119,10 @@ MetricFactory read_area(Section& section) {
     require_classes(task);
     const Averaging how = averaging.value_or(Averaging::macro);
     if (class_count(task) > 2 || (averaging && has_one_label(task)))
-      return of_class_scores<AreaOfEachClass<M>>(task, how, CurveOptions{.bins = bins}, task.positive_class);
+      return of_class_scores<AreaOfEachClass<M>>(
+          task, how, CurveOptions{.ignore_index = ignored_label_of(task), .bins = bins}, task.positive_class);
     return with_transform<M>(as_binary(task, /*at_threshold=*/false), how,
-                             CurveOptions{Predictions::binary_logits, {}, bins});
+                             CurveOptions{Predictions::binary_logits, ignored_label_of(task), bins});
   };
 }
 
@@ -133,7 +140,7 @@ void add_classification_metrics(Catalogue<MetricFactory>& metrics) {
               [](Section&) { return of_decisions<Accuracy>; });
   metrics.add("top_k_accuracy", "The share of labels that are among the k highest scores.", [](Section& section) {
     return [k = section.get<int64_t>("k", 5, "How many classes count.", {.at_least = 1})](const Task& task) {
-      return of_class_scores<TopKAccuracy>(task, k);
+      return of_class_scores<TopKAccuracy>(task, k, TopKOptions{ignored_label_of(task)});
     };
   });
   metrics.add("precision", "The share of a class's predictions that are right.", class_ratio<PrecisionScore>);
@@ -159,13 +166,23 @@ void add_classification_metrics(Catalogue<MetricFactory>& metrics) {
     return [bins = section.get("bins", CalibrationOptions().bins, "The ranges of confidence.",
                                {.at_least = 1, .at_most = 1e6})](const Task& task) {
       require_classes(task);
-      if (has_one_label(task)) return of_class_scores<CalibrationError>(task, CalibrationOptions{.bins = bins});
+      if (has_one_label(task))
+        return of_class_scores<CalibrationError>(
+            task, CalibrationOptions{.ignore_index = ignored_label_of(task), .bins = bins});
       return Made(std::make_shared<CalibrationError>(CalibrationOptions{Predictions::binary_logits, {}, bins}));
     };
   });
-  metrics.add("perplexity", "e to the cross-entropy.", [](Section&) { return of_class_scores<Perplexity>; });
-  metrics.add("entropy", "The entropy of the predicted distribution.",
-              [](Section&) { return of_class_scores<Entropy>; });
+  metrics.add("perplexity", "e to the cross-entropy.", [](Section&) {
+    return
+        [](const Task& task) { return of_class_scores<Perplexity>(task, PerplexityOptions{ignored_label_of(task)}); };
+  });
+  metrics.add("entropy", "The entropy of the predicted distribution.", [](Section&) {
+    return [](const Task& task) {
+      if (ignored_label_of(task))
+        throw InputError("this metric needs one label per row, as it cannot leave out padding");
+      return of_class_scores<Entropy>(task);
+    };
+  });
 }
 
 void add_regression_metrics(Catalogue<MetricFactory>& metrics) {

@@ -4,6 +4,7 @@
 
 #include <kindling/apps/trainer/detail/built_in.hpp>
 #include <kindling/apps/trainer/detail/early_checks.hpp>
+#include <kindling/apps/trainer/detail/exported_model.hpp>
 #include <kindling/apps/trainer/detail/image_transforms.hpp>
 #include <kindling/apps/trainer/detail/starting_weights.hpp>
 #include <kindling/models/cnn.hpp>
@@ -128,7 +129,8 @@ void add_models(Catalogue<ModelChoice>& models) {
   models.add("cnn", "A small convolutional network for images.", read_cnn);
   models.add("recommender", "Factors and biases of users and items, around the mean rating.", read_recommender);
   models.add("resnet", "A residual network for images, with torchvision's tensor names.", read_resnet);
-  models.add("torchscript", "A module that was written and scripted in Python.", read_torchscript);
+  models.add("exported", "Any PyTorch model, as torch.export has saved it.", read_exported);
+  models.add("torchscript", "A module that was scripted with a PyTorch older than 2.16.", read_torchscript);
 }
 
 void add_losses(Catalogue<LossChoice>& losses) {
@@ -138,10 +140,11 @@ void add_losses(Catalogue<LossChoice>& losses) {
   add("mse", "Mean squared error.", {loss::mse});
   add("l1", "Mean absolute error.", {loss::l1});
   add("huber", "Squared error up to 1, and absolute error beyond.", {loss::huber});
-  add("cross_entropy", "Classification, with one label per row, counted from 0.",
+  add("cross_entropy", "Classification, with one label per row, token or pixel, counted from 0.",
       {kindling::detail::cross_entropy_of_all, TaskKind::multiclass, loss::weighted_cross_entropy});
   add("bce", "Classification, with one or more targets of 0 or 1 per row.",
       {loss::bce, TaskKind::binary, loss::weighted_bce});
+  add("model", "The loss that the model itself returns.", {});
 }
 
 }  // namespace kindling::trainer::detail

@@ -56,8 +56,7 @@ void read_column_keys(Section& section, TableOptions& options) {
 
 void read_dialect_keys(Section& section, CsvSource& source) {
   TableOptions& options = source.options;
-  options.encoding = section.get<std::string>(
-      "encoding", "auto", "A name that iconv knows, such as shift_jis. auto takes UTF-8, UTF-16 and Windows-1252.");
+  options.encoding = encoding_key(section);
   source.delimiter = section.optional<std::string>(
       "delimiter", "The character between cells. By default a comma, semicolon, tab or bar, as the header shows.");
   options.decimal = section.choice<char>("decimal", {{"auto", '\0'}, {".", '.'}, {",", ','}}, "The decimal mark.");
@@ -109,7 +108,6 @@ TableOptions table_options(const CsvSource& source, const DataRequest& request) 
     require(letter.size() == 1, R"("delimiter" must be one ASCII character, or "tab")");
     options.delimiter = letter[0];
   }
-  if (options.encoding == "auto") options.encoding.clear();
   options.raw_targets = true;
   options.seed = request.seed;
   if (request.kind == TaskKind::regression) options.target_kind = TargetKind::numbers;
@@ -170,6 +168,12 @@ DataFactory read_csv_keys(Section& section) {
 }
 
 }  // namespace
+
+std::string encoding_key(Section& section) {
+  const auto name = section.get<std::string>(
+      "encoding", "auto", "A name that iconv knows, such as shift_jis. auto takes UTF-8, UTF-16 and Windows-1252.");
+  return name == "auto" ? "" : name;
+}
 
 void add_csv_source(Registry& registry) {
   registry.data.add("csv", "A table with a header. Numbers are standardized, and categories one-hot.", read_csv_keys);

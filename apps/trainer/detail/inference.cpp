@@ -37,6 +37,8 @@ bool is_part_of_model(const std::filesystem::path& file, const std::filesystem::
 int eval(const Arguments& arguments, const Registry& registry) {
   const TrainedRun run(arguments.subject, arguments.checkpoint, choose_device(ProcessGroup(), arguments.device),
                        registry);
+  if (!run.recipe.loss)
+    throw InputError("this run has neither targets nor a model with a loss, so it cannot be scored");
   set_up_arithmetic(run.recipe);
   Engine evaluator(
       evaluation_step(run.model, loss_for(*run.recipe.loss, run.fitted.task), {run.recipe.step.precision}));
@@ -51,7 +53,9 @@ int eval(const Arguments& arguments, const Registry& registry) {
   } else {
     const auto& targets = arguments.target.empty() ? arguments.input : arguments.target;
     int64_t row = 0;
-    run.fitted.reader->read({arguments.input, /*with_targets=*/true, arguments.target}, [&](const InputChunk& chunk) {
+    const bool has_target_file = run.fitted.reader->type() == "array";
+    const bool with_targets = run.fitted.task.has_targets || !has_target_file || !arguments.target.empty();
+    run.fitted.reader->read({arguments.input, with_targets, arguments.target}, [&](const InputChunk& chunk) {
       score({chunk.rows, origin_from(arguments.input, row), origin_from(targets, row)});
       row += chunk.rows.rows();
     });

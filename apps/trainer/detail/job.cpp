@@ -2,9 +2,11 @@
 
 #include <ATen/Context.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/tensor.h>
 
 #include <kindling/apps/trainer/detail/assembly.hpp>
 #include <kindling/apps/trainer/detail/early_checks.hpp>
+#include <kindling/apps/trainer/detail/padding.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/detail/engine_parts.hpp>
@@ -34,7 +36,7 @@ Splits load_data(Recipe& recipe, const Document& document, const Registry& regis
   if (!recipe.metrics.empty() && splits.validation.rows() == 0 && splits.test.rows() == 0) {
     warn("\"metrics\" are for the validation data, and there is none; \"train.metrics\" are for the training batches");
   }
-  recipe = read_recipe(document, registry, splits.task.kind, splits.train.rows());
+  recipe = read_recipe(document, registry, &splits);
   return splits;
 }
 
@@ -75,7 +77,7 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
       recipe_(read_recipe(document, registry)),
       data_(recipe_, load_data(recipe_, document, registry, options_)),
       learner_(recipe_, data_.task()),
-      loader_(data_.training_loader()),
+      loader_(make_loader()),
       evaluator_(scoring_evaluator(learner_, recipe_, data_.task(), {.group = options_.group})),
       trainer_(make_trainer()) {
   attach_metrics();
@@ -88,15 +90,19 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
   if (const int rank = options_.group->rank(); rank > 0) at::manual_seed(kindling::detail::mix(recipe_.seed, rank));
   const int64_t samples = std::min(recipe_.batch_size.value, data_.splits().train.rows());
   const int ranks = options_.group->size();
-  if (!options_.make_trainer)
-    planned_ = plan_supervised_step(trainer_, learner_, recipe_, (samples + ranks - 1) / ranks);
+  planned_ = plan_step(trainer_, learner_, recipe_, (samples + ranks - 1) / ranks);
+}
+
+Loader Job::make_loader() {
+  if (!data_.task().mask.empty())
+    data_.cut_padding(options_.stored ? options_.stored->task.cuts_padding : may_cut_padding(model(), data_.splits()));
+  return data_.training_loader();
 }
 
 Engine Job::make_trainer() const {
   EngineOptions options{.group = options_.group};
   if (options_.check_sync) options.check_sync = SyncCheckOptions{.device = device()};
-  return options_.make_trainer ? options_.make_trainer(learner_, recipe_, options)
-                               : supervised_trainer(learner_, recipe_, options);
+  return training_engine(learner_, recipe_, options);
 }
 
 void Job::attach_metrics() {
@@ -112,16 +118,28 @@ void Job::attach_metrics() {
 void Job::check_before_training() {
   require_nonzero_targets(recipe_, data_.splits(), trainer_, evaluator_);
   recipe_.model.use(
-      [&](const ModelChoice& /*made*/) { require_room_to_train(recipe_, model(), *learner_.optimizer, device()); });
+      [&](const ModelChoice& /*made*/) { require_room_to_train(recipe_, model(), *learner_.optimizers[0], device()); });
+  if (!recipe_.loss) return;  // Only the user's step knows what to do with a batch.
   try_one_batch();
   require_trainable_batches(recipe_, model(), loader_, options_.group->size());
   mark_unranked(evaluator_, goals_);
 }
 
 void Job::attach_handlers() {
-  const Run run{trainer_,        learner_.model, learner_.optimizer,    data_.task(),
-                options_.folder, goals_,         settings_of(config()), validates() ? &evaluator_ : nullptr};
+  const auto run_with = [this](const OptimizerRef& optimizer) {
+    return Run{trainer_,
+               learner_.model,
+               optimizer,
+               data_.task(),
+               options_.folder,
+               goals_,
+               settings_of(config()),
+               validates() ? &evaluator_ : nullptr};
+  };
+  const Run run = run_with(learner_.optimizers[0]);
   for (const auto& handler : recipe_.handlers) handler(run);
+  for (size_t i = 1; recipe_.has_schedule && i < learner_.optimizers.size(); ++i)
+    recipe_.handlers.front()(run_with(learner_.optimizers[i]));
   const RunHandlers attached = handlers();
   for (Report* report : attached.reports) report->set_class_names(data_.task().targets.classes);
   selection_ = std::make_unique<Selection>(run, evaluator_, attached, summary_, recipe_.select);
@@ -132,11 +150,15 @@ void Job::attach_handlers() {
 void Job::try_one_batch() {
   const StateDict generators = save_generators();
   recipe_.model.use([&](const ModelChoice& /*made*/) {
-    const at::Tensor first_rows = at::arange(std::min<int64_t>(2, data_.splits().train.rows()), at::kLong);
+    const Dataset& rows = data_.splits().train;
+    const at::Tensor trial = data_.task().mask.empty() ? at::arange(std::min<int64_t>(2, rows.rows()), at::kLong)
+                                                       : at::tensor(extreme_rows(data_.splits()));
     try {
-      evaluator_.run(data_.evaluation_loader(data_.splits().train.select(first_rows)));
+      evaluator_.run(data_.evaluation_loader(rows.select(trial)));
     } catch (const c10::Error& error) {
       throw InputError("the model does not fit the data: ", error.what_without_backtrace());
+    } catch (const Error& error) {
+      throw InputError(error.what());  // Such as an input that the batch lacks.
     }
   });
   load_generators(generators);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <optional>
 
 #include <kindling/apps/trainer/detail/job_data.hpp>
@@ -20,8 +19,6 @@ struct JobOptions {
   std::optional<Preprocessing> stored{};
   /// What `load_splits` has given for the same data, loss and classes. Without it, the job loads its own.
   std::optional<Splits> splits{};
-  /// Makes an engine with another step than the supervised one.
-  std::function<Engine(const Learner&, const Recipe&, const EngineOptions&)> make_trainer{};
 };
 
 /// Joins the parts that a config describes into a run. Making one writes nothing to the run's folder.
@@ -55,6 +52,7 @@ class Job {
 
  private:
   [[nodiscard]] bool validates() const { return data_.splits().validation.rows() > 0; }
+  [[nodiscard]] Loader make_loader();
   [[nodiscard]] Engine make_trainer() const;
   void attach_metrics();
   void check_before_training();

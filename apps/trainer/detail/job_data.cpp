@@ -13,7 +13,8 @@ Loader JobData::training_loader() const {
                                   .drop_last = recipe_->drop_last,
                                   .device = task().device,
                                   .transform = transforms_.train,
-                                  .placement = recipe_->placement});
+                                  .placement = recipe_->placement,
+                                  .mask = task().cuts_padding ? task().mask : ""});
   });
 }
 
@@ -21,7 +22,8 @@ Loader JobData::evaluation_loader(const Dataset& rows) const {
   return Loader(rows, {.batch_size = recipe_->eval_batch_size,
                        .device = task().device,
                        .transform = transforms_.evaluation,
-                       .placement = recipe_->placement});
+                       .placement = recipe_->placement,
+                       .mask = task().cuts_padding ? task().mask : ""});
 }
 
 }  // namespace kindling::trainer::detail

@@ -16,6 +16,8 @@ class JobData {
 
   [[nodiscard]] const Splits& splits() const noexcept { return splits_; }
   [[nodiscard]] const Task& task() const noexcept { return splits_.task; }
+  /// Whether the loaders from now on cut each batch to its rows' lengths.
+  void cut_padding(bool cuts) noexcept { splits_.task.cuts_padding = cuts; }
   [[nodiscard]] Loader training_loader() const;
   [[nodiscard]] Loader evaluation_loader(const Dataset& rows) const;
 

@@ -1,4 +1,6 @@
 // What a Job says about itself.
+#include <set>
+
 #include <ATen/Parallel.h>
 
 #include <kindling/apps/trainer/detail/job.hpp>
@@ -24,10 +26,14 @@ std::string indented(const std::vector<std::string>& notes) {
 }
 
 std::string describe_task(const Task& task) {
-  const std::string inputs = c10::str("samples of shape ", at::IntArrayRef(task.input_shape), ", ", task.outputs);
-  if (task.kind == TaskKind::multiclass) return inputs + " classes";
-  return inputs + (task.kind == TaskKind::binary ? " binary" : " numeric") +
-         (task.outputs == 1 ? " target" : " targets");
+  const std::string inputs =
+      c10::str("samples of shape ", at::IntArrayRef(task.input_shape), task.cuts_padding ? " at most" : "");
+  if (!task.has_targets) return inputs;
+  if (!task.label_shape.empty())
+    return c10::str(inputs, ", labels of shape ", at::IntArrayRef(task.label_shape), " in ", task.outputs, " classes");
+  if (task.kind == TaskKind::multiclass) return c10::str(inputs, ", ", task.outputs, " classes");
+  return inputs + ", " +
+         kindling::detail::counted(task.outputs, task.kind == TaskKind::binary ? "binary target" : "numeric target");
 }
 
 }  // namespace
@@ -35,10 +41,14 @@ std::string describe_task(const Task& task) {
 std::string Job::plan() const {
   const Splits& splits = data_.splits();
   int64_t parameters = 0;
-  for (const auto& parameter : model().parameters()) parameters += parameter.tensor.numel();
+  std::set<const void*> seen;  // Tied weights count once.
+  for (const auto& [name, tensor] : model().parameters())
+    parameters += seen.insert(tensor.unsafeGetTensorImpl()).second ? tensor.numel() : 0;
   const int64_t batches = *loader_.size();
   const int64_t by_epochs = batches * *recipe_.limits.epochs;
   const auto type_of = [&](const char* key) { return config()[key]["type"].get<std::string>(); };
+  const std::string objective =
+      learner_.own_step ? "the step " + type_of("step") : (learner_.loss ? type_of("loss") : "the model's own loss");
   std::vector<std::string> logged;
   logged.reserve(goals_.size());
   for (const auto& each : goals_) logged.push_back(each.first);
@@ -46,7 +56,7 @@ std::string Job::plan() const {
                   with_commas(splits.validation.rows()), " validation and ", with_commas(splits.test.rows()),
                   " test rows; ", describe_task(splits.task), indented(splits.notes), "\nmodel      ",
                   recipe_.model.name, ": ", with_commas(parameters), " parameters", indented(learner_.notes),
-                  "\ntraining   ", type_of("loss"), " with ", type_of("optimizer"), "; ", *recipe_.limits.epochs,
+                  "\ntraining   ", objective, " with ", type_of("optimizer"), "; ", *recipe_.limits.epochs,
                   " epochs of ", with_commas(batches), " batches of ", with_commas(recipe_.batch_size.value), "; ",
                   with_commas(std::min(by_epochs, recipe_.limits.iterations.value_or(by_epochs))), " iterations",
                   by_epochs < 100

@@ -49,20 +49,56 @@ struct ScoringStep {
   std::function<at::Tensor(const at::Tensor&)> unstandardize;
 };
 
+// A step from the registry, with what the supervised step sees to by itself.
+struct OwnStep {
+  void attach(Engine& engine) const {
+    engine.track_by_default("model", learner->model);
+    for (const auto& update : learner->updates) engine.attach(update);
+  }
+  Output operator()(const Batch& batch) const {
+    if (batch.size() > 0) return learner->own_step(batch);
+    for (const auto& update : learner->updates) update->pass();
+    return kindling::detail::empty_output();
+  }
+
+  const Learner* learner;
+};
+
 }  // namespace
 
 Learner::Learner(const Recipe& recipe, const Task& task)
-    : model(make_model(recipe, task, notes)),
-      loss(recipe.classes.use([&](const ClassOptions& /*settled*/) { return loss_for(*recipe.loss, task); })),
-      optimizer(recipe.optimizer(model.parameters())) {}
-
-Engine supervised_trainer(const Learner& learner, const Recipe& recipe, const EngineOptions& options) {
-  return Engine(supervised_step(learner.model, learner.optimizer, learner.loss, recipe.step), options);
+    : model(make_model(recipe, task, notes)), loss(recipe.classes.use([&](const ClassOptions&) {
+        return recipe.loss ? loss_for(*recipe.loss, task) : nullptr;
+      })) {
+  if (!recipe.own_step.value) {
+    optimizers.push_back(recipe.optimizer(model.parameters()));
+    return;
+  }
+  const auto is_made = std::make_shared<bool>(false);
+  const auto make_update = [this, &recipe, is_made](const NamedTensors& parameters) {
+    if (*is_made) throw InputError("make_update must be called before the step is returned, and not within it");
+    const OptimizerRef& optimizer = optimizers.emplace_back(recipe.optimizer(parameters));
+    updates.push_back(std::make_shared<Update>(optimizer, kindling::detail::update_options(recipe.step)));
+    return [update = updates.back()](const at::Tensor& mean) { (*update)(mean); };
+  };
+  own_step = recipe.own_step(StepParts{model, loss, task, recipe.step.precision, make_update});
+  *is_made = true;
+  if (updates.empty()) throw InputError(recipe.own_step.place, ": the step has not called make_update");
 }
 
-StepReport plan_supervised_step(Engine& trainer, const Learner& learner, const Recipe& recipe, int64_t samples) {
+Engine training_engine(const Learner& learner, const Recipe& recipe, const EngineOptions& options) {
+  if (!learner.own_step)
+    return Engine(supervised_step(learner.model, learner.optimizers[0], learner.loss, recipe.step), options);
+  if (recipe.step.path != StepPath::graph) return Engine(OwnStep{&learner}, options);
+  return Engine(CapturedStep(OwnStep{&learner}, {.required = true, .on_cpu = true, .exact = recipe.step.exact_replay}),
+                options);
+}
+
+StepReport plan_step(Engine& trainer, const Learner& learner, const Recipe& recipe, int64_t samples) {
   namespace steps = kindling::detail;
   return Chosen<SupervisedOptions>{recipe.step, recipe.step_place}.use([&](const SupervisedOptions& step) {
+    if (learner.own_step && step.path == StepPath::fused) throw InputError("only the supervised step can be fused");
+    if (learner.own_step) return StepReport{step.path == StepPath::graph ? StepPath::graph : StepPath::eager};
     const auto forward =
         std::make_shared<steps::ForwardPass>(steps::ForwardPass{learner.model, learner.loss, step.precision});
     Update& update = *steps::parts_of(trainer).updates.members().front();

@@ -6,6 +6,7 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
+#include <kindling/engine/base/detail/ignored_label.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling::trainer::detail {
@@ -23,7 +24,7 @@ int64_t class_named(const Task& task, const std::string& label) {
 at::Tensor rows_per_class(const Splits& splits) {
   const at::Tensor targets = splits.train["target"].values;
   if (splits.task.kind == TaskKind::multiclass)
-    return targets.bincount({}, splits.task.outputs).to(at::kDouble).unsqueeze(1);
+    return targets.masked_select(targets.ge(0)).bincount({}, splits.task.outputs).to(at::kDouble).unsqueeze(1);
   const at::Tensor ones = targets.sum(0, false, at::kDouble);
   return at::stack({ones.neg().add(targets.size(0)), ones});
 }
@@ -42,6 +43,10 @@ void warn_of_imbalance(const Task& task, const at::Tensor& rows) {
 
 int64_t class_count(const Task& task) {
   return task.kind == TaskKind::multiclass ? task.outputs : (task.kind == TaskKind::binary ? 2 : 0);
+}
+
+std::optional<int64_t> ignored_label_of(const Task& task) {
+  return task.label_shape.empty() ? std::nullopt : std::optional<int64_t>(kindling::detail::ignored_label);
 }
 
 std::string class_label(const Task& task, int64_t index) {
@@ -63,6 +68,7 @@ void settle_classes(const ClassOptions& options, Splits& splits) {
   if (options.positive) task.positive_class = class_named(task, *options.positive);
   task.threshold = options.threshold.value_or(task.threshold);
 
+  if (!has_weights && !task.label_shape.empty()) return;
   const at::Tensor rows = rows_per_class(splits);
   if (!has_weights) return warn_of_imbalance(task, rows);
   at::Tensor weights = rows.new_ones(rows.sizes());
@@ -78,7 +84,11 @@ void settle_classes(const ClassOptions& options, Splits& splits) {
 }
 
 LossFunction loss_for(const LossChoice& loss, const Task& task) {
-  if (task.class_weights.empty()) return loss.function;
+  // Only a label per position can be -100, so only then do the labels have to be counted.
+  const auto* function = loss.function.target<decltype(&loss::cross_entropy)>();
+  const bool counts =
+      !task.label_shape.empty() && function != nullptr && *function == kindling::detail::cross_entropy_of_all;
+  if (task.class_weights.empty()) return counts ? loss::cross_entropy : loss.function;
   if (!loss.weighted) throw InputError("this loss takes no class weights");
   const at::Tensor weights = at::tensor(task.class_weights, at::kDouble).to(task.device, at::kFloat);
   return loss.weighted(task.kind == TaskKind::binary ? weights.view({2, -1}) : weights);
@@ -86,10 +96,14 @@ LossFunction loss_for(const LossChoice& loss, const Task& task) {
 
 MetricTransform as_binary(const Task& task, bool at_threshold) {
   const double shift = at_threshold ? std::log(task.threshold / (1 - task.threshold)) : 0;
-  return [shift, kind = task.kind, positive = task.positive_class](std::vector<at::Tensor>& inputs) {
+  return [shift, kind = task.kind, positive = task.positive_class,
+          ignored = ignored_label_of(task)](std::vector<at::Tensor>& inputs) {
     at::Tensor logit = inputs[0].to(at::kDouble);
     if (kind == TaskKind::multiclass) logit = logit.select(1, 1).sub(logit.select(1, 0));
-    inputs = {(positive == 1 ? logit : logit.neg()).sub(shift), inputs[1].eq(positive).to(at::kLong)};
+    logit = (positive == 1 ? logit : logit.neg()).sub(shift);
+    const at::Tensor is_positive = inputs[1].eq(positive).to(at::kLong);
+    inputs = {ignored ? logit.flatten() : logit,
+              ignored ? is_positive.where(inputs[1].ne(*ignored), *ignored).flatten() : is_positive};
   };
 }
 

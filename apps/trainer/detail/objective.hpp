@@ -24,6 +24,8 @@ void settle_classes(const ClassOptions& options, Splits& splits);
 
 /// 2 for a binary task, and 0 for regression.
 int64_t class_count(const Task& task);
+/// -100 if the task has a label per position.
+std::optional<int64_t> ignored_label_of(const Task& task);
 /// Empty for -1.
 std::string class_label(const Task& task, int64_t index);
 

@@ -25,13 +25,13 @@ std::string quantity_text(double value, const Task& task, int64_t target) {
 
 }  // namespace
 
-std::string prediction_header(const std::vector<std::string>& id_names, const Task& task) {
+std::string prediction_header(const std::vector<std::string>& id_names, const Task& task, int64_t targets) {
   std::vector<std::string> names = id_names;
-  const int64_t targets = task.kind == TaskKind::multiclass ? 1 : task.outputs;
   for (int64_t i = 0; i < targets; ++i)
     names.push_back(targets == 1 ? "prediction" : "prediction_" + target_name(task, i));
   const int64_t probabilities = task.kind == TaskKind::binary && targets > 1 ? targets : class_count(task);
-  for (int64_t i = 0; i < probabilities; ++i)
+  if (task.targets.is_next_token) names.emplace_back("probability");
+  for (int64_t i = 0; task.label_shape.empty() && i < probabilities; ++i)
     names.push_back("probability_" + (targets > 1 ? target_name(task, i) : class_label(task, i)));
   for (std::string& name : names) name = csv_cell(name);
   return kindling::detail::join(names, ",") + '\n';

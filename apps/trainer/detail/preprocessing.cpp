@@ -22,6 +22,15 @@ namespace {
 
 constexpr int preprocessing_format = 1;
 
+// Those of a task that older files lack.
+void for_each_optional_key(auto& task, const auto& visit) {
+  visit("label_shape", task.label_shape);
+  visit("has_targets", task.has_targets);
+  visit("is_next_token", task.targets.is_next_token);
+  visit("mask", task.mask);
+  visit("cuts_padding", task.cuts_padding);
+}
+
 std::string as_saved(const nlohmann::json& content) {
   return content.dump(1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
@@ -36,6 +45,7 @@ std::string Preprocessing::text() const {
                          {"task", task},
                          {"reader", reader->type()}};
   content["fitted"] = reader->save();
+  for_each_optional_key(task, [&](const char* key, const auto& value) { content["task"][key] = value; });
   return as_saved(content) + '\n';
 }
 
@@ -49,6 +59,8 @@ Preprocessing Preprocessing::parse(const std::string& text, const Registry& regi
       throw InputError("this program has no reader ", content["reader"].dump(), "; use the one that trained the run");
     Preprocessing result{{}, make->second(content.at("fitted")), {content.at("data"), content.value("data_rest", "")}};
     content.at("task").get_to(result.task);
+    for_each_optional_key(result.task,
+                          [&](const char* key, auto& value) { value = content["task"].value(key, value); });
     return result;
   } catch (const nlohmann::json::exception& error) {
     throw InputError("it is damaged: ", error.what());

@@ -22,8 +22,8 @@ bool is_single(std::string_view handler) {
 // Declares the keys of the config, but for those of the registry's types.
 class RecipeReader {
  public:
-  RecipeReader(Recipe& recipe, const Registry& registry, std::optional<TaskKind> task, std::optional<int64_t> rows)
-      : recipe_(recipe), registry_(registry), task_(task), rows_(rows) {}
+  RecipeReader(Recipe& recipe, const Registry& registry, const Splits* data)
+      : recipe_(recipe), registry_(registry), data_(data) {}
 
   void operator()(Section& root) const {
     root.optional<std::string>("$schema", "For editors: a file with the output of kindling schema.");
@@ -32,7 +32,8 @@ class RecipeReader {
     root.section("train", "How to train.", [this](Section& train) { read_training(train); });
     read_metrics(
         root,
-        "A list of what to compute on the validation data, beside the loss. By default accuracy, or mae, rmse and r2.",
+        "A list of what to compute on the validation data, beside the loss. By default accuracy, or mae, rmse and r2. "
+        "Next-token prediction also gets perplexity.",
         default_metrics(), recipe_.metrics);
     root.parts(
         "handlers", "A list of what else to do while training. An entry replaces the default of its type.",
@@ -53,18 +54,21 @@ class RecipeReader {
   }
 
   [[nodiscard]] Names default_loss() const {
-    if (!task_) return {};
-    return {*task_ == TaskKind::regression ? "mse" : (*task_ == TaskKind::binary ? "bce" : "cross_entropy")};
+    if (data_ != nullptr && data_->has_own_loss) return {"model"};
+    if (data_ == nullptr || !data_->task.has_targets) return {};
+    const TaskKind kind = data_->task.kind;
+    return {kind == TaskKind::regression ? "mse" : (kind == TaskKind::binary ? "bce" : "cross_entropy")};
   }
 
   [[nodiscard]] Names default_metrics() const {
-    if (!task_) return {};
-    return *task_ == TaskKind::regression ? Names{"mae", "rmse", "r2"} : Names{"accuracy"};
+    if (data_ == nullptr || !data_->task.has_targets) return {};
+    if (data_->task.targets.is_next_token) return {"perplexity", "accuracy"};
+    return data_->task.kind == TaskKind::regression ? Names{"mae", "rmse", "r2"} : Names{"accuracy"};
   }
 
   // A small table would otherwise get only a few steps in all.
   [[nodiscard]] int64_t default_batch_size() const {
-    return std::clamp<int64_t>(std::bit_floor<uint64_t>(rows_.value_or(2048) / 16), 16, 128);
+    return std::clamp<int64_t>(std::bit_floor<uint64_t>((data_ != nullptr ? data_->train.rows() : 2048) / 16), 16, 128);
   }
 
   void read_machine(Section& root) const {
@@ -108,9 +112,8 @@ class RecipeReader {
               });
     root.part(
         "loss",
-        "By default cross_entropy for labels (text, one-hot rows, 0 and 1, or in an array any integers), bce for "
-        "several "
-        "columns of 0 and 1, and otherwise mse.",
+        "By default the model's own, if it returns one. Or else cross_entropy for labels (text, one-hot rows, 0 and 1, "
+        "or in an array any integers), bce for several columns of 0 and 1, and otherwise mse.",
         {.types = registry_.losses.types(), .fallback = default_loss()},
         [this](const std::string& type, Section& section) { recipe_.loss = registry_.losses.read(type, section); });
     root.section("classes", "For classification: how the classes count.", [this](Section& section) {
@@ -133,6 +136,12 @@ class RecipeReader {
     root.part("schedule", "How the learning rate changes.", {.types = registry_.schedules.types()},
               [this](const std::string& type, Section& section) {
                 recipe_.handlers.push_back(choose(registry_.schedules, type, section));
+                recipe_.has_schedule = true;
+              });
+    root.part("step", "What is done with a batch. A program of your own can add types, such as a GAN's.",
+              {.types = registry_.steps.types(), .fallback = {"supervised"}},
+              [this](const std::string& type, Section& section) {
+                recipe_.own_step = choose(registry_.steps, type, section);
               });
   }
 
@@ -189,16 +198,14 @@ class RecipeReader {
 
   Recipe& recipe_;
   const Registry& registry_;
-  std::optional<TaskKind> task_;
-  std::optional<int64_t> rows_;
+  const Splits* data_;
 };
 
 }  // namespace
 
-Recipe read_recipe(const Document& document, const Registry& registry, std::optional<TaskKind> task,
-                   std::optional<int64_t> rows) {
+Recipe read_recipe(const Document& document, const Registry& registry, const Splits* data) {
   Recipe recipe;
-  recipe.resolved = read_root(document, RecipeReader(recipe, registry, task, rows));
+  recipe.resolved = read_root(document, RecipeReader(recipe, registry, data));
   recipe.resolved.erase("$schema");
   return recipe;
 }
@@ -214,7 +221,7 @@ const std::vector<std::pair<std::string, StepPath>>& step_paths() {
 Json recipe_schema(const Registry& registry) {
   Recipe unused;
   Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"}, {"title", "Kindling trainer config"}};
-  schema.update(describe_root(RecipeReader(unused, registry, std::nullopt, std::nullopt)));
+  schema.update(describe_root(RecipeReader(unused, registry, nullptr)));
   return schema;
 }
 

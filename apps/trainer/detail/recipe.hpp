@@ -54,6 +54,8 @@ struct Recipe {
   std::optional<LossChoice> loss;
   Chosen<ClassOptions> classes;
   Chosen<OptimizerFactory> optimizer;
+  /// Its value is null for the supervised step.
+  Chosen<StepFactory> own_step;
 
   Limits limits;
   Chosen<int64_t> batch_size;
@@ -71,15 +73,15 @@ struct Recipe {
   std::vector<Chosen<MetricFactory>> metrics;
   /// The schedule, if there is one, and the handlers that are enabled.
   std::vector<Chosen<HandlerFactory>> handlers;
+  bool has_schedule = false;
 
   /// The config with every default filled in.
   Json resolved;
 };
 
-/// Some defaults depend on the task and on the number of training rows, so the config is read again once those are
-/// known.
-Recipe read_recipe(const Document& document, const Registry& registry, std::optional<TaskKind> task = std::nullopt,
-                   std::optional<int64_t> rows = std::nullopt);
+/// Some defaults depend on the task and on the number of training rows, so the config is read again once there is
+/// `data`.
+Recipe read_recipe(const Document& document, const Registry& registry, const Splits* data = nullptr);
 
 /// The choices of "train.step".
 const std::vector<std::pair<std::string, StepPath>>& step_paths();

@@ -14,12 +14,17 @@ struct Splits {
   Dataset test;
   std::shared_ptr<const InputReader> reader{};
   std::vector<std::string> notes{};
+  bool has_own_loss = false;
 };
 
-/// Checks every row: inputs and targets are finite, and labels are in range. Without `kind`, the targets decide it.
-Splits prepare(const Data& data, std::optional<TaskKind> kind, bool takes_ids, uint64_t seed);
+/// Checks every row: inputs and targets are finite, and labels are in range. Where the request leaves the kind of
+/// task open, the targets decide it.
+Splits prepare(const Data& data, const DataRequest& request);
 
-/// Further rows, checked in the same way against a task that is settled.
-Dataset conform(const Table& table, const Task& task);
+/// Further rows, checked in the same way against a task that is settled. An exported model `keeps_integers`.
+Dataset conform(const Table& table, const Task& task, bool keeps_integers);
+
+/// "input", or else the first of several inputs that is not the mask.
+const Column& first_input(const Dataset& rows, const std::string& mask);
 
 }  // namespace kindling::trainer::detail

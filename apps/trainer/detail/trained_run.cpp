@@ -24,10 +24,11 @@ Preprocessing read_fitted(const std::filesystem::path& folder, at::Device device
 Recipe read_own_recipe(const std::filesystem::path& folder, const Task& task, const Registry& registry) {
   Document document(folder / run_file::config);
   // What only training needs may be of types that this program does not have.
-  for (const char* unused : {"handlers=null", "schedule=null", "optimizer=null"}) document.set(unused);
+  for (const char* unused : {"handlers=null", "schedule=null", "optimizer=null", "step=null"}) document.set(unused);
   if (std::filesystem::exists(folder / run_file::model_source))
     document.set("model.path=" + to_text((folder / run_file::model_source).string()));
-  return read_recipe(document, registry, task.kind);
+  const Splits only_task{task, {}, {}, {}};
+  return read_recipe(document, registry, &only_task);
 }
 
 NamedTensors read_weights(const std::filesystem::path& folder, const std::filesystem::path& checkpoint) {
@@ -70,8 +71,14 @@ std::string origin_from(const std::filesystem::path& file, int64_t row) {
 }
 
 void TrainedRun::for_each_batch(const Table& table, const std::function<void(const Batch&)>& take) const {
-  Loader loader(conform(table, fitted.task),
-                {.batch_size = recipe.eval_batch_size, .device = fitted.task.device, .transform = transform});
+  const Task& task = fitted.task;
+  // Without targets, nothing tells which part of a prediction belongs to the padding.
+  const bool cuts_padding = task.cuts_padding && task.has_targets;
+  Loader loader(conform(table, task, /*keeps_integers=*/recipe.model.value.form != nullptr),
+                {.batch_size = recipe.eval_batch_size,
+                 .device = task.device,
+                 .transform = transform,
+                 .mask = cuts_padding ? task.mask : ""});
   for (const Batch& batch : loader) take(batch);
 }
 

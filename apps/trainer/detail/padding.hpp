@@ -1,0 +1,17 @@
+#pragma once
+
+#include <kindling/apps/trainer/detail/splits.hpp>
+#include <kindling/engine/base/model.hpp>
+
+// Rows of varying length, and the model that is given them.
+namespace kindling::trainer::detail {
+
+/// Whether batches may be cut to their rows' lengths. If the model takes only the full length, or its output depends on
+/// the padding, every row keeps the full length, so that no result depends on the batching. A warning tells of the
+/// latter.
+[[nodiscard]] bool may_cut_padding(const Model& model, const Splits& splits);
+
+/// The training rows that a model is the most likely to refuse: the longest, and the one with the highest token id.
+[[nodiscard]] std::vector<int64_t> extreme_rows(const Splits& splits);
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,165 @@
+#include <kindling/apps/trainer/detail/targets.hpp>
+
+#include <algorithm>
+
+#include <ATen/ops/_unique.h>
+
+#include <kindling/apps/trainer/detail/bad_values.hpp>
+#include <kindling/engine/base/detail/ignored_label.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/error.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+using kindling::detail::ignored_label;
+
+at::Tensor whole(const Column& column) {
+  return column.subset.defined() ? column.values.index_select(0, column.subset) : column.values;
+}
+
+// A row per sample.
+at::Tensor targets_of(const Table& table) { return whole(table.rows["target"]).reshape({table.rows.rows(), -1}); }
+
+// One sample's, without its dimensions of size 1.
+std::vector<int64_t> target_shape_of(const Table& table) {
+  std::vector<int64_t> shape = table.rows["target"].values.sizes().slice(1).vec();
+  std::erase(shape, 1);
+  return shape;
+}
+
+bool is_binary(const at::Tensor& targets) { return targets.eq(0).logical_or(targets.eq(1)).all().item<bool>(); }
+bool is_one_hot(const at::Tensor& targets) {
+  return targets.size(1) > 1 && is_binary(targets) && targets.sum(1).eq(1).all().item<bool>();
+}
+
+TaskKind kind_of(const Data& data, bool has_fixed_outputs) {
+  const at::Tensor targets = targets_of(data.train);
+  if (data.classes || is_one_hot(targets)) return TaskKind::multiclass;
+  if (targets.is_floating_point()) return TaskKind::regression;
+  if (targets.size(1) == 1 && !has_fixed_outputs) return TaskKind::multiclass;
+  return is_binary(targets) ? TaskKind::binary : TaskKind::regression;
+}
+
+// The classes, if the model returns a score per class for each target.
+std::optional<int64_t> classes_of_model(const DataRequest& request, const Table& table) {
+  if (!request.model || !request.model->prediction_shape) return std::nullopt;
+  const std::vector<int64_t>& scores = *request.model->prediction_shape;
+  const auto dimension = class_dimension(scores, target_shape_of(table));
+  return dimension && scores[*dimension] > 1 ? std::optional(scores[*dimension]) : std::nullopt;
+}
+
+// [rows], or with a label per position [rows, ...], which is -100 at the padding.
+at::Tensor labels_in(const Table& table, const Task& task) {
+  at::Tensor targets = targets_of(table);
+  if (task.label_shape.empty() && is_one_hot(targets)) return targets.to(at::kByte).argmax(1);
+  if (task.label_shape.empty() && targets.size(1) != 1) {
+    throw InputError(table.target_origin,
+                     ": cross_entropy takes one label or one one-hot row per sample, but the targets have shape ",
+                     table.rows["target"].values.sizes(), "; for several targets of 0 and 1 use the loss bce");
+  }
+  std::vector<int64_t> shape = target_shape_of(table);
+  shape.insert(shape.begin(), targets.size(0));
+  targets = targets.view(shape);
+  require_finite(targets, table.target_origin, "label");
+  at::Tensor labels = targets.to(at::kLong);
+  refuse(labels.ne(targets), targets, table.target_origin, "label", "but must be a whole number");
+  if (!task.label_shape.empty() && !task.mask.empty()) {
+    const at::Tensor mask = whole(table.rows[task.mask]);
+    if (mask.sizes() == labels.sizes()) labels = labels.masked_fill(mask.eq(0), ignored_label);
+  }
+  refuse(
+      task.label_shape.empty() ? labels.lt(0) : labels.lt(0).logical_and_(labels.ne(ignored_label)), labels,
+      table.target_origin, "label",
+      c10::str("which is out of range: labels count from 0", task.label_shape.empty() ? "" : ", and -100 is left out"));
+  return labels;
+}
+
+// One stray label, or a column of prices, would otherwise become thousands of empty classes.
+int64_t count_classes(const Table& table, const Task& task) {
+  if (const at::Tensor targets = targets_of(table); is_one_hot(targets)) return targets.size(1);
+  const at::Tensor labels = labels_in(table, task);
+  const auto highest = labels.max().item<int64_t>();
+  const auto present = std::get<0>(at::_unique(labels)).ge(0).sum().item<int64_t>();
+  if (highest >= 2 && present <= highest / 2 + highest % 2) {
+    refuse(labels.eq(highest), labels, table.target_origin, "label",
+           c10::str("which looks out of range: there are only ", present, " different labels. If it is right, set ",
+                    "data.classes; if the targets are quantities, set the loss to mse"));
+  }
+  if (present <= highest) {
+    warn(c10::str(table.target_origin, ": the labels go up to ", highest, ", so there are ", highest + 1,
+                  " classes, but only ", present, " occur"));
+  }
+  return std::max<int64_t>(2, highest + 1);
+}
+
+// Whether a row has a target for each position of its mask, and so has padded ones.
+bool has_padded_targets(const Data& data) {
+  const at::Tensor& targets = data.train.rows["target"].values;
+  return !data.mask.empty() && targets.dim() > 1 && targets.size(1) == data.train.rows[data.mask].values.size(1);
+}
+
+}  // namespace
+
+std::optional<size_t> class_dimension(at::IntArrayRef scores, at::IntArrayRef labels) {
+  if (scores.size() != labels.size() + 1) return std::nullopt;
+  const auto fit = [&](at::IntArrayRef others) {
+    return std::ranges::equal(others, labels, [](int64_t a, int64_t b) { return a == b || a == -1 || b == -1; });
+  };
+  const bool may_be_first = scores.front() != -1 && fit(scores.slice(1));
+  const bool may_be_last = scores.back() != -1 && fit(scores.slice(0, labels.size()));
+  // Where both fit, it goes by custom: a sequence has its classes last, and an image first.
+  if (may_be_last && (!may_be_first || labels.size() == 1)) return labels.size();
+  return may_be_first ? std::optional<size_t>(0) : std::nullopt;
+}
+
+void settle_targets(const Data& data, const DataRequest& request, Task& task) {
+  const bool has_prediction = !request.model || request.model->prediction_shape;
+  task.has_targets = has_prediction && kindling::detail::find_named(data.train.rows, "target") != nullptr;
+  task.kind = TaskKind::regression;
+  task.outputs = task.inputs;
+  if (!task.has_targets) return;
+
+  const std::optional<int64_t> model_classes = classes_of_model(request, data.train);
+  const auto by_targets = [&] {
+    if (request.takes_ids) return TaskKind::regression;
+    return model_classes ? TaskKind::multiclass : kind_of(data, request.model.has_value());
+  };
+  task.kind = request.kind ? *request.kind : (data.kind ? *data.kind : by_targets());
+  const at::Tensor targets = targets_of(data.train);
+  task.outputs = targets.size(1);
+  if (task.kind == TaskKind::multiclass) {
+    // A few columns of 0 and 1 are more likely one-hot, or meant for bce.
+    const bool may_be_columns = !model_classes && target_shape_of(data.train).size() == 1 && !has_padded_targets(data);
+    if (!may_be_columns || !is_binary(targets)) task.label_shape = target_shape_of(data.train);
+    task.outputs = data.classes ? *data.classes : (model_classes ? *model_classes : count_classes(data.train, task));
+  } else if (has_padded_targets(data)) {
+    if (!request.has_own_loss) {
+      throw InputError(data.train.target_origin, ": the built-in losses cannot leave out padded targets that are not ",
+                       "class labels; let the model return its own loss");
+    }
+    task.has_targets = false;
+  }
+}
+
+Column checked_targets(const Table& table, const Task& task) {
+  if (task.kind == TaskKind::multiclass) {
+    const at::Tensor labels = labels_in(table, task);
+    refuse(labels.ge(task.outputs), labels, table.target_origin, "label",
+           c10::str("which is out of range: the classes are 0 to ", task.outputs - 1));
+    return task.label_shape.empty() ? Column{"target", labels} : Column{"target", labels.to(at::kInt), at::kLong};
+  }
+  const at::Tensor targets = targets_of(table).to(at::kFloat);
+  if (targets.size(1) != task.outputs) {
+    throw InputError(table.target_origin, ": it has ", targets.size(1), " targets per row, but the training data has ",
+                     task.outputs);
+  }
+  require_finite(targets, table.target_origin, "target");
+  if (task.kind == TaskKind::binary) {
+    refuse(targets.ne(0).logical_and(targets.ne(1)), targets, table.target_origin, "label",
+           "which is out of range: bce takes 0 and 1");
+  }
+  return {"target", targets};
+}
+
+}  // namespace kindling::trainer::detail

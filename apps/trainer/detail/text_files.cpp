@@ -1,0 +1,130 @@
+#include <kindling/apps/trainer/detail/text_files.hpp>
+
+#include <algorithm>
+#include <cctype>
+
+#include <nlohmann/json.hpp>
+
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/table/detail/reader.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+using TakeRow = std::function<void(std::vector<std::string>&, int64_t)>;
+
+constexpr size_t max_plain_bytes = size_t{1} << 30;
+
+std::string with_plain_line_breaks(std::string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (!text.substr(i).starts_with("\r\n")) result += text[i] == '\r' ? '\n' : text[i];
+  }
+  return result;
+}
+
+// Hands on each line with its "\n", if it has one.
+void for_each_line(const std::filesystem::path& path, const std::string& encoding, size_t max_line_bytes,
+                   const std::function<void(std::string_view line, int64_t number)>& take) {
+  kindling::detail::InputFile file(path);
+  kindling::detail::TextDecoder decoder(encoding);
+  std::string bytes(size_t{1} << 20, '\0');
+  std::string text;
+  int64_t number = 0;
+  bool has_warned = false;
+  for (bool is_last = false; !is_last;) {
+    const size_t count = file.read_some(bytes.data(), bytes.size());
+    is_last = count < bytes.size();
+    const size_t searched = text.empty() ? 0 : text.size() - 1;
+    const size_t flaw = decoder.decode({bytes.data(), count}, is_last, text);
+    if (text.find('\0', searched) != std::string::npos) file.fail("this is not a text file: it holds NUL bytes");
+    if (flaw != std::string::npos && !std::exchange(has_warned, true)) {
+      kindling::detail::report_encoding_flaw(
+          file, encoding, number + 1 + std::ranges::count(with_plain_line_breaks(text.substr(0, flaw)), '\n'));
+    }
+    // A "\r" at the very end may be half of a line break.
+    const std::string_view unsearched = std::string_view(text).substr(searched, text.size() - searched - 1);
+    size_t end = is_last ? text.size() : unsearched.find_last_of("\r\n") + 1;
+    if (!is_last && end > 0) end += searched + (text.compare(searched + end - 1, 2, "\r\n") == 0 ? 1 : 0);
+    const std::string lines = with_plain_line_breaks(std::string_view(text).substr(0, end));
+    text.erase(0, end);
+    for (std::string_view rest = lines; !rest.empty();) {
+      const std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size() - 1) + 1);
+      rest.remove_prefix(line.size());
+      take(line, ++number);
+    }
+    if (text.size() > max_line_bytes)
+      file.fail("line ", number + 1, " is longer than the limit of ", max_line_bytes >> 20, " MiB");
+  }
+}
+
+void read_csv_rows(const std::filesystem::path& path, const std::string& encoding,
+                   const std::vector<std::string>& columns, size_t required, const TakeRow& take) {
+  kindling::detail::CsvReader reader(
+      path, {.names = {columns.begin(), columns.begin() + static_cast<ptrdiff_t>(required)}, .encoding = encoding});
+  std::vector<std::optional<size_t>> places;
+  for (const std::string& name : columns)
+    places.push_back(places.size() < required || reader.has_column(name) ? std::optional(reader.column(name))
+                                                                         : std::nullopt);
+  std::vector<std::string> cells(columns.size());
+  while (reader.next()) {
+    for (size_t i = 0; i < places.size(); ++i)
+      cells[i] = places[i] ? with_plain_line_breaks(reader.raw(*places[i])) : "";
+    take(cells, reader.line());
+  }
+}
+
+void read_json_rows(const std::filesystem::path& path, const std::string& encoding,
+                    const std::vector<std::string>& columns, size_t required, const TakeRow& take) {
+  std::vector<std::string> cells(columns.size());
+  for_each_line(path, encoding, kindling::detail::most_row_bytes, [&](std::string_view line, int64_t number) {
+    const auto fail = [&](const auto&... parts) { throw InputError(path.string(), ": line ", number, parts...); };
+    if (line.find_first_not_of(" \t\n") == std::string_view::npos) return;
+    const nlohmann::json row = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (!row.is_object()) fail(" is not a JSON object; JSON Lines has one whole object on each line");
+    for (size_t i = 0; i < columns.size(); ++i) {
+      const auto value = row.find(columns[i]);
+      if (value == row.end() && i < required) {
+        std::vector<std::string> keys;
+        for (const auto& each : row.items()) keys.push_back(each.key());
+        fail(" has no \"", columns[i], "\"; ", kindling::detail::suggest(columns[i], keys));
+      }
+      const bool is_missing = value == row.end() || value->is_null();
+      if (!is_missing && value->is_structured()) fail(": \"", columns[i], "\" must be text or a number");
+      cells[i] = is_missing ? "" : (value->is_string() ? value->get<std::string>() : value->dump());
+    }
+    take(cells, number);
+  });
+}
+
+}  // namespace
+
+TextFormat text_format_of(const std::filesystem::path& path, TextFormat otherwise) {
+  std::string extension = (path.extension() == ".gz" ? path.stem() : path).extension().string();
+  std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  if (extension == ".csv" || extension == ".tsv") return TextFormat::csv;
+  return extension == ".jsonl" || extension == ".ndjson" || extension == ".json" ? TextFormat::json_lines : otherwise;
+}
+
+std::string read_plain_text(const std::filesystem::path& path, const std::string& encoding) {
+  std::string text;
+  for_each_line(path, encoding, max_plain_bytes, [&](std::string_view line, int64_t /*number*/) {
+    if (text.append(line).size() > max_plain_bytes)
+      throw InputError(path.string(), ": the text is longer than the limit of ", max_plain_bytes >> 20, " MiB");
+  });
+  return text;
+}
+
+void read_text_rows(const std::filesystem::path& path, TextFormat format, const std::string& encoding,
+                    const std::vector<std::string>& columns, size_t required, const TakeRow& take) {
+  if (format == TextFormat::csv) return read_csv_rows(path, encoding, columns, required, take);
+  if (format == TextFormat::json_lines) return read_json_rows(path, encoding, columns, required, take);
+  std::vector<std::string> cells(columns.size());
+  for_each_line(path, encoding, kindling::detail::most_row_bytes, [&](std::string_view line, int64_t number) {
+    cells.front() = line.substr(0, line.find('\n'));
+    take(cells, number);
+  });
+}
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,230 @@
+#include <kindling/apps/trainer/detail/text_reader.hpp>
+
+#include <algorithm>
+#include <set>
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/tensor.h>
+#include <nlohmann/json.hpp>
+
+#include <kindling/apps/trainer/detail/array_reader.hpp>
+#include <kindling/engine/base/detail/ignored_label.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/table/detail/cells.hpp>
+#include <kindling/engine/device/host.hpp>
+
+namespace kindling::trainer::detail {
+
+using kindling::detail::TokenIds;
+
+// NOLINTNEXTLINE: the library's macro.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TextSettings, tokenizer, text_column, target_column, id_columns, encoding,
+                                   max_length, classes)
+
+namespace {
+
+constexpr int64_t rows_per_chunk = 4096;
+
+// Numbers by their values, and anything else by its bytes.
+std::vector<std::string> in_class_order(const std::set<std::string>& labels) {
+  std::vector<std::string> classes(labels.begin(), labels.end());
+  const auto value_of = [](const std::string& label) { return kindling::detail::parse_number(label, '.'); };
+  if (std::ranges::none_of(classes, [&](const std::string& label) { return std::isnan(value_of(label)); }))
+    std::ranges::stable_sort(classes, {}, value_of);
+  return classes;
+}
+
+}  // namespace
+
+// Rows of tokens, while they are gathered.
+class TextReader::Rows {
+ public:
+  explicit Rows(const TextReader& reader) : width_(reader.settings_.max_length), padding_(reader.tokenizer_.padding) {}
+
+  void add(std::span<const int32_t> ids) {
+    // A split makes a copy, and a language model has three such columns.
+    constexpr int64_t bytes_per_position = 32;
+    if ((std::ssize(ids_) + width_) * bytes_per_position > max_bytes_)
+      throw InputError("the padded rows would not fit in memory; lower data.max_length, or take less text");
+    ids_.insert(ids_.end(), ids.begin(), ids.end());
+    lengths_.push_back(std::max<int32_t>(1, static_cast<int32_t>(ids.size())));  // Attention needs something to see.
+    ids_.resize(lengths_.size() * width_, padding_);
+  }
+
+  [[nodiscard]] int64_t size() const { return std::ssize(lengths_); }
+
+  [[nodiscard]] Dataset take() {
+    const at::Tensor ids = at::tensor(std::exchange(ids_, {})).view({-1, width_});
+    const at::Tensor is_text = at::arange(width_, at::kInt).lt(at::tensor(std::exchange(lengths_, {})).unsqueeze(1));
+    return {{"input", ids, at::kLong},
+            {mask, is_text, at::kLong},
+            {"token_type_ids", is_text.new_zeros(is_text.sizes()), at::kLong}};
+  }
+
+  /// The texts that were longer than a row.
+  int64_t cut = 0;
+
+ private:
+  int64_t width_;
+  int32_t padding_;
+  int64_t max_bytes_ = kindling::detail::usable_memory();
+  TokenIds ids_;
+  std::vector<int32_t> lengths_;
+};
+
+TextReader::TextReader(TextSettings settings) : settings_(std::move(settings)), tokenizer_(settings_.tokenizer) {
+  const int64_t least = std::max<int64_t>(2, std::ssize(tokenizer_.prefix) + std::ssize(tokenizer_.suffix) + 1);
+  if (settings_.max_length < least) throw InputError("this tokenizer needs a max_length of at least ", least);
+  set_classes(settings_.classes);
+}
+
+std::shared_ptr<const InputReader> TextReader::from_json(const nlohmann::json& saved) {
+  return std::make_shared<TextReader>(saved.get<TextSettings>());
+}
+
+nlohmann::json TextReader::save() const { return settings_; }
+
+void TextReader::set_classes(std::vector<std::string> classes) {
+  settings_.classes = std::move(classes);
+  for (const std::string& label : settings_.classes) class_numbers_.emplace(label, class_numbers_.size());
+}
+
+int64_t TextReader::class_of(const std::string& label, const std::filesystem::path& path, int64_t line) const {
+  if (const auto found = class_numbers_.find(label); found != class_numbers_.end()) return found->second;
+  throw InputError(path.string(), ": line ", line, ": the label ", kindling::detail::in_quotes(label),
+                   " is not among the training data's: ", kindling::detail::short_list(settings_.classes));
+}
+
+void TextReader::add_text(std::string_view text, Rows& rows) const {
+  TokenIds ids = classifies() ? tokenizer_.prefix : TokenIds();
+  tokenizer_.encode(text, ids);
+  const int64_t excess = std::ssize(ids) + (classifies() ? std::ssize(tokenizer_.suffix) : 0) - settings_.max_length;
+  if (excess > 0) {
+    // A text that is to be continued keeps its end.
+    classifies() ? ids.erase(ids.end() - excess, ids.end()) : ids.erase(ids.begin(), ids.begin() + excess);
+    ++rows.cut;
+  }
+  if (classifies()) ids.insert(ids.end(), tokenizer_.suffix.begin(), tokenizer_.suffix.end());
+  rows.add(ids);
+}
+
+void TextReader::read_labelled(const std::filesystem::path& path,
+                               const std::function<void(const std::string&, std::string, int64_t)>& take) const {
+  int64_t unlabelled = 0;
+  read_text_rows(path, text_format_of(path, TextFormat::csv), settings_.encoding,
+                 {settings_.text_column, settings_.target_column}, /*required=*/2,
+                 [&](const auto& cells, int64_t line) {
+                   std::string label(kindling::detail::as_label(kindling::detail::trim_cell(cells[1])));
+                   label.empty() ? void(++unlabelled) : take(cells[0], std::move(label), line);
+                 });
+  if (unlabelled > 0)
+    warn(c10::str(path.string(), ": left out ", kindling::detail::counted(unlabelled, "row"), " with no label"));
+}
+
+Dataset TextReader::fit_labelled(const std::filesystem::path& path, std::vector<std::string>& notes) {
+  Rows rows(*this);
+  std::vector<std::pair<std::string, int64_t>> labels_and_lines;
+  std::set<std::string> distinct;
+  read_labelled(path, [&](const std::string& text, std::string label, int64_t line) {
+    add_text(text, rows);
+    distinct.insert(labels_and_lines.emplace_back(std::move(label), line).first);
+  });
+  if (rows.size() == 0) throw InputError(path.string(), " has no row with a label");
+  if (settings_.classes.empty()) set_classes(in_class_order(distinct));
+  if (settings_.classes.size() < 2)
+    throw InputError(path.string(), ": every row has the label ", kindling::detail::in_quotes(settings_.classes[0]));
+  std::vector<int64_t> targets;
+  targets.reserve(labels_and_lines.size());
+  for (const auto& [label, line] : labels_and_lines) targets.push_back(class_of(label, path, line));
+  if (rows.cut > 0) {
+    notes.push_back(c10::str(path.filename().string(), " has ", kindling::detail::counted(rows.cut, "text"),
+                             " cut to max_length, which is ", settings_.max_length, " tokens"));
+  }
+  Dataset result = rows.take();
+  result.add({"target", at::tensor(targets)});
+  return result;
+}
+
+TokenIds TextReader::tokens_of(const std::filesystem::path& path) const {
+  TokenIds tokens;
+  const TextFormat format = text_format_of(path, TextFormat::plain);
+  if (format == TextFormat::plain) {
+    tokenizer_.encode(read_plain_text(path, settings_.encoding), tokens);
+    return tokens;
+  }
+  read_text_rows(path, format, settings_.encoding, {settings_.text_column}, /*required=*/1,
+                 [&](const auto& cells, int64_t) {
+                   tokenizer_.encode(cells[0], tokens);
+                   tokenizer_.end_of_text ? tokens.push_back(*tokenizer_.end_of_text) : tokenizer_.encode("\n", tokens);
+                 });
+  return tokens;
+}
+
+Dataset TextReader::windows(std::span<const int32_t> tokens, const std::filesystem::path& origin) const {
+  if (tokens.size() < 2) throw InputError(origin.string(), ": there is too little text to predict a next token");
+  // A row's last token begins the next row, so that each token but the very first is predicted once.
+  Rows rows(*this);
+  const auto width = static_cast<size_t>(settings_.max_length);
+  for (size_t first = 0; first + 1 < tokens.size(); first += width - 1)
+    rows.add(tokens.subspan(first, std::min(width, tokens.size() - first)));
+  Dataset result = rows.take();
+  // Hugging Face's models shift their "labels" themselves.
+  const at::Tensor labels = result["input"].values.where(result[mask].values, kindling::detail::ignored_label);
+  const at::Tensor next = labels.roll(-1, 1);
+  next.select(1, -1).fill_(kindling::detail::ignored_label);
+  result.add({"labels", labels, at::kLong});
+  result.add({"target", next, at::kLong});
+  return result;
+}
+
+std::vector<std::string> TextReader::id_names(const Input& input) const {
+  return text_format_of(input.path, TextFormat::plain) == TextFormat::plain ? std::vector<std::string>()
+                                                                            : settings_.id_columns;
+}
+
+void TextReader::read(const Input& input, const std::function<void(const InputChunk&)>& take) const {
+  if (!input.target_path.empty())
+    throw InputError(input.target_path.string(), ": the targets of text are in the same file");
+  if (input.with_targets && !classifies()) return hand_on_in_chunks(windows(tokens_of(input.path), input.path), take);
+  Rows rows(*this);
+  std::vector<int64_t> targets;
+  std::vector<std::string> columns = input.with_targets ? std::vector<std::string>() : id_names(input);
+  InputChunk chunk{{}, std::vector<std::vector<std::string>>(columns.size())};
+  const auto hand_on = [&](int64_t at_least) {
+    if (rows.size() < at_least) return;
+    chunk.rows = rows.take();
+    if (input.with_targets) chunk.rows.add({"target", at::tensor(std::exchange(targets, {}))});
+    take(chunk);
+    for (auto& ids : chunk.ids) ids.clear();
+  };
+  if (input.with_targets) {
+    read_labelled(input.path, [&](const std::string& text, const std::string& label, int64_t line) {
+      add_text(text, rows);
+      targets.push_back(class_of(label, input.path, line));
+      hand_on(rows_per_chunk);
+    });
+  } else {
+    columns.insert(columns.begin(), settings_.text_column);
+    read_text_rows(input.path, text_format_of(input.path, TextFormat::plain), settings_.encoding, columns,
+                   /*required=*/1, [&](const auto& cells, int64_t /*line*/) {
+                     add_text(cells[0], rows);
+                     for (size_t i = 1; i < cells.size(); ++i) chunk.ids[i - 1].push_back(cells[i]);
+                     hand_on(rows_per_chunk);
+                   });
+  }
+  hand_on(1);
+}
+
+Dataset TextReader::encode(const std::vector<TableRecord>& records) const {
+  Rows rows(*this);
+  for (const TableRecord& record : records) {
+    const auto cell = record.find(settings_.text_column);
+    const auto* text = cell == record.end() ? nullptr : std::get_if<std::string>(&cell->second);
+    if (text == nullptr)
+      throw InputError("record ", rows.size(), " (counting from 0) has no text under \"", settings_.text_column, '"');
+    add_text(*text, rows);
+  }
+  return records.empty() ? Dataset() : rows.take();
+}
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <kindling/apps/trainer/detail/text_files.hpp>
+#include <kindling/apps/trainer/input_reader.hpp>
+#include <kindling/engine/data/detail/text/tokenizer.hpp>
+
+namespace kindling::trainer::detail {
+
+/// All that decides which rows a text file gives.
+struct TextSettings {
+  /// The content of the tokenizer.json.
+  std::string tokenizer;
+  std::string text_column;
+  /// Empty for next-token prediction.
+  std::string target_column;
+  std::vector<std::string> id_columns;
+  std::string encoding;
+  int64_t max_length = 0;
+  std::vector<std::string> classes{};
+};
+
+/// Turns text into the columns "input", "attention_mask" and "token_type_ids", each padded to `max_length`.
+class TextReader final : public InputReader {
+ public:
+  static constexpr const char* mask = "attention_mask";
+
+  explicit TextReader(TextSettings settings);
+  static std::shared_ptr<const InputReader> from_json(const nlohmann::json& saved);
+
+  [[nodiscard]] std::string type() const override { return "text"; }
+  [[nodiscard]] nlohmann::json save() const override;
+  void read(const Input& input, const std::function<void(const InputChunk&)>& take) const override;
+  [[nodiscard]] std::vector<std::string> id_names(const Input& input) const override;
+  [[nodiscard]] Dataset encode(const std::vector<TableRecord>& records) const override;
+
+  /// For classification: the rows that have a label. If there are no classes yet, this file's become them.
+  [[nodiscard]] Dataset fit_labelled(const std::filesystem::path& path, std::vector<std::string>& notes);
+  /// For next-token prediction: the whole file's tokens, and those cut into rows. Such rows also have "labels".
+  [[nodiscard]] kindling::detail::TokenIds tokens_of(const std::filesystem::path& path) const;
+  [[nodiscard]] Dataset windows(std::span<const int32_t> tokens, const std::filesystem::path& origin) const;
+
+  [[nodiscard]] bool classifies() const noexcept { return !settings_.target_column.empty(); }
+  [[nodiscard]] const TextSettings& settings() const noexcept { return settings_; }
+  [[nodiscard]] const kindling::detail::Tokenizer& tokenizer() const noexcept { return tokenizer_; }
+
+ private:
+  class Rows;
+
+  /// Adds one text as a row, cut to `max_length`.
+  void add_text(std::string_view text, Rows& rows) const;
+  /// Hands on the text, the label and the line of each row that has a label, and warns of the others.
+  void read_labelled(const std::filesystem::path& path,
+                     const std::function<void(const std::string&, std::string, int64_t)>& take) const;
+  [[nodiscard]] int64_t class_of(const std::string& label, const std::filesystem::path& path, int64_t line) const;
+  void set_classes(std::vector<std::string> classes);
+
+  TextSettings settings_;
+  kindling::detail::Tokenizer tokenizer_;
+  std::map<std::string, int64_t> class_numbers_;
+};
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,152 @@
+#include <kindling/apps/trainer/detail/text_source.hpp>
+
+#include <cmath>
+
+#include <kindling/apps/trainer/detail/csv_source.hpp>
+#include <kindling/apps/trainer/detail/text_reader.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/splits.hpp>
+#include <kindling/engine/io/detail/input_file.hpp>
+#include <kindling/engine/io/detail/text.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+constexpr int64_t default_max_length = 128;
+
+// A share of the training file, or a file of its own.
+struct HeldOutText {
+  double share = 0;
+  std::filesystem::path path{};
+};
+
+struct TextSource {
+  std::filesystem::path path;
+  std::filesystem::path tokenizer;
+  /// Its `max_length` is 0 if the config leaves that open.
+  TextSettings settings;
+  HeldOutText validation;
+  HeldOutText test;
+};
+
+Table table_of(const Dataset& rows, const std::filesystem::path& path) { return {rows, path.string(), path.string()}; }
+
+std::shared_ptr<TextReader> make_reader(const TextSource& source, const DataRequest& request) {
+  if (const auto* stored = dynamic_cast<const TextReader*>(request.stored.get()))
+    return std::make_shared<TextReader>(*stored);
+  TextSettings settings = source.settings;
+  const int64_t limit = request.model ? request.model->max_length : 0;
+  if (limit > 0 && settings.max_length > limit)
+    throw InputError("max_length is ", settings.max_length, ", but the model takes at most ", limit, " tokens");
+  if (settings.max_length == 0)
+    settings.max_length =
+        limit > 0 && (request.model->has_fixed_length || limit < default_max_length) ? limit : default_max_length;
+  const bool is_folder = std::filesystem::is_directory(source.tokenizer);
+  kindling::detail::InputFile file(is_folder ? source.tokenizer / "tokenizer.json" : source.tokenizer);
+  kindling::detail::TextDecoder().decode(file.read_rest(kindling::detail::Tokenizer::max_file_bytes), /*last=*/true,
+                                         settings.tokenizer);
+  try {
+    return std::make_shared<TextReader>(std::move(settings));
+  } catch (const InputError& error) {
+    file.fail(error.what());
+  }
+}
+
+Data labelled_texts(const TextSource& source, const DataRequest& request, TextReader& reader) {
+  if (request.kind == TaskKind::regression) throw InputError("text is classified with the loss cross_entropy or bce");
+  Data data;
+  const Dataset all = reader.fit_labelled(source.path, data.notes);
+  const RowSplit split =
+      stratified_split(all["target"].values, {source.validation.share, source.test.share, request.seed});
+  const auto held_out = [&](const HeldOutText& own, const at::Tensor& share) {
+    if (!own.path.empty()) return HeldOut{table_of(reader.fit_labelled(own.path, data.notes), own.path)};
+    return share.numel() > 0 ? HeldOut{table_of(all.select(share), source.path)} : HeldOut();
+  };
+  data.train = table_of(all.select(split.train), source.path);
+  data.validation = held_out(source.validation, split.validation);
+  data.test = held_out(source.test, split.test);
+  data.targets = {{source.settings.target_column}, reader.settings().classes};
+  data.classes = std::ssize(data.targets.classes);
+  data.notes.push_back("the classes are, in order: " + kindling::detail::short_list(data.targets.classes));
+  return data;
+}
+
+// The end of the text is held out, since rows from all over would be much like their neighbours in training.
+Data running_text(const TextSource& source, const DataRequest& request, const TextReader& reader) {
+  if (request.kind && request.kind != TaskKind::multiclass)
+    throw InputError("next-token prediction takes the loss cross_entropy; to classify the texts, set \"target\"");
+  const kindling::detail::TokenIds tokens = reader.tokens_of(source.path);
+  std::span<const int32_t> rest = tokens;
+  const auto held_out = [&](const HeldOutText& own) {
+    if (!own.path.empty()) return HeldOut{table_of(reader.windows(reader.tokens_of(own.path), own.path), own.path)};
+    if (own.share == 0) return HeldOut();
+    const auto count = std::min<size_t>(rest.size(), std::llround(own.share * static_cast<double>(tokens.size())));
+    const auto end = std::exchange(rest, rest.first(rest.size() - count)).last(count);
+    return HeldOut{table_of(reader.windows(end, source.path), source.path)};
+  };
+  Data data;
+  data.test = held_out(source.test);
+  data.validation = held_out(source.validation);
+  data.train = table_of(reader.windows(rest, source.path), source.path);
+  data.kind = TaskKind::multiclass;
+  data.targets.is_next_token = true;
+  for (int32_t id = 0; id < reader.tokenizer().size; ++id)
+    data.targets.classes.push_back(reader.tokenizer().decode(id));
+  // A model's vocabulary is often rounded up.
+  const auto& scores = request.model ? request.model->prediction_shape : std::nullopt;
+  data.classes = scores && scores->size() == 2 && scores->back() > 1 ? scores->back() : reader.tokenizer().size;
+  data.notes.push_back("next-token prediction on " + kindling::detail::counted(std::ssize(rest), "training token"));
+  return data;
+}
+
+Data load_text(const TextSource& source, const DataRequest& request) {
+  if (source.validation.share + source.test.share >= 1)
+    throw InputError("validation and test leave nothing to train on");
+  const std::shared_ptr<TextReader> reader = make_reader(source, request);
+  Data data = reader->classifies() ? labelled_texts(source, request, *reader) : running_text(source, request, *reader);
+  data.mask = TextReader::mask;
+  data.reader = reader;
+  return data;
+}
+
+DataFactory read_text_keys(Section& section) {
+  TextSource source;
+  source.path =
+      section.required<std::filesystem::path>("path", "A CSV, JSON Lines or plain text file, gzipped or not.");
+  source.tokenizer =
+      section.required<std::filesystem::path>("tokenizer", "A Hugging Face tokenizer.json, or its folder.");
+  TextSettings& settings = source.settings;
+  settings.text_column = section.get<std::string>("text", "text", "The column with the text.");
+  settings.target_column =
+      section.optional<std::string>("target", "The column with the labels. Without it, the next token is predicted.")
+          .value_or("");
+  settings.id_columns = section.names("id", "Columns that come back with the predictions.");
+  settings.max_length =
+      section
+          .integer_or_auto("max_length",
+                           "The most tokens in a row. auto is 128, unless the model takes fewer or has a fixed length.",
+                           {.at_least = 2, .at_most = 1e6})
+          .value_or(0);
+  settings.encoding = encoding_key(section);
+  const auto held_out = [&](const char* key, double fallback, const char* summary) {
+    HeldOutText own;
+    const auto file_keys = [&](Section& file) {
+      own.path = file.required<std::filesystem::path>("path", "A file of the same kind.");
+    };
+    own.share = section.fraction_or_section(key, fallback, summary, file_keys).value_or(0);
+    return own;
+  };
+  source.validation =
+      held_out("validation", 0.2, "The share of the text to validate on, 0 for none, or a file of its own.");
+  source.test = held_out("test", 0, "The same for text that is scored once, at the end.");
+  return [source](const DataRequest& request) { return load_text(source, request); };
+}
+
+}  // namespace
+
+void add_text_source(Registry& registry) {
+  registry.data.add("text", "Tokenized text, to classify or to predict the next token of.", read_text_keys);
+  registry.readers["text"] = TextReader::from_json;
+}
+
+}  // namespace kindling::trainer::detail

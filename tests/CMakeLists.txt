@@ -127,7 +127,8 @@ kindling_sources(sim_tests sim_models sim/models_test.cpp)
 target_sources(sim_tests PRIVATE $<TARGET_OBJECTS:gpu_tests>)
 
 # Driven by the Python checks, which compare them with other libraries.
-foreach(program python/dump_data python/resnet_logits python/score_metrics dashboards/log_known_values)
+foreach(program python/dump_data python/dump_tokens python/forward_backward python/resnet_logits python/score_metrics
+    dashboards/log_known_values)
   cmake_path(GET program FILENAME name)
   kindling_test_program(${name} EXCLUDE_FROM_ALL ${program}.cpp)
 endforeach()

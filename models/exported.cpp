@@ -59,6 +59,12 @@ class ExportedModel final : public torch::nn::Module, public detail::FixedForwar
     layers_.move_constants(device);
   }
 
+  [[nodiscard]] bool is_large() const override {
+    int64_t weights = 0;
+    for (const at::Tensor& each : parameters()) weights += each.numel();
+    return weights > 1'000'000;
+  }
+
   [[nodiscard]] Output forward(const Batch& batch) const {
     const ExportedProgram& program = is_training() || !evaluation_ ? *training_ : *evaluation_;
     try {

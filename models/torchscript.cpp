@@ -36,7 +36,8 @@ std::string other_format(std::istream& file) {
   try {
     caffe2::serialize::PyTorchStreamReader archive(&file);
     if (archive.hasRecord("constants.pkl")) return {};
-    if (archive.hasRecord("archive_format")) return "an archive from torch.export, not TorchScript";
+    if (archive.hasRecord("archive_format"))
+      return "an archive from torch.export, not TorchScript, and needs the model type exported";
     return archive.hasRecord("data.pkl") ? "a pickle from torch.save, not TorchScript" : "not TorchScript";
   } catch (const std::exception&) {
     return "not TorchScript, or is damaged";
@@ -49,7 +50,7 @@ jit::Module read_script(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
   if (!file) throw InputError("cannot read ", path.string());
   if (const std::string format = other_format(file); !format.empty())
-    throw InputError(path.string(), " is ", format, "; save the model with torch.jit.script(model).save(path)");
+    throw InputError(path.string(), " is ", format, "; TorchScript comes from torch.jit.script(model).save(path)");
   try {
     return jit::load(path.string(), at::kCPU);
   } catch (const std::exception&) {

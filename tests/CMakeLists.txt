@@ -18,6 +18,7 @@ function(kindling_test_executable name)
   kindling_test_program(${name})
   target_link_libraries(${name} PRIVATE Catch2::Catch2WithMain ZLIB::ZLIB)
   target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_definitions(${name} PRIVATE KINDLING_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
   add_dependencies(kindling_tests ${name})
   foreach(tag IN LISTS ARGN)
     add_test(NAME ${tag} COMMAND ${name} "[${tag}]")
@@ -82,6 +83,9 @@ kindling_sources(unit_tests torch
   handlers/silent_faults_test.cpp
   handlers/validation_test.cpp
   models/models_test.cpp)
+kindling_sources(unit_tests exported
+  engine/data/lengths_test.cpp
+  models/exported_test.cpp)
 kindling_sources(unit_tests replay
   engine/step/random_steps_test.cpp
   engine/step/replay_test.cpp)
@@ -91,6 +95,12 @@ if(TARGET hwy::hwy)
     models/norm_block_test.cpp
     models/recommender_step_test.cpp)
   add_test(NAME fused COMMAND unit_tests "[fused]")
+endif()
+if(TARGET utf8proc::utf8proc AND TARGET PCRE2::8BIT)
+  kindling_sources(unit_tests exported engine/data/tokenizer_test.cpp)
+  if(KINDLING_BUILD_TRAINER)
+    kindling_sources(unit_tests tasks apps/text_test.cpp)
+  endif()
 endif()
 if(TARGET CURL::libcurl)
   kindling_sources(unit_tests dashboards handlers/mlflow_test.cpp)
@@ -137,10 +147,12 @@ endforeach()
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL
   fuzz/csv.cpp
   fuzz/exif.cpp
+  fuzz/exported.cpp
   fuzz/harness.cpp
   fuzz/idx.cpp
   fuzz/npy.cpp
-  fuzz/safetensors.cpp)
+  fuzz/safetensors.cpp
+  fuzz/tokenizer.cpp)
 kindling_configure(fuzz_targets)
 target_link_libraries(fuzz_targets PRIVATE kindling)
 add_dependencies(kindling_tests fuzz_targets)
@@ -163,6 +175,9 @@ if(KINDLING_BUILD_TRAINER)
     apps/job_test.cpp
     apps/kept_weights_test.cpp
     apps/true_scores_test.cpp)
+  kindling_sources(unit_tests tasks
+    apps/own_step_test.cpp
+    apps/tasks_test.cpp)
   kindling_sources(unit_tests tables apps/csv_source_test.cpp)
   kindling_sources(unit_tests arrays_and_images apps/readers_test.cpp)
   kindling_sources(unit_tests pretrained apps/starting_weights_test.cpp)
@@ -170,6 +185,7 @@ if(KINDLING_BUILD_TRAINER)
   target_compile_definitions(unit_tests PRIVATE KINDLING_COMMAND="$<TARGET_FILE_NAME:kindling_cli>")
   add_dependencies(unit_tests kindling_cli)
   add_test(NAME trainer COMMAND unit_tests "[trainer]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  add_test(NAME own_step COMMAND unit_tests "[own_step]")
   add_test(NAME ranks COMMAND unit_tests "[ranks]")
   add_test(NAME killed COMMAND unit_tests "[killed]")
 

@@ -64,7 +64,7 @@ struct ModelChoice {
 /// What a step of your own is made from.
 struct StepParts {
   Model model;
-  /// The config's. It is null if the data has no targets, or if the model returns its own.
+  /// The config's. It is null if that is "none" or "model".
   LossFunction loss;
   Task task;
   /// The config's, for an `Autocast` around each forward pass.

@@ -14,6 +14,7 @@ using detail::dotted;
 using detail::Json;
 using kindling::detail::suggest;
 using PathsByName = std::map<std::string, std::filesystem::path>;
+using PathOrPaths = std::variant<std::filesystem::path, PathsByName>;
 
 // Whole bounds are written without a fraction, in messages and in the schema.
 Json plain_number(double value) { return value == std::floor(value) ? Json(static_cast<int64_t>(value)) : Json(value); }
@@ -132,11 +133,6 @@ struct Section::Node {
       auto whole = document.resolve(dotted(path, key), value);
       resolved[key] = whole.string();
       return whole;
-    } else if constexpr (std::same_as<T, PathsByName>) {
-      T paths;
-      for (const auto& [name, file] : value.items())
-        resolved[key][name] = (paths[name] = document.resolve(dotted(dotted(path, key), name), file)).string();
-      return paths;
     } else {
       resolved[key] = value.get<T>();
       return value.get<T>();
@@ -267,8 +263,22 @@ using NumbersByName = std::map<std::string, double>;
 using TextsByName = std::map<std::string, std::string>;
 KINDLING_CONFIG_VALUE(NumbersByName);
 KINDLING_CONFIG_VALUE(TextsByName);
-KINDLING_CONFIG_VALUE(PathsByName);
 #undef KINDLING_CONFIG_VALUE
+
+PathOrPaths Section::paths(const std::string& key, const std::string& summary) {
+  using std::filesystem::path;
+  node_.required.push_back(key);
+  const Json* value = node_.declare(key, summary, any_of({schema_of<path>({}), schema_of<PathsByName>({})}), nullptr);
+  if (value == nullptr) return {};
+  if (!value->is_object() || value->empty()) return node_.take<path>(key, *value, {});
+  node_.check(key, *value, schema_of<PathsByName>({}));
+  PathsByName files;
+  for (const auto& [name, file] : value->items()) {
+    files[name] = node_.document.resolve(dotted(dotted(node_.path, key), name), file);
+    node_.resolved[key][name] = files[name].string();
+  }
+  return files;
+}
 
 std::vector<std::string> Section::names(const std::string& key, const std::string& summary) {
   using Names = std::vector<std::string>;

@@ -48,7 +48,7 @@ struct PartType {
 /// values, and leaves all other work to the factory that it returns.
 ///
 /// A value is a `bool`, `int64_t`, `double`, `std::string`, `std::filesystem::path`, or a vector of `int64_t`, `double`
-/// or `std::string`, or a map from `std::string` to `double`, `std::string` or `std::filesystem::path`.
+/// or `std::string`, or a map from `std::string` to `double` or `std::string`.
 class Section {
  public:
   using Reader = std::function<void(Section&)>;
@@ -66,6 +66,9 @@ class Section {
 
   /// A list of names, or just one. By default, none.
   std::vector<std::string> names(const std::string& key, const std::string& summary);
+  /// A required file, or several by name.
+  std::variant<std::filesystem::path, std::map<std::string, std::filesystem::path>> paths(const std::string& key,
+                                                                                          const std::string& summary);
   /// A class's label, given as text, a number, true or false.
   std::optional<std::string> label(const std::string& key, const std::string& summary);
   /// One of the rule's choices, or numbers by name. By default, no numbers.

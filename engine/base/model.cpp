@@ -68,6 +68,10 @@ bool detail::is_fixed(const Model& model) {
          std::ranges::none_of(model.parameters(), has_hooks);
 }
 
+bool detail::gains_from_cpu_replay(const Model& model) {
+  return is_fixed(model) && !dynamic_cast<const FixedForward&>(*model.module()).is_large();
+}
+
 void detail::ensure_training(torch::nn::Module& module) {
   if (!module.is_training()) module.train();
 }

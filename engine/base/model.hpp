@@ -25,6 +25,8 @@ namespace detail {
 /// A second base class for a bundled module whose forward pass uses no number on the host that a user could change.
 struct FixedForward {
   virtual ~FixedForward() = default;
+  /// A large model spends its time inside the operators, so a replay on the CPU would only take more memory.
+  [[nodiscard]] virtual bool is_large() const { return false; }
 };
 
 template <class T>
@@ -150,6 +152,8 @@ namespace detail {
 void ensure_training(torch::nn::Module& module);
 /// Whether the model's forward and backward passes run no code of the user's, and no number in them can change.
 [[nodiscard]] bool is_fixed(const Model& model);
+/// Whether it is fixed, and not large.
+[[nodiscard]] bool gains_from_cpu_replay(const Model& model);
 }  // namespace detail
 
 }  // namespace kindling

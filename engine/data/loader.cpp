@@ -4,6 +4,7 @@
 
 #include <ATen/ops/empty.h>
 
+#include <kindling/engine/base/detail/require.hpp>
 #include <kindling/engine/device/detail/backend.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/sync_guard.hpp>
@@ -50,6 +51,7 @@ struct Cursor {
 
 Loader::Loader(const Dataset& data, LoaderOptions options) : options_(std::move(options)) {
   if (options_.batch_size < 1) throw InputError("the batch size must be at least 1, not ", options_.batch_size);
+  detail::require_at_least("max_lengths", options_.max_lengths, 0);
   refill(data, at::Tensor(options_.weights));
 }
 
@@ -64,7 +66,8 @@ void Loader::refill(const Dataset& data, const at::Tensor& weights) {
   }
   const AllowSync uploads_once;
   at::Tensor sums = weights.defined() ? cumulative(weights, data.rows()) : at::Tensor();
-  if (!options_.mask.empty()) groups_ = detail::LengthGroups(data[options_.mask], options_.transform);
+  if (!options_.mask.empty())
+    groups_ = detail::LengthGroups(data[options_.mask], options_.max_lengths, options_.transform);
   // A tensor's device has an index, where "cuda" has none.
   options_.device = at::empty({0}, options_.device.value_or(data.begin()->values.device())).device();
   data_ = keeps_on_host(data) ? data : data.to(*options_.device);

@@ -39,8 +39,10 @@ struct LoaderOptions {
   bool sharded = true;
   /// For rows of varying length: the name of a column `[rows, length]` that is 0 where a row is padded at its end. Rows
   /// of like length then share a batch, even without `shuffle`, and each column whose second dimension has that length
-  /// is cut to one of at most 8 sizes.
+  /// is cut short.
   std::string mask{};
+  /// How many different lengths such batches may have. A replay needs few. With 0, each is cut to its longest row.
+  int64_t max_lengths = 8;
 };
 
 /// Batches of a data set that, if it fits, lies whole on the device: one gather per batch and column, and none until it

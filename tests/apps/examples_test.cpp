@@ -1,4 +1,5 @@
 #include "support/command.hpp"
+#include "support/files.hpp"
 
 namespace test {
 namespace {
@@ -34,6 +35,15 @@ TEST_CASE("a program with a model of its own has the whole command line", "[exam
   example_output(folder, "own_model",
                  {"train", std::filesystem::absolute("apps/examples/own_model.json"), "--out", "run"});
   CHECK(nlohmann::json::parse(example_output(folder, "own_model", {"eval", "run"}))["r2"] > 0.9);
+}
+
+TEST_CASE("a program with a step of its own solves its equation", "[examples]") {
+  const TemporaryFolder folder;
+  example_output(folder, "own_step",
+                 {"train", std::filesystem::absolute("apps/examples/own_step.json"), "--out", "run"});
+  folder.write("x.npy", npy_file(floats({0.5})));
+  const std::string predictions = example_output(folder, "own_step", {"predict", "run", "x.npy"});
+  CHECK(std::stod(predictions.substr(predictions.find('\n'))) == Approx(std::exp(-0.5)).margin(0.02));
 }
 
 TEST_CASE("a program embeds a trained model", "[examples]") {

@@ -160,8 +160,9 @@ TEST_CASE("--check-sync is silent on every bundled config", "[trainer]") {
   }
   const std::string step = GENERATE("auto", "eager");
   for (const auto& config : std::filesystem::directory_iterator(std::filesystem::absolute("configs"))) {
-    if (config.is_directory() || config.path().stem() == "fine_tune") continue;  // That one needs the user's pictures.
     const std::string name = config.path().stem();
+    // These need the user's own files.
+    if (config.is_directory() || name == "fine_tune" || name == "text_classifier" || name == "language_model") continue;
     Strings arguments{"train", config.path(),       "--check-sync", "--out", name, "--set", "train.iterations=3",
                       "--set", "train.step=" + step};
     if (name.starts_with("fashion")) arguments.insert(arguments.end(), {"--set", "data.path=."});

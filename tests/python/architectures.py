@@ -1,5 +1,11 @@
 """Models as people have them, each with batches of any size."""
 
+import functools
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+
 import torch
 import transformers
 from torch import nn
@@ -8,14 +14,18 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 DISTILGPT2 = "distilbert/distilgpt2"
 
 
+@functools.cache
 def import_timm():
-    """timm imports torchvision, whose wheel has no operators beside conda's PyTorch. These are all that it asks for."""
+    """timm imports torchvision, whose wheel cannot load its operators beside conda's PyTorch, and then breaks any
+    package that finds it. So the two have a folder of their own, and the operators are declared here."""
+    folder = Path(sys.prefix, "timm")
+    if not folder.exists():
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder]
+        subprocess.run([*install, "timm", "torchvision==0.29.*"], check=True)
+    sys.path.append(str(folder))
     for name in ("nms", "qnms"):
-        if not hasattr(torch.ops.torchvision, name):
-            torch.library.define(f"torchvision::{name}", "(Tensor boxes, Tensor scores, float threshold) -> Tensor")
-    import timm
-
-    return timm
+        torch.library.define(f"torchvision::{name}", "(Tensor boxes, Tensor scores, float threshold) -> Tensor")
+    return importlib.import_module("timm")
 
 
 class Lstm(nn.Module):

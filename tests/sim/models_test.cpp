@@ -29,6 +29,41 @@ void train_on_simulated_device(const kd::Model& model, const at::Tensor& input, 
 
 }  // namespace
 
+TEST_CASE("an exported model takes its constants and the devices in its graph along, and trains as a graph", "[sim]") {
+  const kd::Model model = kd::exported(KINDLING_FIXTURES "/exported/mlp.pt2");
+  const at::Tensor before = model.tensors()["first.weight"].detach().clone();
+  train_on_simulated_device(model, at::randn({2, 4}, seeded(0)), at::ones({2, 3}), 0.1);
+  CHECK(model.tensors()["norm.num_batches_tracked"].item<int64_t>() == 6);
+  CHECK_FALSE(model.tensors()["again.weight"].cpu().equal(before));
+}
+
+TEST_CASE("batches of varying length are replayed on a device, resident or streamed", "[sim]") {
+  const at::Device device = kd::choose_device("auto");
+  const kd::Placement placement = GENERATE(kd::Placement::resident, kd::Placement::streamed);
+  const at::Tensor ids = at::randint(16, {96, 24}, seeded(0), at::kLong);
+  const at::Tensor mask = at::arange(24).lt(at::arange(96).remainder(24).add(1).unsqueeze(1));
+  const kd::Dataset data{{"tokens", ids}, {"attention_mask", mask}, {"target", ids.remainder(2).where(mask, -100)}};
+  const auto trained_on = [&](at::Device place) {
+    const kd::Model tagger = kd::exported(KINDLING_FIXTURES "/exported/tagger.pt2");
+    tagger.to(place);
+    const auto loss = [](const at::Tensor& scores, const at::Tensor& target) {
+      return kd::loss::cross_entropy(scores.movedim(2, 1), target);
+    };
+    kd::Sgd optimizer(tagger.parameters(), {.lr = 0.5});
+    kd::Engine trainer(kd::supervised_step(tagger, optimizer, loss),
+                       {.check_sync = kd::SyncCheckOptions{.device = place}});
+    trainer.run(
+        kd::Loader(
+            data,
+            {.batch_size = 4, .shuffle = true, .device = place, .placement = placement, .mask = "attention_mask"}),
+        {.epochs = 2});
+    CHECK(trainer.step_report().path == (place.is_cpu() ? kd::StepPath::eager : kd::StepPath::graph));
+    CHECK(trainer.syncs().unexpected == 0);
+    return tagger.tensors()["head.weight"].detach().cpu();
+  };
+  CHECK(trained_on(device).allclose(trained_on(at::kCPU), 1e-4, 1e-5));
+}
+
 TEST_CASE("a script moves to a device with all its tensors, and trains there as a graph", "[sim]") {
   const TemporaryFolder folder;
   torch::jit::Module script("Scale");

@@ -97,24 +97,27 @@ DataFactory with_mask_key(Section& section, DataFactory factory) {
   };
 }
 
+// `names` gets those of the training data's inputs, if they have any.
 TableFactory npy_keys(Section& section, ArrayNames& names) {
-  const auto input = section.optional<path>("input", "The file of inputs, with a row per sample.");
-  const auto inputs = section.get<std::map<std::string, path>>(
-      "inputs", {}, "Instead of input: a file for each argument of the model, by its name.");
+  using Files = std::map<std::string, path>;
+  const auto input = section.paths(
+      "input", "The file of inputs, with a row per sample, or a file for each argument of the model, by its name.");
   const auto target = section.optional<path>(
       "target", "The file of targets or labels. A model that returns its own loss may do without.");
+  const path* only = std::get_if<path>(&input);
+  if (only != nullptr && target) {
+    return
+        [file = *only, target](uint64_t) { return Table{npy_dataset(file, *target), file.string(), target->string()}; };
+  }
+  const Files files = only != nullptr ? Files{{"input", *only}} : std::get<Files>(input);
   ArrayNames own;
-  for (const auto& each : inputs) own.push_back(each.first);
-  if (names.empty()) names = own;
+  for (const auto& each : files) own.push_back(each.first);
+  if (names.empty() && only == nullptr) names = own;
   return [=](uint64_t /*seed*/) {
-    if (input.has_value() != inputs.empty())
-      throw InputError(R"(give either the key "input", with the file of inputs, or "inputs", with several by name)");
-    if (input && target) return Table{npy_dataset(*input, *target), input->string(), target->string()};
-    Table table{{}, input.value_or(inputs.empty() ? path() : inputs.begin()->second.parent_path()).string()};
-    if (input) add_array(table.rows, "input", load_npy_or_idx(*input), *input);
-    for (const auto& [name, file] : inputs) add_array(table.rows, column_name(own, name), load_npy_or_idx(file), file);
+    const path& first = files.begin()->second;
+    Table table{{}, (files.size() == 1 ? first : first.parent_path()).string(), target.value_or("").string()};
+    for (const auto& [name, file] : files) add_array(table.rows, column_name(own, name), load_npy_or_idx(file), file);
     if (target) add_array(table.rows, "target", load_npy_or_idx(*target, Backing::memory), *target);
-    table.target_origin = target.value_or("").string();
     return table;
   };
 }
@@ -134,7 +137,7 @@ DataFactory read_npy_keys(Section& section) {
 DataFactory read_safetensors_keys(Section& section) {
   const auto target = section.optional<std::string>(
       "target", "The tensor of targets or labels. A model that returns its own loss may do without.");
-  const ArrayNames inputs = section.names("inputs", "The tensors that the model takes. By default, all the others.");
+  const ArrayNames inputs = section.names("input", "The tensors that the model takes. By default, all the others.");
   // The training file is read first, and decides the names for all.
   const auto reader = std::make_shared<std::shared_ptr<const NamedArrayReader>>();
   const auto file_keys = [&](Section& own) {

@@ -24,7 +24,10 @@ DataRequest request_of(const Recipe& recipe, std::shared_ptr<const InputReader> 
     if (recipe.loss && !has_function && !request.model->returns_loss)
       throw InputError(R"(the loss is "model", but the model returns none)");
   });
-  request.has_own_loss = recipe.loss ? !has_function : request.model && request.model->returns_loss;
+  if (recipe.has_no_loss && !recipe.own_step.value)
+    throw InputError(recipe.own_step.place, R"(: the supervised step needs a loss; "none" is for a step of your own)");
+  request.has_own_loss =
+      recipe.loss ? !has_function : !recipe.has_no_loss && request.model && request.model->returns_loss;
   return request;
 }
 
@@ -33,10 +36,14 @@ DataRequest request_of(const Recipe& recipe, std::shared_ptr<const InputReader> 
 Splits load_splits(const Recipe& recipe, std::shared_ptr<const InputReader> stored) {
   const DataRequest request = request_of(recipe, std::move(stored));
   Splits splits = recipe.data.use([&](const DataFactory& read) {
-    const Data data = read(request);
-    const bool needs_targets = request.kind || (!request.has_own_loss && !recipe.own_step.value);
-    if (needs_targets && kindling::detail::find_named(data.train.rows, "target") == nullptr)
-      throw InputError(R"(the key "target" is missing; only a model that returns its own loss can do without)");
+    Data data = read(request);
+    const bool has_targets = kindling::detail::find_named(data.train.rows, "target") != nullptr;
+    if (!request.has_own_loss && (recipe.has_no_loss || !has_targets)) {
+      if (request.kind || !recipe.own_step.value)
+        throw InputError(R"(the key "target" is missing; only a model that returns its own loss can do without)");
+      data.validation = data.test = {};
+      data.notes.emplace_back("with no loss, nothing is validated or tested");
+    }
     return prepare(data, request);
   });
   recipe.classes.use([&](const ClassOptions& options) { settle_classes(options, splits); });

@@ -145,6 +145,7 @@ void add_losses(Catalogue<LossChoice>& losses) {
   add("bce", "Classification, with one or more targets of 0 or 1 per row.",
       {loss::bce, TaskKind::binary, loss::weighted_bce});
   add("model", "The loss that the model itself returns.", {});
+  add("none", "For a step of your own whose model cannot be scored, such as a GAN's. Nothing is validated.", {});
 }
 
 }  // namespace kindling::trainer::detail

@@ -33,6 +33,8 @@ struct TransformKeys {
   ImageTransforms operator()(const Task& task) const {
     if (crop == 0 && !flip && !preset && !mean && !deviation) return {};
     const std::vector<int64_t> shape = image_shape(task, "augmenting or normalizing");
+    if ((crop > 0 || flip) && !task.label_shape.empty())
+      throw InputError("augment moves the images but not their labels, so it cannot be used with a label per pixel");
     if (crop >= std::min(shape[1], shape[2])) {
       throw InputError("augment.crop is the padding, and ", crop, " pixels could move an image of shape ",
                        at::IntArrayRef(shape), " out of view");

@@ -37,8 +37,7 @@ bool is_part_of_model(const std::filesystem::path& file, const std::filesystem::
 int eval(const Arguments& arguments, const Registry& registry) {
   const TrainedRun run(arguments.subject, arguments.checkpoint, choose_device(ProcessGroup(), arguments.device),
                        registry);
-  if (!run.recipe.loss)
-    throw InputError("this run has neither targets nor a model with a loss, so it cannot be scored");
+  if (!run.recipe.loss) throw InputError("this run has no loss, so it cannot be scored");
   set_up_arithmetic(run.recipe);
   Engine evaluator(
       evaluation_step(run.model, loss_for(*run.recipe.loss, run.fitted.task), {run.recipe.step.precision}));

@@ -94,8 +94,13 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
 }
 
 Loader Job::make_loader() {
-  if (!data_.task().mask.empty())
-    data_.cut_padding(options_.stored ? options_.stored->task.cuts_padding : may_cut_padding(model(), data_.splits()));
+  if (!data_.task().mask.empty() &&
+      (options_.stored ? options_.stored->task.cuts_padding : may_cut_padding(model(), data_.splits()))) {
+    // Only a replay is worth the padding that it takes to have few lengths.
+    const bool may_replay =
+        !device().is_cpu() || recipe_.step.path == StepPath::graph || kindling::detail::gains_from_cpu_replay(model());
+    data_.cut_padding(may_replay ? LoaderOptions().max_lengths : 0);
+  }
   return data_.training_loader();
 }
 
@@ -150,15 +155,16 @@ void Job::attach_handlers() {
 void Job::try_one_batch() {
   const StateDict generators = save_generators();
   recipe_.model.use([&](const ModelChoice& /*made*/) {
+    const char* hint = learner_.own_step ? R"(; if the model cannot be scored, set the loss to "none")" : "";
     const Dataset& rows = data_.splits().train;
     const at::Tensor trial = data_.task().mask.empty() ? at::arange(std::min<int64_t>(2, rows.rows()), at::kLong)
                                                        : at::tensor(extreme_rows(data_.splits()));
     try {
       evaluator_.run(data_.evaluation_loader(rows.select(trial)));
     } catch (const c10::Error& error) {
-      throw InputError("the model does not fit the data: ", error.what_without_backtrace());
+      throw InputError("the model does not fit the data: ", error.what_without_backtrace(), hint);
     } catch (const Error& error) {
-      throw InputError(error.what());  // Such as an input that the batch lacks.
+      throw InputError(error.what(), hint);  // Such as an input that the batch lacks.
     }
   });
   load_generators(generators);

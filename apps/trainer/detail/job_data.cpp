@@ -14,7 +14,8 @@ Loader JobData::training_loader() const {
                                   .device = task().device,
                                   .transform = transforms_.train,
                                   .placement = recipe_->placement,
-                                  .mask = task().cuts_padding ? task().mask : ""});
+                                  .mask = task().cuts_padding ? task().mask : "",
+                                  .max_lengths = max_lengths_});
   });
 }
 
@@ -23,7 +24,8 @@ Loader JobData::evaluation_loader(const Dataset& rows) const {
                        .device = task().device,
                        .transform = transforms_.evaluation,
                        .placement = recipe_->placement,
-                       .mask = task().cuts_padding ? task().mask : ""});
+                       .mask = task().cuts_padding ? task().mask : "",
+                       .max_lengths = max_lengths_});
 }
 
 }  // namespace kindling::trainer::detail

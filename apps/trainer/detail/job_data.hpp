@@ -16,8 +16,11 @@ class JobData {
 
   [[nodiscard]] const Splits& splits() const noexcept { return splits_; }
   [[nodiscard]] const Task& task() const noexcept { return splits_.task; }
-  /// Whether the loaders from now on cut each batch to its rows' lengths.
-  void cut_padding(bool cuts) noexcept { splits_.task.cuts_padding = cuts; }
+  /// Makes the loaders from now on cut their batches, to that many different lengths as in LoaderOptions.
+  void cut_padding(int64_t max_lengths) noexcept {
+    splits_.task.cuts_padding = true;
+    max_lengths_ = max_lengths;
+  }
   [[nodiscard]] Loader training_loader() const;
   [[nodiscard]] Loader evaluation_loader(const Dataset& rows) const;
 
@@ -25,6 +28,7 @@ class JobData {
   const Recipe* recipe_;
   Splits splits_;
   ImageTransforms transforms_;
+  int64_t max_lengths_ = 0;
 };
 
 }  // namespace kindling::trainer::detail

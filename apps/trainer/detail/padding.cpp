@@ -19,37 +19,45 @@ at::Tensor lengths_of(const Splits& splits) {
   return reduced_rows(splits.train[splits.task.mask], [](const at::Tensor& rows) { return rows.ne(0).sum(1); });
 }
 
+at::Tensor output_for(const Model& model, const Dataset& row, const Task& task, bool is_cut) {
+  Loader loader(row, {.device = task.device, .mask = is_cut ? task.mask : "", .max_lengths = 0});
+  const Output output = model.outputs(*loader.begin());
+  return output[output.find("prediction") != nullptr ? "prediction" : "loss"].to(at::kDouble);
+}
+
+// Whether they agree on a row's own positions, but for rounding.
+bool agree(at::Tensor cut, at::Tensor full, int64_t length) {
+  for (int64_t d = 0; d < std::min(cut.dim(), full.dim()); ++d) {
+    if (cut.size(d) == full.size(d)) continue;
+    cut = cut.narrow(d, 0, std::min({cut.size(d), full.size(d), length}));
+    full = full.narrow(d, 0, cut.size(d));
+  }
+  return cut.numel() == 0 || cut.sub(full).abs().max().le(full.abs().max().mul(1e-3).add(1e-6)).item<bool>();
+}
+
 }  // namespace
 
 bool may_cut_padding(const Model& model, const Splits& splits) {
-  const at::Tensor lengths = lengths_of(splits);
-  const Dataset shortest = splits.train.select(lengths.argmin().view({1}));
   const auto restore_generators = c10::make_scope_exit([saved = save_generators()] { load_generators(saved); });
   const EvaluationMode mode({model.module()});
   const at::NoGradGuard no_grad;
-  const auto output_with = [&](const std::string& mask) {
-    Loader loader(shortest, {.device = splits.task.device, .mask = mask});
-    const Output output = model.outputs(*loader.begin());
-    return output[output.find("prediction") != nullptr ? "prediction" : "loss"].to(at::kDouble);
-  };
-  at::Tensor cut;
-  at::Tensor full;
-  try {
-    cut = output_with(splits.task.mask);
-    full = output_with("");
-  } catch (const std::exception&) {
-    return false;  // If the full length fails too, the trial batch says why.
+  const at::Tensor lengths = lengths_of(splits);
+  // The shortest row has the most padding. One of an odd length shows whether the model takes any length.
+  const at::Tensor is_odd = lengths.remainder(2).eq(1).logical_and(lengths.gt(8));
+  for (const at::Tensor& index : {lengths.argmin(), lengths.where(is_odd, lengths.max()).argmin()}) {
+    const Dataset row = splits.train.select(index.view({1}));
+    try {
+      if (agree(output_for(model, row, splits.task, /*is_cut=*/true),
+                output_for(model, row, splits.task, /*is_cut=*/false), lengths[index.item<int64_t>()].item<int64_t>()))
+        continue;
+      warn(c10::str("the model's output depends on the padding, so every row is padded to the full length, which is ",
+                    "slower; let the model take and use \"", splits.task.mask, '"'));
+      return false;
+    } catch (const std::exception&) {
+      return false;  // If the full length fails too, the trial batch says why.
+    }
   }
-  for (int64_t d = 0; d < std::min(cut.dim(), full.dim()); ++d) {
-    if (cut.size(d) == full.size(d)) continue;
-    cut = cut.narrow(d, 0, std::min(cut.size(d), lengths.min().item<int64_t>()));
-    full = full.narrow(d, 0, cut.size(d));
-  }
-  if (cut.numel() == 0 || cut.sub(full).abs().max().le(full.abs().max().mul(1e-3).add(1e-6)).item<bool>()) return true;
-  warn(c10::str(
-      "the model's output depends on the padding, so every row is padded to the full length, which is slower; ",
-      "let the model take and use \"", splits.task.mask, '"'));
-  return false;
+  return true;
 }
 
 std::vector<int64_t> extreme_rows(const Splits& splits) {

@@ -54,14 +54,15 @@ class RecipeReader {
   }
 
   [[nodiscard]] Names default_loss() const {
-    if (data_ != nullptr && data_->has_own_loss) return {"model"};
-    if (data_ == nullptr || !data_->task.has_targets) return {};
+    if (data_ == nullptr) return {};
+    if (data_->has_own_loss) return {"model"};
+    if (!data_->task.has_targets) return {"none"};
     const TaskKind kind = data_->task.kind;
     return {kind == TaskKind::regression ? "mse" : (kind == TaskKind::binary ? "bce" : "cross_entropy")};
   }
 
   [[nodiscard]] Names default_metrics() const {
-    if (data_ == nullptr || !data_->task.has_targets) return {};
+    if (data_ == nullptr || !data_->task.has_targets || recipe_.has_no_loss) return {};
     if (data_->task.targets.is_next_token) return {"perplexity", "accuracy"};
     return data_->task.kind == TaskKind::regression ? Names{"mae", "rmse", "r2"} : Names{"accuracy"};
   }
@@ -115,7 +116,10 @@ class RecipeReader {
         "By default the model's own, if it returns one. Or else cross_entropy for labels (text, one-hot rows, 0 and 1, "
         "or in an array any integers), bce for several columns of 0 and 1, and otherwise mse.",
         {.types = registry_.losses.types(), .fallback = default_loss()},
-        [this](const std::string& type, Section& section) { recipe_.loss = registry_.losses.read(type, section); });
+        [this](const std::string& type, Section& section) {
+          recipe_.has_no_loss = type == "none";
+          if (!recipe_.has_no_loss) recipe_.loss = registry_.losses.read(type, section);
+        });
     root.section("classes", "For classification: how the classes count.", [this](Section& section) {
       recipe_.classes = {
           {section.choice_or_numbers(

@@ -51,7 +51,9 @@ struct Recipe {
   Chosen<ModelChoice> model;
   /// Loads and freezes weights, and returns notes on what it did.
   std::function<std::vector<std::string>(const Model&)> starting_weights;
+  /// Nothing if the config leaves it to the data, which is yet to be read, or if it `has_no_loss`.
   std::optional<LossChoice> loss;
+  bool has_no_loss = false;
   Chosen<ClassOptions> classes;
   Chosen<OptimizerFactory> optimizer;
   /// Its value is null for the supervised step.

@@ -119,10 +119,6 @@ Splits prepare(const Data& data, const DataRequest& request) {
   const auto all_rows = static_cast<double>(splits.train.rows());
   const auto hold_out = [&](const HeldOut& held_out) {
     Dataset part;
-    if (!task.has_targets && !request.has_own_loss) {
-      if (held_out.table) throw InputError("with no targets, there is nothing to score held-out data by");
-      return part;
-    }
     if (held_out.table) {
       require_same_columns(*held_out.table, data.train);
       return checked(*held_out.table, task, keeps_integers);

@@ -121,12 +121,13 @@ void settle_targets(const Data& data, const DataRequest& request, Task& task) {
   if (!task.has_targets) return;
 
   const std::optional<int64_t> model_classes = classes_of_model(request, data.train);
+  const at::Tensor targets = targets_of(data.train);
   const auto by_targets = [&] {
     if (request.takes_ids) return TaskKind::regression;
-    return model_classes ? TaskKind::multiclass : kind_of(data, request.model.has_value());
+    const bool are_tags = !request.model && has_padded_targets(data) && !targets.is_floating_point();
+    return model_classes || are_tags ? TaskKind::multiclass : kind_of(data, request.model.has_value());
   };
   task.kind = request.kind ? *request.kind : (data.kind ? *data.kind : by_targets());
-  const at::Tensor targets = targets_of(data.train);
   task.outputs = targets.size(1);
   if (task.kind == TaskKind::multiclass) {
     // A few columns of 0 and 1 are more likely one-hot, or meant for bce.

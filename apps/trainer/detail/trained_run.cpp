@@ -78,7 +78,8 @@ void TrainedRun::for_each_batch(const Table& table, const std::function<void(con
                 {.batch_size = recipe.eval_batch_size,
                  .device = task.device,
                  .transform = transform,
-                 .mask = cuts_padding ? task.mask : ""});
+                 .mask = cuts_padding ? task.mask : "",
+                 .max_lengths = task.device.is_cpu() ? 0 : LoaderOptions().max_lengths});
   for (const Batch& batch : loader) take(batch);
 }
 

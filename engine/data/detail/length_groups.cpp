@@ -13,26 +13,28 @@
 namespace kindling::detail {
 namespace {
 
-// Matrix products are fastest on multiples of it.
+// A GPU's products are fastest on multiples of it. No size is smaller, as some graphs refuse very short rows.
 constexpr int64_t size_multiple = 8;
 
-std::vector<int64_t> rounded_lengths(const Column& mask) {
-  const int64_t width = mask.values.size(1);
+std::vector<int64_t> lengths_in(const Column& mask) {
+  if (mask.values.dim() != 2 || mask.values.size(1) == 0)
+    throw InputError("the mask \"", mask.name, "\" must be [rows, length], but has shape ", mask.values.sizes());
   std::vector<int64_t> lengths;
   for_each_piece(mask, [&](const at::Tensor& rows, int64_t /*first*/) {
-    const at::Tensor positions = at::arange(1, width + 1, rows.options().dtype(at::kInt));
-    const at::Tensor last = rows.ne(0).mul(positions).amax(1).clamp_min(1).cpu();
-    for (const int32_t length : std::span(last.const_data_ptr<int32_t>(), last.numel()))
-      lengths.push_back(std::min(width, (length + size_multiple - 1) / size_multiple * size_multiple));
+    const at::Tensor positions = at::arange(1, rows.size(1) + 1, rows.options().dtype(at::kInt));
+    const at::Tensor last = rows.ne(0).mul(positions).amax(1).cpu();
+    lengths.insert(lengths.end(), last.const_data_ptr<int32_t>(), last.const_data_ptr<int32_t>() + last.numel());
   });
   return lengths;
 }
 
 // Gives up one size after another: each time the one whose rows gain the least padding from taking the next.
-std::vector<int64_t> choose_sizes(const std::vector<int64_t>& lengths) {
+std::vector<int64_t> choose_sizes(const std::vector<int64_t>& lengths, int64_t width, int64_t max_sizes) {
+  const int64_t multiple = max_sizes > 0 ? size_multiple : 1;
   std::map<int64_t, int64_t> rows_by_size;
-  for (const int64_t length : lengths) ++rows_by_size[length];
-  while (rows_by_size.size() > LengthGroups::max_groups) {
+  for (const int64_t length : lengths)
+    ++rows_by_size[std::min(width, (std::max(length, size_multiple) + multiple - 1) / multiple * multiple)];
+  while (max_sizes > 0 && std::ssize(rows_by_size) > max_sizes) {
     const auto added_padding = [](auto size) { return size->second * (std::next(size)->first - size->first); };
     auto cheapest = rows_by_size.begin();
     for (auto size = cheapest; std::next(size) != rows_by_size.end(); ++size) {
@@ -58,22 +60,18 @@ Transform cut_to(int64_t size, int64_t width) {
 
 }  // namespace
 
-LengthGroups::LengthGroups(const Column& mask, const Transform& then) {
-  if (mask.values.dim() != 2 || mask.values.size(1) == 0)
-    throw InputError("the mask \"", mask.name, "\" must be [rows, length], but has shape ", mask.values.sizes());
-  const std::vector<int64_t> lengths = rounded_lengths(mask);
-  const std::vector<int64_t> sizes = choose_sizes(lengths);
-  for (const int64_t length : lengths) group_of_row_.push_back(std::ranges::lower_bound(sizes, length) - sizes.begin());
-  for (const int64_t size : sizes) transforms_.push_back(augment::compose({cut_to(size, mask.values.size(1)), then}));
+LengthGroups::LengthGroups(const Column& mask, int64_t max_sizes, const Transform& then)
+    : lengths_(lengths_in(mask)), sizes_(choose_sizes(lengths_, mask.values.size(1), max_sizes)) {
+  for (const int64_t size : sizes_) transforms_.push_back(augment::compose({cut_to(size, mask.values.size(1)), then}));
 }
 
 std::vector<size_t> LengthGroups::arrange(const at::Tensor& order, int64_t batch_size,
                                           std::optional<uint64_t> key) const {
   const std::span rows(order.data_ptr<int64_t>(), order.numel());
-  const auto group_of = [this](int64_t row) { return group_of_row_[row]; };
+  const auto length_of = [this](int64_t row) { return lengths_[row]; };
   // Of shuffled rows, the short last batch stays as it was drawn. Or else `drop_last` would never train on the longest.
   const int64_t whole_batches = order.numel() / batch_size;
-  std::ranges::stable_sort(key ? rows.first(whole_batches * batch_size) : rows, {}, group_of);
+  std::ranges::stable_sort(key ? rows.first(whole_batches * batch_size) : rows, {}, length_of);
   if (key) {
     const at::Tensor batches = order.narrow(0, 0, whole_batches * batch_size).view({whole_batches, batch_size});
     batches.copy_(batches.index_select(0, permutation(whole_batches, *key)));
@@ -81,7 +79,8 @@ std::vector<size_t> LengthGroups::arrange(const at::Tensor& order, int64_t batch
   std::vector<size_t> groups;
   for (int64_t first = 0; first < order.numel(); first += batch_size) {
     const auto batch = rows.subspan(first, std::min(batch_size, order.numel() - first));
-    groups.push_back(group_of(*std::ranges::max_element(batch, {}, group_of)));
+    const int64_t longest = length_of(std::ranges::max(batch, {}, length_of));
+    groups.push_back(std::ranges::lower_bound(sizes_, longest) - sizes_.begin());
   }
   return groups;
 }

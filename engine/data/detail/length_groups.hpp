@@ -8,22 +8,23 @@
 
 namespace kindling::detail {
 
-/// Sorts padded rows into a few groups by their length. Few, because each size of batch needs a recording of its own.
+/// Puts padded rows of like length into the same batches, and chooses the sizes that batches are cut to.
 class LengthGroups {
  public:
-  static constexpr size_t max_groups = 8;
+  /// A row's length reaches to the last element of its `mask` that is not 0. With a `max_sizes` of 0, every length is a
+  /// size. `then` follows the cut, and may be null.
+  LengthGroups(const Column& mask, int64_t max_sizes, const Transform& then);
 
-  /// A row's length reaches to the last element of its `mask` that is not 0. `then` follows the cut, and may be null.
-  LengthGroups(const Column& mask, const Transform& then);
-
-  /// For each group, from the shortest: what cuts a batch to its size.
+  /// For each size, from the smallest: what cuts a batch to it.
   [[nodiscard]] const std::vector<Transform>& transforms() const noexcept { return transforms_; }
-  /// Rearranges row numbers on the CPU so that the rows of a batch are of one group, or of neighbouring ones. With a
-  /// `key`, the batches are shuffled. Returns each batch's longest group.
-  std::vector<size_t> arrange(const at::Tensor& order, int64_t batch_size, std::optional<uint64_t> key) const;
+  /// Sorts row numbers on the CPU by their lengths, and with a `key` then shuffles the batches. That does not depend on
+  /// the sizes. Returns each batch's place among `transforms`.
+  [[nodiscard]] std::vector<size_t> arrange(const at::Tensor& order, int64_t batch_size,
+                                            std::optional<uint64_t> key) const;
 
  private:
-  std::vector<uint8_t> group_of_row_;
+  std::vector<int64_t> lengths_;
+  std::vector<int64_t> sizes_;
   std::vector<Transform> transforms_;
 };
 

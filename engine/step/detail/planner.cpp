@@ -27,7 +27,8 @@ Choice choose_fused(const StepRequest& request, bool must_pay_off) {
     return {StepPath::fused, {}, std::move(step)};
   } catch (const NotFused& cause) {
     // Code of the user's is replayed on the CPU only when asked for.
-    const bool replays = request.path == StepPath::automatic && request.replay.is_fixed;
+    const bool replays = request.path == StepPath::automatic && request.replay.is_fixed &&
+                         gains_from_cpu_replay(request.replay.model.value());
     return {replays ? StepPath::graph : StepPath::eager, refusal + cause.what()};
   }
 }

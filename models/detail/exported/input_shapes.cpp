@@ -39,6 +39,18 @@ double solved(const Dimension& dimension, int64_t size, SizeValues values) {
   return std::floor((static_cast<double>(size) - offset) / (evaluate_sizes(dimension.formula, values) - offset));
 }
 
+// Zeros for a missing input. A size that its example shared with another input's follows that input.
+at::Tensor stand_in(const TensorForm& missing, const TensorForm& other, const at::Tensor& given) {
+  std::vector<int64_t> shape;
+  for (const Dimension& dimension : missing.dimensions) {
+    const size_t d = shape.size();
+    const bool follows =
+        !dimension.is_fixed() && d < other.dimensions.size() && other.dimensions[d].size == dimension.size;
+    shape.push_back(follows ? given.sizes()[d] : dimension.size);
+  }
+  return given.new_zeros(shape, missing.dtype);
+}
+
 }  // namespace
 
 TensorForm::TensorForm(std::string tensor_name, const nlohmann::json& meta)
@@ -143,15 +155,9 @@ void InputShapes::check(std::vector<at::Tensor>& tensors) const {
     }
     for (size_t d = 0; d < input.dimensions.size(); ++d) check_dimension(input, d, tensors[i].sizes()[d], values);
   }
-  const auto given = std::ranges::find_if(tensors, &at::Tensor::defined);
+  const auto given = static_cast<size_t>(std::ranges::find_if(tensors, &at::Tensor::defined) - tensors.begin());
   for (size_t i = 0; i < tensors.size(); ++i) {
-    if (tensors[i].defined()) continue;
-    std::vector<int64_t> shape;
-    for (const Dimension& dimension : inputs_[i].dimensions) {
-      const double size = dimension.is_fixed() ? NAN : evaluate_sizes(dimension.formula, values);
-      shape.push_back(std::isnan(size) ? dimension.size : std::llround(size));
-    }
-    tensors[i] = given->new_zeros(shape, inputs_[i].dtype);
+    if (!tensors[i].defined()) tensors[i] = stand_in(inputs_[i], inputs_[given], tensors[given]);
   }
   check_guards(tensors);
 }

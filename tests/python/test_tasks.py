@@ -79,7 +79,7 @@ def test_a_replay_has_the_eager_steps_bits(name, fit):
 def test_a_label_per_token(classes, own_loss, fit, predict):
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    model = transformers.BertForTokenClassification(transformers.BertConfig(30, **sizes, num_labels=classes))
+    model = transformers.BertForTokenClassification(transformers.BertConfig(vocab_size=30, **sizes, num_labels=classes))
     mask = (torch.arange(40) < torch.randint(1, 41, (30, 1))).long()
     inputs = {"input_ids": torch.randint(30, (30, 40)), "attention_mask": mask}
     labels = (inputs["input_ids"] % classes).masked_fill((mask == 0) | (torch.rand(30, 40) < 0.2), -100)

@@ -24,7 +24,8 @@ function(kindling_fetch name version url sha256)
     endif()
     file(RENAME ${archive}.${suffix} ${archive})
   endif()
-  FetchContent_Declare(${name} URL ${archive} URL_HASH SHA256=${sha256} SYSTEM ${ARGN})
+  # CMake 3.25 would take a later SYSTEM for a part of the value before it.
+  FetchContent_Declare(${name} SYSTEM URL ${archive} URL_HASH SHA256=${sha256} ${ARGN})
   set(BUILD_SHARED_LIBS OFF)
   set(CMAKE_POSITION_INDEPENDENT_CODE ON)
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW) # So that plain variables can set their options.

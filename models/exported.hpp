@@ -22,6 +22,8 @@ struct ExportedForm {
   /// Nothing if it returns only a loss.
   std::optional<std::vector<int64_t>> prediction_shape{};
   bool returns_loss = false;
+  /// The argument that takes the target, if it has one.
+  std::string target_name{};
   /// The second dimension of its first input: the largest size, or 0 for any, and whether it is the only one.
   int64_t max_length = 0;
   bool has_fixed_length = false;

@@ -94,8 +94,13 @@ NamedTensors freeze(const Model& model, const std::vector<std::string>& patterns
   const auto still_trains = [&](const NamedTensor& each) {
     return each.tensor.requires_grad() && !identities.contains(each.tensor.unsafeGetTensorImpl());
   };
-  if (std::ranges::none_of(parameters, still_trains))
-    throw InputError("freezing \"", detail::join(patterns, "\", \""), "\" would leave nothing to train");
+  if (std::ranges::none_of(parameters, still_trains)) {
+    const bool has_tied = std::ranges::any_of(parameters, [&](const NamedTensor& each) {
+      return each.tensor.requires_grad() && !chosen.contains(each.name);
+    });
+    throw InputError("freezing \"", detail::join(patterns, "\", \""), "\" would leave nothing to train",
+                     has_tied ? ", as the other weights are tied to frozen ones" : "");
+  }
 
   for (const NamedTensor& item : frozen) {
     item.tensor.set_requires_grad(false);

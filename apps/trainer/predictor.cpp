@@ -1,6 +1,7 @@
 #include <kindling/apps/trainer/predictor.hpp>
 
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <c10/core/DeviceGuard.h>
@@ -45,8 +46,10 @@ std::pair<at::Tensor, at::Tensor> likeliest(const at::Tensor& scores) {
 }
 
 // [samples, 2]: the likeliest token after a row's last one, and its probability.
-at::Tensor next_tokens(const at::Tensor& scores, const at::Tensor& mask) {
-  const at::Tensor last = mask.ne(0).sum(1).sub(1).view({-1, 1, 1}).expand({-1, scores.size(1), 1});
+at::Tensor next_tokens(const at::Tensor& scores, const Field* mask) {
+  at::Tensor last = at::arange(scores.size(2), scores.options().dtype(at::kLong)).expand({scores.size(0), -1});
+  if (mask != nullptr) last = last.mul(mask->tensor.ne(0));
+  last = last.amax(1).view({-1, 1, 1}).expand({-1, scores.size(1), 1});
   const auto [token, probability] = likeliest(scores.gather(2, last));
   return at::cat({token.to(at::kDouble), probability.to(at::kDouble)}, 1);
 }
@@ -64,11 +67,9 @@ at::Tensor position_labels(const at::Tensor& scores, const Task& task, const Fie
 }
 
 // What is kept of a batch's prediction, as a row per sample. A vocabulary's scores would not fit in memory.
-at::Tensor kept_of(const Output& output, const Batch& batch, const Task& task, const Dataset& rows) {
-  if (output.find("prediction") == nullptr) throw InputError("the model returns only a loss, so it cannot predict");
-  const at::Tensor& prediction = output["prediction"];
+at::Tensor kept_of(const at::Tensor& prediction, const Batch& batch, const Task& task, const Dataset& rows) {
   if (task.label_shape.empty()) return prediction.reshape({batch.size(), -1});
-  if (task.targets.is_next_token) return next_tokens(prediction, batch[task.mask]);
+  if (task.targets.is_next_token) return next_tokens(prediction, batch.find(task.mask));
   return position_labels(prediction, task, batch.find(task.mask),
                          task.mask.empty() ? 0 : rows[task.mask].values.size(1));
 }
@@ -77,7 +78,10 @@ at::Tensor kept_of(const Output& output, const Batch& batch, const Task& task, c
 
 struct Predictor::Parts {
   Parts(const std::filesystem::path& folder, const Registry& registry, const PredictorOptions& options)
-      : run(folder, options.checkpoint, options.device, registry), mode({run.model.module()}) {}
+      : run(folder, options.checkpoint, options.device, registry), mode({run.model.module()}) {
+    const auto& form = run.recipe.model.value.form;
+    if (form && !form().prediction_shape) throw InputError("the model returns only a loss, so it cannot predict");
+  }
 
   detail::TrainedRun run;
   EvaluationMode mode;
@@ -98,10 +102,10 @@ PredictorResult Predictor::predict_rows(const Dataset& rows, const std::string& 
   const at::NoGradGuard no_grad;
   std::vector<at::Tensor> outputs;
   std::vector<at::Tensor> order;
-  run.for_each_batch({rows, origin}, [&](const Batch& batch) {
+  run.for_each_batch(run.checked({rows, origin}), [&](const Batch& batch) {
     std::optional<Autocast> autocast;
     if (run.recipe.step.precision != Precision::float32) autocast.emplace(task().device, run.recipe.step.precision);
-    outputs.push_back(kept_of(run.model.outputs(batch), batch, task(), rows));
+    outputs.push_back(kept_of(run.model(batch), batch, task(), rows));
     order.push_back(batch.indices());
   });
   at::Tensor joined = at::cat(outputs).to(at::kDouble);

@@ -20,7 +20,8 @@ struct TargetMeaning {
   /// For regression targets that were standardized, one of each per target: its own value is `value * scale + offset`.
   std::vector<double> offsets{};
   std::vector<double> scales{};
-  /// Whether each label is the input's next token. `classes` then has the tokens' texts.
+  /// Whether the next token is to be predicted. The source then gives the tokens themselves as "target", with -100 at
+  /// the padding, and the trainer shifts them.
   bool is_next_token = false;
 };
 

@@ -192,3 +192,13 @@ def test_the_export_leaves_the_model_alone_and_python_can_load_the_file(tmp_path
     assert all(each.grad is None for each in model.parameters())
     torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
     torch.testing.assert_close(dict(torch.export.load(tmp_path / "net.pt2").state_dict), dict(before), atol=0, rtol=0)
+
+
+class LossInTrainingOnly(nn.Linear):
+    def forward(self, x):
+        return super().forward(x).mean() if self.training else super().forward(x)
+
+
+def test_a_loss_that_validation_would_lack_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="only in training mode"):
+        kindling.export(LossInTrainingOnly(2, 2), torch.randn(3, 2), tmp_path / "net.pt2")

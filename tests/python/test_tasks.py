@@ -160,3 +160,65 @@ class Ranker(nn.Linear):
 def test_a_model_that_returns_only_a_loss(fit):
     model, pairs = Ranker(3, 1), {"better": torch.randn(20, 3), "worse": torch.randn(20, 3), "y": torch.ones(20)}
     assert fit(model, pairs)["val/loss"] == pytest.approx(model(**pairs).item(), rel=1e-5)
+
+
+class Regressor(nn.Linear):
+    def forward(self, x, labels):
+        prediction = super().forward(x)
+        return F.mse_loss(prediction, labels), prediction
+
+
+def test_a_prediction_that_is_broadcast_with_the_target_does_not_need_it(fit, predict):
+    model, x = Regressor(3, 2), torch.randn(20, 3)
+    fit(model, {"x": x, "labels": torch.randn(20, 2)})
+    np.testing.assert_allclose(predict({"x": x}), F.linear(x, model.weight, model.bias).detach(), atol=1e-5)
+
+
+def test_a_language_model_on_arrays_is_scored_on_the_next_token(fit, predict):
+    make, batch_of = ARCHITECTURES["llama"]
+    model, inputs = make(), batch_of(12, 20)[0]
+    scores = fit(model, inputs)
+    output = model(**inputs)
+    assert scores["val/perplexity"] == pytest.approx(output.loss.exp().item(), rel=1e-4)
+    last = output.logits[torch.arange(12), inputs["attention_mask"].sum(1) - 1]
+    del inputs["labels"]
+    np.testing.assert_array_equal(predict(inputs)[:, 0], last.argmax(1))
+
+
+def test_the_labels_of_a_translation_are_not_cut_by_the_sources_mask(fit, predict):
+    torch.manual_seed(0)
+    sizes = {"vocab_size": 20, "d_model": 8, "d_ff": 8, "d_kv": 4, "num_layers": 1, "num_heads": 2}
+    model = transformers.T5ForConditionalGeneration(transformers.T5Config(**sizes, decoder_start_token_id=0))
+    source, target = (torch.arange(20) < torch.randint(3, 21, (14, 1)) for _ in range(2))
+    ids = torch.randint(1, 20, (2, 14, 20))
+    inputs = {"input_ids": ids[0], "attention_mask": source.long(), "labels": ids[1].masked_fill(~target, -100)}
+    scores = fit(model, inputs)
+    output = model(**inputs)
+    assert scores["val/loss"] == pytest.approx(output.loss.item(), rel=1e-5)
+    np.testing.assert_array_equal(predict(inputs), output.logits.argmax(2))
+
+
+class IgnoresMask(nn.Embedding):
+    def forward(self, ids, attention_mask):
+        return super().forward(ids).mean(1)
+
+
+def test_weights_of_zero_do_not_hide_that_the_padding_matters(fit, tmp_path):
+    model = IgnoresMask(9, 2, _weight=torch.zeros(9, 2))
+    mask = (torch.arange(30) < torch.randint(1, 30, (20, 1))).long()
+    inputs, target = {"ids": torch.randint(9, (20, 30)) * mask, "attention_mask": mask}, torch.arange(20) % 2
+    scores = fit(model, inputs, target, optimizer={"lr": 0.5})
+    assert "depends on the padding" in (tmp_path / "stderr").read_text()
+    assert scores["val/loss"] == pytest.approx(F.cross_entropy(model(**inputs), target).item(), rel=1e-5)
+
+
+def test_targets_that_the_models_loss_does_not_take_give_a_warning(fit, tmp_path):
+    assert list(fit(Autoencoder(), {"x": torch.randn(20, 4)}, torch.arange(20) % 3)) == ["train/loss", "val/loss"]
+    assert "does not take the targets" in (tmp_path / "stderr").read_text()
+
+
+def test_targets_in_another_layout_and_ids_out_of_range_are_refused_early(fit):
+    with pytest.raises(AssertionError, match=r"(?s)shape \[5, 5, 3\], but the model returns.*2 == 0"):
+        fit(nn.Conv2d(3, 3, 1), {"input": torch.randn(9, 3, 5, 5)}, torch.randn(9, 5, 5, 3))
+    with pytest.raises(AssertionError, match=r"(?s)embedding.default in shop failed.*2 == 0"):
+        fit(Forecaster(), {"history": torch.randn(9, 6, 2), "shop": torch.arange(9)}, torch.randn(9, 6, 2))

@@ -41,6 +41,8 @@ def export(
         training = _trace(model, example, dynamic_shapes)
         require_same_gradients(model, training.module(), example)
         evaluation = _trace(model.eval(), example, dynamic_shapes)
+    if _returns_scalar(training) and not _returns_scalar(evaluation):
+        raise ValueError("the model returns a loss only in training mode, but validation needs it too")
     _save(training, evaluation, Path(path))
 
 
@@ -51,7 +53,7 @@ def _as_example(inputs: torch.Tensor | Sequence[Any] | Mapping[str, Any]) -> Exa
         example = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {}
     batched = _batched_tensors(example)
     if not batched:
-        raise ValueError('example_inputs has no tensor with a batch dimension; a tokenizer needs return_tensors="pt"')
+        raise ValueError('example_inputs has no torch.Tensor with a batch dimension; tokenize with return_tensors="pt"')
 
     # The export takes a size of 1 as fixed, and a tensor that is given twice as one input.
     def copied(tensor: torch.Tensor) -> torch.Tensor:
@@ -85,6 +87,11 @@ def _trace(model: torch.nn.Module, example: Example, dynamic_shapes: Any) -> Exp
         for node in module.graph.nodes:
             node.meta.pop("stack_trace", None)  # It has the paths and lines of the source, and is most of the graph.
     return program
+
+
+def _returns_scalar(program: ExportedProgram) -> bool:
+    outputs = [node.meta.get("val") for node in program.graph.output_node().all_input_nodes]
+    return any(isinstance(each, torch.Tensor) and each.dim() == 0 for each in outputs)
 
 
 @contextlib.contextmanager

@@ -67,6 +67,8 @@ class NamedArrayReader final : public InputReader {
       add_array(rows, column, is_folder || is_one_array ? load_npy_or_idx(file) : tensor_in(tensors, name, file), file);
     };
     for (const std::string& name : inputs_) add(column_name(inputs_, name), name);
+    // An encoder-decoder needs its targets to predict. Under their own name, they reach it unchecked.
+    if (!input.with_targets && tensors.contains(target_) && target_ == "labels") add(target_, target_);
     if (!input.with_targets || target_.empty()) return rows;
     if (!input.target_path.empty()) {
       add_array(rows, "target", load_npy_or_idx(input.target_path), input.target_path);

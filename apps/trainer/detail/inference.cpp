@@ -16,12 +16,12 @@
 namespace kindling::trainer::detail {
 namespace {
 
-Table own_validation_data(const TrainedRun& run, const std::filesystem::path& folder) {
+Dataset own_validation_data(const TrainedRun& run, const std::filesystem::path& folder) {
   const Splits splits = load_splits(run.recipe, run.fitted.reader);
   if (!run.fitted.describes(splits) || sampled_checksum(splits) != run.fitted.data.sampled)
     throw InputError("the data has changed since ", folder.string(), " was trained; name the file to evaluate on");
   if (splits.validation.rows() == 0) throw InputError("this run has no validation data; name the file to evaluate on");
-  return {splits.validation};
+  return splits.validation;
 }
 
 bool is_part_of_model(const std::filesystem::path& file, const std::filesystem::path& folder) {
@@ -43,8 +43,8 @@ int eval(const Arguments& arguments, const Registry& registry) {
       evaluation_step(run.model, loss_for(*run.recipe.loss, run.fitted.task), {run.recipe.step.precision}));
   add_metrics(evaluator, run.recipe.metrics, run.fitted.task);
   evaluator.start();
-  const auto score = [&](const Table& table) {
-    run.for_each_batch(table, [&](const Batch& batch) { evaluator.step(batch); });
+  const auto score = [&](const Dataset& rows) {
+    run.for_each_batch(rows, [&](const Batch& batch) { evaluator.step(batch); });
   };
   if (arguments.input.empty()) {
     if (!arguments.target.empty()) throw InputError("--target goes with an INPUT");
@@ -55,7 +55,7 @@ int eval(const Arguments& arguments, const Registry& registry) {
     const bool has_target_file = run.fitted.reader->type() == "array";
     const bool with_targets = run.fitted.task.has_targets || !has_target_file || !arguments.target.empty();
     run.fitted.reader->read({arguments.input, with_targets, arguments.target}, [&](const InputChunk& chunk) {
-      score({chunk.rows, origin_from(arguments.input, row), origin_from(targets, row)});
+      score(run.checked({chunk.rows, origin_from(arguments.input, row), origin_from(targets, row)}));
       row += chunk.rows.rows();
     });
   }

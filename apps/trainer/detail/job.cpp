@@ -1,7 +1,6 @@
 #include <kindling/apps/trainer/detail/job.hpp>
 
 #include <ATen/Context.h>
-#include <ATen/ops/arange.h>
 #include <ATen/ops/tensor.h>
 
 #include <kindling/apps/trainer/detail/assembly.hpp>
@@ -154,16 +153,17 @@ void Job::attach_handlers() {
 // Shows now whether the model, the loss and the metrics fit the data.
 void Job::try_one_batch() {
   const StateDict generators = save_generators();
-  recipe_.model.use([&](const ModelChoice& /*made*/) {
+  recipe_.model.use([&](const ModelChoice& choice) {
     const char* hint = learner_.own_step ? R"(; if the model cannot be scored, set the loss to "none")" : "";
     const Dataset& rows = data_.splits().train;
-    const at::Tensor trial = data_.task().mask.empty() ? at::arange(std::min<int64_t>(2, rows.rows()), at::kLong)
-                                                       : at::tensor(extreme_rows(data_.splits()));
+    const at::Tensor trial = at::tensor(trial_rows(data_.splits(), /*has_unchecked_ids=*/choice.form != nullptr));
     try {
       evaluator_.run(data_.evaluation_loader(rows.select(trial)));
     } catch (const c10::Error& error) {
       throw InputError("the model does not fit the data: ", error.what_without_backtrace(), hint);
     } catch (const Error& error) {
+      if (recipe_.data.name == "text" && std::string_view(error.what()).find("embedding") != std::string_view::npos)
+        hint = "; either the tokenizer is not the model's own, or data.max_length is more than the model takes";
       throw InputError(error.what(), hint);  // Such as an input that the batch lacks.
     }
   });

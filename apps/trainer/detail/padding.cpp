@@ -41,6 +41,14 @@ bool may_cut_padding(const Model& model, const Splits& splits) {
   const auto restore_generators = c10::make_scope_exit([saved = save_generators()] { load_generators(saved); });
   const EvaluationMode mode({model.module()});
   const at::NoGradGuard no_grad;
+  // A last layer that starts at zero would hide all that comes before it.
+  std::vector<at::Tensor> zeros;
+  const auto restore_zeros = c10::make_scope_exit([&] {
+    for (const at::Tensor& each : zeros) each.zero_();
+  });
+  for (const auto& [name, weight] : model.parameters()) {
+    if (!weight.any().item<bool>()) zeros.push_back(weight.normal_(0, 0.02));
+  }
   const at::Tensor lengths = lengths_of(splits);
   // The shortest row has the most padding. One of an odd length shows whether the model takes any length.
   const at::Tensor is_odd = lengths.remainder(2).eq(1).logical_and(lengths.gt(8));
@@ -60,10 +68,16 @@ bool may_cut_padding(const Model& model, const Splits& splits) {
   return true;
 }
 
-std::vector<int64_t> extreme_rows(const Splits& splits) {
-  const at::Tensor highest =
-      reduced_rows(first_input(splits.train, splits.task.mask), [](const at::Tensor& rows) { return rows.amax(1); });
-  return {lengths_of(splits).argmax().item<int64_t>(), highest.to(at::kDouble).argmax().item<int64_t>()};
+std::vector<int64_t> trial_rows(const Splits& splits, bool has_unchecked_ids) {
+  std::vector<int64_t> rows{0};
+  if (splits.train.rows() > 1) rows.push_back(1);
+  if (!splits.task.mask.empty()) rows.push_back(lengths_of(splits).argmax().item<int64_t>());
+  for (const Column& column : splits.train) {
+    if (!has_unchecked_ids || column.dtype != at::kLong || column.values.element_size() == 1) continue;
+    rows.push_back(reduced_rows(column, [](const at::Tensor& ids) { return ids.amax(1); }).argmax().item<int64_t>());
+    rows.push_back(reduced_rows(column, [](const at::Tensor& ids) { return ids.amin(1); }).argmin().item<int64_t>());
+  }
+  return rows;
 }
 
 }  // namespace kindling::trainer::detail

@@ -11,7 +11,8 @@ namespace kindling::trainer::detail {
 /// latter.
 [[nodiscard]] bool may_cut_padding(const Model& model, const Splits& splits);
 
-/// The training rows that a model is the most likely to refuse: the longest, and the one with the highest token id.
-[[nodiscard]] std::vector<int64_t> extreme_rows(const Splits& splits);
+/// The first two training rows, and those that a model is the most likely to refuse: the longest, and if it is not made
+/// to fit the data, those with the highest and the lowest of each column of integers.
+[[nodiscard]] std::vector<int64_t> trial_rows(const Splits& splits, bool has_unchecked_ids);
 
 }  // namespace kindling::trainer::detail

@@ -53,30 +53,37 @@ void require_same_shape(const Table& table, const Task& task) {
                    ", but one of the training data has shape ", at::IntArrayRef(task.input_shape));
 }
 
-// An exported model converts its inputs itself, and may need integers that float32 would round.
-Column checked_input(Column column, const Table& table, bool keeps_integers) {
+Column checked_input(Column column, const Table& table, bool is_for_exported) {
   if (column.values.is_floating_point()) {
     const bool is_plain = column.name == "input" || column.name == "target";
     kindling::detail::for_each_piece(column, [&](const at::Tensor& rows, int64_t first) {
       require_finite(rows, table.input_origin, is_plain ? column.name : "input \"" + column.name + '"', first);
     });
-  } else if (keeps_integers && column.divisor == 1 && column.dtype == at::kFloat) {
-    column.dtype = at::kLong;
+  } else if (is_for_exported && column.divisor == 1 && column.dtype == at::kFloat) {
+    column.dtype = at::kLong;  // Such a model converts its inputs itself, and may need integers.
   }
   return column;
 }
 
-Dataset checked(const Table& table, Task& task, bool keeps_integers) {
+Dataset checked(const Table& table, Task& task, bool is_for_exported) {
   using kindling::detail::raw_target;
   require_same_shape(table, task);
   Dataset result;
   for (const Column& column : table.rows) {
     if (column.name == "target" && task.has_targets) {
-      result.add(checked_targets(table, task));
+      Column targets = checked_targets(table, task);
+      if (task.targets.is_next_token) {
+        // Hugging Face's models shift their "labels" themselves.
+        result.add({"labels", targets.values, targets.dtype});
+        targets.values = next_labels(targets.values);
+      }
+      result.add(std::move(targets));
     } else if (column.name == "input" && !task.id_counts.empty()) {
       result.add(as_ids(table, task.id_counts));
     } else {
-      result.add(column.name == raw_target ? column : checked_input(column, table, keeps_integers));
+      // What else a user's source delivers for a user's model is theirs to check.
+      const bool is_input = column.name == "input" || (is_for_exported && column.name != raw_target);
+      result.add(is_input ? checked_input(column, table, is_for_exported) : column);
     }
   }
   const Column* targets = find_named(result, "target");
@@ -108,20 +115,19 @@ Splits prepare(const Data& data, const DataRequest& request) {
   Task task{TaskKind::regression, inputs.sizes().slice(1).vec(), inputs.numel() / inputs.size(0), 0};
   task.mask = data.mask;
   settle_targets(data, request, task);
-  task.targets = data.targets;
   task.id_counts = data.id_counts;
   task.zero_is_unknown = !data.id_counts.empty();
   if (request.takes_ids) task.id_counts.resize(task.inputs);
 
-  const bool keeps_integers = request.model.has_value();
-  Splits splits{{}, checked(data.train, task, keeps_integers), {}, {}, data.reader, data.notes, request.has_own_loss};
+  const bool is_for_exported = request.model.has_value();
+  Splits splits{{}, checked(data.train, task, is_for_exported), {}, {}, data.reader, data.notes, request.has_own_loss};
   if (!splits.reader) splits.reader = array_reader(first_input(splits.train, task.mask));
   const auto all_rows = static_cast<double>(splits.train.rows());
   const auto hold_out = [&](const HeldOut& held_out) {
     Dataset part;
     if (held_out.table) {
-      require_same_columns(*held_out.table, data.train);
-      return checked(*held_out.table, task, keeps_integers);
+      if (is_for_exported) require_same_columns(*held_out.table, data.train);
+      return checked(*held_out.table, task, is_for_exported);
     }
     // Both fractions are of all the rows.
     const double share = held_out.fraction * all_rows / static_cast<double>(splits.train.rows());
@@ -136,9 +142,9 @@ Splits prepare(const Data& data, const DataRequest& request) {
   return splits;
 }
 
-Dataset conform(const Table& table, const Task& task, bool keeps_integers) {
+Dataset conform(const Table& table, const Task& task, bool is_for_exported) {
   Task widened = task;
-  Dataset rows = checked(table, widened, keeps_integers);
+  Dataset rows = checked(table, widened, is_for_exported);
   if (widened.id_counts != task.id_counts) {
     throw InputError(table.input_origin, ": the model has ", at::IntArrayRef(task.id_counts),
                      " ids, but these rows need ", at::IntArrayRef(widened.id_counts));

@@ -21,8 +21,8 @@ struct Splits {
 /// task open, the targets decide it.
 Splits prepare(const Data& data, const DataRequest& request);
 
-/// Further rows, checked in the same way against a task that is settled. An exported model `keeps_integers`.
-Dataset conform(const Table& table, const Task& task, bool keeps_integers);
+/// Further rows, checked in the same way against a task that is settled.
+Dataset conform(const Table& table, const Task& task, bool is_for_exported);
 
 /// "input", or else the first of several inputs that is not the mask.
 const Column& first_input(const Dataset& rows, const std::string& mask);

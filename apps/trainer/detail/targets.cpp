@@ -28,6 +28,11 @@ std::vector<int64_t> target_shape_of(const Table& table) {
   return shape;
 }
 
+// A size of -1 fits any.
+bool sizes_fit(at::IntArrayRef first, at::IntArrayRef second) {
+  return std::ranges::equal(first, second, [](int64_t a, int64_t b) { return a == b || a == -1 || b == -1; });
+}
+
 bool is_binary(const at::Tensor& targets) { return targets.eq(0).logical_or(targets.eq(1)).all().item<bool>(); }
 bool is_one_hot(const at::Tensor& targets) {
   return targets.size(1) > 1 && is_binary(targets) && targets.sum(1).eq(1).all().item<bool>();
@@ -94,53 +99,113 @@ int64_t count_classes(const Table& table, const Task& task) {
 }
 
 // Whether a row has a target for each position of its mask, and so has padded ones.
-bool has_padded_targets(const Data& data) {
-  const at::Tensor& targets = data.train.rows["target"].values;
-  return !data.mask.empty() && targets.dim() > 1 && targets.size(1) == data.train.rows[data.mask].values.size(1);
+bool has_padded_targets(const Table& table, const Task& task) {
+  const at::Tensor& targets = table.rows["target"].values;
+  return !task.mask.empty() && targets.dim() > 1 && targets.size(1) == table.rows[task.mask].values.size(1);
+}
+
+// Whether such targets are as long as the mask only by chance: a row's many labels, or a sequence with padding of its
+// own.
+bool has_unrelated_mask(const Table& table, const DataRequest& request, const Task& task) {
+  if (!has_padded_targets(table, task)) return false;
+  const at::Tensor targets = whole(table.rows["target"]);
+  const auto& model = request.model;
+  if (model && !model->has_fixed_length && model->prediction_shape == std::vector{targets.size(1)}) return true;
+  const at::Tensor mask = whole(table.rows[task.mask]);
+  if (mask.sizes() != targets.sizes() || !targets.is_signed()) return false;
+  const at::Tensor is_ignored = targets.eq(ignored_label);
+  return is_ignored.any().item<bool>() && mask.eq(0).logical_and(is_ignored.logical_not()).any().item<bool>();
+}
+
+// A Hugging Face language model is given its own input as "labels", and shifts that itself.
+bool has_unshifted_labels(const Table& table, const DataRequest& request, const Task& task) {
+  if (!request.model || request.model->target_name != "labels" || task.label_shape.size() != 1) return false;
+  if (kindling::detail::find_named(table.rows, "labels") != nullptr) return false;
+  const at::Tensor labels = labels_in(table, task);
+  return std::ranges::any_of(table.rows, [&](const Column& input) {
+    return input.name != "target" && input.name != task.mask && whole(input).sizes() == labels.sizes() &&
+           labels.eq(whole(input)).logical_or(labels.eq(ignored_label)).all().item<bool>();
+  });
+}
+
+// Whether the trainer has a prediction to hold the targets against.
+bool scores_targets(const Data& data, const DataRequest& request) {
+  if (kindling::detail::find_named(data.train.rows, "target") == nullptr) return false;
+  if (!request.model || !request.has_own_loss) return true;
+  if (request.model->target_name.empty()) {
+    warn("the model's own loss does not take the targets, so they are not used; to train on them, name a loss");
+    return false;
+  }
+  return request.model->prediction_shape.has_value();
+}
+
+// For quantities or binary targets, which are paired with an exported model's prediction in row-major order.
+void check_pairing(const Table& table, const DataRequest& request, const Task& task) {
+  if (!request.model || !request.model->prediction_shape) return;
+  std::vector<int64_t> predicted = *request.model->prediction_shape;
+  std::erase(predicted, 1);
+  const std::vector<int64_t> shape = target_shape_of(table);
+  if (shape.size() < 2) return;
+  if (predicted.size() > 1 && !sizes_fit(predicted, shape)) {
+    throw InputError(table.target_origin, ": a sample's targets have shape ", at::IntArrayRef(shape),
+                     ", but the model returns shape ", at::IntArrayRef(*request.model->prediction_shape));
+  }
+  if (!request.kind && task.kind == TaskKind::regression && !table.rows["target"].values.is_floating_point()) {
+    warn(table.target_origin + ": the targets are integers, but not all 0 or 1, and the model returns no scores of " +
+         "classes, so they are taken as quantities; if that is right, set the loss to mse");
+  }
 }
 
 }  // namespace
 
 std::optional<size_t> class_dimension(at::IntArrayRef scores, at::IntArrayRef labels) {
   if (scores.size() != labels.size() + 1) return std::nullopt;
-  const auto fit = [&](at::IntArrayRef others) {
-    return std::ranges::equal(others, labels, [](int64_t a, int64_t b) { return a == b || a == -1 || b == -1; });
-  };
-  const bool may_be_first = scores.front() != -1 && fit(scores.slice(1));
-  const bool may_be_last = scores.back() != -1 && fit(scores.slice(0, labels.size()));
+  const bool may_be_first = scores.front() != -1 && sizes_fit(scores.slice(1), labels);
+  const bool may_be_last = scores.back() != -1 && sizes_fit(scores.slice(0, labels.size()), labels);
   // Where both fit, it goes by custom: a sequence has its classes last, and an image first.
   if (may_be_last && (!may_be_first || labels.size() == 1)) return labels.size();
   return may_be_first ? std::optional<size_t>(0) : std::nullopt;
 }
 
 void settle_targets(const Data& data, const DataRequest& request, Task& task) {
-  const bool has_prediction = !request.model || request.model->prediction_shape;
-  task.has_targets = has_prediction && kindling::detail::find_named(data.train.rows, "target") != nullptr;
+  task.has_targets = scores_targets(data, request);
   task.kind = TaskKind::regression;
   task.outputs = task.inputs;
   if (!task.has_targets) return;
+  task.targets = data.targets;
+  if (has_unrelated_mask(data.train, request, task)) task.mask.clear();
 
   const std::optional<int64_t> model_classes = classes_of_model(request, data.train);
   const at::Tensor targets = targets_of(data.train);
   const auto by_targets = [&] {
     if (request.takes_ids) return TaskKind::regression;
-    const bool are_tags = !request.model && has_padded_targets(data) && !targets.is_floating_point();
+    const bool are_tags = !request.model && has_padded_targets(data.train, task) && !targets.is_floating_point();
     return model_classes || are_tags ? TaskKind::multiclass : kind_of(data, request.model.has_value());
   };
   task.kind = request.kind ? *request.kind : (data.kind ? *data.kind : by_targets());
   task.outputs = targets.size(1);
   if (task.kind == TaskKind::multiclass) {
     // A few columns of 0 and 1 are more likely one-hot, or meant for bce.
-    const bool may_be_columns = !model_classes && target_shape_of(data.train).size() == 1 && !has_padded_targets(data);
+    const bool may_be_columns =
+        !model_classes && target_shape_of(data.train).size() == 1 && !has_padded_targets(data.train, task);
     if (!may_be_columns || !is_binary(targets)) task.label_shape = target_shape_of(data.train);
     task.outputs = data.classes ? *data.classes : (model_classes ? *model_classes : count_classes(data.train, task));
-  } else if (has_padded_targets(data)) {
+    task.targets.is_next_token |= has_unshifted_labels(data.train, request, task);
+  } else if (has_padded_targets(data.train, task)) {
     if (!request.has_own_loss) {
       throw InputError(data.train.target_origin, ": the built-in losses cannot leave out padded targets that are not ",
-                       "class labels; let the model return its own loss");
+                       "class labels; let the model return a score per class, or its own loss");
     }
     task.has_targets = false;
+  } else {
+    check_pairing(data.train, request, task);
   }
+}
+
+at::Tensor next_labels(const at::Tensor& labels) {
+  at::Tensor next = labels.roll(-1, 1);
+  next.select(1, -1).fill_(ignored_label);
+  return next;
 }
 
 Column checked_targets(const Table& table, const Task& task) {

@@ -14,6 +14,9 @@ void settle_targets(const Data& data, const DataRequest& request, Task& task);
 /// The table's targets as the loss takes them: labels as integers, and anything else as `[rows, outputs]` floats.
 [[nodiscard]] Column checked_targets(const Table& table, const Task& task);
 
+/// For tokens `[rows, length]`: the one after each, and -100 after the last.
+[[nodiscard]] at::Tensor next_labels(const at::Tensor& labels);
+
 /// Which dimension of one sample's scores has the classes, if the others are those of its labels. A size of -1 fits
 /// any.
 [[nodiscard]] std::optional<size_t> class_dimension(at::IntArrayRef scores, at::IntArrayRef labels);

@@ -125,11 +125,15 @@ Dataset TextReader::fit_labelled(const std::filesystem::path& path, std::vector<
   Rows rows(*this);
   std::vector<std::pair<std::string, int64_t>> labels_and_lines;
   std::set<std::string> distinct;
+  int64_t empty_texts = 0;
   read_labelled(path, [&](const std::string& text, std::string label, int64_t line) {
     add_text(text, rows);
+    empty_texts += text.empty() ? 1 : 0;
     distinct.insert(labels_and_lines.emplace_back(std::move(label), line).first);
   });
   if (rows.size() == 0) throw InputError(path.string(), " has no row with a label");
+  if (empty_texts > 0)
+    warn(c10::str(path.string(), " has ", kindling::detail::counted(empty_texts, "row"), " with a label and no text"));
   if (settings_.classes.empty()) set_classes(in_class_order(distinct));
   if (settings_.classes.size() < 2)
     throw InputError(path.string(), ": every row has the label ", kindling::detail::in_quotes(settings_.classes[0]));
@@ -168,12 +172,7 @@ Dataset TextReader::windows(std::span<const int32_t> tokens, const std::filesyst
   for (size_t first = 0; first + 1 < tokens.size(); first += width - 1)
     rows.add(tokens.subspan(first, std::min(width, tokens.size() - first)));
   Dataset result = rows.take();
-  // Hugging Face's models shift their "labels" themselves.
-  const at::Tensor labels = result["input"].values.where(result[mask].values, kindling::detail::ignored_label);
-  const at::Tensor next = labels.roll(-1, 1);
-  next.select(1, -1).fill_(kindling::detail::ignored_label);
-  result.add({"labels", labels, at::kLong});
-  result.add({"target", next, at::kLong});
+  result.add({"target", result["input"].values.where(result[mask].values, kindling::detail::ignored_label), at::kLong});
   return result;
 }
 

@@ -40,7 +40,7 @@ class TextReader final : public InputReader {
 
   /// For classification: the rows that have a label. If there are no classes yet, this file's become them.
   [[nodiscard]] Dataset fit_labelled(const std::filesystem::path& path, std::vector<std::string>& notes);
-  /// For next-token prediction: the whole file's tokens, and those cut into rows. Such rows also have "labels".
+  /// For next-token prediction: the whole file's tokens, and those cut into rows. Their targets are yet to be shifted.
   [[nodiscard]] kindling::detail::TokenIds tokens_of(const std::filesystem::path& path) const;
   [[nodiscard]] Dataset windows(std::span<const int32_t> tokens, const std::filesystem::path& origin) const;
 

@@ -70,16 +70,19 @@ std::string origin_from(const std::filesystem::path& file, int64_t row) {
   return row == 0 ? file.string() : c10::str(file.string(), ", from row ", row, " on");
 }
 
-void TrainedRun::for_each_batch(const Table& table, const std::function<void(const Batch&)>& take) const {
+Dataset TrainedRun::checked(const Table& table) const {
+  return conform(table, fitted.task, /*is_for_exported=*/recipe.model.value.form != nullptr);
+}
+
+void TrainedRun::for_each_batch(const Dataset& rows, const std::function<void(const Batch&)>& take) const {
   const Task& task = fitted.task;
   // Without targets, nothing tells which part of a prediction belongs to the padding.
   const bool cuts_padding = task.cuts_padding && task.has_targets;
-  Loader loader(conform(table, task, /*keeps_integers=*/recipe.model.value.form != nullptr),
-                {.batch_size = recipe.eval_batch_size,
-                 .device = task.device,
-                 .transform = transform,
-                 .mask = cuts_padding ? task.mask : "",
-                 .max_lengths = task.device.is_cpu() ? 0 : LoaderOptions().max_lengths});
+  Loader loader(rows, {.batch_size = recipe.eval_batch_size,
+                       .device = task.device,
+                       .transform = transform,
+                       .mask = cuts_padding ? task.mask : "",
+                       .max_lengths = task.device.is_cpu() ? 0 : LoaderOptions().max_lengths});
   for (const Batch& batch : loader) take(batch);
 }
 

@@ -15,8 +15,10 @@ struct TrainedRun {
   TrainedRun(const std::filesystem::path& folder, const std::filesystem::path& checkpoint, at::Device device,
              const Registry& registry);
 
-  /// Checks the rows, and hands them on as batches that the model takes. Rows of varying length come in another order.
-  void for_each_batch(const Table& table, const std::function<void(const Batch&)>& take) const;
+  /// A reader's rows, checked and with their targets as the loss takes them.
+  [[nodiscard]] Dataset checked(const Table& table) const;
+  /// Hands such rows on as batches that the model takes. Rows of varying length come in another order.
+  void for_each_batch(const Dataset& rows, const std::function<void(const Batch&)>& take) const;
 
   Preprocessing fitted;
   Recipe recipe;

@@ -73,13 +73,14 @@ Graph::Graph(const nlohmann::json& graph, const Modes& modes, int depth) : input
 }
 
 void Graph::add_results(const nlohmann::json& outputs, std::map<std::string, size_t>& slots, Node& node) {
-  const bool shares_memory = node.access == Node::Access::views || node.access == Node::Access::writes;
+  const bool shares_memory = node.access != Node::Access::reads_values && node.access != Node::Access::reads_shape;
   for (const nlohmann::json& output : outputs) {
     for (const std::string& name : names_in(output)) {
       node.results.push_back(name.empty() ? std::nullopt : std::optional(bases_.size()));
       if (name.empty()) continue;
       slots[name] = bases_.size();
-      bases_.push_back(shares_memory ? bases_[node.reads.front()] : bases_.size());
+      const size_t source = node.access == Node::Access::views_each ? node.results.size() - 1 : 0;
+      bases_.push_back(shares_memory && source < node.reads.size() ? bases_[node.reads[source]] : bases_.size());
     }
   }
 }
@@ -128,7 +129,7 @@ bool Graph::depends_on(size_t output, size_t input) const {
   for (const Node& node : nodes_) {
     if (node.access == Node::Access::reads_shape || std::ranges::none_of(node.reads, has_it)) continue;
     // A view that is cut by another tensor's shape, as by `view_as`, has none of that tensor's values.
-    if (node.access == Node::Access::views) continue;
+    if (node.access == Node::Access::views || node.access == Node::Access::views_each) continue;
     if (node.access == Node::Access::writes) is_reached[bases_[node.reads.front()]] = true;
     for (const auto slot : node.results) {
       if (slot) is_reached[bases_[*slot]] = true;

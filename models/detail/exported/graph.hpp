@@ -39,8 +39,8 @@ struct Node {
   std::vector<std::optional<size_t>> results;
   /// The slots that no later node needs.
   std::vector<size_t> releases;
-  /// How it treats the first tensor that it reads.
-  enum class Access { reads_values, reads_shape, views, writes } access = Access::reads_values;
+  /// How it treats the first tensor that it reads. With `views_each`, each result is a view of the tensor in its place.
+  enum class Access { reads_values, reads_shape, views, views_each, writes } access = Access::reads_values;
 };
 
 /// A graph whose operators and arguments are resolved. Several threads may run it at once.

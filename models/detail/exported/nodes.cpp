@@ -40,6 +40,7 @@ c10::OperatorHandle find_operator(const std::string& target) {
 Node::Access access_of(const c10::FunctionSchema& schema) {
   using enum Node::Access;
   if (schema.name().starts_with("aten::sym_")) return reads_shape;
+  if (schema.name() == "aten::broadcast_tensors") return views_each;
   const c10::AliasInfo* alias = schema.arguments().front().alias_info();
   return alias == nullptr ? reads_values : (alias->isWrite() ? writes : views);
 }

@@ -127,6 +127,11 @@ void Signature::read_outputs(const nlohmann::json& module, const nlohmann::json&
       "prediction", [](const TensorForm& each) { return each.name == "prediction" || each.name == "logits"; },
       [](const TensorForm& each) { return each.name != "loss" && !each.dimensions.empty(); });
   if (!has_loss && !has_prediction) throw InputError("the model returns neither a prediction nor a loss");
+  for (const auto& [place, form] : outputs_) {
+    if (form.name == "loss" &&
+        !std::ranges::all_of(form.dimensions, [](const Dimension& each) { return each.size == 1; }))
+      throw InputError("the model's loss must be one number; take its mean");
+  }
   std::erase_if(outputs_, [](const auto& each) { return each.second.name.empty(); });
 }
 
@@ -175,6 +180,7 @@ ExportedForm Signature::form() const {
     for (size_t d = 1; d < output.dimensions.size(); ++d)
       shape.push_back(output.dimensions[d].is_fixed() ? output.dimensions[d].size : -1);
   }
+  if (target_) result.target_name = shapes_.inputs()[*target_].name;
   const size_t first = target_ == 0 ? 1 : 0;
   if (first < shapes_.inputs().size() && shapes_.inputs()[first].dimensions.size() > 1) {
     const Dimension& length = shapes_.inputs()[first].dimensions[1];

@@ -65,6 +65,14 @@ TEST_CASE("a text classifier learns, and predicts raw text in its order", "[trai
   CHECK(kd::trainer::Predictor(folder / "run").predict_records({{{"text", "good film"}}}).labels == Strings{"up"});
 }
 
+TEST_CASE("a stored run on text predicts and evaluates", "[trainer]") {
+  const TemporaryFolder folder;
+  const std::string run = KINDLING_FIXTURES "/exported/text_run";
+  folder.write("new.csv", "text,label\nbad film,down\ngood film,up\n");
+  CHECK(first_cells(kindling_in(folder, {"predict", run, "new.csv"})) == Strings{"down", "up"});
+  CHECK(json_of(kindling_in(folder, {"eval", run, "new.csv"}))["accuracy"] == 1);
+}
+
 TEST_CASE("the same texts give the same weights as CSV and as JSON Lines, however they are saved", "[trainer]") {
   const Reviews folder;
   json_of(run_config(folder, "train"));

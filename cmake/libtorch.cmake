@@ -7,6 +7,10 @@ macro(kindling_find_libtorch version)
       set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "The CUDA compiler")
     endif()
     find_package(Torch ${version} ${ARGN} REQUIRED GLOBAL)
+    # A wheel keeps NCCL and cuDNN in packages of their own. The linker would take the toolkit's, which may be older.
+    file(GLOB kindling_nvidia_folders ${TORCH_INSTALL_PREFIX}/../nvidia/*/lib)
+    list(TRANSFORM kindling_nvidia_folders PREPEND "LINKER:-rpath-link,")
+    set_property(TARGET torch APPEND PROPERTY INTERFACE_LINK_OPTIONS ${kindling_nvidia_folders})
   endif()
 endmacro()
 

@@ -1,4 +1,4 @@
-"""Fine-tunes a Hugging Face model by turns with the trainer and with tuned Ignite, and prints each one's time and score.
+"""Fine-tunes a Hugging Face model by turns with the trainer and with tuned Ignite, and prints their times and scores.
 
 A CSV file with the columns text and label trains MiniLM as configs/text_classifier.json does. Any other file trains
 distilgpt2 as configs/language_model.json does. Both sides get the same rows and the same first weights.

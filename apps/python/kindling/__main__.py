@@ -13,7 +13,7 @@ def main() -> None:
     packages = Path(torch.origin).parents[1]
     libraries = [packages / "torch" / "lib", *sorted(packages.glob("nvidia/*/lib")), os.environ.get("LD_LIBRARY_PATH")]
     os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(str(folder) for folder in libraries if folder)
-    program = Path(__file__).parent / "bin" / "kindling"
+    program = str(Path(__file__).parent / "bin" / "kindling")
     os.execv(program, [program, *sys.argv[1:]])
 
 

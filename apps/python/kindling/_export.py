@@ -1,4 +1,4 @@
-"""Writes the archive: what torch.export.save writes for the training mode, and the evaluation mode's graph beside it."""
+"""Writes the archive: what torch.export.save writes for the training mode, and the evaluation graph beside it."""
 
 import contextlib
 import os

@@ -26,7 +26,7 @@ std::string indented(const std::vector<std::string>& notes) {
 }
 
 std::string describe_task(const Task& task) {
-  const std::string inputs =
+  std::string inputs =
       c10::str("samples of shape ", at::IntArrayRef(task.input_shape), task.cuts_padding ? " at most" : "");
   if (!task.has_targets) return inputs;
   if (!task.label_shape.empty())

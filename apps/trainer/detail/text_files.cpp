@@ -64,6 +64,7 @@ void read_csv_rows(const std::filesystem::path& path, const std::string& encodin
   kindling::detail::CsvReader reader(
       path, {.names = {columns.begin(), columns.begin() + static_cast<ptrdiff_t>(required)}, .encoding = encoding});
   std::vector<std::optional<size_t>> places;
+  places.reserve(columns.size());
   for (const std::string& name : columns)
     places.push_back(places.size() < required || reader.has_column(name) ? std::optional(reader.column(name))
                                                                          : std::nullopt);

@@ -174,7 +174,7 @@ Argument ArgumentReader::read_list(const std::string& item_kind, const nlohmann:
     c10::impl::GenericList values(item_type);
     values.reserve(arguments.size());
     for (const Argument& argument : arguments) values.push_back(argument(frame));
-    return c10::IValue(std::move(values));
+    return c10::IValue(values);
   };
   return slots_read_.size() > slots_before ? list : constant(list({{}, at::kCPU}));
 }

@@ -1,6 +1,7 @@
 #include <kindling/models/detail/exported/graph.hpp>
 
 #include <algorithm>
+#include <ranges>
 
 #include <ATen/core/jit_type.h>
 #include <nlohmann/json.hpp>
@@ -55,7 +56,7 @@ Graph::Graph(const nlohmann::json& graph, const Modes& modes, int depth) : input
     // It holds a tensor to the dtype and the device of the export, which mixed precision and a GPU both change.
     if (target == "torch.ops.aten._assert_tensor_metadata.default") continue;
     const std::string layer = layer_of(call);
-    const std::string name = target + (layer.empty() ? "" : " in " + layer);
+    const std::string name = c10::str(target, layer.empty() ? "" : " in ", layer);
     try {
       nodes_.push_back(make_node(call, {slots, modes, mode_use_, depth}));
     } catch (const InputError& error) {
@@ -90,15 +91,15 @@ void Graph::plan_releases() {
   for (const auto& slots : output_slots_) {
     for (const size_t slot : slots) is_needed[slot] = true;
   }
-  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+  for (Node& node : std::views::reverse(nodes_)) {
     const auto release_unless_needed = [&](size_t slot) {
-      if (!is_needed[slot]) node->releases.push_back(slot);
+      if (!is_needed[slot]) node.releases.push_back(slot);
       is_needed[slot] = true;
     };
-    for (const auto slot : node->results) {
+    for (const auto slot : node.results) {
       if (slot) release_unless_needed(*slot);
     }
-    std::ranges::for_each(node->reads, release_unless_needed);
+    std::ranges::for_each(node.reads, release_unless_needed);
   }
 }
 

@@ -151,7 +151,8 @@ WordEncoder byte_pairs(const nlohmann::json& model, const Vocabulary& vocabulary
   for (const char* option :
        {"dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback", "fuse_unk"}) {
     const auto value = model.find(option);
-    if (value != model.end() && !value->is_null() && *value != false && *value != 0 && *value != std::string())
+    if (value == model.end() || value->is_null()) continue;
+    if (value->is_string() ? !value->get<std::string>().empty() : *value != false && *value != 0)
       throw InputError("the model BPE is not supported with \"", option, '"');
   }
   return BytePairs(model, vocabulary);

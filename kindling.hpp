@@ -75,5 +75,6 @@
 #include <kindling/models/mlp.hpp>
 #include <kindling/models/recommender.hpp>
 #include <kindling/models/resnet.hpp>
+#include <kindling/models/tabular.hpp>
 #include <kindling/models/torchscript.hpp>
 #include <kindling/models/weights.hpp>

@@ -60,3 +60,6 @@ find_package(CURL QUIET)
 find_package(JPEG QUIET)
 find_package(PNG 1.6 QUIET)
 find_package(OpenSSL QUIET COMPONENTS Crypto)
+if(NOT SKBUILD)  # The wheel could not bring the library along.
+  find_package(Parquet QUIET CONFIG)
+endif()

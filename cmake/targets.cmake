@@ -24,6 +24,7 @@ endfunction()
 #   nn        what needs torch::nn or torch::optim
 #   c10d, dispatcher, torchscript   what needs those parts of LibTorch
 #   text      the tokenizer
+#   parquet   what needs Arrow
 #   exported  the reader of torch.export's archives
 function(kindling_sources target group)
   target_sources(${target} PRIVATE ${ARGN})

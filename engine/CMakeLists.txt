@@ -133,18 +133,34 @@ kindling_sources(kindling readers
   data/detail/pass_orders.cpp
   data/table/table.cpp
   data/table/table_encoding.cpp
+  data/table/detail/cell_encoder.cpp
   data/table/detail/cells.cpp
   data/table/detail/choose_columns.cpp
+  data/table/detail/dates.cpp
   data/table/detail/dictionary.cpp
   data/table/detail/fit_table.cpp
+  data/table/detail/further_files.cpp
+  data/table/detail/giveaways.cpp
+  data/table/detail/layout.cpp
   data/table/detail/lost_labels.cpp
   data/table/detail/parse_table.cpp
   data/table/detail/read_ahead.cpp
   data/table/detail/reader.cpp
+  data/table/detail/rich_inputs.cpp
   data/table/detail/rounding_noise.cpp
   data/table/detail/row_store.cpp
   data/table/detail/row_writer.cpp
-  data/table/detail/rows.cpp)
+  data/table/detail/rows.cpp
+  data/table/detail/table_reader.cpp)
+if(TARGET Parquet::parquet_shared)
+  kindling_sources(kindling parquet
+    data/table/detail/parquet_reader.cpp
+    data/table/detail/parquet_writer.cpp)
+  target_link_libraries(kindling PRIVATE Parquet::parquet_shared)
+  kindling_feature(parquet)
+else()
+  kindling_sources(kindling readers data/table/detail/parquet_absent.cpp)
+endif()
 kindling_sources(kindling json
   data/table/table_encoding_json.cpp)
 if(TARGET utf8proc::utf8proc AND TARGET PCRE2::8BIT)

@@ -149,6 +149,10 @@ void Report::set_section(const std::string& heading, const std::string& text) {
   sink_->edit([&](auto& content) { set_named_text(content.sections, heading, text); });
 }
 
+void detail::set_explanation(Report& report, std::string cards) {
+  report.sink_->edit([&](auto& content) { content.explanation = std::move(cards); });
+}
+
 void Report::set_monitor(const MonitorOptions& monitor) {
   without_goal_ = monitor.goal ? std::nullopt : std::optional(monitor);
   sink_->edit([&](auto& content) { content.history.set_best(monitor); });

@@ -7,6 +7,13 @@
 
 namespace kindling {
 
+class Report;
+
+namespace detail {
+/// Shows these cards, which are markup, after the overview.
+void set_explanation(Report& report, std::string cards);
+}  // namespace detail
+
 struct ReportOptions {
   std::string title{};
   /// Marks the best epoch. The metric goes by its logged name. By default "val/loss" if that is logged, or else
@@ -44,6 +51,8 @@ class Report : public Logger {
   void load(const StateDict& state) override;
 
  private:
+  friend void detail::set_explanation(Report& report, std::string cards);
+
   class Sink;
   struct Stopwatch;
 

@@ -25,4 +25,17 @@ at::Tensor CalibrationError::score(const MetricState& state) const {
   return state[excess_].abs().sum().div(state[samples_]);
 }
 
+void BrierScore::accumulate(MetricState& state, const MetricInputs& inputs) const {
+  const auto [chance, is_hit, counted] = scores_of(state, inputs, /*may_stay_logits=*/false);
+  const at::Tensor total = chance.sub(is_hit.to(at::kDouble)).square_().where(counted, 0).sum();
+  // The errors of two classes are the same, and count once.
+  state.add(total_, !is_binary() && chance.size(1) == 2 ? total.div(2) : total);
+  state.add(samples_, (is_binary() ? counted : counted.select(1, 0)).sum());
+}
+
+at::Tensor BrierScore::score(const MetricState& state) const {
+  require_samples(state[samples_]);
+  return state[total_].div(state[samples_]);
+}
+
 }  // namespace kindling

@@ -28,4 +28,20 @@ class CalibrationError : public detail::ScoreMetric {
   Accumulator samples_ = declare_count("samples");
 };
 
+/// The mean squared error of the probabilities. With three classes or more, it is summed over them. Unlike the log loss
+/// it is bounded, so a few confident mistakes do not outweigh all else.
+class BrierScore : public detail::ScoreMetric {
+ public:
+  explicit BrierScore(const ClassificationOptions& options = {})
+      : ScoreMetric("BrierScore", options.predictions, options.ignore_index) {}
+  [[nodiscard]] Goal goal() const override { return Goal::minimize; }
+
+ private:
+  void accumulate(MetricState& state, const MetricInputs& inputs) const override;
+  [[nodiscard]] at::Tensor score(const MetricState& state) const override;
+
+  Accumulator total_ = declare("total");
+  Accumulator samples_ = declare_count("samples");
+};
+
 }  // namespace kindling

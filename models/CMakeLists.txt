@@ -5,6 +5,7 @@ kindling_sources(kindling nn
   mlp.cpp
   recommender.cpp
   resnet.cpp
+  tabular.cpp
   weights.cpp
   detail/norm_block.cpp)
 

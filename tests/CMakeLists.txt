@@ -43,6 +43,7 @@ kindling_sources(unit_tests tables
   engine/data/splits_test.cpp
   engine/data/table/csv_test.cpp
   engine/data/table/misleading_tables_test.cpp
+  engine/data/table/rich_inputs_test.cpp
   engine/data/table/table_test.cpp)
 kindling_sources(unit_tests arrays_and_images
   engine/data/augment_test.cpp
@@ -178,7 +179,9 @@ if(KINDLING_BUILD_TRAINER)
   kindling_sources(unit_tests tasks
     apps/own_step_test.cpp
     apps/tasks_test.cpp)
-  kindling_sources(unit_tests tables apps/csv_source_test.cpp)
+  kindling_sources(unit_tests tables
+    apps/csv_source_test.cpp
+    apps/tabular_test.cpp)
   kindling_sources(unit_tests arrays_and_images apps/readers_test.cpp)
   kindling_sources(unit_tests pretrained apps/starting_weights_test.cpp)
   target_link_libraries(unit_tests PRIVATE kindling::trainer)

@@ -18,12 +18,13 @@ kindling_sources(kindling_trainer registry
   detail/built_in_metrics.cpp
   detail/built_in_models.cpp
   detail/built_in_optimizers.cpp
-  detail/csv_source.cpp
   detail/document.cpp
   detail/exported_model.cpp
   detail/image_source.cpp
   detail/image_transforms.cpp
   detail/starting_weights.cpp
+  detail/table_source.cpp
+  detail/tabular_model.cpp
   detail/text_files.cpp
   detail/text_reader.cpp
   detail/text_source.cpp)
@@ -32,9 +33,11 @@ kindling_sources(kindling_trainer commands
   trainer.cpp
   detail/assembly.cpp
   detail/bad_values.cpp
+  detail/classify.cpp
   detail/commands.cpp
   detail/failure.cpp
   detail/early_checks.cpp
+  detail/explanation.cpp
   detail/fingerprint.cpp
   detail/inference.cpp
   detail/job.cpp
@@ -43,7 +46,7 @@ kindling_sources(kindling_trainer commands
   detail/learner.cpp
   detail/objective.cpp
   detail/padding.cpp
-  detail/prediction_csv.cpp
+  detail/prediction_table.cpp
   detail/preprocessing.cpp
   detail/profile.cpp
   detail/rank.cpp

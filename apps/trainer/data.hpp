@@ -46,6 +46,8 @@ struct Data {
   std::vector<std::string> notes{};
   /// For rows of varying length: the input `[rows, length]` that is 0 where a row is padded at its end.
   std::string mask{};
+  /// As in `Task`.
+  std::vector<std::vector<int64_t>> category_rows{};
 };
 
 /// What the rest of the config wants of a data source.
@@ -62,6 +64,8 @@ struct DataRequest {
   bool has_own_loss = false;
   /// For the built-in sources: what an exported model takes and returns.
   std::optional<kindling::detail::ExportedForm> model{};
+  /// Whether the model takes a table's categories as ids among its numbers.
+  bool embeds_categories = false;
 };
 
 using DataFactory = std::function<Data(const DataRequest&)>;

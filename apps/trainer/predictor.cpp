@@ -6,38 +6,12 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <c10/core/DeviceGuard.h>
 
-#include <kindling/apps/trainer/detail/prediction_csv.hpp>
+#include <kindling/apps/trainer/detail/classify.hpp>
+#include <kindling/apps/trainer/detail/prediction_table.hpp>
 #include <kindling/apps/trainer/detail/trained_run.hpp>
 
 namespace kindling::trainer {
 namespace {
-
-PredictorResult with_labels(PredictorResult result, const Task& task) {
-  const auto classes = result.values.accessor<int64_t, 2>();
-  for (int64_t row = 0; row < classes.size(0); ++row)
-    result.labels.push_back(detail::class_label(task, classes[row][0]));
-  return result;
-}
-
-PredictorResult classify(const at::Tensor& logits, const Task& task) {
-  PredictorResult result;
-  const bool is_one_target = task.kind == TaskKind::multiclass || task.outputs == 1;
-  if (task.kind == TaskKind::multiclass) {
-    result.probabilities = logits.softmax(1);
-  } else {
-    result.probabilities = is_one_target ? at::cat({logits.neg(), logits}, 1).sigmoid() : logits.sigmoid();
-  }
-  if (task.kind == TaskKind::multiclass && task.threshold == 0.5) {
-    result.values = logits.argmax(1, /*keepdim=*/true);
-  } else {
-    std::vector<at::Tensor> scored{logits, logits};
-    detail::as_binary(task, /*at_threshold=*/true)(scored);
-    result.values = scored[0].gt(0).eq(task.positive_class == 1).to(at::kLong).view({logits.size(0), -1});
-  }
-  const at::Tensor is_nan = result.probabilities.isnan();
-  result.values.masked_fill_(is_one_target ? is_nan.any(1, /*keepdim=*/true) : is_nan, -1);
-  return is_one_target ? with_labels(std::move(result), task) : result;
-}
 
 // The likeliest class, or -1 if a score is NaN, and its probability.
 std::pair<at::Tensor, at::Tensor> likeliest(const at::Tensor& scores) {
@@ -112,9 +86,9 @@ PredictorResult Predictor::predict_rows(const Dataset& rows, const std::string& 
   if (task().cuts_padding) joined = joined.index_select(0, at::cat(order).argsort());
   if (task().kind == TaskKind::regression) return {detail::to_own_units(task())(joined).cpu()};
   joined = joined.cpu();
-  if (task().label_shape.empty()) return classify(joined, task());
+  if (task().label_shape.empty()) return detail::classify(joined, task());
   if (!task().targets.is_next_token) return {joined.to(at::kLong)};
-  return with_labels({joined.narrow(1, 0, 1).to(at::kLong), joined.narrow(1, 1, 1)}, task());
+  return detail::with_labels({joined.narrow(1, 0, 1).to(at::kLong), joined.narrow(1, 1, 1)}, task());
 }
 
 PredictorResult Predictor::predict_records(const std::vector<TableRecord>& records) const {
@@ -125,20 +99,27 @@ PredictorResult Predictor::predict(const at::Tensor& samples) const {
   return predict_rows({{"input", samples, at::kFloat}}, "the samples");
 }
 
-void Predictor::write_csv(const std::filesystem::path& input, std::ostream& out) const {
+void Predictor::predict_file(const std::filesystem::path& input, detail::PredictionTable& table) const {
   const InputReader& reader = *parts_->run.fitted.reader;
   // The header waits for the first rows, so that an input that is refused gives no output.
   const std::vector<std::string> ids = reader.id_names({input});
   int64_t row = 0;
   reader.read({input}, [&](const InputChunk& chunk) {
     const PredictorResult result = predict_rows(chunk.rows, detail::origin_from(input, row));
-    std::string text = row == 0 ? detail::prediction_header(ids, task(), result.values.size(1)) : "";
-    detail::append_predictions(chunk.ids, result, task(), text);
+    if (row == 0) table.begin(ids, result.values.size(1));
+    table.add(chunk.ids, result);
     row += chunk.rows.rows();
-    if (!(out << text)) throw Error("cannot write the predictions");
   });
-  if (row == 0) out << detail::prediction_header(ids, task(), task().kind == TaskKind::multiclass ? 1 : task().outputs);
-  if (!out.flush()) throw Error("cannot write the predictions");
+  if (row == 0) table.begin(ids, task().kind == TaskKind::multiclass ? 1 : task().outputs);
+  table.end();
+}
+
+void Predictor::write_csv(const std::filesystem::path& input, std::ostream& out) const {
+  predict_file(input, *detail::csv_predictions(task(), out));
+}
+
+void Predictor::write_parquet(const std::filesystem::path& input, const std::filesystem::path& out) const {
+  predict_file(input, *detail::parquet_predictions(task(), out, input));
 }
 
 }  // namespace kindling::trainer

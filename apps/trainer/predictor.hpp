@@ -12,6 +12,9 @@
 namespace kindling::trainer {
 
 struct Registry;
+namespace detail {
+class PredictionTable;
+}
 
 struct PredictorOptions {
   /// By default, the run's exported weights.
@@ -45,6 +48,8 @@ class Predictor {
   [[nodiscard]] PredictorResult predict(const at::Tensor& samples) const;
   /// What `kindling predict` does: a row of CSV for each one of `input`, in bounded memory.
   void write_csv(const std::filesystem::path& input, std::ostream& out) const;
+  /// The same columns, in a Parquet file.
+  void write_parquet(const std::filesystem::path& input, const std::filesystem::path& out) const;
 
   [[nodiscard]] const Task& task() const noexcept;
 
@@ -52,6 +57,7 @@ class Predictor {
   struct Parts;
 
   [[nodiscard]] PredictorResult predict_rows(const Dataset& rows, const std::string& origin) const;
+  void predict_file(const std::filesystem::path& input, detail::PredictionTable& table) const;
 
   std::shared_ptr<const Parts> parts_;
 };

@@ -3,7 +3,7 @@
 #include <kindling/apps/trainer/detail/array_reader.hpp>
 #include <kindling/apps/trainer/detail/array_source.hpp>
 #include <kindling/apps/trainer/detail/built_in.hpp>
-#include <kindling/apps/trainer/detail/csv_source.hpp>
+#include <kindling/apps/trainer/detail/table_source.hpp>
 #include <kindling/apps/trainer/detail/image_source.hpp>
 #include <kindling/apps/trainer/detail/text_source.hpp>
 
@@ -11,7 +11,7 @@ namespace kindling::trainer {
 Registry::Registry() {
   detail::add_data_sources(data);
   detail::add_array_sources(*this);
-  detail::add_csv_source(*this);
+  detail::add_table_sources(*this);
   detail::add_array_reader(*this);
   detail::add_image_source(*this);
   detail::add_text_source(*this);

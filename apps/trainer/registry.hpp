@@ -59,6 +59,11 @@ struct ModelChoice {
   std::filesystem::path source_file{};
   /// Null but for the type "exported", to which the data is fitted.
   std::function<kindling::detail::ExportedForm()> form{};
+  /// Whether a table's categories come as ids among its numbers, which `Task::category_rows` then describes.
+  bool embeds_categories = false;
+  /// If set, it returns a config, as JSON text, whose keys hold wherever the user's config is silent. It is first called
+  /// before the data is read, with an empty task and no rows.
+  std::function<std::string(const Task& task, int64_t training_rows, int64_t validation_rows)> defaults{};
 };
 
 /// What a step of your own is made from.

@@ -58,6 +58,8 @@ struct Task {
   /// lengths.
   std::string mask{};
   bool cuts_padding = false;
+  /// For a model that embeds categories: as in `TabularOptions`. It is empty if the data is no table.
+  std::vector<std::vector<int64_t>> category_rows{};
 };
 
 }  // namespace kindling::trainer

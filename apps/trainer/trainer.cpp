@@ -45,7 +45,7 @@ const std::vector<Command>& commands() {
        {"target", "checkpoint", "device"},
        detail::eval},
       {"predict",
-       "Write a run's predictions for a file or folder, as CSV",
+       "Write a run's predictions for a file or folder, as CSV or to a .parquet file",
        {"RUN_DIR", "INPUT"},
        {"out", "checkpoint", "device"},
        detail::predict},

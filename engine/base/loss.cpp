@@ -44,11 +44,6 @@ bool are_labels(const at::Tensor& target, const at::Tensor& prediction) {
   return has_classes_in(1) || has_classes_in(-1);
 }
 
-bool is_function(const LossFunction& loss, decltype(&loss::mse) function) {
-  const auto* held = loss.target<decltype(function)>();
-  return held != nullptr && *held == function;
-}
-
 // Marks a loss with weights as one of ours.
 struct WeightedLoss {
   LossFunction function;
@@ -59,6 +54,11 @@ struct WeightedLoss {
 };
 
 }  // namespace
+
+bool detail::is_function(const LossFunction& loss, decltype(&loss::mse) function) {
+  const auto* held = loss.target<decltype(function)>();
+  return held != nullptr && *held == function;
+}
 
 bool detail::is_bundled(const LossFunction& loss) {
   const auto functions = {&loss::mse, &loss::l1, &loss::huber, &loss::bce, &loss::cross_entropy, &cross_entropy_of_all};

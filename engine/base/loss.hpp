@@ -56,6 +56,8 @@ at::Tensor labels_for(const at::Tensor& scores, const at::Tensor& labels);
 /// model's are. LibTorch would otherwise copy all the scores, and then take its slower kernels.
 std::pair<at::Tensor, at::Tensor> as_rows_if_classes_last(const at::Tensor& scores, const at::Tensor& labels);
 
+/// Whether it holds that very function.
+[[nodiscard]] bool is_function(const LossFunction& loss, decltype(&loss::mse) function);
 /// Whether it is one of `kindling::loss`, or null.
 [[nodiscard]] bool is_bundled(const LossFunction& loss);
 }  // namespace detail

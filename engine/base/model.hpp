@@ -22,6 +22,10 @@ namespace detail {
 /// Whether its `outputs` can have more than the prediction.
 [[nodiscard]] bool may_return_loss(const Model& model);
 
+/// The output of an ensemble in training that has its members' predictions, as `[members, N, ...]`. The loss is then
+/// the mean of theirs.
+inline constexpr const char* member_predictions = "member_predictions";
+
 /// A second base class for a bundled module whose forward pass uses no number on the host that a user could change.
 struct FixedForward {
   virtual ~FixedForward() = default;

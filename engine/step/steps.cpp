@@ -3,6 +3,7 @@
 #include <limits>
 
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/cat.h>
 
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/fused/detail/recognize.hpp>
@@ -14,6 +15,14 @@ namespace {
 bool is_all_bundled(const detail::ForwardPass& forward, const Optimizer& optimizer) {
   return detail::is_bundled(forward.model) && detail::is_bundled(forward.loss) &&
          dynamic_cast<const detail::FusedOptimizer*>(&optimizer) != nullptr;
+}
+
+detail::CountedLoss loss_of(const LossFunction& loss, const Output& output, const at::Tensor& target) {
+  const Field* members = output.find(detail::member_predictions);
+  if (members == nullptr) return detail::counted_loss(loss, output["prediction"], target);
+  const at::Tensor& each = members->as_tensor();
+  const at::Tensor mean = loss(each.flatten(0, 1), at::cat(std::vector(each.size(0), target)));
+  return detail::counted_mean(mean, output["prediction"], target);
 }
 
 }  // namespace
@@ -46,7 +55,7 @@ Output detail::ForwardPass::operator()(const Batch& batch) const {
   Output output = model.outputs(batch);
   const Field* target = batch.find("target");
   if (loss) {
-    const auto [mean, count] = counted_loss(loss, output["prediction"], batch["target"]);
+    const auto [mean, count] = loss_of(loss, output, batch["target"]);
     output.set({"loss", mean});
     output.set_count(count);
   } else if (const Field* own = output.find("loss"); own != nullptr && target != nullptr && !output.count().defined()) {

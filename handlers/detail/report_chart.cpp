@@ -79,6 +79,10 @@ std::string svg_text(double x, double y, const char* anchor, const std::string& 
                       c10::str("x=\"", pixels(x), "\" y=\"", pixels(y), "\" text-anchor=\"", anchor, '"'));
 }
 
+std::string svg_image(const std::string& shapes, const std::string& title) {
+  return html_element("svg", shapes, c10::str("viewBox=\"0 0 344 222\" role=\"img\" aria-label=\"", html_escape(title), '"'));
+}
+
 struct Plot {
   [[nodiscard]] double x_at(double count) const { return left + 6 + x.share(count) * (plot_right - left - 12); }
   [[nodiscard]] double x_of(const ReportPoint& point) const {
@@ -86,7 +90,12 @@ struct Plot {
   }
   [[nodiscard]] double y_at(double value) const { return plot_bottom - y.share(value) * (plot_bottom - plot_top); }
 
-  [[nodiscard]] std::string grid() const {
+  void make_room_for_labels() {
+    for (const double tick : y.ticks)
+      left = std::max(left, 10 + 6.6 * static_cast<double>(readable_number(tick, y.digits).size()));
+  }
+
+  [[nodiscard]] std::string grid(const std::string& x_label) const {
     std::string svg;
     for (const double tick : y.ticks) {
       svg += svg_line(left, y_at(tick), plot_right, y_at(tick));
@@ -94,8 +103,8 @@ struct Plot {
     }
     const bool is_crowded = x.high >= 1e5 && x.ticks.size() > 4;
     for (size_t index = 0; index < x.ticks.size(); index += is_crowded ? 2 : 1)
-      svg += svg_text(x_at(x.ticks[index]), plot_bottom + 16, "middle", readable_number(x.ticks[index]));
-    svg += svg_text((left + plot_right) / 2, plot_bottom + 32, "middle", by_epoch ? "epoch" : "step");
+      svg += svg_text(x_at(x.ticks[index]), plot_bottom + 16, "middle", readable_number(x.ticks[index], x.digits));
+    svg += svg_text((left + plot_right) / 2, plot_bottom + 32, "middle", html_escape(x_label));
     return y.is_log ? svg + svg_text(0, plot_bottom + 32, "start", "log scale") : svg;
   }
 
@@ -143,15 +152,13 @@ std::string chart_svg(const Chart& chart) {
   Plot plot{count_axis(std::ranges::min(counts), std::ranges::max(counts)),
             value_axis(std::ranges::min(values), std::ranges::max(values), chart.from_zero), chart.by_epoch,
             chart.best ? chart.best->step : -1};
-  for (const double tick : plot.y.ticks)
-    plot.left = std::max(plot.left, 10 + 6.6 * static_cast<double>(readable_number(tick, plot.y.digits).size()));
+  plot.make_room_for_labels();
 
-  std::string svg = plot.grid();
+  std::string svg = plot.grid(chart.by_epoch ? "epoch" : "step");
   if (const double at = chart.best ? plot.x_of(*chart.best) : 0; at >= plot.left && at <= plot_right)
     svg += svg_line(at, plot_top, at, plot_bottom, " class=\"best\"");
   for (const ChartLine& line : chart.lines) svg += plot.curve(line);
-  svg = html_element("svg", svg,
-                     c10::str("viewBox=\"0 0 344 222\" role=\"img\" aria-label=\"", html_escape(chart.title), '"'));
+  svg = svg_image(svg, chart.title);
   if (values.size() < counts.size())
     svg += html_element("p", "Values that are not finite leave gaps.", "class=\"note\"");
   return svg;
@@ -166,10 +173,28 @@ std::string chart_card(const Chart& chart) {
     legend += html_element("span", c10::str("● ", name, "last ", readable_number(line.points.back().value)),
                            c10::str("class=\"s", line.colour, '"'));
   }
-  return html_element(
-      "div",
-      html_element("h3", html_escape(chart.title)) + html_element("div", legend, "class=\"legend\"") + chart_svg(chart),
-      "class=\"card\"");
+  return html_card(chart.title, {}, html_element("div", legend, "class=\"legend\"") + chart_svg(chart));
+}
+
+std::string scatter_card(const Scatter& scatter) {
+  auto points = scatter.points;
+  std::erase_if(points, [](const auto& point) { return !std::isfinite(point.first) || !std::isfinite(point.second); });
+  if (points.empty()) return {};
+  double low = points.front().first;
+  double high = low;
+  for (const auto& [x, y] : points) {
+    low = std::min({low, x, y});
+    high = std::max({high, x, y});
+  }
+  const ChartAxis axis = value_axis(low, high, /*from_zero=*/high <= 1);
+  Plot plot{axis, axis, /*by_epoch=*/false, /*best_step=*/-1};
+  plot.make_room_for_labels();
+  std::string dots;
+  for (const auto& [x, y] : points)
+    dots += c10::str("<circle cx=\"", pixels(plot.x_at(x)), "\" cy=\"", pixels(plot.y_at(y)), "\" r=\"2.4\"/>");
+  const std::string diagonal = svg_line(plot.left + 6, plot_bottom, plot_right - 6, plot_top, " class=\"best\"");
+  dots = html_element("g", dots, points.size() > 50 ? "class=\"s0 cloud\"" : "class=\"s0\"");
+  return html_card(scatter.title, scatter.note, svg_image(plot.grid(scatter.x_label) + diagonal + dots, scatter.title));
 }
 
 }  // namespace kindling::detail

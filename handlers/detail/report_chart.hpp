@@ -24,4 +24,14 @@ struct Chart {
 /// A card with the chart's title, its legend and an inline SVG.
 std::string chart_card(const Chart& chart);
 
+/// Points that would ideally lie on the diagonal.
+struct Scatter {
+  std::string title;
+  std::string note;
+  std::string x_label;
+  std::vector<std::pair<double, double>> points{};
+};
+
+std::string scatter_card(const Scatter& scatter);
+
 }  // namespace kindling::detail

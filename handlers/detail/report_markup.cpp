@@ -25,6 +25,12 @@ std::string html_element(std::string_view tag, std::string_view markup, std::str
   return result.append(markup).append("</").append(tag).append(">");
 }
 
+std::string html_card(std::string_view title, std::string_view note, std::string_view markup) {
+  std::string content = html_element("h3", html_escape(title));
+  if (!note.empty()) content += html_element("p", html_escape(note), "class=\"note\"");
+  return html_element("div", content.append(markup), "class=\"card\"");
+}
+
 std::string readable_number(double number, int digits) {
   if (std::isnan(number)) return "NaN";
   if (std::isinf(number)) return number > 0 ? "∞" : "-∞";
@@ -62,6 +68,7 @@ h1,h2,h3,p,.facts th,.facts td,.legend{overflow-wrap:anywhere}
 .card,pre{min-width:0;margin:0;padding:14px 16px;background:var(--card);border:1px solid var(--line);border-radius:10px}
 pre{font:13px/1.5 ui-monospace,monospace;white-space:pre-wrap;overflow-wrap:anywhere}
 pre.bad{margin-bottom:14px;border-color:var(--bad)}
+.card:has(.rows){grid-column:1/-1}
 .note{margin:4px 0 8px;color:var(--soft);font-size:13px}
 .scroll{overflow:auto}.long{max-height:480px}
 table{border-collapse:collapse;width:100%;font-size:14px;font-variant-numeric:tabular-nums}
@@ -79,6 +86,7 @@ svg{display:block;width:100%;height:auto;overflow:visible}svg text{fill:var(--so
 svg line{stroke:var(--line)}svg line.best{stroke:var(--good);stroke-dasharray:4 3}
 svg path{fill:none;stroke:currentColor;stroke-width:1.8;stroke-linejoin:round}
 svg circle{fill:currentColor;stroke:transparent;stroke-width:8}
+svg .cloud circle{opacity:.35}
 svg circle.quiet{fill:transparent}svg circle:hover{fill:currentColor;stroke:currentColor;stroke-width:3}
 )";
 }

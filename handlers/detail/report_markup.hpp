@@ -9,6 +9,8 @@ namespace kindling::detail {
 std::string html_escape(std::string_view text);
 /// `<tag attributes>markup</tag>`.
 std::string html_element(std::string_view tag, std::string_view markup, std::string_view attributes = {});
+/// A card with a title and a note, which are text, above its markup. The note may be empty.
+std::string html_card(std::string_view title, std::string_view note, std::string_view markup);
 /// A number for people: `0.1235`, `12,345`, `1.5e-7`, `NaN`. It does not depend on the locale.
 std::string readable_number(double number, int digits = 4);
 /// The style sheet of a report.

@@ -108,6 +108,7 @@ std::string report_page(const ReportContent& content) {
   std::string body = html_element("header", html_element("h1", title) + status_badge(content.status));
   if (!content.error.empty()) body += html_element("pre", html_escape(content.error), "class=\"bad\"");
   body += html_element("div", overview_card(content) + best_card(history), "class=\"cards wide\"");
+  body += card_section("What the model has learnt", {}, content.explanation, "cards wide");
   body += curve_sections(history);
   std::string tensors;
   for (const ReportTensor& tensor : history.tensors()) tensors += tensor_card(tensor, content.class_names) + '\n';

@@ -15,6 +15,8 @@ struct ReportContent {
   std::vector<NamedText> facts{};
   std::vector<NamedText> sections{};
   std::vector<std::string> class_names{};
+  /// Cards that explain the results. Unlike the rest, they are markup.
+  std::string explanation{};
 };
 
 /// A whole HTML document that needs no script and no other file.

@@ -24,12 +24,12 @@ auto percent_of_largest(const std::vector<double>& values) {
   return [largest](double value) { return std::isfinite(value) && largest > 0 ? std::abs(value) / largest * 100 : 0; };
 }
 
-std::string bar_table(const ReportTensor& tensor, const std::vector<std::string>& class_names) {
-  const auto labels = axis_labels(std::ssize(tensor.values), class_names);
-  const auto percent = percent_of_largest(tensor.values);
+std::string bar_table(const std::vector<double>& values, const std::vector<std::string>& names) {
+  const auto labels = axis_labels(std::ssize(values), names);
+  const auto percent = percent_of_largest(values);
   std::string rows;
   for (size_t index = 0; index < labels.size(); ++index) {
-    const double value = tensor.values[index];
+    const double value = values[index];
     rows += c10::str("<tr><th>", labels[index], "</th><td>", readable_number(value),
                      "</td><td class=\"bar\"><div style=\"width:", std::lround(percent(value)), "%\"></div></td></tr>");
   }
@@ -65,8 +65,26 @@ std::string facts_card(const std::string& title, const std::vector<NamedText>& f
   std::string rows;
   for (const auto& [label, text] : facts)
     rows += html_element("tr", html_element("th", html_escape(label)) + html_element("td", html_escape(text)));
-  return html_element("div", html_element("h3", html_escape(title)) + html_element("table", rows, "class=\"facts\""),
-                      "class=\"card\"");
+  return html_card(title, {}, html_element("table", rows, "class=\"facts\""));
+}
+
+std::string bars_card(const std::string& title, const std::string& note, const std::vector<std::string>& names,
+                      const std::vector<double>& values) {
+  return html_card(title, note, html_element("div", bar_table(values, names), "class=\"scroll long\""));
+}
+
+std::string table_card(const std::string& title, const std::string& note,
+                       const std::vector<std::vector<std::string>>& rows) {
+  constexpr size_t narrow_columns = 4;
+  std::string table;
+  for (const std::vector<std::string>& row : rows) {
+    std::string cells;
+    for (const std::string& cell : row)
+      cells += html_element(table.empty() || cells.empty() ? "th" : "td", html_escape(cell));
+    table += html_element("tr", cells) + '\n';
+  }
+  table = html_element("table", table, rows.front().size() > narrow_columns ? "class=\"rows\"" : "");
+  return html_card(title, note, html_element("div", table, "class=\"scroll\""));
 }
 
 std::string epochs_card(const ReportHistory& history) {
@@ -118,12 +136,9 @@ std::string tensor_card(const ReportTensor& tensor, const std::vector<std::strin
     if (is_confusion) note += " Rows are the true class, and columns the predicted one.";
     table = heat_table(tensor, class_names);
   } else {
-    table = bar_table(tensor, class_names);
+    table = bar_table(tensor.values, class_names);
   }
-  return html_element("div",
-                      html_element("h3", html_escape(tensor.name)) + html_element("p", note, "class=\"note\"") +
-                          html_element("div", table, "class=\"scroll\""),
-                      "class=\"card\"");
+  return html_card(tensor.name, note, html_element("div", table, "class=\"scroll\""));
 }
 
 }  // namespace kindling::detail

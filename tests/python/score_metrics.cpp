@@ -45,6 +45,7 @@ kd::SharedMetric make(const Json& o) {
       kd::AveragePrecision(average, curve),
       kd::RocCurve(integer(o, "of_class"), curve),
       kd::PrecisionRecallCurve(integer(o, "of_class"), curve),
+      kd::BrierScore({kind, integer(o, "ignore")}),
       kd::CalibrationError({kind, integer(o, "ignore")}),
       kd::MeanError(),
       kd::MeanAbsoluteError(),

@@ -126,6 +126,7 @@ def test_binary_targets(expect, kind, labels):
         expect("CohenKappa", inputs, sk.cohen_kappa_score(flat, guess.ravel(), labels=[0, 1]), **options)
         value = tm.calibration_error(torch.tensor(chances.ravel()), torch.tensor(flat), "binary")
         expect("CalibrationError", inputs, value, 1e-6, **options)
+        expect("BrierScore", inputs, sk.brier_score_loss(flat, chances.ravel()), 1e-6, **options)
         for bins, rounded in (({}, values), ({"bins": 8}, np.floor(chances * 8) / 8)):
             expect("RocAuc", inputs, sk.roc_auc_score(flat, rounded.ravel()), average="micro", **options, **bins)
             if kind not in ("random", "ties"):
@@ -166,6 +167,9 @@ def test_scores_of_classes(expect, kind):
             predictions="class_probabilities",
         )
     expect("CalibrationError", inputs, tm.calibration_error(*tensors, "multiclass", num_classes=5), 1e-6)
+    expect("BrierScore", inputs, sk.brier_score_loss(target, chances, labels=range(5)), 1e-6)
+    of_two = special.softmax(scores[:, :2].astype(float), axis=1)[:, 1]
+    expect("BrierScore", (scores[:, :2], target % 2), sk.brier_score_loss(target % 2, of_two), 1e-6)
     other = scores[::-1, ::-1] / 2
     theirs = special.softmax(other.astype(float), axis=1)
     expect("Entropy", [scores], stats.entropy(chances, axis=1).mean())

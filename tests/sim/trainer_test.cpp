@@ -48,6 +48,23 @@ TEST_CASE("running out of a GPU's memory gives one line, with the batch size and
   CHECK_THAT(read_file(folder / "run/summary.json"), has("train.batch_size 10000"));
 }
 
+TEST_CASE("tabular is replayed on a device without a wait, and its report is explained", "[sim]") {
+  const TemporaryFolder folder;
+  std::string table = "x,kind,y\n";
+  for (int i = 0; i < 200; ++i) table += c10::str(i % 11, i % 3 == 0 ? ",a," : ",b,", i % 2 == 0 ? "yes\n" : "no\n");
+  folder.write("a.csv", table);
+  const auto config = folder.write("c.json", R"({"data": {"type": "csv", "path": "a.csv", "target": "y"},
+      "model": {"type": "tabular", "members": 2, "hidden": [8]}, "train": {"epochs": 3}})");
+  const Trained run = train_here(config, folder / "run", "--check-sync");
+  INFO(run.printed);
+  REQUIRE(run.status == 0);
+  const auto summary = nlohmann::json::parse(read_file(folder / "run/summary.json"));
+  CHECK(summary["device"] != "cpu");
+  CHECK(summary["step"] == "graph");
+  CHECK(summary["syncs"]["unexpected"] == 0);
+  CHECK_THAT(read_file(folder / "run/report.html"), has("Importance of each column"));
+}
+
 TEST_CASE("more ranks than GPUs are refused before any starts", "[sim]") {
   const TemporaryFolder folder;
   const auto config = folder.write("c.json", R"({"data": "synthetic", "model": "mlp"})");

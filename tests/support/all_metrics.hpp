@@ -70,6 +70,7 @@ inline std::vector<MetricCase> all_metrics() {
       {"roc_curve", maker<kd::RocCurve>(std::nullopt, kd::CurveOptions{kd::Predictions::binary_logits}), binary},
       {"precision_recall_curve",
        maker<kd::PrecisionRecallCurve>(0, kd::CurveOptions{kd::Predictions::binary_logits, {}, 8}), binary},
+      {"brier", maker<kd::BrierScore>(), multiclass},
       {"calibration", maker<kd::CalibrationError>(), multiclass},
 
       {"mean_error", maker<kd::MeanError>(), regression},

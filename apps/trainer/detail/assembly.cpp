@@ -14,6 +14,7 @@ namespace {
 
 DataRequest request_of(const Recipe& recipe, std::shared_ptr<const InputReader> stored) {
   DataRequest request{.seed = recipe.seed, .takes_ids = recipe.model.value.takes_ids, .stored = std::move(stored)};
+  request.embeds_categories = recipe.model.value.embeds_categories;
   const bool has_function = recipe.loss && recipe.loss->function;
   if (has_function) request.kind = recipe.loss->kind;
   recipe.model.use([&](const ModelChoice& choice) {

@@ -162,6 +162,13 @@ void add_classification_metrics(Catalogue<MetricFactory>& metrics) {
               [](Section&) { return of_decisions<MatthewsCorrelation>; });
   metrics.add("roc_auc", "The area under the ROC curve, with each class against the rest.", read_area<RocAuc>);
   metrics.add("average_precision", "The area under the curve of precision and recall.", read_area<AveragePrecision>);
+  metrics.add("brier", "The mean squared error of the probabilities.", [](Section&) {
+    return [](const Task& task) {
+      require_classes(task);
+      const Predictions predictions = task.kind == TaskKind::binary ? Predictions::binary_logits : Predictions::classes;
+      return std::make_shared<BrierScore>(options_for(task, predictions));
+    };
+  });
   metrics.add("calibration_error", "How far the confidence is from the accuracy.", [](Section& section) {
     return [bins = section.get("bins", CalibrationOptions().bins, "The ranges of confidence.",
                                {.at_least = 1, .at_most = 1e6})](const Task& task) {

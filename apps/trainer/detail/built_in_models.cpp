@@ -7,6 +7,7 @@
 #include <kindling/apps/trainer/detail/exported_model.hpp>
 #include <kindling/apps/trainer/detail/image_transforms.hpp>
 #include <kindling/apps/trainer/detail/starting_weights.hpp>
+#include <kindling/apps/trainer/detail/tabular_model.hpp>
 #include <kindling/models/cnn.hpp>
 #include <kindling/models/mlp.hpp>
 #include <kindling/models/recommender.hpp>
@@ -19,15 +20,6 @@ namespace {
 using Sizes = std::vector<int64_t>;
 
 Rule layer_size() { return {.at_least = 1, .at_most = 1'000'000}; }
-
-// Those of dense layers from one width to the next.
-double weights_between(int64_t inputs, Sizes widths, int64_t outputs) {
-  widths.push_back(outputs);
-  double weights = 0;
-  for (const int64_t width : widths)
-    weights += static_cast<double>(std::exchange(inputs, width)) * static_cast<double>(width);
-  return weights;
-}
 
 ModelFactory read_mlp(Section& section) {
   const auto hidden = section.get<Sizes>("hidden", {64, 64}, "The widths of the hidden layers.", layer_size());
@@ -126,6 +118,9 @@ ModelChoice read_torchscript(Section& section) {
 
 void add_models(Catalogue<ModelChoice>& models) {
   models.add("mlp", "A multilayer perceptron over the flattened input.", read_mlp);
+  models.add("tabular",
+             "An ensemble of small networks for tables. It has its own defaults for optimizer, schedule and train.",
+             read_tabular);
   models.add("cnn", "A small convolutional network for images.", read_cnn);
   models.add("recommender", "Factors and biases of users and items, around the mean rating.", read_recommender);
   models.add("resnet", "A residual network for images, with torchvision's tensor names.", read_resnet);

@@ -138,6 +138,15 @@ Json value_of(const std::string& text, const std::string& origin) {
   return value.is_discarded() ? Json(text) : value;
 }
 
+void fill_in_keys(Json& given, const Json& defaults) {
+  if (!defaults.is_object()) return;
+  if (given.is_string() && given == defaults.value("type", Json())) given = Json::object();
+  if (!given.is_object() || (given.contains("type") && given["type"] != defaults.value("type", Json()))) return;
+  for (const auto& [key, value] : defaults.items()) {
+    if (!given.emplace(key, Json(value)).second) fill_in_keys(given[key], value);
+  }
+}
+
 }  // namespace
 
 std::string dotted(const std::string& parent, const std::string& child) {
@@ -189,6 +198,14 @@ void Document::set(const std::string& assignment) {
   }
   *node = value_of(assignment.substr(equals + 1), "--set " + key);
   overridden_.insert(key);
+}
+
+void Document::fill_in(const Json& defaults) { fill_in_keys(root_, defaults); }
+
+Document Document::only(const std::string& key) const {
+  Document part = *this;
+  part.root_ = root_.contains(key) ? Json{{key, root_[key]}} : Json::object();
+  return part;
 }
 
 bool Document::is_overridden(std::string key) const {

@@ -22,6 +22,10 @@ class Document {
 
   /// Applies one `KEY=VALUE` of the command line.
   void set(const std::string& assignment);
+  /// Adds the keys of `defaults` that are absent. A part of another type than its default's stays as it is.
+  void fill_in(const Json& defaults);
+  /// The same config without its other top-level keys.
+  [[nodiscard]] Document only(const std::string& key) const;
 
   [[nodiscard]] const Json& root() const noexcept { return root_; }
   /// The start of a message about that key: `config.json:4: train.epochs` or `--set train.epochs`.

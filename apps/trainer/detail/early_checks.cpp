@@ -74,6 +74,14 @@ int64_t rows_left_out(const Recipe& recipe, int64_t rows) {
 
 }  // namespace
 
+double weights_between(int64_t inputs, std::vector<int64_t> widths, int64_t outputs) {
+  widths.push_back(outputs);
+  double weights = 0;
+  for (const int64_t width : widths)
+    weights += static_cast<double>(std::exchange(inputs, width)) * static_cast<double>(width);
+  return weights;
+}
+
 void require_room_for_weights(double weights) {
   require_room("its weights need", weights * sizeof(float), kindling::detail::usable_memory(), at::kCPU);
 }

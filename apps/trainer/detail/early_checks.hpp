@@ -6,6 +6,8 @@
 
 namespace kindling::trainer::detail {
 
+/// The weights of dense layers from one width to the next.
+double weights_between(int64_t inputs, std::vector<int64_t> widths, int64_t outputs);
 /// For a model that is about to be made with at least that many float32 weights.
 void require_room_for_weights(double weights);
 

@@ -14,15 +14,22 @@ using kindling::detail::Checksum;
 int64_t sampling_step(const Column& column) { return 1 + static_cast<int64_t>(column.bytes()) / (64 << 20); }
 bool is_raw_target(const Column& column) { return column.name == kindling::detail::raw_target; }
 
-at::Tensor rows_of(const Column& column, int64_t begin, int64_t end, int64_t step) {
-  return column.gather(at::arange(begin, end, step, column.values.options().dtype(at::kLong)));
+// Adds those rows as one tensor, but copies only about a megabyte of them at a time.
+void add_rows(const Column& column, int64_t begin, int64_t end, int64_t step, Checksum& checksum) {
+  std::vector<int64_t> shape = column.values.sizes().vec();
+  shape[0] = (end - begin + step - 1) / step;
+  checksum.begin_tensor(column.values, shape);
+  const int64_t piece = step * (1 + column.rows() / (1 + static_cast<int64_t>(column.bytes() >> 20)));
+  const at::TensorOptions indices = column.values.options().dtype(at::kLong);
+  for (int64_t first = begin; first < end; first += piece)
+    checksum.add_values(column.gather(at::arange(first, std::min(end, first + piece), step, indices)));
 }
 
 void add_whole(const Column& column, Checksum& checksum) {
   const int64_t rows = column.rows();
   const int64_t piece = 1 + rows / (4 * sampling_step(column));
   for (int64_t first = 0; first < rows; first += piece)
-    checksum.add(rows_of(column, first, std::min(rows, first + piece), 1));
+    add_rows(column, first, std::min(rows, first + piece), 1, checksum);
 }
 
 }  // namespace
@@ -32,7 +39,7 @@ std::string sampled_checksum(const Splits& data) {
   for (const Dataset* set : {&data.train, &data.validation}) {
     checksum.add(std::to_string(set->rows()));
     for (const Column& column : *set) {
-      if (!is_raw_target(column)) checksum.add(rows_of(column, 0, set->rows(), sampling_step(column)));
+      if (!is_raw_target(column)) add_rows(column, 0, set->rows(), sampling_step(column), checksum);
     }
   }
   return checksum.text();

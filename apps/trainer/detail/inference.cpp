@@ -86,8 +86,12 @@ int predict(const Arguments& arguments, const Registry& registry) {
   } else {
     std::filesystem::create_directories(arguments.out.parent_path(), ignored);
     kindling::detail::AtomicFile file(arguments.out);
-    std::ofstream stream(file.temporary());
-    predictor.write_csv(arguments.input, stream);
+    if (arguments.out.extension() == ".parquet") {
+      predictor.write_parquet(arguments.input, file.temporary());
+    } else {
+      std::ofstream stream(file.temporary());
+      predictor.write_csv(arguments.input, stream);
+    }
     file.commit();
   }
   return 0;

@@ -85,9 +85,8 @@ void settle_classes(const ClassOptions& options, Splits& splits) {
 
 LossFunction loss_for(const LossChoice& loss, const Task& task) {
   // Only a label per position can be -100, so only then do the labels have to be counted.
-  const auto* function = loss.function.target<decltype(&loss::cross_entropy)>();
   const bool counts =
-      !task.label_shape.empty() && function != nullptr && *function == kindling::detail::cross_entropy_of_all;
+      !task.label_shape.empty() && kindling::detail::is_function(loss.function, kindling::detail::cross_entropy_of_all);
   if (task.class_weights.empty()) return counts ? loss::cross_entropy : loss.function;
   if (!loss.weighted) throw InputError("this loss takes no class weights");
   const at::Tensor weights = at::tensor(task.class_weights, at::kDouble).to(task.device, at::kFloat);

@@ -29,6 +29,7 @@ void for_each_optional_key(auto& task, const auto& visit) {
   visit("is_next_token", task.targets.is_next_token);
   visit("mask", task.mask);
   visit("cuts_padding", task.cuts_padding);
+  visit("category_rows", task.category_rows);
 }
 
 std::string as_saved(const nlohmann::json& content) {

@@ -34,7 +34,7 @@ class RecipeReader {
         root,
         "A list of what to compute on the validation data, beside the loss. By default accuracy, or mae, rmse and r2. "
         "Next-token prediction also gets perplexity.",
-        default_metrics(), recipe_.metrics);
+        {.types = registry_.metrics.types(), .fallback = default_metrics(), .always = metric_of_model()}, recipe_.metrics);
     root.parts(
         "handlers", "A list of what else to do while training. An entry replaces the default of its type.",
         {.types = registry_.handlers.types(), .always = {"progress", "jsonl", "nan_guard", "checkpoint", "report"}},
@@ -45,6 +45,14 @@ class RecipeReader {
             throw InputError(handler.place, ": there is already a handler \"", type, "\", and a run can have only one");
           recipe_.handlers.push_back(std::move(handler));
         });
+  }
+
+  void read_model(Section& root) const {
+    root.part("model", "What to train. Its input and output sizes come from the data.",
+              {.types = registry_.models.types(), .required = true}, [this](const std::string& type, Section& section) {
+                recipe_.model = choose(registry_.models, type, section);
+                recipe_.starting_weights = starting_weights_keys(section);
+              });
   }
 
  private:
@@ -65,6 +73,15 @@ class RecipeReader {
     if (data_ == nullptr || !data_->task.has_targets || recipe_.has_no_loss) return {};
     if (data_->task.targets.is_next_token) return {"perplexity", "accuracy"};
     return data_->task.kind == TaskKind::regression ? Names{"mae", "rmse", "r2"} : Names{"accuracy"};
+  }
+
+  // A model's defaults may select by a metric, which then has to be computed whatever others the config lists.
+  [[nodiscard]] Names metric_of_model() const {
+    if (!recipe_.model.value.defaults) return {};
+    for (const PartType& type : registry_.metrics.types()) {
+      if (recipe_.select.value == "val/" + type.name) return {type.name};
+    }
+    return {};
   }
 
   // A small table would otherwise get only a few steps in all.
@@ -106,11 +123,7 @@ class RecipeReader {
                 recipe_.data = choose(registry_.data, type, section);
                 recipe_.transforms = {image_transform_keys(section), section.place()};
               });
-    root.part("model", "What to train. Its input and output sizes come from the data.",
-              {.types = registry_.models.types(), .required = true}, [this](const std::string& type, Section& section) {
-                recipe_.model = choose(registry_.models, type, section);
-                recipe_.starting_weights = starting_weights_keys(section);
-              });
+    read_model(root);
     root.part(
         "loss",
         "By default the model's own, if it returns one. Or else cross_entropy for labels (text, one-hot rows, 0 and 1, "
@@ -187,13 +200,13 @@ class RecipeReader {
                                     "Whose weights are exported and tested: the last epoch's, or the best one's by a "
                                     "metric such as val/loss. By default early stopping's metric, or else last."),
         train.place("select")};
-    read_metrics(train, "A list of what to compute on the training batches, beside the loss.", {},
+    read_metrics(train, "A list of what to compute on the training batches, beside the loss.", {.types = registry_.metrics.types()},
                  recipe_.train_metrics);
   }
 
-  void read_metrics(Section& parent, const std::string& summary, Names fallback,
+  void read_metrics(Section& parent, const std::string& summary, const Section::PartOptions& options,
                     std::vector<Chosen<MetricFactory>>& metrics) const {
-    parent.parts("metrics", summary, {.types = registry_.metrics.types(), .fallback = std::move(fallback)},
+    parent.parts("metrics", summary, options,
                  [&](const std::string& type, Section& section) {
                    metrics.push_back(choose(registry_.metrics, type, section));
                    metrics.back().name = section.get("name", type, "Its name in the logs.");
@@ -205,11 +218,22 @@ class RecipeReader {
   const Splits* data_;
 };
 
+Document with_defaults_of_model(Document document, const Registry& registry, const Splits* data) {
+  if (!document.root().contains("model")) return document;
+  Recipe recipe;
+  read_root(document.only("model"), [&](Section& root) { RecipeReader(recipe, registry, data).read_model(root); });
+  const Splits none{};
+  const Splits& known = data != nullptr ? *data : none;
+  if (const auto& defaults = recipe.model.value.defaults)
+    document.fill_in(Json::parse(defaults(known.task, known.train.rows(), known.validation.rows())));
+  return document;
+}
+
 }  // namespace
 
 Recipe read_recipe(const Document& document, const Registry& registry, const Splits* data) {
   Recipe recipe;
-  recipe.resolved = read_root(document, RecipeReader(recipe, registry, data));
+  recipe.resolved = read_root(with_defaults_of_model(document, registry, data), RecipeReader(recipe, registry, data));
   recipe.resolved.erase("$schema");
   return recipe;
 }

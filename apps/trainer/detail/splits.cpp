@@ -114,6 +114,7 @@ Splits prepare(const Data& data, const DataRequest& request) {
   const at::Tensor& inputs = first_input(data.train.rows, data.mask).values;
   Task task{TaskKind::regression, inputs.sizes().slice(1).vec(), inputs.numel() / inputs.size(0), 0};
   task.mask = data.mask;
+  task.category_rows = data.category_rows;
   settle_targets(data, request, task);
   task.id_counts = data.id_counts;
   task.zero_is_unknown = !data.id_counts.empty();

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include <kindling/apps/trainer/detail/csv_source.hpp>
+#include <kindling/apps/trainer/detail/table_source.hpp>
 #include <kindling/apps/trainer/detail/text_reader.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/splits.hpp>

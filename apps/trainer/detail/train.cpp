@@ -1,6 +1,7 @@
 // The command "train".
 #include <iostream>
 
+#include <kindling/apps/trainer/detail/explanation.hpp>
 #include <kindling/apps/trainer/detail/failure.hpp>
 #include <kindling/apps/trainer/detail/rank.hpp>
 #include <kindling/apps/trainer/detail/resume.hpp>
@@ -29,6 +30,18 @@ void complete_report(Report& report, const Json& summary, const Json& config) {
   }
   report.set_section("Config", to_text(config, 2));
   report.write();
+}
+
+// The run has succeeded by now, whatever becomes of this.
+void explain_in_reports(const Job& job) {
+  const RunHandlers handlers = job.handlers();
+  if (handlers.reports.empty()) return;
+  try {
+    const std::string cards = explain_table(job.model(), job.data());
+    for (Report* report : handlers.reports) kindling::detail::set_explanation(*report, cards);
+  } catch (const std::exception&) {
+    warn("the report does not explain the model: " + describe(std::current_exception()));
+  }
 }
 
 Json write_summary(Job& job, const std::filesystem::path& folder, Json summary) {
@@ -100,7 +113,10 @@ Json run_to_end(const Rank& rank, Job& job) {
     throw Error(cause);  // Whatever it was, it is now a failure while running.
   }
   if (!rank.is_first()) return {};
-  if (may_replace()) return write_summary(job, folder, job.outcome());
+  if (may_replace()) {
+    if (job.trainer().state().status != Status::interrupted) explain_in_reports(job);
+    return write_summary(job, folder, job.outcome());
+  }
   warn(c10::str("the run has stopped at iteration ", job.trainer().iteration(),
                 ", so the weights and the summary of iteration ", exported, " are kept"));
   return stored_summary(folder);

@@ -5,8 +5,12 @@
 
 #include <ATen/Parallel.h>
 
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/detail/fit_table.hpp>
+#include <kindling/engine/data/table/detail/giveaways.hpp>
+#include <kindling/engine/data/table/detail/load_table.hpp>
 #include <kindling/engine/data/table/detail/row_writer.hpp>
+#include <kindling/engine/io/detail/text.hpp>
 
 namespace kindling {
 namespace {
@@ -133,7 +137,7 @@ void give_stored_labels(const TableEncoding& stored, std::vector<detail::ParsedC
 
 bool have_same_columns(const TableEncoding& a, const TableEncoding& b) {
   const auto is_same = [](const ColumnEncoding& one, const ColumnEncoding& other) {
-    return is_same_name(one.name, other.name) && one.type == other.type && one.labels == other.labels;
+    return is_same_name(one.name, other.name) && one.type == other.type && one.labels == other.labels && one.width() == other.width();
   };
   return a.target_kind == b.target_kind && std::ranges::equal(a.inputs, b.inputs, is_same) &&
          std::ranges::equal(a.targets, b.targets, is_same);
@@ -142,21 +146,32 @@ bool have_same_columns(const TableEncoding& a, const TableEncoding& b) {
 }  // namespace
 
 TableData read_table(const std::filesystem::path& path, const TableOptions& options) {
-  return detail::read_table(path, options, nullptr);
+  return detail::load_table(path, options, nullptr).data;
 }
 
-TableData detail::read_table(const std::filesystem::path& path, const TableOptions& options,
-                             const TableEncoding* stored) {
-  detail::CsvHints hints{
+detail::CsvHints detail::hints_for(const TableOptions& options) {
+  CsvHints hints{
       {options.user, options.item, options.split_column}, options.delimiter, options.decimal, options.header_line};
   hints.encoding = options.encoding;
-  std::erase(hints.names, "");
   for (const auto* names : {&options.target, &options.features, &options.id, &options.ignore})
     hints.names.insert(hints.names.end(), names->begin(), names->end());
-  detail::CsvReader reader(path, hints);
+  if (!options.columns.empty()) {
+    hints.names = options.columns;
+    hints.columns = {options.columns};
+  }
+  std::erase(hints.names, "");
+  return hints;
+}
 
+detail::LoadedTable detail::load_table(const std::filesystem::path& path, const TableOptions& options,
+                                       const TableEncoding* stored) {
+  const std::unique_ptr<TableReader> opened = open_table(path, hints_for(options));
+  TableReader& reader = *opened;
   TableData data;
-  if (reader.header_line() > 1) data.notes.push_back(c10::str("the header is on line ", reader.header_line()));
+  if (reader.first_line() > 1) {
+    data.notes.push_back(
+        c10::str(reader.header_line() > 0 ? "the header is on line " : "the rows begin on line ", reader.first_line()));
+  }
   std::vector<ParsedColumn> columns = choose_columns(reader, options, data.notes);
   if (stored != nullptr) give_stored_labels(*stored, columns);
   ParsedTable table = parse_table(reader, std::move(columns), options);
@@ -172,9 +187,11 @@ TableData detail::read_table(const std::filesystem::path& path, const TableOptio
     if (!name.empty() && std::ranges::count(options.id, name) == 0) encoding.id_columns.push_back(name);
   }
   encoding.missing = options.missing;
-  encoding.delimiter = reader.delimiter() == detail::no_delimiter ? '\0' : reader.delimiter();
+  encoding.delimiter = reader.delimiter();
   encoding.decimal = reader.decimal();
   encoding.text_encoding = options.encoding;
+  encoding.columns = options.columns;
+  encoding.date_order = table.date_order;
   settle_target_kind(table, options, data);
 
   detail::RowParts parts;
@@ -188,8 +205,9 @@ TableData detail::read_table(const std::filesystem::path& path, const TableOptio
     encoding = *stored;
     encoding.text_encoding = options.encoding;
   }
+  std::vector<std::string> giveaways = find_giveaways(table, parts, std::span(sources).first(encoding.inputs.size()));
   encode_table(table, parts, sources, options.raw_targets, data);
-  return data;
+  return {std::move(data), std::move(parts), std::move(giveaways)};
 }
 
 }  // namespace kindling

@@ -19,6 +19,16 @@ enum class SplitBy {
   time,
 };
 
+/// How the features become inputs.
+enum class TableInputs {
+  /// Numbers are standardized, and categories are one-hot.
+  basic,
+  /// Numbers are scaled robustly and ranked, blanks are flagged, and dates give a trend and calendar features.
+  rich,
+  /// The same, but a category is one input, which holds its id. It is for a model that embeds them.
+  rich_with_ids,
+};
+
 struct TableOptions {
   std::vector<std::string> target{};
   /// By default, every named column that has no other use.
@@ -54,6 +64,12 @@ struct TableOptions {
   std::string encoding{};
   /// As in TableReadOptions.
   bool raw_targets = false;
+
+  TableInputs inputs = TableInputs::basic;
+  /// The names of all the columns, for a CSV file that has no header.
+  std::vector<std::string> columns{};
+  /// By default, the first date that has only one reading tells.
+  DateOrder date_order = DateOrder::automatic;
 };
 
 struct TableData {
@@ -68,14 +84,7 @@ struct TableData {
   bool target_may_be_classes = false;
 };
 
-/// Reads a CSV file, splits its rows, fits an encoding to the training rows, and applies it to all.
+/// Reads a CSV or Parquet file, splits its rows, fits an encoding to the training rows, and applies it to all.
 [[nodiscard]] TableData read_table(const std::filesystem::path& path, const TableOptions& options);
-
-namespace detail {
-/// The same, but if the file has the columns and labels of `stored`, it applies that encoding instead. That may be
-/// null.
-[[nodiscard]] TableData read_table(const std::filesystem::path& path, const TableOptions& options,
-                                   const TableEncoding* stored);
-}  // namespace detail
 
 }  // namespace kindling

@@ -7,90 +7,39 @@
 #include <ATen/ops/cat.h>
 
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/table/detail/cell_encoder.hpp>
+#include <kindling/engine/data/table/detail/dates.hpp>
+#include <kindling/engine/data/table/detail/further_files.hpp>
 #include <kindling/engine/data/table/detail/lost_labels.hpp>
-#include <kindling/engine/data/table/detail/reader.hpp>
 #include <kindling/engine/data/table/detail/row_writer.hpp>
-#include <kindling/engine/io/detail/csv_text.hpp>
+#include <kindling/engine/data/table/detail/rows.hpp>
 
 namespace kindling {
 namespace {
 
+using detail::CellEncoder;
 using detail::in_quotes;
 
-std::string with_plain_spaces(std::string text) {
-  constexpr std::string_view no_break = "\u00a0";
-  for (size_t at = text.find(no_break); at != std::string::npos; at = text.find(no_break, at))
-    text.replace(at, no_break.size(), " ");
-  return text;
+constexpr const char* iso_advice = "; a date such as 2024-03-31 is always understood";
+
+// A run that was trained on ISO dates has no order. The file's own then comes into `order`.
+double encode_date(const detail::TableReader& reader, size_t column, const TableEncoding& encoding, DateOrder& order) {
+  const std::string_view cell = reader.cell(column);
+  double seconds = detail::parse_date(cell, order);
+  if (std::isnan(seconds) && order == DateOrder::automatic && detail::is_date(cell, order)) {
+    order = detail::order_shown_by(cell);
+    if (order == DateOrder::automatic) order = detail::find_date_order(encoding, reader.path());
+    if (order == DateOrder::automatic && detail::suggests_day_first(cell)) order = DateOrder::day_first;
+    seconds = detail::parse_date(cell, order);
+  }
+  if (std::isnan(seconds)) reader.fail_at(reader.line(), column, detail::date_fault(cell, order), iso_advice);
+  return seconds;
 }
 
-// Turns one column's cells into what a RowWriter takes.
-struct CellEncoder {
-  explicit CellEncoder(const ColumnEncoding& encoding) : column(&encoding) {
-    for (const std::string& label : encoding.labels) labels.add(label);
-  }
-
-  [[nodiscard]] bool takes_numbers() const { return column->type == ColumnEncoding::Type::number; }
-
-  double place_of(std::string_view cell, const detail::MissingWords& is_missing) {
-    if (column->type == ColumnEncoding::Type::category && is_missing(cell)) cell = {};
-    int32_t place = labels.find_stored(detail::as_label(cell));
-    if (place < 0) place = labels.find(with_plain_spaces(std::string(cell)));
-    if (place < 0 && column->labels == std::vector<std::string>{"0", "1"}) {  // Training took them as numbers.
-      const double number = detail::parse_number(cell, cell.find(',') == std::string_view::npos ? '.' : ',');
-      if (number == 0 || number == 1) place = static_cast<int32_t>(number);
-    }
-    if (place < 0 && !cell.empty() && unseen++ == 0) first_unseen = in_quotes(cell);
-    return place < 0 ? std::nan("") : place;
-  }
-
-  // Far is further from the training range than that is wide. An encoding of release 0.1.0 has only a deviation.
-  void check_range(double value) {
-    const double reach = 25 * column->scale;
-    const auto [lowest, highest] = column->range.value_or(std::pair(column->offset - reach, column->offset + reach));
-    const double margin = std::max(highest - lowest, column->scale);
-    if ((value < lowest - margin || value > highest + margin) && unseen++ == 0)
-      first_unseen = detail::number_text(value);
-  }
-
-  const ColumnEncoding* column;
-  detail::Dictionary labels;
-  size_t index = 0;
-  /// Labels that training has not seen, or numbers far outside its range.
-  int64_t unseen = 0;
-  std::string first_unseen;
-};
-
-void warn_of_unseen(const std::string& origin, const std::vector<CellEncoder>& encoders, bool ids) {
-  std::vector<std::string> labels;
-  std::vector<std::string> numbers;
-  for (const CellEncoder& each : encoders) {
-    if (each.unseen == 0) continue;
-    const auto& range = each.column->range;
-    (each.takes_numbers() ? numbers : labels)
-        .push_back(c10::str(detail::with_commas(each.unseen), " in ", in_quotes(each.column->name), " (the first is ",
-                            each.first_unseen,
-                            range ? c10::str(", and training had ", range->first, " to ", range->second) : "", ")"));
-  }
-  if (!labels.empty()) {
-    warn(c10::str(origin, ids ? ": ids" : ": categories", " that training has not seen become ",
-                  ids ? "the unknown id: " : "all zeros: ", detail::join(labels)));
-  }
-  if (!numbers.empty()) {
-    warn(c10::str(origin,
-                  ": some values are far outside the training range, so check their units: ", detail::join(numbers)));
-  }
-}
-
-detail::CsvHints hints_from(const TableEncoding& encoding) {
-  return {.names = detail::names_of(encoding.inputs),
-          .likely_delimiter = encoding.delimiter,
-          .likely_decimal = encoding.decimal,
-          .encoding = encoding.text_encoding};
-}
-
-double encode_cell(detail::CsvReader& reader, CellEncoder& encoder, const detail::MissingWords& is_missing) {
+double encode_cell(detail::TableReader& reader, CellEncoder& encoder, const detail::MissingWords& is_missing,
+                   const TableEncoding& encoding, DateOrder& order) {
   const std::string_view cell = reader.cell(encoder.index);
+  if (encoder.takes_dates()) return is_missing(cell) ? std::nan("") : encode_date(reader, encoder.index, encoding, order);
   if (!encoder.takes_numbers()) return encoder.place_of(cell, is_missing);
   if (is_missing(cell)) return std::nan("");
   const double value = reader.number(cell, encoder.index, reader.line());
@@ -102,14 +51,10 @@ double encode_cell(detail::CsvReader& reader, CellEncoder& encoder, const detail
   return value;
 }
 
-// A number as the text that a file would have for it.
 std::string record_text(const TableRecord::mapped_type& value) {
   if (const auto* text = std::get_if<std::string>(&value)) return std::string(detail::trim_cell(*text));
   if (const auto* integer = std::get_if<int64_t>(&value)) return std::to_string(*integer);
-  const double number = std::get<double>(value);
-  if (std::isnan(number)) return {};
-  const bool whole = number == std::floor(number) && std::abs(number) < 0x1p63;
-  return whole ? std::to_string(static_cast<int64_t>(number)) : detail::number_text(number);
+  return detail::cell_text(std::get<double>(value));
 }
 
 }  // namespace
@@ -126,18 +71,17 @@ std::vector<std::string> TableEncoding::id_columns_in(const std::filesystem::pat
   if (id_columns.empty()) return {};
   if (std::error_code ignored; std::filesystem::is_other(path, ignored))
     throw InputError(path.string(), ": a table with id columns is read twice, so save it to a file instead of a pipe");
-  detail::CsvHints hints = hints_from(*this);
-  hints.warns_of_guess = false;  // Reading the rows will.
-  const detail::CsvReader reader(path, hints);
+  const auto reader = detail::open_like(*this, path, /*warns_of_guess=*/false);  // Reading the rows will.
   std::vector<std::string> names = id_columns;
-  std::erase_if(names, [&](const std::string& name) { return !reader.has_column(name); });
+  std::erase_if(names, [&](const std::string& name) { return !reader->has_column(name); });
   return names;
 }
 
 void TableEncoding::read(const std::filesystem::path& path, const TableReadOptions& options,
                          const std::function<void(const TableChunk&)>& take) const {
   const bool with_targets = options.with_targets;
-  detail::CsvReader reader(path, hints_from(*this));
+  const auto opened = detail::open_like(*this, path);
+  detail::TableReader& reader = *opened;
   const detail::MissingWords is_missing(missing);
   std::vector<CellEncoder> encoders(inputs.begin(), inputs.end());
   for (size_t i = 0; with_targets && i < targets.size(); ++i) encoders.emplace_back(targets[i]);
@@ -147,11 +91,13 @@ void TableEncoding::read(const std::filesystem::path& path, const TableReadOptio
     encoder.index = reader.column(encoder.column->name);
     if (encoder.takes_numbers()) numeric.push_back(encoder.index);
   }
-  reader.find_decimal(numeric, is_missing);
   std::vector<size_t> id_indices;
   for (const std::string& name : id_columns) {
     if (reader.has_column(name)) id_indices.push_back(reader.column(name));
   }
+  std::vector<size_t> selected = id_indices;
+  for (const CellEncoder& encoder : encoders) selected.push_back(encoder.index);
+  reader.select(selected, numeric, is_missing);
 
   const int64_t capacity = std::clamp<int64_t>((1 << 22) / std::max<int64_t>(input_width(), 1), 1, 8192);
   std::vector<double> values(encoders.size());
@@ -159,6 +105,7 @@ void TableEncoding::read(const std::filesystem::path& path, const TableReadOptio
   double last_target = 0;
   double earlier_sum = 0;
   int64_t total_line = 0;
+  DateOrder order = date_order;
   detail::LostLabels lost_labels;
   for (bool more = true; more;) {
     detail::RowWriter writer(*this, capacity, options);
@@ -173,7 +120,7 @@ void TableEncoding::read(const std::filesystem::path& path, const TableReadOptio
       }
       for (size_t i = 0; i < encoders.size(); ++i) {
         CellEncoder& each = encoders[i];
-        values[i] = encode_cell(reader, each, is_missing);
+        values[i] = encode_cell(reader, each, is_missing, *this, order);
         if (each.takes_numbers() && (i < inputs.size() || each.column->range)) each.check_range(values[i]);
         if (i < inputs.size()) continue;
         if (std::isnan(values[i]))
@@ -183,7 +130,7 @@ void TableEncoding::read(const std::filesystem::path& path, const TableReadOptio
           reader.fail_at(reader.line(), each.index, in_quotes(reader.cell(each.index)), " is neither 0 nor 1");
       }
       if (with_targets && target_kind == TargetKind::numbers) {
-        total_line = ++rows > 2 && detail::CsvReader::names_total(reader.cell(0)) ? reader.line() : 0;
+        total_line = ++rows > 2 && detail::TableReader::names_total(reader.cell(0)) ? reader.line() : 0;
         earlier_sum += std::exchange(last_target, values.back());
       }
       writer.add(values.data());
@@ -223,18 +170,21 @@ Dataset TableEncoding::encode(const std::vector<TableRecord>& records) const {
       if (found == record.end())
         throw InputError("record ", writer.size(), " (counting from 0) has no column ", in_quotes(inputs[i].name));
       const std::string cell = record_text(found->second);
-      if (!encoders[i].takes_numbers()) {
+      const auto fail = [&](const auto&... fault) {
+        throw InputError("record ", writer.size(), " (counting from 0), column ", in_quotes(inputs[i].name), ": ", fault...);
+      };
+      if (!encoders[i].takes_numbers() && !encoders[i].takes_dates()) {
         values[i] = encoders[i].place_of(cell, is_missing);
       } else if (is_missing(cell)) {
         values[i] = std::nan("");
+      } else if (encoders[i].takes_dates()) {
+        values[i] = detail::parse_date(cell, date_order == DateOrder::automatic ? detail::order_shown_by(cell) : date_order);
+        if (std::isnan(values[i])) fail(detail::date_fault(cell, date_order), iso_advice);
       } else {
         const bool comma = decimal == ',' && std::holds_alternative<std::string>(found->second);
         values[i] = detail::parse_number(cell, comma ? ',' : '.');
         if (std::isnan(values[i])) values[i] = detail::parse_number(cell, comma ? '.' : ',');
-        if (std::isnan(values[i])) {
-          throw InputError("record ", writer.size(), " (counting from 0), column ", in_quotes(inputs[i].name), ": ",
-                           in_quotes(cell), " is not a number");
-        }
+        if (std::isnan(values[i])) fail(in_quotes(cell), " is not a number");
         encoders[i].check_range(values[i]);
       }
     }

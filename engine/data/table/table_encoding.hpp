@@ -16,6 +16,9 @@
 
 namespace kindling {
 
+/// As a delimiter, it stands for any run of spaces and tabs.
+inline constexpr char aligning_spaces = '\v';
+
 /// What the targets of a table are.
 enum class TargetKind {
   /// float32 `[rows, targets]`.
@@ -26,6 +29,12 @@ enum class TargetKind {
   binary,
 };
 
+/// How to read a date such as 03/04/05.
+enum class DateOrder { automatic, day_first, month_first, year_first };
+
+/// A period of the calendar.
+enum class Cycle { day, week, month, year };
+
 /// How one column of a table becomes numbers.
 struct ColumnEncoding {
   enum class Type {
@@ -35,6 +44,13 @@ struct ColumnEncoding {
     category,
     /// The label's place plus 1, and 0 if it is unseen.
     id,
+    /// With z = `(value - offset) / scale`: `z / sqrt(1 + (z / 3)^2)`, which stays between -3 and 3. If there are
+    /// `quantiles`, the value's rank among them follows, from -1.5 to 1.5. Both are 0 for a missing cell.
+    robust_number,
+    /// The seconds since 1970 as a `robust_number`, and then a sine and a cosine for each of the `cycles`.
+    date,
+    /// As `id`, but as one of the row's float32 values.
+    category_id,
   };
 
   std::string name{};
@@ -45,9 +61,17 @@ struct ColumnEncoding {
   std::vector<std::string> labels{};
   /// For numbers: the lowest and the highest of the training rows, if they are known.
   std::optional<std::pair<double, double>> range{};
+  /// Training values in ascending order, at evenly spaced ranks.
+  std::vector<double> quantiles{};
+  std::vector<Cycle> cycles{};
+  /// For a `robust_number` or a `date`: whether a last input is 1 for a missing cell, and otherwise 0.
+  bool flags_missing = false;
 
   /// How many of a row's inputs it takes.
-  [[nodiscard]] int64_t width() const noexcept { return type == Type::category ? std::ssize(labels) : 1; }
+  [[nodiscard]] int64_t width() const noexcept {
+    if (type == Type::category) return std::ssize(labels);
+    return (quantiles.empty() ? 1 : 2) + 2 * std::ssize(cycles) + (flags_missing ? 1 : 0);
+  }
   bool operator==(const ColumnEncoding&) const = default;
 };
 
@@ -81,13 +105,17 @@ struct TableEncoding {
   char decimal = 0;
   /// The option `encoding`, which holds for further files too.
   std::string text_encoding{};
+  /// The option `columns`, for further files that have no header.
+  std::vector<std::string> columns{};
+  /// The training file's. If it is automatic, each further file must show its own.
+  DateOrder date_order = DateOrder::automatic;
 
   /// The values in one row of "input".
   [[nodiscard]] int64_t input_width() const;
   /// Whether "input" is int64 ids, and not float32.
   [[nodiscard]] bool has_id_inputs() const;
 
-  /// Hands a CSV file's rows to `take` in order, a bounded number at a time.
+  /// Hands a CSV or Parquet file's rows to `take` in order, a bounded number at a time.
   void read(const std::filesystem::path& path, const TableReadOptions& options,
             const std::function<void(const TableChunk&)>& take) const;
   /// All of its rows at once. Throws if it has none.
@@ -104,6 +132,6 @@ struct TableEncoding {
 
 namespace detail {
 inline constexpr const char* raw_target = "raw_target";
-}
+}  // namespace detail
 
 }  // namespace kindling

@@ -1,27 +1,39 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <span>
 
 #include <nlohmann/json.hpp>
 
 #include <kindling/engine/base/error.hpp>
+#include <kindling/engine/data/table/detail/dates.hpp>
 #include <kindling/engine/data/table/table_encoding.hpp>
 
 namespace kindling {
 namespace {
 
-constexpr int64_t encoding_format = 1;
-using EnumNames = std::array<std::string_view, 3>;
-constexpr EnumNames column_type_names{"number", "category", "id"};
-constexpr EnumNames target_kind_names{"numbers", "classes", "binary"};
+constexpr int64_t newest_format = 2;
+constexpr std::array<std::string_view, 6> column_type_names{"number", "category", "id", "robust_number", "date", "category_id"};
+constexpr std::array<std::string_view, 3> target_kind_names{"numbers", "classes", "binary"};
+constexpr std::array<std::string_view, 4> cycle_names{"day", "week", "month", "year"};
+
+bool is_rich(const ColumnEncoding& column) {
+  return column.type == ColumnEncoding::Type::robust_number || column.type == ColumnEncoding::Type::date;
+}
+
+// What release 0.1.0 can apply keeps its format.
+bool fits_format_1(const TableEncoding& encoding) {
+  const auto is_old = [](const ColumnEncoding& column) { return column.type <= ColumnEncoding::Type::id; };
+  return std::ranges::all_of(encoding.inputs, is_old) && encoding.columns.empty() && encoding.delimiter != aligning_spaces;
+}
 
 void require_sound(bool holds, const std::string& fault) {
   if (!holds) throw InputError("the saved encoding of the table is damaged: ", fault);
 }
 
 template <class Enum>
-Enum enum_named(const EnumNames& names, const std::string& name) {
-  const auto* found = std::ranges::find(names, name);
+Enum enum_named(std::span<const std::string_view> names, const std::string& name) {
+  const auto found = std::ranges::find(names, name);
   require_sound(found != names.end(), "it has the unknown type \"" + name + '"');
   return static_cast<Enum>(found - names.begin());
 }
@@ -32,12 +44,18 @@ nlohmann::json columns_to_json(const std::vector<ColumnEncoding>& columns) {
   auto list = nlohmann::json::array();
   for (const ColumnEncoding& column : columns) {
     nlohmann::json saved{{"name", column.name}, {"type", column_type_names.at(static_cast<size_t>(column.type))}};
-    if (column.type == ColumnEncoding::Type::number) {
+    if (column.type == ColumnEncoding::Type::number || is_rich(column)) {
       saved["offset"] = column.offset;
       saved["scale"] = column.scale;
       if (column.range) saved["range"] = *column.range;
     } else {
       saved["labels"] = column.labels;
+    }
+    if (is_rich(column)) {
+      saved["quantiles"] = column.quantiles;
+      saved["cycles"] = nlohmann::json::array();
+      for (const Cycle cycle : column.cycles) saved["cycles"].push_back(cycle_names.at(static_cast<size_t>(cycle)));
+      saved["flags_missing"] = column.flags_missing;
     }
     list.push_back(std::move(saved));
   }
@@ -52,7 +70,7 @@ std::vector<ColumnEncoding> columns_from_json(const nlohmann::json& list) {
     ColumnEncoding& column = columns.emplace_back();
     saved.at("name").get_to(column.name);
     column.type = enum_named<ColumnEncoding::Type>(column_type_names, saved.at("type").get<std::string>());
-    if (column.type == ColumnEncoding::Type::number) {
+    if (column.type == ColumnEncoding::Type::number || is_rich(column)) {
       saved.at("offset").get_to(column.offset);
       saved.at("scale").get_to(column.scale);
       if (saved.contains("range")) saved["range"].get_to(column.range.emplace());
@@ -63,6 +81,15 @@ std::vector<ColumnEncoding> columns_from_json(const nlohmann::json& list) {
       require_sound(!different.empty() && different.size() == column.labels.size(),
                     "the labels of \"" + column.name + "\" are missing or repeated");
     }
+    if (!is_rich(column)) continue;
+    saved.at("quantiles").get_to(column.quantiles);
+    require_sound(column.quantiles.size() != 1 && std::ranges::is_sorted(column.quantiles),
+                  "the quantiles of \"" + column.name + "\" do not ascend");
+    for (const nlohmann::json& cycle : saved.at("cycles"))
+      column.cycles.push_back(enum_named<Cycle>(cycle_names, cycle.get<std::string>()));
+    require_sound(column.cycles.empty() || column.type == ColumnEncoding::Type::date,
+                  '"' + column.name + "\" has cycles, but is no date");
+    saved.at("flags_missing").get_to(column.flags_missing);
   }
   return columns;
 }
@@ -70,7 +97,7 @@ std::vector<ColumnEncoding> columns_from_json(const nlohmann::json& list) {
 }  // namespace
 
 nlohmann::json TableEncoding::to_json() const {
-  return {{"format", encoding_format},
+  return {{"format", fits_format_1(*this) ? 1 : newest_format},
           {"inputs", columns_to_json(inputs)},
           {"targets", columns_to_json(targets)},
           {"target_kind", target_kind_names.at(static_cast<size_t>(target_kind))},
@@ -78,16 +105,18 @@ nlohmann::json TableEncoding::to_json() const {
           {"missing", missing},
           {"delimiter", letter_text(delimiter)},
           {"decimal", letter_text(decimal)},
-          {"text_encoding", text_encoding}};
+          {"text_encoding", text_encoding},
+          {"columns", columns},
+          {"date_order", detail::date_order_names.at(static_cast<size_t>(date_order))}};
 }
 
 TableEncoding TableEncoding::from_json(const nlohmann::json& saved) {
   using enum ColumnEncoding::Type;
   TableEncoding encoding;
   try {
-    if (saved.at("format") != encoding_format) {
+    if (saved.at("format") != 1 && saved.at("format") != newest_format) {
       throw InputError("the saved encoding of the table has format ", saved.at("format").dump(),
-                       ", but this version reads format ", encoding_format);
+                       ", but this version reads formats up to ", newest_format);
     }
     encoding.inputs = columns_from_json(saved.at("inputs"));
     encoding.targets = columns_from_json(saved.at("targets"));
@@ -97,6 +126,8 @@ TableEncoding TableEncoding::from_json(const nlohmann::json& saved) {
     encoding.delimiter = saved.at("delimiter").get<std::string>()[0];
     encoding.decimal = saved.at("decimal").get<std::string>()[0];
     encoding.text_encoding = saved.value("text_encoding", "");
+    encoding.columns = saved.value("columns", encoding.columns);
+    encoding.date_order = enum_named<DateOrder>(detail::date_order_names, saved.value("date_order", "auto"));
   } catch (const nlohmann::json::exception& error) {
     require_sound(/*holds=*/false, error.what());
   }

@@ -18,10 +18,18 @@ void Checksum::add(std::string_view text) {
 }
 
 void Checksum::add(const at::Tensor& tensor) {
+  begin_tensor(tensor, tensor.sizes());
+  add_values(tensor);
+}
+
+void Checksum::begin_tensor(const at::Tensor& like, at::IntArrayRef shape) {
   std::string header =
-      c10::str(tensor.is_floating_point() ? 'F' : (tensor.is_signed() ? 'I' : 'U'), tensor.element_size());
-  for (const int64_t size : tensor.sizes()) header += ' ' + std::to_string(size);
+      c10::str(like.is_floating_point() ? 'F' : (like.is_signed() ? 'I' : 'U'), like.element_size());
+  for (const int64_t size : shape) header += ' ' + std::to_string(size);
   add(header);
+}
+
+void Checksum::add_values(const at::Tensor& tensor) {
   const at::Tensor host = tensor.detach().cpu().contiguous();
   add_bytes(host.const_data_ptr(), host.nbytes());
 }

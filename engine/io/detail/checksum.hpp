@@ -15,6 +15,9 @@ class Checksum {
   void add(std::string_view text);
   /// Its type and shape, as text like "F4 2 3" for float32 of shape [2, 3], and then its bytes in row-major order.
   void add(const at::Tensor& tensor);
+  /// The same in steps: the type of `like` with this shape, and then the values, some rows at a time.
+  void begin_tensor(const at::Tensor& like, at::IntArrayRef shape);
+  void add_values(const at::Tensor& tensor);
   /// Eight hexadecimal digits.
   [[nodiscard]] std::string text() const;
 

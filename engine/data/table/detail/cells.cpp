@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
-#include <chrono>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <memory>
+
+#include <kindling/engine/data/table/detail/scanning.hpp>
+#include <kindling/engine/io/detail/csv_text.hpp>
 
 namespace kindling::detail {
 namespace {
@@ -15,22 +17,6 @@ namespace {
 constexpr double no_number = std::numeric_limits<double>::quiet_NaN();
 constexpr std::array<double, 16> tens{1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                       1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
-
-bool is_decimal_digit(char letter) { return letter >= '0' && letter <= '9'; }
-
-size_t leading_digits(std::string_view text) { return std::ranges::find_if_not(text, is_decimal_digit) - text.begin(); }
-
-bool drop_prefix(std::string_view& text, std::initializer_list<std::string_view> choices) {
-  const auto* found = std::ranges::find_if(choices, [&](std::string_view choice) { return text.starts_with(choice); });
-  if (found != choices.end()) text.remove_prefix(found->size());
-  return found != choices.end();
-}
-
-bool drop_suffix(std::string_view& text, std::initializer_list<std::string_view> choices) {
-  const auto* found = std::ranges::find_if(choices, [&](std::string_view choice) { return text.ends_with(choice); });
-  if (found != choices.end()) text.remove_suffix(found->size());
-  return found != choices.end();
-}
 
 double whole_text_as_number(const char* begin, const char* end) {
   double value = 0;
@@ -124,37 +110,6 @@ double parse_decorated(std::string_view text, char decimal) {
   return std::isnan(value) ? parse_decorated(cell, decimal) : value;
 }
 
-// -1 unless the text begins with exactly that many digits.
-int take_digits(std::string_view& text, size_t count) {
-  if (leading_digits(text) < count) return -1;
-  int value = 0;
-  const std::string_view digits = text.substr(0, count);
-  std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  text.remove_prefix(count);
-  return value;
-}
-
-double parse_clock(std::string_view text) {
-  const int hour = take_digits(text, 2);
-  const int minute = drop_prefix(text, {":"}) ? take_digits(text, 2) : -1;
-  double second = 0;
-  if (drop_prefix(text, {":"})) {
-    const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
-    second = whole_text_as_number(digits.data(), digits.data() + digits.size());
-    text.remove_prefix(digits.size());
-  }
-  const int ahead = text.starts_with('-') ? -1 : 1;
-  int zone_hour = 0;
-  int zone_minute = 0;
-  if (!drop_prefix(text, {"Z", " UTC"}) && drop_prefix(text, {"+", "-"})) {
-    zone_hour = take_digits(text, 2);
-    if (drop_prefix(text, {":"}) || !text.empty()) zone_minute = take_digits(text, 2);
-  }
-  if (!text.empty() || std::min({hour, minute, zone_hour, zone_minute}) < 0 || hour > 24 || minute > 59 || second >= 61)
-    return no_number;
-  return (hour - ahead * zone_hour) * 3600 + (minute - ahead * zone_minute) * 60 + second;
-}
-
 }  // namespace
 
 std::string_view trim_spaces(std::string_view cell) {
@@ -180,17 +135,10 @@ bool is_number(std::string_view cell) {
   return !std::isnan(parse_number(cell, '.')) || !std::isnan(parse_number(cell, ','));
 }
 
-double parse_date(std::string_view cell) {
-  const int year = take_digits(cell, 4);
-  const int month = drop_prefix(cell, {"-", "/"}) ? take_digits(cell, 2) : -1;
-  const bool has_day = drop_prefix(cell, {"-", "/"});
-  const int day = has_day ? take_digits(cell, 2) : 1;
-  if (std::min({year, month, day}) < 0) return no_number;
-  const auto date = std::chrono::year(year) / month / day;
-  if (!date.ok()) return no_number;
-  const double midnight = static_cast<double>(std::chrono::sys_days(date).time_since_epoch().count()) * 86'400;
-  if (cell.empty()) return midnight;
-  return has_day && drop_prefix(cell, {"T", " "}) ? midnight + parse_clock(cell) : no_number;
+std::string cell_text(double number) {
+  if (std::isnan(number)) return {};
+  const bool whole = number == std::floor(number) && std::abs(number) < 0x1p63;
+  return whole ? std::to_string(static_cast<int64_t>(number)) : number_text(number);
 }
 
 std::string_view as_label(std::string_view cell) {
@@ -203,13 +151,15 @@ std::string_view as_label(std::string_view cell) {
   return !may_be_thousands && !digits.empty() && leading_digits(digits) == digits.size() ? whole : cell;
 }
 
-std::string in_quotes(std::string_view cell) {
+std::string shortened(std::string_view cell) {
   size_t length = std::min<size_t>(cell.size(), 60);
   while (length < cell.size() && (cell[length] & 0xc0) == 0x80) ++length;
   std::string text(cell.substr(0, length));
   std::ranges::replace_if(text, [](char letter) { return static_cast<uint8_t>(letter) < ' '; }, ' ');
-  return '"' + text + (length < cell.size() ? "...\"" : "\"");
+  return length < cell.size() ? text + "..." : text;
 }
+
+std::string in_quotes(std::string_view cell) { return '"' + shortened(cell) + '"'; }
 
 MissingWords::MissingWords(std::vector<std::string> words) : words_(std::move(words)) {
   for (std::string& word : words_) {

@@ -29,13 +29,16 @@ inline std::string_view trim_cell(std::string_view cell) {
 double parse_number(std::string_view cell, char decimal);
 /// Whether it is a number with either decimal mark.
 bool is_number(std::string_view cell);
-/// The seconds since 1970 of an ISO 8601 month, date or time, or else NaN.
-double parse_date(std::string_view cell);
+
+/// A number as the text that a file would have for it. That of NaN is empty.
+std::string cell_text(double number);
 
 /// A cell as a label. "3.0" is "3", since programs write a column of whole numbers both ways. "3.000" stays, as it
 /// may be three thousand.
 std::string_view as_label(std::string_view cell);
-/// In double quotes, on one line and shortened, for a message.
+/// On one line, and cut after 60 bytes.
+std::string shortened(std::string_view cell);
+/// The same in double quotes, for a message.
 std::string in_quotes(std::string_view cell);
 
 /// Tells the cells that stand for no value. An empty one always does. Words are compared as labels are.

@@ -23,7 +23,7 @@ void check_table_options(const TableOptions& options) {
 }
 
 // For each column of the file: which of these options names it, if any. Two may not name the same.
-std::vector<std::string_view> uses_of(const CsvReader& reader,
+std::vector<std::string_view> uses_of(const TableReader& reader,
                                       const std::vector<std::pair<std::string_view, ColumnNames>>& lists) {
   std::vector<std::string_view> uses(reader.header().size());
   for (const auto& [option, names] : lists) {
@@ -41,7 +41,7 @@ std::vector<std::string_view> uses_of(const CsvReader& reader,
 
 }  // namespace
 
-std::vector<ParsedColumn> choose_columns(const CsvReader& reader, const TableOptions& options,
+std::vector<ParsedColumn> choose_columns(const TableReader& reader, const TableOptions& options,
                                          std::vector<std::string>& notes) {
   using Role = ParsedColumn::Role;
   using Type = ParsedColumn::Type;
@@ -73,7 +73,8 @@ std::vector<ParsedColumn> choose_columns(const CsvReader& reader, const TableOpt
   for (size_t i = 0; i < uses.size(); ++i) {
     const std::string& name = reader.header()[i];
     if (name.empty() || (!uses[i].empty() && uses[i] != "ignore")) continue;
-    if (name == options.split_column && options.split != SplitBy::stratified) continue;
+    const bool is_trend = options.split == SplitBy::time && options.inputs != TableInputs::basic;
+    if (name == options.split_column && options.split != SplitBy::stratified && !is_trend) continue;
     if (takes_the_rest && !ignored.contains(name)) {
       add(name, Role::feature, declared_type(name));
     } else {

@@ -8,7 +8,9 @@
 #include <ATen/ops/empty.h>
 
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/random.hpp>
 #include <kindling/engine/data/scaler.hpp>
+#include <kindling/engine/data/table/detail/rich_inputs.hpp>
 #include <kindling/engine/data/table/detail/rounding_noise.hpp>
 
 namespace kindling::detail {
@@ -19,13 +21,14 @@ class TableFitter {
   using Type = ParsedColumn::Type;
 
  public:
-  TableFitter(const CsvReader& reader, const ParsedTable& table, const RowParts& parts, const TableOptions& options,
+  TableFitter(const TableReader& reader, const ParsedTable& table, const RowParts& parts, const TableOptions& options,
               TableData& data)
       : reader_(reader),
         table_(table),
         parts_(parts),
         options_(options),
         data_(data),
+        training_rows_(std::ranges::count(parts, train_part)),
         moments_(table.columns.size()),
         trained_(table.columns.size()) {}
 
@@ -43,8 +46,10 @@ class TableFitter {
     note("left out: ", left_out_);
     note("constant but for rounding, and not scaled unless listed in \"numeric\": ", constant_);
     note("missing cells filled with the training mean: ", filled_);
+    note("missing cells flagged: ", flagged_);
+    note("dates, as a trend and the calendar: ", dates_);
     note("missing cells taken as a category: ", blank_);
-    note("one-hot widths: ", widths_);
+    note(embeds() ? "categories: " : "one-hot widths: ", widths_);
     note(options_.user.empty() ? "held-out cells of a category that training lacks, all zeros: "
                                : "held-out cells with an id that training lacks: ",
          unseen_);
@@ -153,30 +158,62 @@ class TableFitter {
     return encoding;
   }
 
+  [[nodiscard]] bool embeds() const { return options_.inputs == TableInputs::rich_with_ids; }
+
+  // Those that are not missing, or of a long column about 100,000 at random.
+  [[nodiscard]] std::vector<double> training_values(size_t slot) const {
+    const auto stride = static_cast<uint64_t>(moments_[slot].count / 100'000 + 1);
+    std::vector<double> values;
+    for (size_t row = 0; row < parts_.size(); ++row) {
+      if (parts_[row] != train_part || mix(0, row) % stride != 0) continue;
+      if (const double value = table_.rows[row][slot]; !std::isnan(value)) values.push_back(value);
+    }
+    return values;
+  }
+
+  ColumnEncoding rich_encoding(size_t slot, int64_t missing) {
+    const ParsedColumn& column = table_.columns[slot];
+    const bool is_date = column.type == Type::dates;
+    ColumnEncoding encoding = number_encoding(slot, /*standardize=*/false);
+    encoding.type = is_date ? ColumnEncoding::Type::date : ColumnEncoding::Type::robust_number;
+    const bool is_noise = is_constant_but_for_rounding(slot);
+    fit_rich_input(is_noise ? std::vector{moments_[slot].mean} : training_values(slot), encoding);
+    encoding.flags_missing = moments_[slot].count < training_rows_;
+    if (is_noise) constant_.push_back(in_quotes(column.name));
+    if (is_date) dates_.push_back(in_quotes(column.name));
+    if (encoding.flags_missing) flagged_.push_back(with_count(column, missing));
+    return encoding;
+  }
+
   void fit_input(size_t slot) {
     const ParsedColumn& column = table_.columns[slot];
     const int64_t different = std::ssize(column.counts);
     const int64_t missing = static_cast<int64_t>(table_.rows.size()) - column.filled;
     auto& inputs = data_.encoding.inputs;
-    if (!column.declared &&
-        (different > most_undeclared_categories || (different > 20 && 2 * different > column.filled))) {
+    const bool has_too_many = embeds() ? column.type == Type::dropped : different > most_undeclared_categories;
+    if (!column.declared && (has_too_many || (different > 20 && 2 * different > column.filled))) {
       const std::string message =
           c10::str("the column ", in_quotes(column.name), " has ", column.type == Type::dropped ? "at least " : "",
-                   with_commas(different), " different texts, like an identifier, a date or free text");
+                   with_commas(different), " different texts, like an identifier",
+                   options_.inputs == TableInputs::basic ? ", a date" : "", " or free text");
       if (!options_.features.empty())
         reader_.fail(message, R"(; take it out of "features", or list it in "categorical")");
-      warn(message + R"(, and is left out; list it in "id", "ignore" or "categorical")");
+      warn(message + R"(, and is left out; list it in "id", "ignore" or "categorical")" +
+           (is_number(column.labels.texts().front()) ? R"(, or if they are quantities in "numeric")" : ""));
       left_out_.push_back(in_quotes(column.name) + " (like an identifier)");
     } else if (moments_[slot].count == 0) {
       left_out_.push_back(in_quotes(column.name) + " (empty in the training rows)");
     } else if (column.role == Role::id) {
       inputs.push_back(label_encoding(slot, ColumnEncoding::Type::id, /*training_only=*/true));
+    } else if (column.type != Type::labels && options_.inputs != TableInputs::basic) {
+      inputs.push_back(rich_encoding(slot, missing));
     } else if (column.type == Type::numbers) {
       inputs.push_back(number_encoding(slot, /*standardize=*/true));
       if (missing > 0) filled_.push_back(with_count(column, missing));
     } else {
-      inputs.push_back(label_encoding(slot, ColumnEncoding::Type::category, /*training_only=*/true));
-      widths_.push_back(with_count(column, inputs.back().width()));
+      const auto type = embeds() ? ColumnEncoding::Type::category_id : ColumnEncoding::Type::category;
+      inputs.push_back(label_encoding(slot, type, /*training_only=*/true));
+      widths_.push_back(with_count(column, std::ssize(inputs.back().labels)));
       if (trained_[slot].back() > 0) blank_.push_back(with_count(column, missing));
     }
   }
@@ -212,22 +249,23 @@ class TableFitter {
     if (!items.empty()) data_.notes.push_back(lead + short_list(items));
   }
 
-  const CsvReader& reader_;
+  const TableReader& reader_;
   const ParsedTable& table_;
   const RowParts& parts_;
   const TableOptions& options_;
   TableData& data_;
+  int64_t training_rows_;
   /// Of each column's training cells.
   std::vector<Moments> moments_;
   /// For each column of labels: the training cells with each code, and last the missing ones.
   std::vector<std::vector<int64_t>> trained_;
   std::vector<ColumnSource> sources_;
-  std::vector<std::string> left_out_, constant_, filled_, blank_, widths_, unseen_;
+  std::vector<std::string> left_out_, constant_, filled_, flagged_, dates_, blank_, widths_, unseen_;
 };
 
 }  // namespace
 
-std::vector<ColumnSource> fit_table(const CsvReader& reader, const ParsedTable& table, const RowParts& parts,
+std::vector<ColumnSource> fit_table(const TableReader& reader, const ParsedTable& table, const RowParts& parts,
                                     const TableOptions& options, TableData& data) {
   return TableFitter(reader, table, parts, options, data).run();
 }

@@ -22,7 +22,7 @@ struct ColumnSource {
 };
 
 /// Fits `data.encoding`'s inputs and targets, and adds to `data.notes`. Returns a source for each, in that order.
-std::vector<ColumnSource> fit_table(const CsvReader& reader, const ParsedTable& table, const RowParts& parts,
+std::vector<ColumnSource> fit_table(const TableReader& reader, const ParsedTable& table, const RowParts& parts,
                                     const TableOptions& options, TableData& data);
 
 }  // namespace kindling::detail

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/table/detail/dates.hpp>
 #include <kindling/engine/data/table/detail/lost_labels.hpp>
 #include <kindling/engine/data/table/detail/parsed_table.hpp>
 #include <kindling/engine/data/table/detail/read_ahead.hpp>
@@ -14,12 +15,15 @@ class TableParser {
   using Type = ParsedColumn::Type;
 
  public:
-  TableParser(CsvReader& reader, ParsedTable& table, const TableOptions& options)
+  TableParser(TableReader& reader, ParsedTable& table, const TableOptions& options)
       : reader_(reader),
         table_(table),
         missing_(options.missing),
         is_missing_(options.missing),
-        flags_only_(options.target_kind == TargetKind::binary) {}
+        flags_only_(options.target_kind == TargetKind::binary),
+        inputs_(options.inputs) {
+    table_.date_order = options.date_order;
+  }
 
   void run() {
     std::vector<size_t> numeric;
@@ -30,22 +34,29 @@ class TableParser {
       if (column.role == Role::target || column.role == Role::id) needed_.push_back(wanted.size());
       wanted.push_back(column.index);
     }
+    reader_.select(wanted, numeric, is_missing_);
     wanted.push_back(0);  // It may call the row a total.
-    reader_.find_decimal(numeric, is_missing_);
     read_ahead(reader_, wanted, [&](const RowBatch& batch) {
       for (size_t row = 0; row < batch.size(); ++row) add_row(batch, row);
     });
     for (ParsedColumn& column : table_.columns) {
       if (column.type == Type::undecided) decide(column);
-      if (column.type != Type::numbers && !column.declared) refuse_stray_word(column);
+      if (column.type != Type::numbers && !column.declared && !reader_.is_text(column.index)) refuse_stray_word(column);
       if (column.type == Type::numbers && column.role == Role::target) refuse_totals(column);
       if (column.type == Type::labels && column.role == Role::target)
         lost_labels_.warn(reader_.path(), column.name, missing_);
     }
+    settle_unsure_dates();
   }
 
  private:
   static constexpr int64_t cells_to_decide = 200;
+
+  // A date that came before the order was known. Its value has the month first.
+  struct UnsureDate {
+    double* value;
+    double with_day_first;
+  };
 
   // "NA" is as good a name for a user or a group as any.
   [[nodiscard]] bool lacks_value(const ParsedColumn& column, std::string_view cell) const {
@@ -71,14 +82,17 @@ class TableParser {
       return;
     }
     line_ = batch.line(row);
-    total_line_ = CsvReader::names_total(batch.cell(row, table_.columns.size())) ? line_ : 0;
+    total_line_ = TableReader::names_total(batch.cell(row, table_.columns.size())) ? line_ : 0;
     double* value = table_.rows.add();
     for (size_t slot = 0; ParsedColumn& column : table_.columns) {
       const std::string_view cell = batch.cell(row, slot++);
       if (column.type == Type::times) {
-        *value++ = time_of(column, cell);
+        set_time(column, cell, *value++);
       } else if (column.type == Type::dropped || lacks_value(column, cell)) {
         *value++ = std::numeric_limits<double>::quiet_NaN();
+      } else if (column.type == Type::dates) {
+        set_date(column, cell, line_, *value++);
+        ++column.filled;
       } else {
         *value++ = column.type == Type::numbers ? number_of(column, cell, line_) : code_of(column, cell);
         if (++column.filled == cells_to_decide && column.type == Type::undecided) decide(column);
@@ -99,7 +113,7 @@ class TableParser {
     if (code == column.counts.size()) {
       column.counts.push_back(0);
       column.lines.push_back(line_);
-      const size_t most = column.role == Role::id || column.role == Role::split ? most_table_ids : most_categories;
+      const size_t most = most_labels(column.role);
       if (code == most && column.role == Role::feature && !column.declared) {
         column.type = Type::dropped;
       } else if (code == most) {
@@ -111,32 +125,79 @@ class TableParser {
     return static_cast<double>(code);
   }
 
-  double time_of(ParsedColumn& column, std::string_view cell) {
-    if (column.filled++ == 0) column.dates = !std::isnan(parse_date(cell));
-    const double time = column.dates ? parse_date(cell) : reader_.number(cell, column.index, line_);
-    if (std::isnan(time) || is_missing_(cell)) {
+  [[nodiscard]] size_t most_labels(Role role) const {
+    if (role == Role::id || role == Role::split) return most_table_ids;
+    return role == Role::feature && inputs_ == TableInputs::rich_with_ids ? most_embedded_categories : most_categories;
+  }
+
+  void set_date(const ParsedColumn& column, std::string_view cell, int64_t line, double& value) {
+    DateOrder& order = table_.date_order;
+    value = parse_date(cell, order);
+    if (!std::isnan(value)) return;
+    if (order != DateOrder::automatic || !is_date(cell, order)) {
+      reader_.fail_at(line, column.index, date_fault(cell, order), "; correct it",
+                      column.role == Role::split ? ", as a split by time needs one in every row"
+                                                 : R"(, or list it in "missing", or the column in "categorical" or "ignore")");
+    }
+    order = order_shown_by(cell);
+    value = parse_date(cell, order == DateOrder::automatic ? DateOrder::month_first : order);
+    if (order != DateOrder::automatic) return;
+    if (unsure_dates_.empty()) first_unsure_ = {std::string(cell), line, column.index};
+    unsure_dates_.push_back({&value, parse_date(cell, DateOrder::day_first)});
+  }
+
+  void settle_unsure_dates() {
+    if (unsure_dates_.empty()) return;
+    const auto& [cell, line, column] = first_unsure_;
+    if (table_.date_order == DateOrder::automatic && suggests_day_first(cell)) table_.date_order = DateOrder::day_first;
+    if (table_.date_order == DateOrder::automatic)
+      reader_.fail_at(line, column, date_fault(cell, DateOrder::automatic), R"(; set "date_order" to "dmy" or "mdy")");
+    if (table_.date_order != DateOrder::day_first) return;
+    for (const UnsureDate& date : unsure_dates_) *date.value = date.with_day_first;
+  }
+
+  void set_time(ParsedColumn& column, std::string_view cell, double& value) {
+    if (column.filled++ == 0) column.dates = !is_number(cell) && is_date(cell, table_.date_order);
+    if (column.dates && is_date(cell, table_.date_order)) return set_date(column, cell, line_, value);
+    value = column.dates ? std::nan("") : reader_.number(cell, column.index, line_);
+    if (std::isnan(value) || is_missing_(cell)) {
       reader_.fail_at(line_, column.index, in_quotes(cell), " is not a time; a split by time needs numbers in ",
                       "every row, or else dates such as 2024-03-31 or 2024-03-31 17:30:00");
     }
-    return time;
+  }
+
+  [[nodiscard]] bool is_mostly_dates(const ParsedColumn& column) const {
+    if (inputs_ == TableInputs::basic || column.role != Role::feature) return false;
+    int64_t dates = 0;
+    for (size_t code = 0; const std::string& text : column.labels.texts()) {
+      if (is_date(text, table_.date_order)) dates += column.counts[code];
+      ++code;
+    }
+    return 2 * dates > column.filled;
   }
 
   void decide(ParsedColumn& column) {
     const std::vector<std::string>& texts = column.labels.texts();
-    if (!std::ranges::all_of(texts, is_number)) {
-      refuse_stray_word(column);
+    const bool is_text = reader_.is_text(column.index);
+    const bool are_numbers = !is_text && std::ranges::all_of(texts, is_number);
+    if (!are_numbers && !is_mostly_dates(column)) {
+      if (!is_text) refuse_stray_word(column);
       column.type = Type::labels;
       return;
     }
-    std::vector<double> numbers(texts.size());
-    for (size_t code = 0; code < texts.size(); ++code)
-      numbers[code] = number_of(column, texts[code], column.lines[code]);
     const auto slot = &column - table_.columns.data();
     for (size_t row = 0; row < table_.rows.size(); ++row) {
       double& value = table_.rows[row][slot];
-      if (!std::isnan(value)) value = numbers[static_cast<size_t>(value)];
+      if (std::isnan(value)) continue;
+      const auto code = static_cast<size_t>(value);
+      if (are_numbers) {
+        value = number_of(column, texts[code], column.lines[code]);
+      } else {
+        set_date(column, texts[code], column.lines[code], value);
+      }
     }
-    column = {column.name, column.index, column.role, Type::numbers, /*declared=*/false, {}, {}, {}, column.filled};
+    const Type type = are_numbers ? Type::numbers : Type::dates;
+    column = {column.name, column.index, column.role, type, /*declared=*/false, {}, {}, {}, column.filled};
   }
 
   void refuse_stray_word(const ParsedColumn& column) const {
@@ -163,13 +224,17 @@ class TableParser {
                     column.declared || column.role != Role::feature ? "" : R"( or "ignore")");
   }
 
-  CsvReader& reader_;
+  TableReader& reader_;
   ParsedTable& table_;
   const std::vector<std::string>& missing_;
   MissingWords is_missing_;
   /// Of the last target. Where there are labels, that is the only one.
   LostLabels lost_labels_;
   bool flags_only_;
+  TableInputs inputs_;
+  std::vector<UnsureDate> unsure_dates_;
+  /// The first one's text, line and column.
+  std::tuple<std::string, int64_t, size_t> first_unsure_;
   /// The slots that a row must fill to be kept.
   std::vector<size_t> needed_;
   int64_t line_ = 0;
@@ -179,12 +244,12 @@ class TableParser {
 
 }  // namespace
 
-ParsedTable parse_table(CsvReader& reader, std::vector<ParsedColumn> columns, const TableOptions& options) {
+ParsedTable parse_table(TableReader& reader, std::vector<ParsedColumn> columns, const TableOptions& options) {
   const size_t width = columns.size();
   ParsedTable table{std::move(columns), RowStore(width)};
   TableParser(reader, table, options).run();
   if (table.rows.size() == 0)
-    reader.fail(table.rows_dropped > 0 ? "no row has a target" : "there are no rows below the header");
+    reader.fail(table.rows_dropped > 0 ? "no row has a target" : (reader.header_line() > 0 ? "there are no rows below the header" : "there are no rows"));
   return table;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kindling/engine/data/table/detail/reader.hpp>
+#include <kindling/engine/data/table/detail/table_reader.hpp>
 #include <kindling/engine/data/table/detail/row_store.hpp>
 #include <kindling/engine/data/table/table.hpp>
 
@@ -8,13 +8,15 @@ namespace kindling::detail {
 
 /// The most classes, and the most categories of a column that is declared categorical.
 inline constexpr size_t most_categories = 10'000;
+inline constexpr size_t most_embedded_categories = 100'000;
 inline constexpr size_t most_table_ids = 100'000'000;
 
 /// One use of a column of the file.
 struct ParsedColumn {
   enum class Role { feature, id, target, split };
   /// An undecided column is kept as labels until enough of it has been seen. One with too many labels is dropped.
-  enum class Type { undecided, numbers, labels, times, dropped };
+  /// The `times` of a split are numbers or dates, and are never missing.
+  enum class Type { undecided, numbers, labels, dates, times, dropped };
 
   std::string name;
   size_t index;
@@ -35,19 +37,21 @@ struct ParsedColumn {
   Dictionary stored{};
 };
 
-/// A file's cells, each a number or a label's code, or NaN where it is missing.
+/// A file's cells, each a number, a date's seconds or a label's code, or NaN where it is missing.
 struct ParsedTable {
   /// The inputs, the targets, and last the split column if there is one.
   std::vector<ParsedColumn> columns;
   RowStore rows;
   int64_t rows_dropped = 0;
+  /// The order of its dates, if any of them needed one.
+  DateOrder date_order = DateOrder::automatic;
 };
 
 /// Checks the options against the header, and says in `notes` what goes unused.
-std::vector<ParsedColumn> choose_columns(const CsvReader& reader, const TableOptions& options,
+std::vector<ParsedColumn> choose_columns(const TableReader& reader, const TableOptions& options,
                                          std::vector<std::string>& notes);
 
 /// Reads the rows that have their targets and ids, and leaves no column undecided.
-ParsedTable parse_table(CsvReader& reader, std::vector<ParsedColumn> columns, const TableOptions& options);
+ParsedTable parse_table(TableReader& reader, std::vector<ParsedColumn> columns, const TableOptions& options);
 
 }  // namespace kindling::detail

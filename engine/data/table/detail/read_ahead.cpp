@@ -4,7 +4,7 @@
 
 namespace kindling::detail {
 
-bool RowBatch::fill(CsvReader& reader, const std::vector<size_t>& columns) {
+bool RowBatch::fill(TableReader& reader, const std::vector<size_t>& columns) {
   constexpr size_t enough_bytes = size_t{1} << 21;
   text_.clear();
   lines_.clear();
@@ -22,7 +22,7 @@ bool RowBatch::fill(CsvReader& reader, const std::vector<size_t>& columns) {
 }
 
 // One copy of the row's text costs much less than one of each cell.
-void RowBatch::add(const CsvReader& reader, const std::vector<size_t>& columns) {
+void RowBatch::add(const TableReader& reader, const std::vector<size_t>& columns) {
   const std::string_view row = reader.row_text();
   const size_t row_begin = text_.size();
   text_ += row;
@@ -39,7 +39,7 @@ void RowBatch::add(const CsvReader& reader, const std::vector<size_t>& columns) 
   lines_.push_back(reader.line());
 }
 
-void read_ahead(CsvReader& reader, const std::vector<size_t>& columns,
+void read_ahead(TableReader& reader, const std::vector<size_t>& columns,
                 const std::function<void(const RowBatch&)>& take) {
   RowBatch current;
   RowBatch next;

@@ -3,7 +3,7 @@
 #include <exception>
 #include <functional>
 
-#include <kindling/engine/data/table/detail/reader.hpp>
+#include <kindling/engine/data/table/detail/table_reader.hpp>
 
 namespace kindling::detail {
 
@@ -11,7 +11,7 @@ namespace kindling::detail {
 class alignas(64) RowBatch {
  public:
   /// Replaces the rows with the reader's next ones. False if none can follow them.
-  bool fill(CsvReader& reader, const std::vector<size_t>& columns);
+  bool fill(TableReader& reader, const std::vector<size_t>& columns);
 
   [[nodiscard]] size_t size() const noexcept { return lines_.size(); }
   [[nodiscard]] int64_t line(size_t row) const { return lines_[row]; }
@@ -29,7 +29,7 @@ class alignas(64) RowBatch {
     uint32_t size;
   };
 
-  void add(const CsvReader& reader, const std::vector<size_t>& columns);
+  void add(const TableReader& reader, const std::vector<size_t>& columns);
 
   std::string text_;
   std::vector<Span> cells_;
@@ -40,7 +40,7 @@ class alignas(64) RowBatch {
 
 /// Hands these columns of the remaining rows to `take`, in order, while another thread cuts the next rows. The error
 /// that comes first in the file is the one thrown. `take` must not use the reader's current row or line.
-void read_ahead(CsvReader& reader, const std::vector<size_t>& columns,
+void read_ahead(TableReader& reader, const std::vector<size_t>& columns,
                 const std::function<void(const RowBatch&)>& take);
 
 }  // namespace kindling::detail

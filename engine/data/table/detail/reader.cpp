@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/table/detail/layout.hpp>
 
 namespace kindling::detail {
 namespace {
@@ -52,26 +53,25 @@ void report_encoding_flaw(const InputFile& file, const std::string& encoding, in
 }
 
 CsvReader::CsvReader(const std::filesystem::path& path, const CsvHints& hints)
-    : file_(path),
+    : TableReader(path, hints.decimal),
+      file_(path),
       encoding_(hints.encoding),
       decoder_(encoding_),
       warns_of_guess_(hints.warns_of_guess),
       most_bytes_(most_csv_bytes(path)),
-      decimal_(hints.decimal),
       likely_decimal_(hints.likely_decimal),
       likely_delimiter_(hints.likely_delimiter) {
   if (decimal_ != 0 && decimal_ != '.' && decimal_ != ',') fail("the decimal mark must be a point or a comma");
   if (std::string_view("\"\r\n").find(hints.delimiter) != std::string_view::npos)
     fail("the delimiter cannot be a quote or a line break");
+  cells_ = &splitter_.cells();
   read_more();
   std::string delimiters = hints.delimiter != 0 ? std::string(1, hints.delimiter) : ",;\t|";
   if (hints.delimiter == 0 && hints.likely_delimiter != 0) delimiters += hints.likely_delimiter;
+  if (hints.delimiter == 0) delimiters += aligning_spaces;
   while (!ended_ && rest_.size() <= most_row_bytes && rest_.find_first_of("\r\n") == std::string_view::npos)
     read_more();
-  const CsvLayout layout = find_layout(rest_, ended_, hints.names, delimiters, hints.header_line);
-  splitter_ = RowSplitter(layout.delimiter);
-  header_line_ = layout.header_line;
-  read_header();
+  find_header(hints, delimiters);
 }
 
 void CsvReader::read_more() {
@@ -80,6 +80,7 @@ void CsvReader::read_more() {
   const std::string_view bytes(bytes_.data(), file_.read_some(bytes_.data(), bytes_.size()));
   if (bytes_read_ == 0 && (bytes.starts_with("PK\3\4") || bytes.starts_with("\xd0\xcf\x11\xe0")))
     fail("this is a workbook or a zip archive; save the sheet as CSV");
+  if (bytes_read_ == 0 && bytes.starts_with("PAR1\x15")) fail("a Parquet file cannot be gzipped, or come from a pipe");
   ended_ = bytes.size() < bytes_.size();
   bytes_read_ += std::ssize(bytes);
   if (bytes_read_ > most_bytes_) {
@@ -126,51 +127,45 @@ bool CsvReader::next_row() {
   }
 }
 
-void CsvReader::read_header() {
-  while (line_ < header_line_) {
-    if (!next_row()) fail(line_ == 1 ? "the file is empty" : c10::str("the file ends before line ", header_line_));
+void CsvReader::find_header(const CsvHints& hints, std::string_view delimiters) {
+  CsvLayout layout = find_layout(rest_, ended_, hints.names, delimiters, hints.header_line);
+  const std::vector<std::string>* names = nullptr;
+  if (!hints.columns.empty() && (hints.header_line > 0 || 2 * layout.known <= hints.names.size())) {
+    layout = find_layout_without_header(rest_, ended_, hints.columns, delimiters, hints.header_line);
+    const auto fits = [&](const auto& list) { return list.size() == layout.cells; };
+    const auto found = std::ranges::find_if(hints.columns, fits);
+    if (layout.cells > 0 && found == hints.columns.end()) {
+      fail("line ", layout.line, " has ", counted(static_cast<int64_t>(layout.cells), "cell"),
+           R"(, but "columns" names )", hints.columns.front().size(), ": ", short_list(hints.columns.front()));
+    }
+    names = layout.cells > 0 ? &*found : &hints.columns.front();
   }
-  header_.reserve(splitter_.cells().size());
-  for (size_t i = 0; i < splitter_.cells().size(); ++i) {
-    header_.emplace_back(as_column_name(cell(i)));
-    if (header_.back().empty()) continue;
-    named_width_ = i + 1;
-    const auto code = static_cast<size_t>(names_.add(header_.back()));
-    if (code == places_.size()) places_.emplace_back(i, i);
-    places_[code].second = i;
+  splitter_ = RowSplitter(layout.delimiter);
+  delimiter_ = layout.delimiter == no_delimiter ? '\0' : layout.delimiter;
+  first_line_ = layout.line;
+  header_line_ = names == nullptr ? layout.line : 0;
+  while (next_line_ < layout.line + (names == nullptr ? 1 : 0)) {
+    if (!next_row()) fail(line_ == 1 ? "the file is empty" : c10::str("the file ends before line ", layout.line));
+  }
+  for (size_t i = 0; i < (names != nullptr ? names->size() : splitter_.cells().size()); ++i) {
+    add_column(names != nullptr ? trim_cell((*names)[i]) : as_column_name(cell(i)));
+    if (!header().back().empty()) named_width_ = i + 1;
   }
   if (named_width_ == 0) fail("line ", line_, " should name the columns, but is empty");
 }
 
-size_t CsvReader::column(std::string_view name) const {
-  if (!has_column(name)) {
-    const auto& all = names_.texts();
-    if (std::ranges::all_of(all, is_number))
-      fail("there is no column ", in_quotes(name), "; the file needs a header line that names its columns");
-    constexpr size_t most_shown = 100;
-    std::vector<std::string> shown(std::min(all.size(), most_shown));
-    for (size_t i = 0; i < shown.size(); ++i) {
-      const std::string text = in_quotes(all[i]);
-      shown[i] = text.substr(1, text.size() - 2);
-    }
-    fail("there is no column ", in_quotes(name), "; ", suggest(name, shown));
-  }
-  const auto [first, last] = places_[names_.find_stored(name)];
-  if (first != last)
-    fail("line ", header_line_, ": columns ", first + 1, " and ", last + 1, " are both named ", in_quotes(name));
-  return first;
-}
-
-void CsvReader::find_decimal(const std::vector<size_t>& columns, const MissingWords& is_missing) {
+// Settles the decimal mark, if the first rows show it.
+void CsvReader::select(const std::vector<size_t>& /*columns*/, const std::vector<size_t>& numeric,
+                       const MissingWords& is_missing) {
   if (decimal_ != 0) return;
   constexpr int64_t enough = 1000;
-  RowSplitter ahead(delimiter());
-  std::vector<MarkVotes> votes(columns.size());
+  RowSplitter ahead(splitter_.delimiter());
+  std::vector<MarkVotes> votes(numeric.size());
   int64_t shown = 0;
   for (std::string_view text = rest_;
        !text.empty() && shown < enough && ahead.split(text, ended_) == RowSplitter::Outcome::row;) {
-    for (size_t i = 0; i < columns.size(); ++i) {
-      const std::string_view cell = columns[i] < ahead.cells().size() ? trim_cell(ahead.cells()[columns[i]]) : "";
+    for (size_t i = 0; i < numeric.size(); ++i) {
+      const std::string_view cell = numeric[i] < ahead.cells().size() ? trim_cell(ahead.cells()[numeric[i]]) : "";
       if (!is_missing(cell) && votes[i].add(cell)) ++shown;
     }
   }
@@ -184,24 +179,12 @@ void CsvReader::find_decimal(const std::vector<size_t>& columns, const MissingWo
   if (points + commas > 0) decimal_ = commas > points ? ',' : '.';
 }
 
-bool CsvReader::names_total(std::string_view cell) {
-  constexpr std::array<std::string_view, 8> words{"Total", "Totals", "Totale", "TOTAL",
-                                                  "total", "Grand",  "Sum",    "Summe"};
-  if (cell.size() < 3 || std::string_view("TtGS").find(cell[0]) == std::string_view::npos) return false;
-  return std::ranges::count(words, cell.substr(0, cell.find_first_of(" :"))) > 0;
-}
-
-void CsvReader::refuse_total(int64_t line, size_t column, double value, double sum) const {
-  if (std::abs(sum) > 1 && std::abs(value / sum - 1) < 1e-3)
-    fail_at(line, column, "this is the total of the rows above; delete that line");
-}
-
 bool CsvReader::repeats_header() const {
   constexpr std::string_view order_mark = "\ufeff";
   for (size_t i = 0; i < named_width_; ++i) {
     std::string_view name = cell(i);
     if (name.starts_with(order_mark)) name.remove_prefix(order_mark.size());  // Joined files each bring theirs.
-    if (as_column_name(name) != header_[i]) return false;
+    if (as_column_name(name) != header()[i]) return false;
   }
   return named_width_ > 1;
 }
@@ -215,11 +198,11 @@ bool CsvReader::next() {
       continue;
     }
     if (first_gap_ == 0) first_gap_ = blank_line;
-    const auto extra = cells.begin() + std::min(std::ssize(cells), std::ssize(header_));
+    const auto extra = cells.begin() + std::min(std::ssize(cells), std::ssize(header()));
     if (cells.size() < named_width_ || !std::all_of(extra, cells.end(), is_blank)) {
-      fail("line ", line_, " has ", cells.size(), cells.size() == 1 ? " cell" : " cells", ", but the header on line ",
-           header_line_, " has ", header_.size(),
-           cells.size() > header_.size() ? "; a cell that holds the delimiter needs quotes" : "");
+      fail("line ", line_, " has ", cells.size(), cells.size() == 1 ? " cell" : " cells", ", but ",
+           header_line_ > 0 ? c10::str("the header on line ", header_line_, " has ") : "\"columns\" names ",
+           header().size(), cells.size() > header().size() ? "; a cell that holds the delimiter needs quotes" : "");
     }
     if (!repeats_header()) return true;
   }
@@ -231,10 +214,10 @@ double CsvReader::number_with_any_mark(std::string_view text, size_t column, int
     return parse_number(text, '.');
   decimal_ = mark_shown_by(text);
   // Those who write decimal commas do not part their cells with commas.
-  const bool is_known = delimiter() == likely_delimiter_ && likely_decimal_ != 0;
-  if (decimal_ == 0 && !is_known && delimiter() == ',' && text.find('.') != std::string_view::npos) decimal_ = '.';
+  const bool is_known = splitter_.delimiter() == likely_delimiter_ && likely_decimal_ != 0;
+  if (decimal_ == 0 && !is_known && splitter_.delimiter() == ',' && text.find('.') != std::string_view::npos) decimal_ = '.';
   // A file that parts its cells in another way comes from elsewhere, and may well mean decimals where we had thousands.
-  if (decimal_ == 0 && (delimiter() == likely_delimiter_ || text.find(likely_decimal_) != std::string_view::npos))
+  if (decimal_ == 0 && (splitter_.delimiter() == likely_delimiter_ || text.find(likely_decimal_) != std::string_view::npos))
     decimal_ = likely_decimal_;
   if (decimal_ == 0) {
     fail_at(line, column, in_quotes(text), " may have decimals or thousands, and no other number tells which; ",

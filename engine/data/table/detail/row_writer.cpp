@@ -6,6 +6,7 @@
 #include <ATen/ops/empty.h>
 
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/table/detail/rich_inputs.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
 
 namespace kindling::detail {
@@ -56,9 +57,14 @@ void RowWriter::add(const double* values) {
       *input_ids_++ = std::isnan(value) ? 0 : static_cast<int64_t>(value) + 1;
     } else if (column.type == ColumnEncoding::Type::number) {
       *input_numbers_++ = standardized(value, column);
-    } else {
+    } else if (column.type == ColumnEncoding::Type::category_id) {
+      *input_numbers_++ = std::isnan(value) ? 0 : static_cast<float>(value + 1);
+    } else if (column.type == ColumnEncoding::Type::category) {
       std::fill_n(input_numbers_, column.width(), 0.0F);
       if (!std::isnan(value)) input_numbers_[static_cast<int64_t>(value)] = 1;
+      input_numbers_ += column.width();
+    } else {
+      write_rich_input(column, value, input_numbers_);
       input_numbers_ += column.width();
     }
   }

@@ -3,25 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <unordered_set>
 
 #include <kindling/engine/data/table/detail/cells.hpp>
 
 namespace kindling::detail {
 namespace {
 
-struct HeaderCandidate {
-  CsvLayout layout{};
-  size_t known = 0;
-  size_t filled = 0;
-  size_t cells = 0;
-
-  // A title or a remark may hold a column's name too, but is narrower or emptier than the header below it.
-  [[nodiscard]] bool beats_earlier(const HeaderCandidate& other) const {
-    if (known != other.known) return known > other.known;
-    return filled > other.filled && (cells > other.cells || filled >= 2 * other.filled);
-  }
-};
+const char* end_of_word(const char* at) { return at + std::strcspn(at, " \t\r\n"); }
 
 // Eight bytes at a time, since the end of a loop over each cell's bytes is a branch that cannot be predicted.
 inline const char* end_of_cell(const char* at, const char* end, char delimiter) {
@@ -44,8 +32,9 @@ RowSplitter::Outcome RowSplitter::take_quoted(const char* quote, const char* end
   int64_t breaks = 0;
   for (const char* in = quote; in != close; ++in) breaks += *in == '\n' || (*in == '\r' && in[1] != '\n') ? 1 : 0;
   const char* after = close + 1;
-  while (*after == ' ' && delimiter_ != ' ') ++after;
-  if (end_of_cell(after, end, delimiter_) != after) return breaks > 0 ? Outcome::open_quote : Outcome::row;
+  const bool is_aligned = delimiter_ == aligning_spaces;
+  while (*after == ' ' && delimiter_ != ' ' && !is_aligned) ++after;
+  if ((is_aligned ? end_of_word(after) : end_of_cell(after, end, delimiter_)) != after) return breaks > 0 ? Outcome::open_quote : Outcome::row;
 
   std::string_view cell(quote + 1, close);
   if (doubled) {
@@ -59,12 +48,7 @@ RowSplitter::Outcome RowSplitter::take_quoted(const char* quote, const char* end
   return Outcome::row;
 }
 
-RowSplitter::Outcome RowSplitter::split(std::string_view& text, bool last) {
-  cells_.clear();
-  if (!unescaped_.empty()) unescaped_.clear();
-  lines_ = 1;
-  const char* at = text.data();
-  const char* const end = at + text.size();
+inline RowSplitter::Outcome RowSplitter::split_at_delimiters(const char*& at, const char* end, bool last) {
   for (;; ++at) {
     if (cells_.size() == most_csv_columns) return Outcome::too_many_cells;
     const char* const begin = at;
@@ -77,43 +61,38 @@ RowSplitter::Outcome RowSplitter::split(std::string_view& text, bool last) {
       at = end_of_cell(first, end, delimiter_);
       cells_.emplace_back(begin, at);
     }
-    if (*at != delimiter_ || *at == '\n') break;
+    if (*at != delimiter_ || *at == '\n') return Outcome::row;
   }
+}
+
+RowSplitter::Outcome RowSplitter::split_at_spaces(const char*& at, const char* end, bool last) {
+  for (;;) {
+    at += std::strspn(at, " \t");
+    if (at == end || *at == '\n' || *at == '\r') return Outcome::row;
+    if (cells_.size() == most_csv_columns) return Outcome::too_many_cells;
+    const char* const begin = at;
+    if (*begin == '"') {
+      if (const Outcome outcome = take_quoted(begin, end, last, at); outcome != Outcome::row) return outcome;
+    }
+    if (at != begin) continue;
+    at = end_of_word(begin);
+    cells_.emplace_back(begin, at);
+  }
+}
+
+RowSplitter::Outcome RowSplitter::split(std::string_view& text, bool last) {
+  cells_.clear();
+  if (!unescaped_.empty()) unescaped_.clear();
+  lines_ = 1;
+  const char* at = text.data();
+  const char* const end = at + text.size();
+  const Outcome outcome =
+      delimiter_ == aligning_spaces ? split_at_spaces(at, end, last) : split_at_delimiters(at, end, last);
+  if (outcome != Outcome::row) return outcome;
   if (!last && end - at < 2) return Outcome::needs_more;
   if (at != end) at += at[0] == '\r' && at[1] == '\n' ? 2 : 1;
   text = {at, end};
   return Outcome::row;
-}
-
-CsvLayout find_layout(std::string_view sample, bool last, const std::vector<std::string>& names,
-                      std::string_view delimiters, int64_t header_line) {
-  constexpr int64_t lines_searched = 100;
-  const std::unordered_set<std::string_view> known(names.begin(), names.end());
-  HeaderCandidate best{{delimiters.front(), std::max<int64_t>(header_line, 1)}};
-  for (const char delimiter : delimiters) {
-    RowSplitter splitter(delimiter);
-    HeaderCandidate own;
-    std::string_view text = sample;
-    for (int64_t line = 1; !text.empty() && line <= (header_line > 0 ? header_line : lines_searched);
-         line += splitter.lines()) {
-      const auto outcome = splitter.split(text, last);
-      // Reading will then stop at this row, and say why.
-      if (outcome == RowSplitter::Outcome::too_many_cells && own.known == 0) return {delimiter, line};
-      if (outcome != RowSplitter::Outcome::row) break;
-      if (line < header_line) continue;
-      HeaderCandidate row{{delimiter, line}, 0, 0, splitter.cells().size()};
-      std::unordered_set<std::string_view> found;
-      for (const std::string_view cell : splitter.cells()) {
-        if (known.contains(trim_cell(cell))) found.insert(trim_cell(cell));
-        row.filled += trim_cell(cell).empty() ? 0 : 1;
-      }
-      row.known = found.size();
-      if (row.beats_earlier(own)) own = row;
-    }
-    if (std::pair(own.known, own.filled) > std::pair(best.known, best.filled)) best = own;
-  }
-  if (best.cells == 1 && best.known == 1 && delimiters.size() > 1) best.layout.delimiter = no_delimiter;
-  return best.layout;
 }
 
 }  // namespace kindling::detail

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include <kindling/engine/data/table/table_encoding.hpp>
+
 namespace kindling::detail {
 
 inline constexpr size_t most_csv_columns = 65'536;
@@ -33,6 +35,8 @@ class RowSplitter {
  private:
   /// Adds the cell that this quote opens, and moves `at` to its end. If the quote is just text, it does neither.
   Outcome take_quoted(const char* quote, const char* end, bool last, const char*& at);
+  Outcome split_at_delimiters(const char*& at, const char* end, bool last);
+  Outcome split_at_spaces(const char*& at, const char* end, bool last);
 
   char delimiter_;
   std::vector<std::string_view> cells_;
@@ -40,15 +44,5 @@ class RowSplitter {
   std::deque<std::string> unescaped_;
   int64_t lines_ = 0;
 };
-
-/// Where a table begins, and how its cells are parted.
-struct CsvLayout {
-  char delimiter = ',';
-  int64_t header_line = 1;
-};
-
-/// Finds the row of `sample` that is most like a header with these names. A `header_line` above 0 is taken as given.
-CsvLayout find_layout(std::string_view sample, bool last, const std::vector<std::string>& names,
-                      std::string_view delimiters, int64_t header_line);
 
 }  // namespace kindling::detail

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include <kindling/engine/data/random.hpp>
+#include <kindling/engine/data/table/detail/dates.hpp>
 #include <kindling/engine/data/table/detail/reader.hpp>
 
 #include "support/files.hpp"

@@ -1,5 +1,7 @@
 #include <nlohmann/json.hpp>
 
+#include <kindling/engine/data/table/detail/load_table.hpp>
+
 #include "support/common.hpp"
 
 namespace test {
@@ -56,7 +58,7 @@ TEST_CASE("stored labels still match on a UTF-8 line that has a stray byte", "[d
   const auto clean = kd::read_table(folder.write("a.csv", text("café")), options);
   const CapturedWarnings warnings;
   const auto path = folder.write("b.csv", text("caf\xe9"));
-  const auto again = kd::detail::read_table(path, options, &clean.encoding);
+  const auto again = kd::detail::load_table(path, options, &clean.encoding).data;
   CHECK(again.encoding.targets[0].labels == Strings{"Köln", "Zürich"});
   CHECK(again.train["input"].values.equal(clean.train["input"].values));
   CHECK(clean.encoding.read(path, {.with_targets = true})["target"].values.sum().item<int64_t>() == 30);

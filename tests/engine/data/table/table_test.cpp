@@ -87,8 +87,8 @@ TEST_CASE("an encoding comes back from JSON exactly", "[data]") {
   CHECK(kd::TableEncoding::from_json(saved) == encoding);
   saved["target_kind"] = "classes";
   CHECK_THROWS_WITH(kd::TableEncoding::from_json(saved), has("damaged"));
-  saved["format"] = 2;
-  CHECK_THROWS_WITH(kd::TableEncoding::from_json(saved), has("has format 2"));
+  saved["format"] = 3;
+  CHECK_THROWS_WITH(kd::TableEncoding::from_json(saved), has("has format 3"));
 }
 
 TEST_CASE("the target's cells tell the task, unless the options do", "[data]") {

@@ -4,8 +4,8 @@
 
 namespace kindling::trainer::detail {
 
-/// Adds the data type "csv", and the reader of that name.
-void add_csv_source(Registry& registry);
+/// Adds the data types "csv" and "parquet", and the reader that both use.
+void add_table_sources(Registry& registry);
 
 /// Reads the key "encoding". The result is empty for auto.
 std::string encoding_key(Section& section);

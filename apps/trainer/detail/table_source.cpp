@@ -1,43 +1,19 @@
-#include <kindling/apps/trainer/detail/csv_source.hpp>
+#include <kindling/apps/trainer/detail/table_source.hpp>
 
-#include <nlohmann/json.hpp>
-
-#include <kindling/engine/base/error.hpp>
-#include <kindling/engine/data/table/table.hpp>
+#include <kindling/apps/trainer/detail/table_input_reader.hpp>
+#include <kindling/engine/data/table/detail/load_table.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
 
-class CsvInputReader final : public InputReader {
- public:
-  explicit CsvInputReader(TableEncoding encoding) : encoding_(std::move(encoding)) {}
-
-  [[nodiscard]] const TableEncoding& encoding() const noexcept { return encoding_; }
-  [[nodiscard]] std::string type() const override { return "csv"; }
-  [[nodiscard]] nlohmann::json save() const override { return encoding_.to_json(); }
-
-  void read(const Input& input, const std::function<void(const InputChunk&)>& take) const override {
-    if (!input.target_path.empty())
-      throw InputError(input.target_path.string(), ": a table's targets are columns of the same file");
-    encoding_.read(input.path, {input.with_targets, /*raw_targets=*/true},
-                   [&](const TableChunk& chunk) { take({chunk.rows, chunk.ids}); });
-  }
-  [[nodiscard]] std::vector<std::string> id_names(const Input& input) const override {
-    return encoding_.id_columns_in(input.path);
-  }
-  [[nodiscard]] Dataset encode(const std::vector<TableRecord>& records) const override {
-    return encoding_.encode(records);
-  }
-
- private:
-  TableEncoding encoding_;
-};
-
-struct CsvSource {
+struct TableSource {
   std::string place;
   std::filesystem::path path;
   TableOptions options;
+  bool is_parquet = false;
   std::optional<std::string> delimiter;
+  /// Nothing if the model decides.
+  std::optional<bool> is_rich;
   /// Empty unless those rows have a file of their own.
   std::filesystem::path validation_path;
   std::filesystem::path test_path;
@@ -54,22 +30,37 @@ void read_column_keys(Section& section, TableOptions& options) {
   options.categorical = section.names("categorical", "Columns that are categories, whatever they look like.");
 }
 
-void read_dialect_keys(Section& section, CsvSource& source) {
+void read_cell_keys(Section& section, TableSource& source) {
+  TableOptions& options = source.options;
+  source.is_rich = section.choice<std::optional<bool>>(
+      "inputs", {{"auto", std::nullopt}, {"basic", false}, {"rich", true}},
+      "basic standardizes numbers. rich scales them robustly, flags blanks, and reads dates. auto takes rich for the "
+      "model tabular.");
+  options.missing = section.get("missing", options.missing, "What stands for no value, besides an empty cell.");
+  options.date_order = section.choice<DateOrder>("date_order",
+                                                 {{"auto", DateOrder::automatic},
+                                                  {"dmy", DateOrder::day_first},
+                                                  {"mdy", DateOrder::month_first},
+                                                  {"ymd", DateOrder::year_first}},
+                                                 "The order of day, month and year in a date such as 03/04/05.");
+}
+
+void read_dialect_keys(Section& section, TableSource& source) {
   TableOptions& options = source.options;
   options.encoding = encoding_key(section);
   source.delimiter = section.optional<std::string>(
-      "delimiter", "The character between cells. By default a comma, semicolon, tab or bar, as the header shows.");
+      "delimiter", "The character between cells, tab, or spaces for any run of them. By default, what the header shows.");
   options.decimal = section.choice<char>("decimal", {{"auto", '\0'}, {".", '.'}, {",", ','}}, "The decimal mark.");
   options.header_line =
       section.integer_or_auto("header_line", "The line that names the columns, counting from 1.", {.at_least = 1})
           .value_or(0);
-  options.missing = section.get("missing", options.missing, "What stands for no value, besides an empty cell.");
+  options.columns = section.names("columns", "For a file with no header: the names of all its columns, in order.");
 }
 
-void read_split_keys(Section& section, CsvSource& source) {
+void read_split_keys(Section& section, TableSource& source) {
   const auto share = [&](const char* key, double fallback, const char* summary, std::filesystem::path& path) {
     const auto file_keys = [&](Section& own) {
-      path = own.required<std::filesystem::path>("path", "A CSV file with the same columns.");
+      path = own.required<std::filesystem::path>("path", "A file with the same columns.");
     };
     return section.fraction_or_section(key, fallback, summary, file_keys).value_or(0);
   };
@@ -91,7 +82,7 @@ void read_split_keys(Section& section, CsvSource& source) {
           .value_or("");
 }
 
-TableOptions table_options(const CsvSource& source, const DataRequest& request) {
+TableOptions table_options(const TableSource& source, const DataRequest& request) {
   TableOptions options = source.options;
   const auto require = [&](bool holds, const char* fault) {
     if (!holds) throw InputError(source.place, ": ", fault);
@@ -103,11 +94,15 @@ TableOptions table_options(const CsvSource& source, const DataRequest& request) 
     require(options.user.empty() && options.item.empty(),
             R"("user" and "item" are for a recommender; for this model, list those columns in "categorical")");
   }
-  if (source.delimiter) {
+  if (source.delimiter == "spaces") {
+    options.delimiter = aligning_spaces;
+  } else if (source.delimiter) {
     const std::string letter = source.delimiter == "\\t" || source.delimiter == "tab" ? "\t" : *source.delimiter;
-    require(letter.size() == 1, R"("delimiter" must be one ASCII character, or "tab")");
+    require(letter.size() == 1, R"("delimiter" must be one ASCII character, "tab" or "spaces")");
     options.delimiter = letter[0];
   }
+  if (source.is_rich.value_or(request.embeds_categories))
+    options.inputs = request.embeds_categories ? TableInputs::rich_with_ids : TableInputs::rich;
   options.raw_targets = true;
   options.seed = request.seed;
   if (request.kind == TaskKind::regression) options.target_kind = TargetKind::numbers;
@@ -131,10 +126,28 @@ void describe_targets(const TableEncoding& encoding, Data& data) {
   }
 }
 
-Data load_csv(const CsvSource& source, const DataRequest& request) {
-  const auto* stored = dynamic_cast<const CsvInputReader*>(request.stored.get());
-  TableData table = kindling::detail::read_table(source.path, table_options(source, request),
-                                                 stored != nullptr ? &stored->encoding() : nullptr);
+std::vector<std::vector<int64_t>> count_categories(const TableData& table) {
+  const auto inputs = table.train["input"].values.accessor<float, 2>();
+  std::vector<std::vector<int64_t>> rows(inputs.size(1));
+  for (int64_t place = 0; const ColumnEncoding& column : table.encoding.inputs) {
+    if (column.type == ColumnEncoding::Type::category_id) {
+      rows[place].resize(column.labels.size() + 1);
+      for (int64_t row = 0; row < inputs.size(0); ++row) ++rows[place][static_cast<size_t>(inputs[row][place])];
+    }
+    place += column.width();
+  }
+  return rows;
+}
+
+Data load_table(const TableSource& source, const DataRequest& request) {
+  const TableOptions options = table_options(source, request);
+  if (source.is_parquet && std::filesystem::exists(source.path) && !kindling::detail::is_parquet(source.path))
+    throw InputError(source.path.string(), R"(: this is not a Parquet file; for text, the type is "csv")");
+  const auto* stored = dynamic_cast<const TableInputReader*>(request.stored.get());
+  kindling::detail::LoadedTable loaded =
+      kindling::detail::load_table(source.path, options, stored != nullptr ? &stored->encoding() : nullptr);
+  TableData& table = loaded.data;
+  if (stored == nullptr) std::ranges::for_each(loaded.giveaways, warn);
   const auto named = [](const Dataset& rows, const std::filesystem::path& path) {
     return Table{rows, path.string(), path.string()};
   };
@@ -148,23 +161,27 @@ Data load_csv(const CsvSource& source, const DataRequest& request) {
   for (const ColumnEncoding& input : table.encoding.inputs) {
     if (input.type == ColumnEncoding::Type::id) data.id_counts.push_back(std::ssize(input.labels) + 1);
   }
+  if (options.inputs == TableInputs::rich_with_ids) data.category_rows = count_categories(table);
   data.notes = std::move(table.notes);
   if (table.target_may_be_classes) {
     data.notes.emplace_back(
         R"(the target has only a few whole values and is taken as a quantity; "loss": "cross_entropy" makes them classes)");
   }
-  data.reader = std::make_shared<CsvInputReader>(std::move(table.encoding));
+  data.reader = std::make_shared<TableInputReader>(std::move(table.encoding), TableOrigin{source.path, source.validation_path, source.test_path,
+      kindling::detail::hints_for(options), std::move(loaded.parts), std::move(loaded.giveaways)});
   return data;
 }
 
-DataFactory read_csv_keys(Section& section) {
-  CsvSource source;
+DataFactory read_table_keys(Section& section, bool is_parquet) {
+  TableSource source;
+  source.is_parquet = is_parquet;
   source.place = section.place();
-  source.path = section.required<std::filesystem::path>("path", "The CSV file, gzipped or not.");
+  source.path = section.required<std::filesystem::path>("path", is_parquet ? "The Parquet file." : "The CSV file, gzipped or not.");
   read_column_keys(section, source.options);
-  read_dialect_keys(section, source);
+  read_cell_keys(section, source);
+  if (!is_parquet) read_dialect_keys(section, source);
   read_split_keys(section, source);
-  return [source](const DataRequest& request) { return load_csv(source, request); };
+  return [source](const DataRequest& request) { return load_table(source, request); };
 }
 
 }  // namespace
@@ -175,10 +192,13 @@ std::string encoding_key(Section& section) {
   return name == "auto" ? "" : name;
 }
 
-void add_csv_source(Registry& registry) {
-  registry.data.add("csv", "A table with a header. Numbers are standardized, and categories one-hot.", read_csv_keys);
+void add_table_sources(Registry& registry) {
+  registry.data.add("csv", "A table of numbers, categories and dates, as text.",
+                    [](Section& section) { return read_table_keys(section, /*is_parquet=*/false); });
+  registry.data.add("parquet", "The same, in a Parquet file.",
+                    [](Section& section) { return read_table_keys(section, /*is_parquet=*/true); });
   registry.readers["csv"] = [](const nlohmann::json& saved) {
-    return std::make_shared<CsvInputReader>(TableEncoding::from_json(saved));
+    return std::make_shared<TableInputReader>(TableEncoding::from_json(saved));
   };
 }
 

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <kindling/engine/data/table/detail/cells.hpp>
+#include <kindling/engine/data/table/detail/dictionary.hpp>
+#include <kindling/engine/data/table/table_encoding.hpp>
+
+namespace kindling::detail {
+
+/// Looks one column's cells up in its encoding, and counts those that training has not prepared it for.
+struct CellEncoder {
+  explicit CellEncoder(const ColumnEncoding& encoding);
+
+  [[nodiscard]] bool takes_dates() const { return column->type == ColumnEncoding::Type::date; }
+  [[nodiscard]] bool takes_numbers() const {
+    return column->type == ColumnEncoding::Type::number || column->type == ColumnEncoding::Type::robust_number;
+  }
+  /// The label's place, or NaN if it is unseen.
+  double place_of(std::string_view cell, const MissingWords& is_missing);
+  /// Counts a number that is further from the training range than that is wide.
+  void check_range(double value);
+
+  const ColumnEncoding* column;
+  Dictionary labels;
+  /// The column's place in the file.
+  size_t index = 0;
+  /// Labels that training has not seen, or numbers far outside its range.
+  int64_t unseen = 0;
+  std::string first_unseen;
+};
+
+void warn_of_unseen(const std::string& origin, const std::vector<CellEncoder>& encoders, bool ids);
+
+}  // namespace kindling::detail

@@ -1,0 +1,62 @@
+#include <kindling/engine/data/table/detail/further_files.hpp>
+
+#include <algorithm>
+
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/table/detail/dates.hpp>
+
+namespace kindling::detail {
+
+std::unique_ptr<TableReader> open_like(const TableEncoding& encoding, const std::filesystem::path& path,
+                                       bool warns_of_guess) {
+  CsvHints hints{.names = names_of(encoding.inputs),
+                 .likely_delimiter = encoding.delimiter,
+                 .likely_decimal = encoding.decimal,
+                 .encoding = encoding.text_encoding,
+                 .warns_of_guess = warns_of_guess};
+  if (!encoding.columns.empty()) {
+    hints.columns = {encoding.columns, encoding.columns};
+    std::erase_if(hints.columns.back(), [&](const auto& name) { return find_named(encoding.targets, name) != nullptr; });
+  }
+  return open_table(path, hints);
+}
+
+DateOrder find_date_order(const TableEncoding& encoding, const std::filesystem::path& path) {
+  if (std::error_code ignored; std::filesystem::is_other(path, ignored)) return DateOrder::automatic;
+  const auto reader = open_like(encoding, path, /*warns_of_guess=*/false);
+  std::vector<size_t> dates;
+  for (const ColumnEncoding& input : encoding.inputs) {
+    if (input.type == ColumnEncoding::Type::date) dates.push_back(reader->column(input.name));
+  }
+  reader->select(dates, {}, MissingWords({}));
+  while (reader->next()) {
+    for (const size_t column : dates) {
+      if (const DateOrder order = order_shown_by(reader->cell(column)); order != DateOrder::automatic) return order;
+    }
+  }
+  return DateOrder::automatic;
+}
+
+std::vector<WrittenRow> read_written_rows(const TableEncoding& encoding, TableReader& reader,
+                                          const std::vector<std::string>& columns, const std::vector<int64_t>& rows) {
+  std::vector<size_t> places;
+  places.reserve(columns.size() + encoding.targets.size());
+  for (const std::string& name : columns) places.push_back(reader.column(name));
+  for (const ColumnEncoding& target : encoding.targets) places.push_back(reader.column(target.name));
+  const MissingWords is_missing(encoding.missing);
+  reader.select(places, {}, is_missing);
+
+  std::vector<WrittenRow> found(rows.size());
+  const auto lacks_value = [&](size_t column) { return is_missing(reader.cell(column)); };
+  for (int64_t row = 0, last = std::ranges::max(rows); row <= last && reader.next();) {
+    if (std::any_of(places.begin() + std::ssize(columns), places.end(), lacks_value)) continue;
+    const auto wanted = std::ranges::find(rows, row++);
+    if (wanted == rows.end()) continue;
+    WrittenRow& written = found[wanted - rows.begin()];
+    written.place = reader.place(reader.line());
+    for (size_t i = 0; i < columns.size(); ++i) written.cells.emplace_back(reader.cell(places[i]));
+  }
+  return found;
+}
+
+}  // namespace kindling::detail

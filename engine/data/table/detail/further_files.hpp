@@ -1,0 +1,27 @@
+#pragma once
+
+#include <kindling/engine/data/table/detail/table_reader.hpp>
+#include <kindling/engine/data/table/table_encoding.hpp>
+
+namespace kindling::detail {
+
+/// Opens a file that should have the encoding's input columns.
+std::unique_ptr<TableReader> open_like(const TableEncoding& encoding, const std::filesystem::path& path,
+                                       bool warns_of_guess = true);
+
+/// The order that the first date with only one reading shows. It reads the file anew, so it is automatic for a pipe.
+DateOrder find_date_order(const TableEncoding& encoding, const std::filesystem::path& path);
+
+/// A row as the file has it.
+struct WrittenRow {
+  /// Such as "line 7".
+  std::string place;
+  std::vector<std::string> cells;
+};
+
+/// These columns of some rows, which count from 0 among those that have their targets. A row is empty if the file no
+/// longer has it.
+std::vector<WrittenRow> read_written_rows(const TableEncoding& encoding, TableReader& reader,
+                                          const std::vector<std::string>& columns, const std::vector<int64_t>& rows);
+
+}  // namespace kindling::detail

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <kindling/engine/base/error.hpp>
+#include <kindling/engine/data/table/detail/cells.hpp>
+#include <kindling/engine/data/table/detail/dictionary.hpp>
+
+namespace kindling::detail {
+
+/// What is known of a file beforehand. A 0 leaves it to the reader. A Parquet file needs none of it.
+struct CsvHints {
+  /// Names that the header should have.
+  std::vector<std::string> names{};
+  char delimiter = 0;
+  char decimal = 0;
+  int64_t header_line = 0;
+  /// Those of a file like it: one more delimiter to try, and the mark for numbers that can be read both ways.
+  char likely_delimiter = 0;
+  char likely_decimal = 0;
+  /// As for a TextDecoder.
+  std::string encoding{};
+  bool warns_of_guess = true;
+  /// For a file that has no header with most of the `names`: lists of names for its columns. The first list that has the
+  /// right length is taken. They also replace the names on a `header_line`.
+  std::vector<std::vector<std::string>> columns{};
+};
+
+/// Streams the rows of a table, with each cell as text. Every error names the file and, where there is one, the row.
+class TableReader {
+ public:
+  TableReader(const TableReader&) = delete;
+  TableReader& operator=(const TableReader&) = delete;
+  virtual ~TableReader() = default;
+
+  [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
+  /// The columns' names. That of an unnamed one is empty.
+  [[nodiscard]] const std::vector<std::string>& header() const noexcept { return header_; }
+  [[nodiscard]] bool has_column(std::string_view name) const { return !name.empty() && names_.find_stored(name) >= 0; }
+  /// Throws unless exactly one column has this name.
+  [[nodiscard]] size_t column(std::string_view name) const;
+  /// Whether the file itself says that the column is text, so that digits in it are no quantity.
+  [[nodiscard]] virtual bool is_text(size_t /*column*/) const { return false; }
+
+  /// Says which columns will be read, and which of those may be numbers. Call it once, before `next`.
+  virtual void select(const std::vector<size_t>& columns, const std::vector<size_t>& numeric,
+                      const MissingWords& is_missing) = 0;
+  /// Moves to the next row. False at the end.
+  virtual bool next() = 0;
+  /// A named column's cell, as it came. It may be empty if the column is not selected.
+  [[nodiscard]] std::string_view raw(size_t column) const { return (*cells_)[column]; }
+  [[nodiscard]] std::string_view cell(size_t column) const { return trim_cell(raw(column)); }
+  /// The text that holds the row's cells, or most of them.
+  [[nodiscard]] std::string_view row_text() const noexcept { return row_text_; }
+  /// NaN if the text is no number. Throws if it depends on a decimal mark that nothing has shown. One thread
+  /// may call it while another is in `next`.
+  double number(std::string_view text, size_t column, int64_t line) {
+    return decimal_ != 0 ? parse_number(text, decimal_) : number_with_any_mark(text, column, line);
+  }
+
+  /// The current row's line, or in a file without lines its number. Both count from 1.
+  [[nodiscard]] int64_t line() const noexcept { return line_; }
+  /// "line 7", or "row 7".
+  [[nodiscard]] virtual std::string place(int64_t line) const = 0;
+  /// The first line that was passed over for having only empty cells, with further rows after it. 0 if there is none.
+  [[nodiscard]] int64_t first_gap() const noexcept { return first_gap_; }
+  /// 0 if there is no such line.
+  [[nodiscard]] int64_t header_line() const noexcept { return header_line_; }
+  /// The line at which the header or the rows begin.
+  [[nodiscard]] int64_t first_line() const noexcept { return first_line_; }
+  /// 0 if there is none.
+  [[nodiscard]] char delimiter() const noexcept { return delimiter_; }
+  /// 0 while no number has had one.
+  [[nodiscard]] char decimal() const noexcept { return decimal_; }
+
+  /// Whether a row's first cell calls it a total.
+  [[nodiscard]] static bool names_total(std::string_view cell);
+  /// For such a row: throws if its `value` is the `sum` of those above.
+  void refuse_total(int64_t line, size_t column, double value, double sum) const;
+
+  template <class... Parts>
+  [[noreturn]] void fail(const Parts&... parts) const {
+    throw InputError(path_.string(), ": ", parts...);
+  }
+  template <class... Parts>
+  [[noreturn]] void fail_at(int64_t line, size_t column, const Parts&... parts) const {
+    fail(place(line), ", column ", in_quotes(header_[column]), ": ", parts...);
+  }
+
+ protected:
+  TableReader(std::filesystem::path path, char decimal) : decimal_(decimal), path_(std::move(path)) {}
+
+  void add_column(std::string_view name);
+  virtual double number_with_any_mark(std::string_view text, size_t /*column*/, int64_t /*line*/) {
+    return parse_number(text, '.');
+  }
+
+  const std::vector<std::string_view>* cells_ = nullptr;
+  std::string_view row_text_;
+  int64_t line_ = 0;
+  int64_t header_line_ = 0;
+  int64_t first_line_ = 1;
+  int64_t first_gap_ = 0;
+  char delimiter_ = 0;
+  char decimal_;
+
+ private:
+  std::filesystem::path path_;
+  std::vector<std::string> header_;
+  Dictionary names_;
+  /// For each of the names: its first and last column.
+  std::vector<std::pair<size_t, size_t>> places_;
+};
+
+/// Whether the file begins as a Parquet file does.
+bool is_parquet(const std::filesystem::path& path);
+/// A reader of Parquet if the file is that, and otherwise of CSV.
+std::unique_ptr<TableReader> open_table(const std::filesystem::path& path, const CsvHints& hints);
+
+}  // namespace kindling::detail

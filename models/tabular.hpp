@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include <kindling/engine/base/model.hpp>
+
+namespace kindling {
+
+struct TabularOptions {
+  /// One entry for each value of a sample. It is empty for a number. For a category, whose value is an id, it holds the
+  /// number of training rows with each id. Id 0 is for categories that training has not seen.
+  std::vector<std::vector<int64_t>> category_rows;
+  int64_t outputs = 1;
+  /// The widths of each member's hidden layers.
+  std::vector<int64_t> hidden{128, 64, 64};
+  int64_t members = 8;
+  double dropout = 0.1;
+};
+
+/// An ensemble of small networks for the columns of a table. They share learnt embeddings of the numbers and of the
+/// categories, and the prediction is their mean. `supervised_step` trains each one on its own loss.
+[[nodiscard]] Model tabular(const TabularOptions& options);
+
+}  // namespace kindling

@@ -1,5 +1,6 @@
-// The cosine embeddings, the scale per feature and the rates follow RealMLP (Holzmüller, Grinsztajn and Steinwart, 2024).
-// Training members side by side on the mean of their losses follows TabM (Gorishniy, Kotelnikov and Babenko, 2025).
+// The cosine embeddings, the scale per feature and the rates follow RealMLP (Holzmüller, Grinsztajn and Steinwart,
+// 2024). Training members side by side on the mean of their losses follows TabM (Gorishniy, Kotelnikov and Babenko,
+// 2025).
 #include <kindling/models/tabular.hpp>
 
 #include <cmath>
@@ -25,11 +26,14 @@ class CosineEmbedding : public torch::nn::Module {
 
   explicit CosineEmbedding(int64_t numbers)
       : frequencies_(register_parameter("frequencies", at::randn({numbers, 1, waves}).mul_(0.15 / slow_gain))),
-        phases_(register_parameter("phases", at::empty({numbers, 1, waves}).uniform_(-std::numbers::pi, std::numbers::pi).div_(slow_gain))),
-        mixtures_(register_parameter("mixtures", at::empty({numbers, waves, width}).uniform_(-1, 1).div_(std::sqrt(waves) * slow_gain))) {}
+        phases_(register_parameter(
+            "phases", at::empty({numbers, 1, waves}).uniform_(-std::numbers::pi, std::numbers::pi).div_(slow_gain))),
+        mixtures_(register_parameter(
+            "mixtures", at::empty({numbers, waves, width}).uniform_(-1, 1).div_(std::sqrt(waves) * slow_gain))) {}
 
   at::Tensor forward(const at::Tensor& numbers) const {
-    const at::Tensor angles = phases_.mul(slow_gain).addcmul(numbers.t().unsqueeze(2), frequencies_.mul(2 * std::numbers::pi * slow_gain));
+    const at::Tensor angles =
+        phases_.mul(slow_gain).addcmul(numbers.t().unsqueeze(2), frequencies_.mul(2 * std::numbers::pi * slow_gain));
     return angles.cos().bmm(mixtures_.mul(slow_gain)).transpose(0, 1).flatten(1);
   }
 
@@ -55,7 +59,8 @@ class CategoryEmbedding : public torch::nn::Module {
     for (const std::vector<int64_t>& column : category_rows) {
       if (column.empty()) continue;
       first_ids.push_back(std::ssize(chances));
-      for (const int64_t rows : column) chances.push_back(1 - rows_for_even_odds / (static_cast<float>(rows) + rows_for_even_odds));
+      for (const int64_t rows : column)
+        chances.push_back(1 - rows_for_even_odds / (static_cast<float>(rows) + rows_for_even_odds));
       last_ids.push_back(std::ssize(chances) - 1);
     }
     first_ids_ = register_buffer("first_ids", at::tensor(first_ids));
@@ -119,7 +124,8 @@ class Tabular : public torch::nn::Module, public detail::FixedForward {
       categories_ = register_module("categories", std::make_shared<CategoryEmbedding>(options.category_rows));
     }
 
-    int64_t inputs = std::ssize(numbers) * (1 + CosineEmbedding::width) + std::ssize(categories) * CategoryEmbedding::width;
+    int64_t inputs =
+        std::ssize(numbers) * (1 + CosineEmbedding::width) + std::ssize(categories) * CategoryEmbedding::width;
     scales_ = register_parameter("scales", at::full({options.members, inputs, 1}, 1 / scale_gain));
     std::vector<int64_t> widths = options.hidden;
     widths.push_back(options.outputs);

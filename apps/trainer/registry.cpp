@@ -3,8 +3,8 @@
 #include <kindling/apps/trainer/detail/array_reader.hpp>
 #include <kindling/apps/trainer/detail/array_source.hpp>
 #include <kindling/apps/trainer/detail/built_in.hpp>
-#include <kindling/apps/trainer/detail/table_source.hpp>
 #include <kindling/apps/trainer/detail/image_source.hpp>
+#include <kindling/apps/trainer/detail/table_source.hpp>
 #include <kindling/apps/trainer/detail/text_source.hpp>
 
 namespace kindling::trainer {

@@ -61,8 +61,8 @@ struct ModelChoice {
   std::function<kindling::detail::ExportedForm()> form{};
   /// Whether a table's categories come as ids among its numbers, which `Task::category_rows` then describes.
   bool embeds_categories = false;
-  /// If set, it returns a config, as JSON text, whose keys hold wherever the user's config is silent. It is first called
-  /// before the data is read, with an empty task and no rows.
+  /// If set, it returns a config, as JSON text, whose keys hold wherever the user's config is silent. It is first
+  /// called before the data is read, with an empty task and no rows.
   std::function<std::string(const Task& task, int64_t training_rows, int64_t validation_rows)> defaults{};
 };
 

@@ -80,7 +80,8 @@ std::string svg_text(double x, double y, const char* anchor, const std::string& 
 }
 
 std::string svg_image(const std::string& shapes, const std::string& title) {
-  return html_element("svg", shapes, c10::str("viewBox=\"0 0 344 222\" role=\"img\" aria-label=\"", html_escape(title), '"'));
+  return html_element("svg", shapes,
+                      c10::str("viewBox=\"0 0 344 222\" role=\"img\" aria-label=\"", html_escape(title), '"'));
 }
 
 struct Plot {

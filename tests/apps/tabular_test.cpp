@@ -1,6 +1,6 @@
-#include <regex>
-
 #include <kindling/models/tabular.hpp>
+
+#include <regex>
 
 #include "support/command.hpp"
 
@@ -43,7 +43,8 @@ TEST_CASE("an inexact replay of stacked products follows the eager step", "[repl
     at::manual_seed(0);
     const kd::Model model = kd::tabular({.category_rows = {{}, {}, {}}, .outputs = 3, .hidden = {32, 7}, .members = 3});
     kd::Sgd optimizer(model.parameters(), {.lr = 1e-5});
-    kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::cross_entropy, {.path = path, .exact_replay = false}));
+    kd::Engine trainer(
+        kd::supervised_step(model, optimizer, kd::loss::cross_entropy, {.path = path, .exact_replay = false}));
     trainer.run(kd::Loader(kd::synthetic({.rows = 330, .classes = 3}), {.batch_size = 33}), {.epochs = 2});
     return model.parameters();
   };
@@ -110,8 +111,9 @@ TEST_CASE("tabular resumes bit for bit, alone and on ranks", "[ranks]") {
   folder.write("a.csv", boxes(300));
   folder.write("c.json", tabular_config);
   const auto train = [&](const std::string& out) {
-    const Result result = kindling_in(folder, {"train", "c.json", "--out", out, "--resume", "--nproc", ranks, "--set", "train.epochs=4",
-                                               "--set", R"(handlers=[{"type": "checkpoint", "every": 5, "keep": 99, "min_seconds": 0}])"});
+    const Result result = kindling_in(
+        folder, {"train", "c.json", "--out", out, "--resume", "--nproc", ranks, "--set", "train.epochs=4", "--set",
+                 R"(handlers=[{"type": "checkpoint", "every": 5, "keep": 99, "min_seconds": 0}])"});
     INFO(result.err);
     REQUIRE(result.status == 0);
     return result.err;
@@ -125,17 +127,20 @@ TEST_CASE("tabular resumes bit for bit, alone and on ranks", "[ranks]") {
   CHECK(read_file(folder / "cut/model.safetensors") == read_file(folder / "whole/model.safetensors"));
 }
 
-TEST_CASE("a table's report has a baseline, the columns by importance, and the worst rows as they were written", "[trainer]") {
+TEST_CASE("a table's report has a baseline, the columns by importance, and the worst rows as they were written",
+          "[trainer]") {
   const TemporaryFolder folder;
   folder.write("a.csv", boxes(300, "<b>colour"));
-  folder.write("b.csv", "key,noise,box,<b>colour,y\nfine,1,1,red,13\nlost,1,1,red,\n\n<i>odd,2,,blue,26.5\nlow,3,,blue,0\n");
+  folder.write("b.csv",
+               "key,noise,box,<b>colour,y\nfine,1,1,red,13\nlost,1,1,red,\n\n<i>odd,2,,blue,26.5\nlow,3,,blue,0\n");
   folder.write("c.json", tabular_config);
   REQUIRE(run_config(folder, "train", {"data.validation.path=b.csv", "train.select=last"}).status == 0);
   const std::string page = read_file(folder / "run/report.html");
   // The training mean is 6, which is off by 7, 20.5 and 6.
   CHECK(std::regex_search(page, std::regex("<th>MAE</th><td>[0-9.]+</td><td>11.17</td>")));
   CHECK_THAT(page, has("Predicted against true values") && !has("<b>") && !has("<i>"));
-  CHECK(std::regex_search(page, std::regex("</tr>\n<tr><th>line 5</th><td>[^<]*</td><td>26.5</td><td>&lt;i&gt;odd</td>")));
+  CHECK(std::regex_search(page,
+                          std::regex("</tr>\n<tr><th>line 5</th><td>[^<]*</td><td>26.5</td><td>&lt;i&gt;odd</td>")));
   CHECK(page.find("<th>line 5<") < std::min(page.find("<th>line 2<"), page.find("<th>line 6<")));
 
   std::filesystem::remove_all(folder / "run");
@@ -147,7 +152,9 @@ TEST_CASE("a table's report has a baseline, the columns by importance, and the w
 
 TEST_CASE("the worst row of a split is found in the training file", "[trainer]") {
   const TemporaryFolder folder;
-  const auto row = [](int i) { return c10::str('k', i, ',', i, ',', i % 5, ',', i == 3 ? "" : (i == 95 ? "999" : c10::str(i % 5))); };
+  const auto row = [](int i) {
+    return c10::str('k', i, ',', i, ',', i % 5, ',', i == 3 ? "" : (i == 95 ? "999" : c10::str(i % 5)));
+  };
   folder.write("a.csv", csv_of("key,time,x,y", 100, row));
   folder.write("c.json", table_config);
   REQUIRE(run_config(folder, "train", {"data.id=key", "data.split=time", "data.split_column=time"}).status == 0);
@@ -157,7 +164,8 @@ TEST_CASE("the worst row of a split is found in the training file", "[trainer]")
 
 TEST_CASE("a column that gives the target away is named before training, and in the report", "[trainer]") {
   const TemporaryFolder folder;
-  folder.write("a.csv", csv_of("key,x,alive,y", 200, [](int i) { return c10::str(i, ',', i % 7, i % 2 == 0 ? ",no,0" : ",yes,1"); }));
+  folder.write("a.csv", csv_of("key,x,alive,y", 200,
+                               [](int i) { return c10::str(i, ',', i % 7, i % 2 == 0 ? ",no,0" : ",yes,1"); }));
   folder.write("c.json", tabular_config);
   CHECK_THAT(run_config(folder, "check").err, has("warning: the column \"alive\" gives the target \"y\" away"));
   REQUIRE(run_config(folder, "train", {"train.epochs=2"}).status == 0);

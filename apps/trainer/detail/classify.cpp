@@ -8,8 +8,7 @@ namespace kindling::trainer::detail {
 
 PredictorResult with_labels(PredictorResult result, const Task& task) {
   const auto classes = result.values.accessor<int64_t, 2>();
-  for (int64_t row = 0; row < classes.size(0); ++row)
-    result.labels.push_back(class_label(task, classes[row][0]));
+  for (int64_t row = 0; row < classes.size(0); ++row) result.labels.push_back(class_label(task, classes[row][0]));
   return result;
 }
 

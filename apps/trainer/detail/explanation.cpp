@@ -78,7 +78,8 @@ class Explainer {
     // Small tensors that were kept from each batch would stop the memory of the large ones from being used again.
     const at::Tensor outputs = at::empty({rows.rows(), task.outputs}, at::device(task.device).dtype(at::kDouble));
     for (int64_t done = 0; const Batch& batch : data_.evaluation_loader(rows))
-      outputs.narrow(0, std::exchange(done, done + batch.size()), batch.size()).copy_(model_(batch).reshape({batch.size(), -1}));
+      outputs.narrow(0, std::exchange(done, done + batch.size()), batch.size())
+          .copy_(model_(batch).reshape({batch.size(), -1}));
     if (task.kind == TaskKind::regression)
       return {first_target(rows, task), to_own_units(task)(outputs).select(1, 0).cpu()};
     const PredictorResult result = classify(outputs.cpu(), task);
@@ -106,7 +107,8 @@ class Explainer {
                  counted(rows_.rows(), validates_ ? "validation row" : "test row"), ". The baseline always predicts ",
                  are_classes ? "the most frequent class of the training rows." : "the mean of the training rows."),
         {{"", "model", "baseline"},
-         {are_classes ? "accuracy" : "MAE", readable_number(guesses_.plain_score()), readable_number(trivial.plain_score())},
+         {are_classes ? "accuracy" : "MAE", readable_number(guesses_.plain_score()),
+          readable_number(trivial.plain_score())},
          {guesses_.error_name(), readable_number(guesses_.error()), readable_number(trivial.error())}});
   }
 
@@ -122,7 +124,8 @@ class Explainer {
     const at::Tensor others = permutation(sample.rows(), 1);
     std::vector<std::pair<double, std::string>> rises;
     for (int64_t first = 0; const ColumnEncoding& column : encoding_.inputs) {
-      const at::Tensor values = sample["input"].values.narrow(1, std::exchange(first, first + column.width()), column.width());
+      const at::Tensor values =
+          sample["input"].values.narrow(1, std::exchange(first, first + column.width()), column.width());
       const at::Tensor before = values.clone();
       values.copy_(before.index_select(0, others));
       rises.emplace_back(std::max(0.0, guess(sample).error() - error), column.name);
@@ -137,8 +140,8 @@ class Explainer {
     }
     return kindling::detail::bars_card(
         title,
-        c10::str("How much the ", guesses_.error_name(), " rises when a column is shuffled among ", counted(sample.rows(), "row"),
-                 ". Columns that say the same thing share their importance."),
+        c10::str("How much the ", guesses_.error_name(), " rises when a column is shuffled among ",
+                 counted(sample.rows(), "row"), ". Columns that say the same thing share their importance."),
         names, values);
   }
 
@@ -146,7 +149,8 @@ class Explainer {
     const at::Tensor shown = sample_of(rows_.rows(), 500);
     kindling::detail::Scatter scatter{
         "Predicted against true values",
-        c10::str("The prediction for ", counted(shown.size(0), "row"), ". A perfect one lies on the dashed line."), "true value"};
+        c10::str("The prediction for ", counted(shown.size(0), "row"), ". A perfect one lies on the dashed line."),
+        "true value"};
     for (const at::Tensor& row : shown.unbind())
       scatter.points.emplace_back(guesses_.truth[row].item<double>(), guesses_.predicted[row].item<double>());
     return scatter_card(scatter);
@@ -155,14 +159,16 @@ class Explainer {
   [[nodiscard]] std::string calibration_card() const {
     const bool has_two = guesses_.probabilities.size(1) == 2;
     const int64_t positive = data_.task().positive_class;
-    const at::Tensor classes = has_two ? guesses_.truth.new_full({rows_.rows()}, positive) : guesses_.probabilities.argmax(1);
+    const at::Tensor classes =
+        has_two ? guesses_.truth.new_full({rows_.rows()}, positive) : guesses_.probabilities.argmax(1);
     const at::Tensor chances = guesses_.probabilities.gather(1, classes.unsqueeze(1)).squeeze(1);
     const at::Tensor outcomes = classes.eq(guesses_.truth).to(at::kDouble);
     kindling::detail::Scatter scatter{
         "Calibration",
-        c10::str("Rows are grouped by their probability of ",
-                 has_two ? '"' + class_label(data_.task(), positive) + '"' : "the predicted class",
-                 ". A point's height is the share of them that have it. On the dashed line, the probabilities are right."),
+        c10::str(
+            "Rows are grouped by their probability of ",
+            has_two ? '"' + class_label(data_.task(), positive) + '"' : "the predicted class",
+            ". A point's height is the share of them that have it. On the dashed line, the probabilities are right."),
         "predicted probability"};
     for (const at::Tensor& group : chances.argsort().tensor_split(std::clamp<int64_t>(rows_.rows() / 20, 1, 10))) {
       scatter.points.emplace_back(chances.index_select(0, group).mean().item<double>(),
@@ -183,9 +189,11 @@ class Explainer {
 
     kindling::detail::CsvHints hints = origin_.hints;
     hints.warns_of_guess = false;
-    const auto reader = own_file.empty() ? open_table(path, hints) : kindling::detail::open_like(encoding_, path, false);
+    const auto reader =
+        own_file.empty() ? open_table(path, hints) : kindling::detail::open_like(encoding_, path, false);
     std::vector<std::string> columns{encoding_.targets.front().name};
-    std::ranges::copy_if(encoding_.id_columns, std::back_inserter(columns), [&](const auto& name) { return reader->has_column(name); });
+    std::ranges::copy_if(encoding_.id_columns, std::back_inserter(columns),
+                         [&](const auto& name) { return reader->has_column(name); });
     for (const ColumnEncoding& input : encoding_.inputs) columns.push_back(input.name);
     columns.resize(std::min(columns.size(), max_columns));
 
@@ -211,7 +219,8 @@ class Explainer {
   [[nodiscard]] std::string prediction_text(int64_t row) const {
     if (!guesses_.are_classes()) return readable_number(guesses_.predicted[row].item<double>(), 6);
     const auto label = guesses_.predicted[row].item<int64_t>();
-    return c10::str(class_label(data_.task(), label), " (", readable_number(100 * guesses_.probabilities[row][label].item<double>(), 3), "%)");
+    return c10::str(class_label(data_.task(), label), " (",
+                    readable_number(100 * guesses_.probabilities[row][label].item<double>(), 3), "%)");
   }
 
   const Model& model_;
@@ -235,7 +244,8 @@ std::string explain_table(const Model& model, const JobData& data) {
   const at::NoGradGuard no_grad;
   std::string warnings;
   for (const std::string& text : reader->origin().giveaways)
-    warnings += kindling::detail::html_element("p", kindling::detail::html_escape("Warning: " + text + '.'), "class=\"warn\"");
+    warnings +=
+        kindling::detail::html_element("p", kindling::detail::html_escape("Warning: " + text + '.'), "class=\"warn\"");
   if (!warnings.empty()) warnings = kindling::detail::html_card("Too good to be true?", {}, warnings);
   return warnings + Explainer(model, data, *reader).cards();
 }

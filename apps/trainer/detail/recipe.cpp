@@ -34,7 +34,8 @@ class RecipeReader {
         root,
         "A list of what to compute on the validation data, beside the loss. By default accuracy, or mae, rmse and r2. "
         "Next-token prediction also gets perplexity.",
-        {.types = registry_.metrics.types(), .fallback = default_metrics(), .always = metric_of_model()}, recipe_.metrics);
+        {.types = registry_.metrics.types(), .fallback = default_metrics(), .always = metric_of_model()},
+        recipe_.metrics);
     root.parts(
         "handlers", "A list of what else to do while training. An entry replaces the default of its type.",
         {.types = registry_.handlers.types(), .always = {"progress", "jsonl", "nan_guard", "checkpoint", "report"}},
@@ -200,17 +201,16 @@ class RecipeReader {
                                     "Whose weights are exported and tested: the last epoch's, or the best one's by a "
                                     "metric such as val/loss. By default early stopping's metric, or else last."),
         train.place("select")};
-    read_metrics(train, "A list of what to compute on the training batches, beside the loss.", {.types = registry_.metrics.types()},
-                 recipe_.train_metrics);
+    read_metrics(train, "A list of what to compute on the training batches, beside the loss.",
+                 {.types = registry_.metrics.types()}, recipe_.train_metrics);
   }
 
   void read_metrics(Section& parent, const std::string& summary, const Section::PartOptions& options,
                     std::vector<Chosen<MetricFactory>>& metrics) const {
-    parent.parts("metrics", summary, options,
-                 [&](const std::string& type, Section& section) {
-                   metrics.push_back(choose(registry_.metrics, type, section));
-                   metrics.back().name = section.get("name", type, "Its name in the logs.");
-                 });
+    parent.parts("metrics", summary, options, [&](const std::string& type, Section& section) {
+      metrics.push_back(choose(registry_.metrics, type, section));
+      metrics.back().name = section.get("name", type, "Its name in the logs.");
+    });
   }
 
   Recipe& recipe_;

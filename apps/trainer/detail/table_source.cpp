@@ -7,7 +7,6 @@ namespace kindling::trainer::detail {
 namespace {
 
 struct TableSource {
-  std::string place;
   std::filesystem::path path;
   TableOptions options;
   bool is_parquet = false;
@@ -49,7 +48,8 @@ void read_dialect_keys(Section& section, TableSource& source) {
   TableOptions& options = source.options;
   options.encoding = encoding_key(section);
   source.delimiter = section.optional<std::string>(
-      "delimiter", "The character between cells, tab, or spaces for any run of them. By default, what the header shows.");
+      "delimiter",
+      "The character between cells, tab, or spaces for any run of them. By default, what the header shows.");
   options.decimal = section.choice<char>("decimal", {{"auto", '\0'}, {".", '.'}, {",", ','}}, "The decimal mark.");
   options.header_line =
       section.integer_or_auto("header_line", "The line that names the columns, counting from 1.", {.at_least = 1})
@@ -85,7 +85,7 @@ void read_split_keys(Section& section, TableSource& source) {
 TableOptions table_options(const TableSource& source, const DataRequest& request) {
   TableOptions options = source.options;
   const auto require = [&](bool holds, const char* fault) {
-    if (!holds) throw InputError(source.place, ": ", fault);
+    if (!holds) throw InputError(fault);
   };
   require(!options.target.empty(), R"(the key "target" is missing: the column to predict)");
   if (request.takes_ids) {
@@ -141,7 +141,7 @@ std::vector<std::vector<int64_t>> count_categories(const TableData& table) {
 
 Data load_table(const TableSource& source, const DataRequest& request) {
   const TableOptions options = table_options(source, request);
-  if (source.is_parquet && std::filesystem::exists(source.path) && !kindling::detail::is_parquet(source.path))
+  if (source.is_parquet && std::filesystem::is_regular_file(source.path) && !kindling::detail::is_parquet(source.path))
     throw InputError(source.path.string(), R"(: this is not a Parquet file; for text, the type is "csv")");
   const auto* stored = dynamic_cast<const TableInputReader*>(request.stored.get());
   kindling::detail::LoadedTable loaded =
@@ -167,16 +167,18 @@ Data load_table(const TableSource& source, const DataRequest& request) {
     data.notes.emplace_back(
         R"(the target has only a few whole values and is taken as a quantity; "loss": "cross_entropy" makes them classes)");
   }
-  data.reader = std::make_shared<TableInputReader>(std::move(table.encoding), TableOrigin{source.path, source.validation_path, source.test_path,
-      kindling::detail::hints_for(options), std::move(loaded.parts), std::move(loaded.giveaways)});
+  data.reader = std::make_shared<TableInputReader>(
+      std::move(table.encoding),
+      TableOrigin{source.path, source.validation_path, source.test_path, kindling::detail::hints_for(options),
+                  std::move(loaded.parts), std::move(loaded.giveaways)});
   return data;
 }
 
 DataFactory read_table_keys(Section& section, bool is_parquet) {
   TableSource source;
   source.is_parquet = is_parquet;
-  source.place = section.place();
-  source.path = section.required<std::filesystem::path>("path", is_parquet ? "The Parquet file." : "The CSV file, gzipped or not.");
+  source.path = section.required<std::filesystem::path>(
+      "path", is_parquet ? "The Parquet file." : "The CSV file, gzipped or not.");
   read_column_keys(section, source.options);
   read_cell_keys(section, source);
   if (!is_parquet) read_dialect_keys(section, source);

@@ -26,8 +26,10 @@ std::string tabular_defaults(const Task& task, int64_t training_rows, int64_t va
     "schedule": {"type": "one_cycle", "rise": 0.05},
     "train": {"eval_batch_size": 1024, "exact_replay": false}})");
   defaults["optimizer"]["weight_decay"] = decay;
-  if (task.category_rows.empty() || std::ranges::any_of(task.category_rows, [](const auto& rows) { return rows.empty(); }))
-    defaults["optimizer"]["groups"].push_back({{"match", "cosines.*"}, {"weight_decay", 0}});  // Only numbers have them.
+  if (task.category_rows.empty() ||
+      std::ranges::any_of(task.category_rows, [](const auto& rows) { return rows.empty(); }))
+    defaults["optimizer"]["groups"].push_back(
+        {{"match", "cosines.*"}, {"weight_decay", 0}});  // Only numbers have them.
   defaults["train"].update({{"epochs", epochs}, {"batch_size", batch_size}});
   // On few rows, one or two confident mistakes raise the log loss while the model still improves. But only the loss
   // knows of class weights.

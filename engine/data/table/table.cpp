@@ -137,7 +137,8 @@ void give_stored_labels(const TableEncoding& stored, std::vector<detail::ParsedC
 
 bool have_same_columns(const TableEncoding& a, const TableEncoding& b) {
   const auto is_same = [](const ColumnEncoding& one, const ColumnEncoding& other) {
-    return is_same_name(one.name, other.name) && one.type == other.type && one.labels == other.labels && one.width() == other.width();
+    return is_same_name(one.name, other.name) && one.type == other.type && one.labels == other.labels &&
+           one.width() == other.width();
   };
   return a.target_kind == b.target_kind && std::ranges::equal(a.inputs, b.inputs, is_same) &&
          std::ranges::equal(a.targets, b.targets, is_same);

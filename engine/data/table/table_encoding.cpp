@@ -39,7 +39,8 @@ double encode_date(const detail::TableReader& reader, size_t column, const Table
 double encode_cell(detail::TableReader& reader, CellEncoder& encoder, const detail::MissingWords& is_missing,
                    const TableEncoding& encoding, DateOrder& order) {
   const std::string_view cell = reader.cell(encoder.index);
-  if (encoder.takes_dates()) return is_missing(cell) ? std::nan("") : encode_date(reader, encoder.index, encoding, order);
+  if (encoder.takes_dates())
+    return is_missing(cell) ? std::nan("") : encode_date(reader, encoder.index, encoding, order);
   if (!encoder.takes_numbers()) return encoder.place_of(cell, is_missing);
   if (is_missing(cell)) return std::nan("");
   const double value = reader.number(cell, encoder.index, reader.line());
@@ -121,11 +122,13 @@ void TableEncoding::read(const std::filesystem::path& path, const TableReadOptio
       for (size_t i = 0; i < encoders.size(); ++i) {
         CellEncoder& each = encoders[i];
         values[i] = encode_cell(reader, each, is_missing, *this, order);
-        if (each.takes_numbers() && (i < inputs.size() || each.column->range)) each.check_range(values[i]);
+        if (each.column->range || (each.takes_numbers() && i < inputs.size()))
+          each.check_range(values[i], reader.cell(each.index));
         if (i < inputs.size()) continue;
         if (std::isnan(values[i]))
-          reader.fail_at(reader.line(), each.index, "the label ", each.first_unseen,
-                         " is not one of training's classes");
+          reader.fail_at(
+              reader.line(), each.index, "the label ", each.first_unseen,
+              " is not one of training's classes: ", detail::printable(detail::short_list(each.column->labels)));
         if (target_kind == TargetKind::binary && values[i] != 0 && values[i] != 1)
           reader.fail_at(reader.line(), each.index, in_quotes(reader.cell(each.index)), " is neither 0 nor 1");
       }
@@ -171,21 +174,24 @@ Dataset TableEncoding::encode(const std::vector<TableRecord>& records) const {
         throw InputError("record ", writer.size(), " (counting from 0) has no column ", in_quotes(inputs[i].name));
       const std::string cell = record_text(found->second);
       const auto fail = [&](const auto&... fault) {
-        throw InputError("record ", writer.size(), " (counting from 0), column ", in_quotes(inputs[i].name), ": ", fault...);
+        throw InputError("record ", writer.size(), " (counting from 0), column ", in_quotes(inputs[i].name), ": ",
+                         fault...);
       };
       if (!encoders[i].takes_numbers() && !encoders[i].takes_dates()) {
         values[i] = encoders[i].place_of(cell, is_missing);
       } else if (is_missing(cell)) {
         values[i] = std::nan("");
       } else if (encoders[i].takes_dates()) {
-        values[i] = detail::parse_date(cell, date_order == DateOrder::automatic ? detail::order_shown_by(cell) : date_order);
+        values[i] =
+            detail::parse_date(cell, date_order == DateOrder::automatic ? detail::order_shown_by(cell) : date_order);
         if (std::isnan(values[i])) fail(detail::date_fault(cell, date_order), iso_advice);
+        encoders[i].check_range(values[i], cell);
       } else {
         const bool comma = decimal == ',' && std::holds_alternative<std::string>(found->second);
         values[i] = detail::parse_number(cell, comma ? ',' : '.');
         if (std::isnan(values[i])) values[i] = detail::parse_number(cell, comma ? '.' : ',');
         if (std::isnan(values[i])) fail(in_quotes(cell), " is not a number");
-        encoders[i].check_range(values[i]);
+        encoders[i].check_range(values[i], cell);
       }
     }
     writer.add(values.data());

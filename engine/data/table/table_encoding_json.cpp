@@ -13,7 +13,8 @@ namespace kindling {
 namespace {
 
 constexpr int64_t newest_format = 2;
-constexpr std::array<std::string_view, 6> column_type_names{"number", "category", "id", "robust_number", "date", "category_id"};
+constexpr std::array<std::string_view, 6> column_type_names{"number",        "category", "id",
+                                                            "robust_number", "date",     "category_id"};
 constexpr std::array<std::string_view, 3> target_kind_names{"numbers", "classes", "binary"};
 constexpr std::array<std::string_view, 4> cycle_names{"day", "week", "month", "year"};
 
@@ -24,7 +25,8 @@ bool is_rich(const ColumnEncoding& column) {
 // What release 0.1.0 can apply keeps its format.
 bool fits_format_1(const TableEncoding& encoding) {
   const auto is_old = [](const ColumnEncoding& column) { return column.type <= ColumnEncoding::Type::id; };
-  return std::ranges::all_of(encoding.inputs, is_old) && encoding.columns.empty() && encoding.delimiter != aligning_spaces;
+  return std::ranges::all_of(encoding.inputs, is_old) && encoding.columns.empty() &&
+         encoding.delimiter != aligning_spaces;
 }
 
 void require_sound(bool holds, const std::string& fault) {

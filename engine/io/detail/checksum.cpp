@@ -23,8 +23,7 @@ void Checksum::add(const at::Tensor& tensor) {
 }
 
 void Checksum::begin_tensor(const at::Tensor& like, at::IntArrayRef shape) {
-  std::string header =
-      c10::str(like.is_floating_point() ? 'F' : (like.is_signed() ? 'I' : 'U'), like.element_size());
+  std::string header = c10::str(like.is_floating_point() ? 'F' : (like.is_signed() ? 'I' : 'U'), like.element_size());
   for (const int64_t size : shape) header += ' ' + std::to_string(size);
   add(header);
 }

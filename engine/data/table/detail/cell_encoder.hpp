@@ -16,8 +16,8 @@ struct CellEncoder {
   }
   /// The label's place, or NaN if it is unseen.
   double place_of(std::string_view cell, const MissingWords& is_missing);
-  /// Counts a number that is further from the training range than that is wide.
-  void check_range(double value);
+  /// Counts a number or a date that is further from the training range than that is wide.
+  void check_range(double value, std::string_view cell);
 
   const ColumnEncoding* column;
   Dictionary labels;

@@ -88,36 +88,39 @@ struct CivilDate {
 CivilDate take_year_first(std::string_view& text) {
   CivilDate date{take_year(text)};
   const bool needs_day = text.starts_with('.');  // 2024.03 is a number.
-  if (drop_prefix(text, {"-", "/", ".", "年"})) date.month = take_digits(text, 1, 2);
+  if (drop_prefix(text, {"-", "/", ". ", ".", "年"}))
+    date.month = leading_digits(text) > 0 ? take_digits(text, 1, 2) : take_month_name(text);
   if (!needs_day && (text.empty() || text == "月")) date.day = 1;
-  if (drop_prefix(text, {"-", "/", ".", "月"}) && !text.empty()) date.day = take_digits(text, 1, 2);
-  drop_prefix(text, {"日"});
+  if (drop_prefix(text, {"-", "/", ". ", ".", "月"}) && !text.empty()) date.day = take_digits(text, 1, 2);
+  drop_prefix(text, {"日", "."});
   return date;
 }
 
-// March 31, 2024 or Mar 2024, once the month is taken.
+// March 31, 2024, Mar 2024 or a spreadsheet's Mar-24, once the month is taken.
 CivilDate take_after_month_name(int month, std::string_view& text) {
+  const bool ends_in_year = text.starts_with('-') && text.size() == 3;
   if (!drop_prefix(text, {" ", "-", "/"})) return {};
-  if (leading_digits(text) == 4) return {take_year(text), month, 1};
+  if (leading_digits(text) == 4 || ends_in_year) return {take_year(text), month, 1};
   const int day = take_digits(text, 1, 2);
   drop_prefix(text, {"st", "nd", "rd", "th"});
   return {drop_prefix(text, {", ", " ", "-", "/"}) ? take_year(text) : -1, month, day};
 }
 
-// 31/03/2024, 3/31/24, 31 March 2024 or 31-Mar-24.
+// 31/03/2024, 3/31/24, 31 March 2024, 31-Mar-24 or 31MAR2024.
 CivilDate take_year_last(std::string_view& text, DateOrder order) {
   const size_t length = text.size();
   const int first = take_digits(text, 1, 2);
   drop_prefix(text, {"st", "nd", "rd", "th"});
-  const std::string_view mark = text.substr(0, 1);
-  if (!drop_prefix(text, {"/", "-", ".", " "})) return {};
+  const std::string_view marked = text;
+  drop_prefix(text, {"/", "-", ". ", ".", " "});
+  const std::string_view mark = marked.substr(0, marked.size() - text.size());
   if (const int month = take_month_name(text); month > 0) {
     drop_prefix(text, {", ", mark});
     return {take_year(text), month, first};
   }
   if (mark == "/" && leading_digits(text) == 4 && text.size() == 4) return {take_year(text), first, 1};
   const int second = take_digits(text, 1, 2);
-  if (mark == " " || !drop_prefix(text, {mark}) || order == DateOrder::automatic) return {};
+  if (mark.empty() || mark == " " || !drop_prefix(text, {mark}) || order == DateOrder::automatic) return {};
   // 1.2.10 is more likely the version of a program.
   if (mark == "." && leading_digits(text) == 2 && length - text.size() < 6) return {};
   const int year = take_year(text);
@@ -161,7 +164,8 @@ bool suggests_day_first(std::string_view cell) { return cell.substr(leading_digi
 
 std::string date_fault(std::string_view cell, DateOrder order) {
   if (!is_date(cell, order)) return in_quotes(cell) + " is not a date";
-  if (order == DateOrder::automatic) return in_quotes(cell) + " may have the day or the month first, and no other date tells which";
+  if (order == DateOrder::automatic)
+    return in_quotes(cell) + " may have the day or the month first, and no other date tells which";
   return in_quotes(cell) + " is not a date in the \"date_order\" " +
          std::string(date_order_names.at(static_cast<size_t>(order))) + ", unlike the other dates";
 }

@@ -50,8 +50,8 @@ class TableFitter {
     note("dates, as a trend and the calendar: ", dates_);
     note("missing cells taken as a category: ", blank_);
     note(embeds() ? "categories: " : "one-hot widths: ", widths_);
-    note(options_.user.empty() ? "held-out cells of a category that training lacks, all zeros: "
-                               : "held-out cells with an id that training lacks: ",
+    note(options_.user.empty() && !embeds() ? "held-out cells of a category that training lacks, all zeros: "
+                                            : "held-out cells with an id that training lacks: ",
          unseen_);
     return std::move(sources_);
   }
@@ -218,10 +218,29 @@ class TableFitter {
     }
   }
 
+  // Standardizing cannot tame a target as it does an input: the squared error of that one row would be all that counts.
+  void warn_of_wild_target(size_t slot) const {
+    constexpr int64_t min_rows = 50;
+    const Moments& own = moments_[slot];
+    const double furthest = own.highest - own.mean > own.mean - own.lowest ? own.highest : own.lowest;
+    if (own.count < min_rows || 2 * std::pow((furthest - own.mean) / own.scale, 2) < static_cast<double>(own.count))
+      return;
+    warn(c10::str(
+        "the target ", in_quotes(table_.columns[slot].name), " has one value, ", furthest,
+        ", that outweighs all the others; correct it if it is a mistake, or else learn the target's logarithm"));
+  }
+
   void fit_target(size_t slot) {
     const ParsedColumn& column = table_.columns[slot];
+    const bool is_rich = options_.inputs != TableInputs::basic;
+    if (is_rich && table_.rows_dropped > 0 && moments_[slot].lowest == moments_[slot].highest) {
+      warn("the target " + in_quotes(column.name) +
+           " has the same value in all rows that are left; rows with a blank " +
+           "target are dropped, so if a blank means no, write 0 or a word in those cells");
+    }
     const TargetKind kind = data_.encoding.target_kind;
     if (column.type == Type::numbers) {
+      if (is_rich && kind == TargetKind::numbers) warn_of_wild_target(slot);
       data_.encoding.targets.push_back(number_encoding(slot, kind == TargetKind::numbers && options_.user.empty()));
       return;
     }

@@ -15,8 +15,10 @@ std::unique_ptr<TableReader> open_like(const TableEncoding& encoding, const std:
                  .encoding = encoding.text_encoding,
                  .warns_of_guess = warns_of_guess};
   if (!encoding.columns.empty()) {
-    hints.columns = {encoding.columns, encoding.columns};
-    std::erase_if(hints.columns.back(), [&](const auto& name) { return find_named(encoding.targets, name) != nullptr; });
+    // All the columns, or all but the targets, or just those that a prediction needs.
+    hints.columns.assign(3, encoding.columns);
+    std::erase_if(hints.columns[1], [&](const auto& name) { return find_named(encoding.targets, name) != nullptr; });
+    std::erase_if(hints.columns[2], [&](const auto& name) { return find_named(encoding.inputs, name) == nullptr; });
   }
   return open_table(path, hints);
 }

@@ -1,7 +1,7 @@
 #include <kindling/engine/data/table/detail/giveaways.hpp>
 
 #include <algorithm>
-#include <limits>
+#include <numeric>
 
 #include <kindling/engine/data/random.hpp>
 
@@ -24,46 +24,76 @@ RowList sample_of_training_rows(const ParsedTable& table, const RowParts& parts)
   return rows;
 }
 
-// The error of guessing each row's target from the row before it.
-double error_between_neighbours(const RowList& rows, const ParsedTable& table, size_t target) {
-  const bool is_label = table.columns[target].type == ParsedColumn::Type::labels;
-  double error = 0;
-  for (size_t i = 1; i < rows.size(); ++i) {
-    const double difference = rows[i][target] - rows[i - 1][target];
-    error += is_label ? static_cast<double>(difference != 0) : difference * difference;
+// One target of the sample's rows.
+class SampledTarget {
+ public:
+  // A number counts by its rank, or else the largest few would decide everything.
+  SampledTarget(const RowList& rows, const ParsedColumn& column, size_t slot) : column_(&column), values_(rows.size()) {
+    std::ranges::transform(rows, values_.begin(), [&](const double* row) { return row[slot]; });
+    std::vector<double> sorted = values_;
+    std::ranges::sort(sorted);
+    for (double& value : values_) value = static_cast<double>(std::ranges::lower_bound(sorted, value) - sorted.begin());
   }
-  return error;
-}
+
+  [[nodiscard]] const std::string& name() const { return column_->name; }
+
+  // Whether neighbours in this order of some rows have nearly the same target, unlike those in the sample's own order.
+  [[nodiscard]] bool follows(std::vector<size_t> order) const {
+    constexpr double max_error_share = 0.02;
+    if (order.size() < min_rows) return false;
+    const double error = error_between_neighbours(order);
+    std::ranges::sort(order);
+    const double blind_error = error_between_neighbours(order);
+    // Even a perfect column is wrong once at each border between two classes.
+    const auto borders = static_cast<double>(std::max<size_t>(column_->counts.size(), 1) - 1);
+    return blind_error > 4 * borders && error <= max_error_share * blind_error + borders;
+  }
+
+ private:
+  static constexpr size_t min_rows = 50;
+
+  [[nodiscard]] double error_between_neighbours(const std::vector<size_t>& order) const {
+    const bool is_label = column_->type == ParsedColumn::Type::labels;
+    double error = 0;
+    for (size_t i = 1; i < order.size(); ++i) {
+      const double difference = values_[order[i]] - values_[order[i - 1]];
+      error += is_label ? static_cast<double>(difference != 0) : difference * difference;
+    }
+    return error;
+  }
+
+  const ParsedColumn* column_;
+  std::vector<double> values_;
+};
 
 }  // namespace
 
-// Sorted by a column that gives the target away, neighbouring rows have nearly the same target.
 std::vector<std::string> find_giveaways(const ParsedTable& table, const RowParts& parts,
                                         std::span<const ColumnSource> inputs) {
-  constexpr double max_error_share = 0.02;
-  constexpr size_t min_rows = 50;
   constexpr size_t max_targets = 4;
-  const RowList shuffled = sample_of_training_rows(table, parts);
-  if (inputs.size() < 2 || shuffled.size() < min_rows) return {};
-  std::vector<std::pair<size_t, double>> max_errors;
-  for (size_t slot = 0; slot < table.columns.size() && max_errors.size() < max_targets; ++slot) {
-    if (table.columns[slot].role == ParsedColumn::Role::target)
-      max_errors.emplace_back(slot, max_error_share * error_between_neighbours(shuffled, table, slot));
+  if (inputs.size() < 2) return {};
+  const RowList rows = sample_of_training_rows(table, parts);
+  std::vector<SampledTarget> targets;
+  for (size_t slot = 0; slot < table.columns.size() && targets.size() < max_targets; ++slot) {
+    if (table.columns[slot].role == ParsedColumn::Role::target) targets.emplace_back(rows, table.columns[slot], slot);
   }
 
   std::vector<std::string> found;
   for (const ColumnSource& input : inputs) {
-    if (table.columns[input.slot].role != ParsedColumn::Role::feature) continue;
-    RowList rows = shuffled;
-    std::ranges::stable_sort(rows, {}, [&](const double* row) {
-      return std::isnan(row[input.slot]) ? std::numeric_limits<double>::infinity() : row[input.slot];
-    });
-    for (const auto& [target, max_error] : max_errors) {
-      // Even a perfect column is wrong once at each border between two classes. With few rows for each, so is any.
-      const auto borders = static_cast<double>(std::max<size_t>(table.columns[target].counts.size(), 1) - 1);
-      if (borders > 4 * max_error || error_between_neighbours(rows, table, target) >= max_error + borders) continue;
-      found.push_back(c10::str("the column ", in_quotes(table.columns[input.slot].name), " gives the target ",
-                               in_quotes(table.columns[target].name), " away: it predicts it almost perfectly by itself",
+    const ParsedColumn& column = table.columns[input.slot];
+    // Any slow trend follows its date, which is still known beforehand.
+    if (column.role != ParsedColumn::Role::feature || column.type == ParsedColumn::Type::dates) continue;
+    const auto value_of = [&](size_t row) { return rows[row][input.slot]; };
+    std::vector<size_t> order(rows.size());
+    std::iota(order.begin(), order.end(), 0);
+    const auto blanks = std::ranges::stable_partition(order, [&](size_t row) { return !std::isnan(value_of(row)); });
+    std::ranges::stable_sort(order.begin(), blanks.begin(), {}, value_of);
+    // The blanks may be what tells the target, or they may be holes in a copy of it.
+    const std::vector<size_t> filled(order.begin(), blanks.begin());
+    for (const SampledTarget& target : targets) {
+      if (!target.follows(order) && !(2 * filled.size() > order.size() && target.follows(filled))) continue;
+      found.push_back(c10::str("the column ", in_quotes(column.name), " gives the target ", in_quotes(target.name()),
+                               " away: it predicts it almost perfectly by itself",
                                R"(; if it is not known at the time of a prediction, list it in "ignore")"));
     }
   }

@@ -89,8 +89,10 @@ CsvLayout find_layout_without_header(std::string_view sample, bool last,
       if (line <= header_line || filled == 0) continue;
       const auto list = std::ranges::find_if(
           columns, [&](const auto& names) { return filled <= names.size() && names.size() <= cells; });
-      if (list == columns.end() && cells == 1) continue;  // It is a title.
-      (list != columns.end() ? fits : misfits).push_back({delimiter, line, list != columns.end() ? list->size() : cells});
+      if (list == columns.end() && cells == 1 && !is_number(trim_cell(splitter.cells()[0])))
+        continue;  // It is a title.
+      (list != columns.end() ? fits : misfits)
+          .push_back({delimiter, line, list != columns.end() ? list->size() : cells});
       break;
     }
   }
@@ -102,7 +104,9 @@ CsvLayout find_layout_without_header(std::string_view sample, bool last,
     });
   }
   if (misfits.empty()) return {delimiters.front(), header_line + 1};
-  return std::ranges::max(misfits, {}, [&](const auto& each) { return std::pair(!by_spaces(each), each.cells); });
+  return std::ranges::max(misfits, {}, [&](const auto& each) {
+    return std::pair(!by_spaces(each) && each.delimiter != '\t' && each.cells > 1, each.cells);
+  });
 }
 
 }  // namespace kindling::detail

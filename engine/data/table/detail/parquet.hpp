@@ -1,8 +1,8 @@
 #pragma once
 
-#include <kindling/engine/data/table/detail/table_reader.hpp>
-
 #include <ATen/core/Tensor.h>
+
+#include <kindling/engine/data/table/detail/table_reader.hpp>
 
 // Parquet files, through Arrow. In a build without it, both functions throw.
 namespace kindling::detail {

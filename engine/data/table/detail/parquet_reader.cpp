@@ -21,10 +21,6 @@
 namespace kindling::detail {
 namespace {
 
-const arrow::DataType& type_of_values(const arrow::DataType& type) {
-  return type.id() == arrow::Type::DICTIONARY ? *static_cast<const arrow::DictionaryType&>(type).value_type() : type;
-}
-
 bool is_string_type(const arrow::DataType& type) {
   return arrow::is_string(type.id()) || type.id() == arrow::Type::STRING_VIEW;
 }
@@ -84,7 +80,7 @@ class ParquetReader final : public TableReader {
     check(builder.OpenFile(path.string(), /*memory_map=*/false, in_pieces));
     file_ = checked(builder.memory_pool(arrow::system_memory_pool())->properties(in_batches)->Build());
     check(file_->GetSchema(&schema_));
-    if (static_cast<size_t>(schema_->num_fields()) > most_csv_columns)
+    if (schema_->fields().size() > most_csv_columns)
       fail("it has more than the limit of ", with_commas(most_csv_columns), " columns");
     // pandas stores an unnamed index under that name.
     for (const auto& field : schema_->fields())
@@ -105,8 +101,9 @@ class ParquetReader final : public TableReader {
     leaves.reserve(selected_.size());
     for (const size_t column : selected_) {
       if (const arrow::DataType& type = type_of(column); !has_plain_cells(type)) {
-        fail("the column ", in_quotes(header()[column]), arrow::is_nested(type.id()) ? " is nested" : " is binary", " (",
-             printable(type.ToString()), R"(); only numbers, text, booleans and times can be used, so list it in "ignore")");
+        fail("the column ", in_quotes(header()[column]), arrow::is_nested(type.id()) ? " is nested" : " is binary",
+             " (", printable(type.ToString()),
+             R"(); only numbers, text, booleans and times can be used, so list it in "ignore")");
       }
       leaves.push_back(file_->manifest().schema_fields[column].column_index);
     }
@@ -144,8 +141,10 @@ class ParquetReader final : public TableReader {
   }
 
  private:
+  // For a dictionary, that of its values.
   [[nodiscard]] const arrow::DataType& type_of(size_t column) const {
-    return type_of_values(*schema_->field(static_cast<int>(column))->type());
+    const arrow::DataType& type = *schema_->field(static_cast<int>(column))->type();
+    return type.id() == arrow::Type::DICTIONARY ? *static_cast<const arrow::DictionaryType&>(type).value_type() : type;
   }
 
   void check(const arrow::Status& status) const {

@@ -24,13 +24,16 @@ T written(arrow::Result<T> result) {
 
 std::shared_ptr<arrow::Array> array_of(const ParquetColumn& column, const std::shared_ptr<arrow::DataType>& type) {
   if (column.numbers.defined()) {
-    const at::Tensor numbers = column.numbers.to(type->id() == arrow::Type::FLOAT ? at::kFloat : at::kDouble).contiguous();
-    const auto bytes = arrow::Buffer::FromString({static_cast<const char*>(numbers.const_data_ptr()), numbers.nbytes()});
+    const at::Tensor numbers =
+        column.numbers.to(type->id() == arrow::Type::FLOAT ? at::kFloat : at::kDouble).contiguous();
+    const auto bytes =
+        arrow::Buffer::FromString({static_cast<const char*>(numbers.const_data_ptr()), numbers.nbytes()});
     return arrow::MakeArray(arrow::ArrayData::Make(type, numbers.size(0), {nullptr, bytes}));
   }
   const auto builder = written(arrow::MakeBuilder(type));
   for (const std::string& cell : column.cells)
-    require_written(cell.empty() ? builder->AppendNull() : builder->AppendScalar(*written(arrow::Scalar::Parse(type, cell))));
+    require_written(cell.empty() ? builder->AppendNull()
+                                 : builder->AppendScalar(*written(arrow::Scalar::Parse(type, cell))));
   return written(builder->Finish());
 }
 
@@ -54,10 +57,13 @@ class ArrowParquetWriter final : public ParquetWriter {
     }
     const auto batch = arrow::RecordBatch::Make(arrow::schema(fields), arrays.front()->length(), arrays);
     if (!writer_) {
-      const auto options =
-          parquet::WriterProperties::Builder().compression(arrow::Compression::SNAPPY)->max_row_group_length(1 << 17)->build();
-      writer_ = written(parquet::arrow::FileWriter::Open(*batch->schema(), arrow::default_memory_pool(), file_, options,
-                                                         parquet::ArrowWriterProperties::Builder().store_schema()->build()));
+      const auto options = parquet::WriterProperties::Builder()
+                               .compression(arrow::Compression::SNAPPY)
+                               ->max_row_group_length(1 << 17)
+                               ->build();
+      writer_ =
+          written(parquet::arrow::FileWriter::Open(*batch->schema(), arrow::default_memory_pool(), file_, options,
+                                                   parquet::ArrowWriterProperties::Builder().store_schema()->build()));
     }
     require_written(writer_->WriteRecordBatch(*batch));
   }
@@ -79,7 +85,8 @@ class ArrowParquetWriter final : public ParquetWriter {
     }
     const auto field = source_ ? source_->GetFieldByName(column.name) : nullptr;
     // The reader gives a duration in seconds, whatever its unit.
-    const bool comes_back = field && arrow::is_primitive(field->type()->id()) && field->type()->id() != arrow::Type::DURATION;
+    const bool comes_back =
+        field && arrow::is_primitive(field->type()->id()) && field->type()->id() != arrow::Type::DURATION;
     return comes_back ? field->type() : arrow::utf8();
   }
 

@@ -136,8 +136,9 @@ class TableParser {
     if (!std::isnan(value)) return;
     if (order != DateOrder::automatic || !is_date(cell, order)) {
       reader_.fail_at(line, column.index, date_fault(cell, order), "; correct it",
-                      column.role == Role::split ? ", as a split by time needs one in every row"
-                                                 : R"(, or list it in "missing", or the column in "categorical" or "ignore")");
+                      column.role == Role::split
+                          ? ", as a split by time needs one in every row"
+                          : R"(, or list it in "missing", or the column in "categorical" or "ignore")");
     }
     order = order_shown_by(cell);
     value = parse_date(cell, order == DateOrder::automatic ? DateOrder::month_first : order);
@@ -213,6 +214,7 @@ class TableParser {
   }
 
   [[noreturn]] void fail_not_a_number(const ParsedColumn& column, std::string_view cell, int64_t line) const {
+    const bool may_be_header = reader_.header_line() == 0 && reader_.delimiter() != 0 && line == reader_.first_line();
     if (is_number(cell)) {
       reader_.fail_at(line, column.index, in_quotes(cell), " is not a number with the file's decimal mark, \"",
                       reader_.decimal(), R"("; correct it, or set "decimal")");
@@ -221,7 +223,8 @@ class TableParser {
                     column.declared ? "" : ", unlike other cells of the column",
                     R"(; correct it, or list it in "missing")",
                     column.declared ? "" : R"(, or the column in "categorical")",
-                    column.declared || column.role != Role::feature ? "" : R"( or "ignore")");
+                    column.declared || column.role != Role::feature ? "" : R"( or "ignore")",
+                    may_be_header ? R"(; if this line is a header, set "header_line")" : "");
   }
 
   TableReader& reader_;
@@ -249,7 +252,9 @@ ParsedTable parse_table(TableReader& reader, std::vector<ParsedColumn> columns, 
   ParsedTable table{std::move(columns), RowStore(width)};
   TableParser(reader, table, options).run();
   if (table.rows.size() == 0)
-    reader.fail(table.rows_dropped > 0 ? "no row has a target" : (reader.header_line() > 0 ? "there are no rows below the header" : "there are no rows"));
+    reader.fail(table.rows_dropped > 0
+                    ? "no row has a target"
+                    : (reader.header_line() > 0 ? "there are no rows below the header" : "there are no rows"));
   return table;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <kindling/engine/data/table/detail/table_reader.hpp>
 #include <kindling/engine/data/table/detail/row_store.hpp>
+#include <kindling/engine/data/table/detail/table_reader.hpp>
 #include <kindling/engine/data/table/table.hpp>
 
 namespace kindling::detail {

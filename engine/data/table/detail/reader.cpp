@@ -215,9 +215,11 @@ double CsvReader::number_with_any_mark(std::string_view text, size_t column, int
   decimal_ = mark_shown_by(text);
   // Those who write decimal commas do not part their cells with commas.
   const bool is_known = splitter_.delimiter() == likely_delimiter_ && likely_decimal_ != 0;
-  if (decimal_ == 0 && !is_known && splitter_.delimiter() == ',' && text.find('.') != std::string_view::npos) decimal_ = '.';
+  if (decimal_ == 0 && !is_known && splitter_.delimiter() == ',' && text.find('.') != std::string_view::npos)
+    decimal_ = '.';
   // A file that parts its cells in another way comes from elsewhere, and may well mean decimals where we had thousands.
-  if (decimal_ == 0 && (splitter_.delimiter() == likely_delimiter_ || text.find(likely_decimal_) != std::string_view::npos))
+  if (decimal_ == 0 &&
+      (splitter_.delimiter() == likely_delimiter_ || text.find(likely_decimal_) != std::string_view::npos))
     decimal_ = likely_decimal_;
   if (decimal_ == 0) {
     fail_at(line, column, in_quotes(text), " may have decimals or thousands, and no other number tells which; ",

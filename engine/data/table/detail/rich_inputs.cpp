@@ -28,11 +28,13 @@ double robust_scale(const std::vector<double>& sorted) {
 
 // A model that has seen only a part of a cycle would have to guess at the rest.
 std::vector<Cycle> cycles_covered(const std::vector<double>& sorted) {
+  constexpr std::array min_days{0, 6, 60, 330};
   const double days = (sorted.back() - sorted.front()) / 86'400;
   std::vector<Cycle> cycles;
-  for (const auto& [cycle, min_days] : {std::pair(Cycle::day, 0), {Cycle::week, 6}, {Cycle::month, 60}, {Cycle::year, 330}}) {
+  for (const Cycle cycle : {Cycle::day, Cycle::week, Cycle::month, Cycle::year}) {
     const auto differs = [&](double time) { return phase_of(time, cycle) != phase_of(sorted.front(), cycle); };
-    if (days >= min_days && std::ranges::any_of(sorted, differs)) cycles.push_back(cycle);
+    if (days >= min_days.at(static_cast<size_t>(cycle)) && std::ranges::any_of(sorted, differs))
+      cycles.push_back(cycle);
   }
   return cycles;
 }
@@ -43,7 +45,8 @@ double rank_among(const std::vector<double>& quantiles, double value) {
   if (end == quantiles.begin()) return 0;
   if (first == quantiles.end()) return 1;
   const auto below = static_cast<double>(first - quantiles.begin() - 1);
-  const double within = first == end ? (value - first[-1]) / (*first - first[-1]) : static_cast<double>(end - first + 1) / 2;
+  const double within =
+      first == end ? (value - first[-1]) / (*first - first[-1]) : static_cast<double>(end - first + 1) / 2;
   return (below + within) / static_cast<double>(quantiles.size() - 1);
 }
 
@@ -60,11 +63,14 @@ void fit_rich_input(std::vector<double> values, ColumnEncoding& column) {
   }
   // The rank of one of two values would say nothing new.
   if (*std::ranges::upper_bound(values.begin(), values.end() - 1, values.front()) == values.back()) return;
-  for (int i = 0; i <= intervals; ++i) column.quantiles.push_back(quantile_of(values, static_cast<double>(i) / intervals));
+  for (int i = 0; i <= intervals; ++i)
+    column.quantiles.push_back(quantile_of(values, static_cast<double>(i) / intervals));
 }
 
 void write_rich_input(const ColumnEncoding& column, double value, float* inputs) {
-  if (std::isnan(value)) {
+  // Where training had only ticks and blanks, a 0 is a box that is not ticked.
+  const bool has_ticks = column.flags_missing && column.range && column.range->first == column.range->second;
+  if (std::isnan(value) || (has_ticks && value == 0 && column.offset != 0)) {
     std::fill_n(inputs, column.width(), 0.0F);
     if (column.flags_missing) inputs[column.width() - 1] = 1;
     return;

@@ -34,7 +34,8 @@ RowSplitter::Outcome RowSplitter::take_quoted(const char* quote, const char* end
   const char* after = close + 1;
   const bool is_aligned = delimiter_ == aligning_spaces;
   while (*after == ' ' && delimiter_ != ' ' && !is_aligned) ++after;
-  if ((is_aligned ? end_of_word(after) : end_of_cell(after, end, delimiter_)) != after) return breaks > 0 ? Outcome::open_quote : Outcome::row;
+  if ((is_aligned ? end_of_word(after) : end_of_cell(after, end, delimiter_)) != after)
+    return breaks > 0 ? Outcome::open_quote : Outcome::row;
 
   std::string_view cell(quote + 1, close);
   if (doubled) {

@@ -8,7 +8,9 @@ namespace kindling::detail {
 
 inline bool is_decimal_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
-inline size_t leading_digits(std::string_view text) { return std::ranges::find_if_not(text, is_decimal_digit) - text.begin(); }
+inline size_t leading_digits(std::string_view text) {
+  return std::ranges::find_if_not(text, is_decimal_digit) - text.begin();
+}
 
 inline bool drop_prefix(std::string_view& text, std::initializer_list<std::string_view> choices) {
   const auto* found = std::ranges::find_if(choices, [&](std::string_view choice) { return text.starts_with(choice); });

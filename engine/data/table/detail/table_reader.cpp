@@ -25,11 +25,14 @@ size_t TableReader::column(std::string_view name) const {
     constexpr size_t most_shown = 100;
     std::vector<std::string> shown(std::min(all.size(), most_shown));
     for (size_t i = 0; i < shown.size(); ++i) shown[i] = shortened(all[i]);
+    const auto begins_with_number = [](std::string_view text) { return is_number(text.substr(0, text.find(' '))); };
     const char* const no_header = R"(the file needs a header line that names its columns, or the key "columns")";
     if (header_line_ > 0 && std::ranges::all_of(all, is_number))
       fail("there is no column ", in_quotes(name), "; ", no_header);
     fail("there is no column ", in_quotes(name), "; ", suggest(name, shown),
-         header_line_ > 0 && std::ranges::any_of(all, is_number) ? c10::str("; if those are values, ", no_header) : "");
+         header_line_ > 0 && std::ranges::any_of(all, begins_with_number)
+             ? c10::str("; if those are values, ", no_header)
+             : "");
   }
   const auto [first, last] = places_[names_.find_stored(name)];
   if (first != last) {

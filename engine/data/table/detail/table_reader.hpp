@@ -25,8 +25,8 @@ struct CsvHints {
   /// As for a TextDecoder.
   std::string encoding{};
   bool warns_of_guess = true;
-  /// For a file that has no header with most of the `names`: lists of names for its columns. The first list that has the
-  /// right length is taken. They also replace the names on a `header_line`.
+  /// For a file that has no header with most of the `names`: lists of names for its columns. The first list that has
+  /// the right length is taken. They also replace the names on a `header_line`.
   std::vector<std::vector<std::string>> columns{};
 };
 

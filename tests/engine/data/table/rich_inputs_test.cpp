@@ -65,6 +65,22 @@ TEST_CASE("a column that is mostly one value is scaled by the usual distance of 
 TEST_CASE("a column of ticks and blanks keeps its meaning", "[data]") {
   const kd::TableData data = rich_table(column_of({"1", "", "1", "NA"}));
   CHECK(numbers_in(data.train["input"].values) == Numbers{0, 0, 0, 1, 0, 0, 0, 1});
+  CHECK(encoded(data.encoding, "0") == Numbers{0, 1});
+  CHECK(encoded(rich_table(column_of({"TRUE", ""})).encoding, "false") == Numbers{2});
+}
+
+TEST_CASE("a target of ticks and blanks, a wild target and a date far from training get a warning", "[data]") {
+  const CapturedWarnings warnings;
+  rich_table(column_of(Strings(60, "1")));
+  CHECK(warnings.text.empty());
+  rich_table(column_of(Strings(60, "1")) + "1;9999\n");
+  CHECK_THAT(warnings.text, has("has one value, 9999,"));
+  rich_table("x,y\n1,1\n2,\n3,1\n");
+  CHECK_THAT(warnings.text, has("if a blank means no"));
+  const kd::TableEncoding dates = rich_table(column_of({"2024-01-01", "2024-02-01"})).encoding;
+  encoded(dates, "2024-12-01");
+  encoded(dates, "17:30");
+  CHECK_THAT(warnings.text, has("1 in \"x\" (the first is \"17:30\")") && !has("2024-12-01"));
 }
 
 TEST_CASE("categories are ids, with 0 for an unseen one, and thousands of them are kept", "[data]") {
@@ -86,17 +102,20 @@ TEST_CASE("a date means the same in each spelling", "[data]") {
   using enum kd::DateOrder;
   // 2 March 2024 is 54 years with 13 leap days, and then 31 + 29 + 1 days, after 1 January 1970.
   constexpr double midnight = (54 * 365 + 13 + 61) * 86'400.0;
-  for (const char* text : {"2024-03-02", "2024/3/2", "2024.03.02", "2 March 2024", "02-Mar-24", "Mar 2, 2024", "2nd MAR 2024",
-                           "Sat, 02 Mar 2024 00:00:00 GMT", "2024年3月2日", "2024-03-02 12:00 AM"}) {
+  for (const char* text : {"2024-03-02", "2024/3/2", "2024.03.02", "2024. 03. 02.", "2024-Mar-02", "02MAR2024",
+                           "2 March 2024", "02-Mar-24", "Mar 2, 2024", "2nd MAR 2024", "Sat, 02 Mar 2024 00:00:00 GMT",
+                           "2024年3月2日", "2024-03-02 12:00 AM"}) {
     CAPTURE(text);
     CHECK(kd::detail::parse_date(text) == midnight);
   }
-  for (const char* text : {"02/03/2024", "2.3.2024", "02.03.24", "2-3-24"})
+  for (const char* text : {"02/03/2024", "2.3.2024", "2. 3. 2024", "02.03.24", "2-3-24"})
     CHECK(kd::detail::parse_date(text, day_first) == midnight);
   CHECK(kd::detail::parse_date("3/2/24 1:30:15 PM", month_first) == midnight + 13 * 3600 + 30 * 60 + 15);
   CHECK(kd::detail::parse_date("24/03/02", year_first) == midnight);
+  CHECK(kd::detail::parse_date("Mar-24") == midnight - 86'400);
   CHECK(kd::detail::parse_date("9:30") == 9.5 * 3600);
-  for (const char* text : {"1.2.10", "10-19", "30/02/2024", "2024.03", "May", "Marble 2 2024", "1/2", "13:00 PM", "1 2 2024"}) {
+  for (const char* text :
+       {"1.2.10", "10-19", "30/02/2024", "2024.03", "May", "Marble 2 2024", "1/2", "13:00 PM", "1 2 2024"}) {
     CAPTURE(text);
     CHECK_FALSE(kd::detail::is_date(text, automatic));
   }
@@ -136,7 +155,8 @@ TEST_CASE("a file's dates show whether the day is first, however late", "[data]"
   const TemporaryFolder folder;
   for (const Strings& cells : {day_first, month_first}) {
     CHECK(rich_table(column_of(cells)).train["input"].values.equal(expected.train["input"].values));
-    CHECK(expected.encoding.read(folder.write("new.csv", column_of(cells)))["input"].values.equal(expected.train["input"].values));
+    CHECK(expected.encoding.read(folder.write("new.csv", column_of(cells)))["input"].values.equal(
+        expected.train["input"].values));
   }
   CHECK_THROWS_WITH(expected.encoding.read(folder.write("new.csv", "x\n02/03/2024\n")), has("day or the month first"));
   day_first.emplace_back("03/30/2024");
@@ -160,9 +180,10 @@ TEST_CASE("a rich encoding comes back from JSON, and only it needs format 2", "[
 
 TEST_CASE("a file without a header is the same however its columns are parted", "[data]") {
   const kd::TableData expected = rich_table("x,name,y\n1.5,a b,10\n2,c,20\n4,a b,30\n");
-  const std::string text = GENERATE(as<std::string>(), "1.5,a b,10\n2,c,20\n4,a b,30\n", "\n1.5, a b, 10\n2, c, 20\n4, a b, 30\n\n",
-                                    "|A title here\n1.5\ta b\t10\n2\tc\t20\n4\ta b\t30", "x;name;y\n1,5;a b;10\n2;c;20\n4;a b;30\n",
-                                    "  1.5  \"a b\"\t10 \r\n  2    c  20\r\n  4    \"a b\" 30\r\n");
+  const std::string text =
+      GENERATE(as<std::string>(), "1.5,a b,10\n2,c,20\n4,a b,30\n", "\n1.5, a b, 10\n2, c, 20\n4, a b, 30\n\n",
+               "|A title here\n1.5\ta b\t10\n2\tc\t20\n4\ta b\t30", "x;name;y\n1,5;a b;10\n2;c;20\n4;a b;30\n",
+               "  1.5  \"a b\"\t10 \r\n  2    c  20\r\n  4    \"a b\" 30\r\n");
   CAPTURE(text);
   const kd::TableData data = rich_table(text, {.columns = {"x", "name", "y"}});
   CHECK(data.train["input"].values.equal(expected.train["input"].values));
@@ -170,13 +191,17 @@ TEST_CASE("a file without a header is the same however its columns are parted", 
 
   const TemporaryFolder folder;
   for (const char* further : {"2,c,20\n", "2\tc\n", "name,x\nc,2\n"})
-    CHECK(data.encoding.read(folder.write("new.csv", further))["input"].values.equal(expected.train["input"].values.slice(0, 1, 2)));
-  CHECK_THROWS_WITH(data.encoding.read(folder.write("new.csv", "2,c,20,7\n")), has("line 1 has 4 cells, but \"columns\" names 3"));
+    CHECK(data.encoding.read(folder.write("new.csv", further))["input"].values.equal(
+        expected.train["input"].values.slice(0, 1, 2)));
+  CHECK_THROWS_WITH(data.encoding.read(folder.write("new.csv", "2,c,20,7\n")),
+                    has("line 1 has 4 cells, but \"columns\" names 3"));
 }
 
 TEST_CASE("columns replace the names on a header line, and a file with too few cells is refused", "[data]") {
   CHECK(rich_table("a,b\n1,2\n3,4\n", {.header_line = 1, .columns = {"x", "y"}}).train.rows() == 2);
   CHECK_THROWS_WITH(rich_table("1,2\n3\n", {.columns = {"x", "y"}}), has("line 2 has 1 cell, but \"columns\" names 2"));
+  CHECK_THROWS_WITH(rich_table("1\n2,3\n", {.columns = {"x", "y"}}), has("line 1 has 1 cell"));
+  CHECK_THROWS_WITH(rich_table("a,b\n1,2\n3,4\n", {.columns = {"x", "y"}}), has("\"header_line\""));
   CHECK_THROWS_WITH(rich_table("", {.columns = {"x", "y"}}), has("there are no rows"));
   CHECK_THROWS_WITH(rich_table("39,State-gov,yes\n"), has("no column \"y\"") && has("\"columns\""));
 }
@@ -200,6 +225,19 @@ TEST_CASE("only a column that gives the target away is named, though the file is
   REQUIRE(found.size() == 2);
   CHECK_THAT(found[0], has("\"copy\" gives the target \"y\" away"));
   CHECK_THAT(found[1], has("\"refund\""));
+}
+
+TEST_CASE("a copy of a skewed or a rare target is found, also with holes in it", "[data]") {
+  const bool is_rare = GENERATE(false, true);
+  std::string text = "noise,copy,y\n";
+  for (int row = 0; row < 600; ++row) {
+    const std::string target = is_rare ? std::to_string(row % 71 == 3 ? 1 : 0) : c10::str(std::pow(1.1, row * 7 % 600));
+    text += c10::str(row * 37 % 101, ',', row % 20 == 0 ? "" : target, ',', target, '\n');
+  }
+  const TemporaryFolder folder;
+  const Strings found = kd::detail::load_table(folder.write("t.csv", text), {.target = {"y"}}, nullptr).giveaways;
+  REQUIRE(found.size() == 1);
+  CHECK_THAT(found[0], has("\"copy\""));
 }
 
 }  // namespace test

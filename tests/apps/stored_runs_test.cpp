@@ -41,6 +41,22 @@ void check_same_csv(std::string actual, std::string expected) {
 
 }  // namespace
 
+// predictions.csv has what the version that stored the run has made of new.csv.
+TEST_CASE("a run of tabular in format 2 evaluates, predicts and resumes", "[trainer]") {
+  const TemporaryFolder folder;
+  std::filesystem::copy("tests/fixtures/table_format_2", folder.path, std::filesystem::copy_options::recursive);
+  const Result scored = kindling_in(folder, {"eval", "run"});
+  REQUIRE(scored.status == 0);
+  CHECK(nlohmann::json::parse(scored.out)["mae"].get<double>() ==
+        Approx(read_json(folder / "run/summary.json")["metrics"]["val/mae"].get<double>()).margin(1e-5));
+  check_same_csv(kindling_in(folder, {"predict", "run", "new.csv"}).out, read_file(folder / "predictions.csv"));
+
+  const Result resumed = kindling_in(folder, {"train", "run/config.json", "--resume", "--set", "train.epochs=11"});
+  CHECK(resumed.status == 0);
+  CHECK_THAT(resumed.err, has("resuming   after iteration 20"));
+  CHECK(read_json_lines(folder / "run/metrics.jsonl").size() == 11);
+}
+
 // The folder "expected" has what release 0.1.0 itself made of each run.
 TEST_CASE("a run of release 0.1.0 evaluates, predicts and resumes as it did there", "[trainer]") {
   const std::string name = GENERATE("cnn", "recommender", "torchscript", "interrupted", "windows_table");

@@ -73,6 +73,7 @@
 #include <kindling/models/exported.hpp>
 #include <kindling/models/freeze.hpp>
 #include <kindling/models/mlp.hpp>
+#include <kindling/models/onnx.hpp>
 #include <kindling/models/recommender.hpp>
 #include <kindling/models/resnet.hpp>
 #include <kindling/models/tabular.hpp>

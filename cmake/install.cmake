@@ -26,7 +26,7 @@ install(EXPORT kindling_targets NAMESPACE kindling:: FILE kindling-targets.cmake
 configure_file(cmake/kindling-config.cmake.in kindling-config.cmake @ONLY)
 write_basic_package_version_file(kindling-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/kindling-config.cmake ${PROJECT_BINARY_DIR}/kindling-config-version.cmake
-  cmake/libtorch.cmake cmake/plain_library.cmake DESTINATION ${package_folder})
+  cmake/libtorch.cmake cmake/plain_library.cmake cmake/protobuf.cmake DESTINATION ${package_folder})
 
 set(CPACK_GENERATOR TGZ)
 set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)

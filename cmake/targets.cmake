@@ -26,6 +26,7 @@ endfunction()
 #   text      the tokenizer
 #   parquet   what needs Arrow
 #   exported  the reader of torch.export's archives
+#   onnx      the export to ONNX
 function(kindling_sources target group)
   target_sources(${target} PRIVATE ${ARGN})
   set_source_files_properties(${ARGN} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})

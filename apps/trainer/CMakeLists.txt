@@ -45,6 +45,7 @@ kindling_sources(kindling_trainer commands
   detail/job_report.cpp
   detail/learner.cpp
   detail/objective.cpp
+  detail/onnx_inputs.cpp
   detail/padding.cpp
   detail/prediction_table.cpp
   detail/preprocessing.cpp
@@ -58,6 +59,7 @@ kindling_sources(kindling_trainer commands
   detail/splits.cpp
   detail/standard_streams.cpp
   detail/summary.cpp
+  detail/table_graph.cpp
   detail/targets.cpp
   detail/train.cpp
   detail/trained_run.cpp)

@@ -7,6 +7,7 @@
 #include <c10/core/DeviceGuard.h>
 
 #include <kindling/apps/trainer/detail/classify.hpp>
+#include <kindling/apps/trainer/detail/onnx_inputs.hpp>
 #include <kindling/apps/trainer/detail/prediction_table.hpp>
 #include <kindling/apps/trainer/detail/trained_run.hpp>
 
@@ -41,11 +42,18 @@ at::Tensor position_labels(const at::Tensor& scores, const Task& task, const Fie
 }
 
 // What is kept of a batch's prediction, as a row per sample. A vocabulary's scores would not fit in memory.
-at::Tensor kept_of(const at::Tensor& prediction, const Batch& batch, const Task& task, const Dataset& rows) {
+at::Tensor kept_of(const at::Tensor& prediction, const Batch& batch, const Task& task, int64_t width) {
   if (task.label_shape.empty()) return prediction.reshape({batch.size(), -1});
   if (task.targets.is_next_token) return next_tokens(prediction, batch.find(task.mask));
-  return position_labels(prediction, task, batch.find(task.mask),
-                         task.mask.empty() ? 0 : rows[task.mask].values.size(1));
+  return position_labels(prediction, task, batch.find(task.mask), width);
+}
+
+PredictorResult result_of(at::Tensor kept, const Task& task) {
+  if (task.kind == TaskKind::regression) return {detail::to_own_units(task)(kept).cpu()};
+  kept = kept.cpu();
+  if (task.label_shape.empty()) return detail::classify(kept, task);
+  if (!task.targets.is_next_token) return {kept.to(at::kLong)};
+  return detail::with_labels({kept.narrow(1, 0, 1).to(at::kLong), kept.narrow(1, 1, 1)}, task);
 }
 
 }  // namespace
@@ -74,21 +82,18 @@ PredictorResult Predictor::predict_rows(const Dataset& rows, const std::string& 
   const detail::TrainedRun& run = parts_->run;
   const c10::DeviceGuard on_device(task().device);
   const at::NoGradGuard no_grad;
+  const int64_t width = task().mask.empty() ? 0 : rows[task().mask].values.size(1);
   std::vector<at::Tensor> outputs;
   std::vector<at::Tensor> order;
   run.for_each_batch(run.checked({rows, origin}), [&](const Batch& batch) {
     std::optional<Autocast> autocast;
     if (run.recipe.step.precision != Precision::float32) autocast.emplace(task().device, run.recipe.step.precision);
-    outputs.push_back(kept_of(run.model(batch), batch, task(), rows));
+    outputs.push_back(kept_of(run.model(batch), batch, task(), width));
     order.push_back(batch.indices());
   });
   at::Tensor joined = at::cat(outputs).to(at::kDouble);
   if (task().cuts_padding) joined = joined.index_select(0, at::cat(order).argsort());
-  if (task().kind == TaskKind::regression) return {detail::to_own_units(task())(joined).cpu()};
-  joined = joined.cpu();
-  if (task().label_shape.empty()) return detail::classify(joined, task());
-  if (!task().targets.is_next_token) return {joined.to(at::kLong)};
-  return detail::with_labels({joined.narrow(1, 0, 1).to(at::kLong), joined.narrow(1, 1, 1)}, task());
+  return result_of(joined, task());
 }
 
 PredictorResult Predictor::predict_records(const std::vector<TableRecord>& records) const {
@@ -120,6 +125,26 @@ void Predictor::write_csv(const std::filesystem::path& input, std::ostream& out)
 
 void Predictor::write_parquet(const std::filesystem::path& input, const std::filesystem::path& out) const {
   predict_file(input, *detail::parquet_predictions(task(), out, input));
+}
+
+void Predictor::write_onnx(const std::filesystem::path& out) const {
+  if (!task().device.is_cpu()) throw InputError("only a Predictor on the CPU can write an ONNX file");
+  const detail::TrainedRun& run = parts_->run;
+  const detail::OnnxInputs inputs = detail::onnx_inputs(run);
+  const auto predict = [&](const std::vector<at::Tensor>& tensors) {
+    const Batch batch = inputs.to_batch(tensors);
+    const int64_t width = task().mask.empty() ? 0 : batch[task().mask].size(1);
+    const PredictorResult result = result_of(kept_of(run.model(batch), batch, task(), width).to(at::kDouble), task());
+    NamedTensors outputs{{"prediction", result.values.squeeze(1)}};
+    if (result.probabilities.defined()) outputs.add("probabilities", result.probabilities.to(at::kFloat));
+    return outputs;
+  };
+  kindling::detail::onnx::Function function{inputs.inputs, predict};
+  const TargetMeaning& targets = task().targets;
+  if (!targets.is_next_token) function.labels = targets.classes;  // A token need not be whole characters.
+  if (!function.labels.empty()) function.metadata["classes"] = detail::to_text(targets.classes);
+  if (!targets.names.empty()) function.metadata["targets"] = detail::to_text(targets.names);
+  kindling::detail::onnx::export_function(function, out);
 }
 
 }  // namespace kindling::trainer

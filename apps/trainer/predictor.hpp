@@ -50,6 +50,8 @@ class Predictor {
   void write_csv(const std::filesystem::path& input, std::ostream& out) const;
   /// The same columns, in a Parquet file.
   void write_parquet(const std::filesystem::path& input, const std::filesystem::path& out) const;
+  /// What `kindling export` does: writes the model and its preprocessing as an ONNX file.
+  void write_onnx(const std::filesystem::path& out) const;
 
   [[nodiscard]] const Task& task() const noexcept;
 

@@ -1,5 +1,6 @@
 #include <kindling/apps/trainer/detail/array_reader.hpp>
 
+#include <ATen/ops/zeros.h>
 #include <c10/util/accumulate.h>
 #include <nlohmann/json.hpp>
 
@@ -48,6 +49,10 @@ class ArrayReader : public InputReader {
         take);
   }
 
+  [[nodiscard]] Column blank_sample() const {
+    return {"input", at::zeros(shape_, divisor_ == 1 ? dtype_ : at::kByte).unsqueeze(0), dtype_, divisor_};
+  }
+
  private:
   [[nodiscard]] Column column_in(const std::filesystem::path& path) const {
     const at::Tensor values = load_npy_or_idx(path);
@@ -94,6 +99,11 @@ std::shared_ptr<const InputReader> array_reader(const Column& training_input) {
   const at::Tensor& values = training_input.values;
   return std::make_shared<ArrayReader>(values.sizes().slice(1).vec(),
                                        training_input.dtype.value_or(values.scalar_type()), training_input.divisor);
+}
+
+std::optional<Column> blank_sample_of(const InputReader& reader) {
+  const auto* arrays = dynamic_cast<const ArrayReader*>(&reader);
+  return arrays != nullptr ? std::optional(arrays->blank_sample()) : std::nullopt;
 }
 
 void add_array_reader(Registry& registry) {

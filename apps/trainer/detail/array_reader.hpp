@@ -13,6 +13,9 @@ namespace kindling::trainer::detail {
 /// Reads `.npy` and IDX files into a column like this one. Integers get its divisor, and floats are taken as they are.
 std::shared_ptr<const InputReader> array_reader(const Column& training_input);
 
+/// If it is such a reader: a column with one sample of zeros, as it would read one.
+std::optional<Column> blank_sample_of(const InputReader& reader);
+
 /// The array in a `.npy` or IDX file. Throws if it has no rows.
 at::Tensor load_npy_or_idx(const std::filesystem::path& path, Backing backing = Backing::automatic);
 

@@ -35,6 +35,7 @@ Document read_config(const Arguments& arguments);
 int train(const Arguments& arguments, const Registry& registry);
 int eval(const Arguments& arguments, const Registry& registry);
 int predict(const Arguments& arguments, const Registry& registry);
+int export_model(const Arguments& arguments, const Registry& registry);
 int profile(const Arguments& arguments, const Registry& registry);
 int check(const Arguments& arguments, const Registry& registry);
 int schema(const Arguments& arguments, const Registry& registry);

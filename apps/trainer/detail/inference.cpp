@@ -32,6 +32,15 @@ bool is_part_of_model(const std::filesystem::path& file, const std::filesystem::
              std::array{run_file::weights, run_file::config, run_file::preprocessing, run_file::model_source}, is_own);
 }
 
+// Throws unless `out` may be written or replaced, and makes its folder.
+void prepare_output_file(const std::filesystem::path& out, const std::filesystem::path& run_folder) {
+  std::error_code ignored;
+  if (is_part_of_model(out, run_folder))
+    throw InputError("--out would replace ", out.string(), ", which is part of a trained model");
+  if (std::filesystem::is_directory(out, ignored)) throw InputError("--out needs a file, but ", out.string(), " is a folder");
+  std::filesystem::create_directories(out.parent_path(), ignored);
+}
+
 }  // namespace
 
 int eval(const Arguments& arguments, const Registry& registry) {
@@ -76,15 +85,11 @@ int predict(const Arguments& arguments, const Registry& registry) {
     predictor.write_csv(arguments.input, data_output());
   } else if (std::filesystem::equivalent(arguments.out, arguments.input, ignored)) {
     throw InputError("--out would replace the input");
-  } else if (is_part_of_model(arguments.out, arguments.subject)) {
-    throw InputError("--out would replace ", arguments.out.string(), ", which is part of a trained model");
-  } else if (std::filesystem::is_directory(arguments.out, ignored)) {
-    throw InputError("--out needs a file, but ", arguments.out.string(), " is a folder");
   } else if (std::filesystem::is_other(arguments.out, ignored)) {  // A pipe or a device cannot be replaced.
     std::ofstream stream(arguments.out);
     predictor.write_csv(arguments.input, stream);
   } else {
-    std::filesystem::create_directories(arguments.out.parent_path(), ignored);
+    prepare_output_file(arguments.out, arguments.subject);
     kindling::detail::AtomicFile file(arguments.out);
     if (arguments.out.extension() == ".parquet") {
       predictor.write_parquet(arguments.input, file.temporary());
@@ -94,6 +99,17 @@ int predict(const Arguments& arguments, const Registry& registry) {
     }
     file.commit();
   }
+  return 0;
+}
+
+int export_model(const Arguments& arguments, const Registry& registry) {
+  const Predictor predictor(arguments.subject, registry, {arguments.checkpoint});
+  const std::filesystem::path out = arguments.out.empty() ? arguments.subject / run_file::onnx : arguments.out;
+  if (std::error_code ignored; std::filesystem::is_other(out, ignored))
+    throw InputError("--out needs a file, but ", out.string(), " is a pipe or a device");
+  prepare_output_file(out, arguments.subject);
+  predictor.write_onnx(out);
+  print_line(std::cerr, "wrote " + out.string());
   return 0;
 }
 

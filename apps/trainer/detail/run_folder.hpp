@@ -18,6 +18,7 @@ inline constexpr const char* json_log = "metrics.jsonl";
 inline constexpr const char* csv_log = "metrics.csv";
 inline constexpr const char* tensorboard = "tensorboard";
 inline constexpr const char* report = "report.html";
+inline constexpr const char* onnx = "model.onnx";
 inline constexpr const char* trace = "trace.json";
 }  // namespace run_file
 

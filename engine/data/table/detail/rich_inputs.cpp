@@ -67,10 +67,12 @@ void fit_rich_input(std::vector<double> values, ColumnEncoding& column) {
     column.quantiles.push_back(quantile_of(values, static_cast<double>(i) / intervals));
 }
 
+bool takes_zero_as_blank(const ColumnEncoding& column) {
+  return column.flags_missing && column.range && column.range->first == column.range->second && column.offset != 0;
+}
+
 void write_rich_input(const ColumnEncoding& column, double value, float* inputs) {
-  // Where training had only ticks and blanks, a 0 is a box that is not ticked.
-  const bool has_ticks = column.flags_missing && column.range && column.range->first == column.range->second;
-  if (std::isnan(value) || (has_ticks && value == 0 && column.offset != 0)) {
+  if (std::isnan(value) || (value == 0 && takes_zero_as_blank(column))) {
     std::fill_n(inputs, column.width(), 0.0F);
     if (column.flags_missing) inputs[column.width() - 1] = 1;
     return;

@@ -1,0 +1,126 @@
+#include <kindling/apps/trainer/detail/table_graph.hpp>
+
+#include <chrono>
+#include <cmath>
+#include <numbers>
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/tensor.h>
+
+#include <kindling/engine/data/table/detail/cell_encoder.hpp>
+#include <kindling/engine/data/table/detail/rich_inputs.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+// ONNX can only look texts up, so this lists the usual spellings that `predict` takes for each label.
+std::map<std::string, int64_t> label_codes(kindling::detail::CellEncoder& encoder, const TableEncoding& encoding) {
+  const kindling::detail::MissingWords is_missing(encoding.missing);
+  std::vector<std::string> cells{"", "True", "true", "TRUE", "False", "false", "FALSE"};
+  cells.insert(cells.end(), encoding.missing.begin(), encoding.missing.end());
+  for (const std::string& label : encoder.column->labels) cells.insert(cells.end(), {label, label + ".0"});
+  std::map<std::string, int64_t> codes;
+  for (const std::string& cell : cells) {
+    if (const double place = encoder.place_of(cell, is_missing); !std::isnan(place)) codes[cell] = std::llround(place);
+  }
+  return codes;
+}
+
+at::Tensor rank_among(const std::vector<double>& known, const at::Tensor& values) {
+  const at::Tensor quantiles = at::tensor(known, at::kDouble);
+  const int64_t last = quantiles.size(0) - 1;
+  const at::Tensor below = quantiles.lt(values.unsqueeze(1)).sum(1);
+  const at::Tensor ties = quantiles.eq(values.unsqueeze(1)).sum(1).to(at::kDouble);
+  const at::Tensor lower = quantiles.index_select(0, below.sub(1).clamp(0, last));
+  const at::Tensor upper = quantiles.index_select(0, below.clamp(0, last));
+  const at::Tensor within = ties.add(1).div(2).where(ties.gt(0), values.sub(lower).div(upper.sub(lower)));
+  // Beyond the quantiles, `within` is an infinity of the right sign.
+  return within.add(below.sub(1)).div(last).clamp(0, 1);
+}
+
+// The calendar repeats after 400 years. So a day's month or year is looked up among the first days of those from 1970.
+at::Tensor calendar_phase(const at::Tensor& days, int months_per_period) {
+  namespace chrono = std::chrono;
+  std::vector<int64_t> first_days;
+  for (int months = 0; months <= 400 * 12; months += months_per_period) {
+    const chrono::year_month month = chrono::year(1970) / 1 + chrono::months(months);
+    first_days.push_back(chrono::sys_days(month / 1).time_since_epoch().count());
+  }
+  const at::Tensor starts = at::tensor(first_days);
+  const at::Tensor day = days.remainder(first_days.back());
+  const auto start_of = [&](const at::Tensor& period) { return starts.index_select(0, period); };
+  // This guess is off by one at most.
+  at::Tensor period = day.mul(std::ssize(first_days) - 1).div(first_days.back(), "floor");
+  period = period.sub(start_of(period).gt(day).to(at::kLong));
+  period = period.add(start_of(period.add(1)).le(day).to(at::kLong));
+  const at::Tensor start = start_of(period);
+  return day.sub(start).to(at::kDouble).div(start_of(period.add(1)).sub(start));
+}
+
+at::Tensor cycle_phase(const at::Tensor& seconds, Cycle cycle) {
+  const at::Tensor exact_days = seconds.div(86'400);
+  if (cycle == Cycle::day) return exact_days;  // Whole turns change no sine.
+  // ONNX Runtime's older releases have no Floor for float64.
+  const at::Tensor truncated = exact_days.to(at::kLong);
+  const at::Tensor days = truncated.sub(exact_days.lt(truncated).to(at::kLong));
+  if (cycle == Cycle::week) return days.add(3).to(at::kDouble).div(7);  // 1970 began on a Thursday.
+  return calendar_phase(days, cycle == Cycle::month ? 1 : 12);
+}
+
+at::Tensor rich_inputs(const ColumnEncoding& column, const at::Tensor& cells) {
+  at::Tensor is_blank = cells.isnan();
+  if (kindling::detail::takes_zero_as_blank(column)) is_blank = is_blank.logical_or(cells.eq(0));
+  const at::Tensor values = cells.masked_fill(is_blank, column.offset);
+  const at::Tensor z = values.sub(column.offset).div(column.scale).clamp(-1e9, 1e9);
+  std::vector<at::Tensor> inputs{z.div(z.mul(z).div(9).add(1).sqrt())};
+  if (!column.quantiles.empty()) inputs.push_back(rank_among(column.quantiles, values).mul(3).sub(1.5));
+  for (const Cycle cycle : column.cycles) {
+    const at::Tensor angle = cycle_phase(values, cycle).mul(2 * std::numbers::pi);
+    // ONNX Runtime's older releases have no Cos for float64.
+    inputs.insert(inputs.end(), {angle.sin(), angle.add(std::numbers::pi / 2).sin()});
+  }
+  const at::Tensor filled = at::stack(inputs, 1).masked_fill(is_blank.unsqueeze(1), 0);
+  return column.flags_missing ? at::cat({filled, is_blank.unsqueeze(1)}, 1) : filled;
+}
+
+// [rows, width].
+at::Tensor encode_column(const ColumnEncoding& column, const at::Tensor& cells) {
+  using enum ColumnEncoding::Type;
+  if (column.type == robust_number || column.type == date) return rich_inputs(column, cells);
+  const at::Tensor values = cells.unsqueeze(1);
+  if (column.type == number) return values.sub(column.offset).div(column.scale).masked_fill(values.isnan(), 0);
+  return column.type == category ? values.eq(at::arange(column.width())) : values.add(1);
+}
+
+}  // namespace
+
+std::vector<kindling::detail::onnx::Input> column_inputs(const TableEncoding& encoding) {
+  std::vector<kindling::detail::onnx::Input> inputs;
+  for (const ColumnEncoding& column : encoding.inputs) {
+    if (kindling::detail::CellEncoder encoder(column); encoder.takes_dates()) {
+      inputs.push_back({column.name, at::scalar_tensor(0, at::kDouble), std::nullopt,
+                        "A date, as the seconds since 1970-01-01 00:00 UTC. A time without a zone counts as UTC, and a "
+                        "time of day without a date as on that first day. NaN is a blank."});
+    } else if (encoder.takes_numbers()) {
+      inputs.push_back({column.name, at::scalar_tensor(0, at::kDouble), std::nullopt,
+                        "A number in the column's own units; 12% is 0.12. NaN is a blank."});
+    } else {
+      inputs.push_back({column.name, at::scalar_tensor(0, at::kLong), label_codes(encoder, encoding),
+                        "The cell's text, without spaces around it. The empty text is a blank."});
+    }
+  }
+  return inputs;
+}
+
+at::Tensor encode_columns(const TableEncoding& encoding, const std::vector<at::Tensor>& columns) {
+  std::vector<at::Tensor> parts;
+  parts.reserve(columns.size());
+  for (size_t i = 0; i < columns.size(); ++i)
+    parts.push_back(encode_column(encoding.inputs[i], columns[i]).to(encoding.has_id_inputs() ? at::kLong : at::kFloat));
+  return at::cat(parts, 1);
+}
+
+}  // namespace kindling::trainer::detail

@@ -75,7 +75,8 @@ endif()
 kindling_sources(kindling core
   distributed/launch.cpp
   distributed/process_group.cpp
-  distributed/detail/launch_variables.cpp)
+  distributed/detail/launch_variables.cpp
+  distributed/detail/start_copy.cpp)
 get_target_property(c10d_features torch_cpu INTERFACE_COMPILE_DEFINITIONS)
 if("USE_C10D_GLOO" IN_LIST c10d_features)
   kindling_sources(kindling c10d
@@ -127,6 +128,7 @@ kindling_sources(kindling readers
   data/synthetic.cpp
   data/detail/array_file.cpp
   data/detail/feeder.cpp
+  data/detail/folds.cpp
   data/detail/image_list.cpp
   data/detail/length_groups.cpp
   data/detail/mapped.cpp
@@ -136,6 +138,7 @@ kindling_sources(kindling readers
   data/table/detail/cell_encoder.cpp
   data/table/detail/cells.cpp
   data/table/detail/choose_columns.cpp
+  data/table/detail/encode_table.cpp
   data/table/detail/dates.cpp
   data/table/detail/dictionary.cpp
   data/table/detail/fit_table.cpp

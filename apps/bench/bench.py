@@ -9,12 +9,16 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from checks import CHECKS, run_check
+from checks import CHECKS, findings_of
 from machine import describe_machine, library_versions
 from results import OURS, REFERENCE, Result, Results
 from runner import CUSTOM_WAYS, GPU_PEERS, SIDES, VARIANTS, Failed, Runner
+from sweep_workload import sweep
 from table import print_results
 from workloads import ENGINE, WORKLOADS, Workload
+
+# It is timed as a whole job, and has a peer of its own.
+SWEEP = "sweep"
 
 
 def run_workload(workload: Workload, runner: Runner, options: argparse.Namespace) -> dict[str, Result]:
@@ -44,20 +48,23 @@ def measure(results: Results, options: argparse.Namespace) -> Iterator[str]:
     everything = not options.workloads and options.checks is None
     with tempfile.TemporaryDirectory() as folder:
         runner = Runner(options.bin, Path(folder), options.device, options.threads)
-        for name in WORKLOADS if everything else options.workloads:
-            if WORKLOADS[name].flop and options.device == "cpu":
-                measure_peak(runner, results)
-            results.workloads[name] = run_workload(WORKLOADS[name], runner, options)
+        for name in [*WORKLOADS, SWEEP] if everything else options.workloads:
+            if name == SWEEP:
+                results.findings += findings_of(name, sweep, runner)
+            else:
+                if WORKLOADS[name].flop and options.device == "cpu":
+                    measure_peak(runner, results)
+                results.workloads[name] = run_workload(WORKLOADS[name], runner, options)
             yield name
         if everything or options.checks is not None:
             for name in options.checks or CHECKS:
-                results.findings += run_check(name, runner)
+                results.findings += findings_of(name, CHECKS[name], runner)
                 yield name
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=[])
+    parser.add_argument("--workloads", nargs="+", choices=[*WORKLOADS, SWEEP], default=[])
     parser.add_argument("--checks", nargs="*", choices=CHECKS, help="with no name, all of them")
     parser.add_argument("--sides", nargs="+", choices=sorted({*SIDES, *VARIANTS, *GPU_PEERS}), default=SIDES)
     parser.add_argument("--rounds", type=int, help="by default each workload's own number")

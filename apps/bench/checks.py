@@ -107,8 +107,8 @@ CHECKS: dict[str, Callable[[Runner], list[Finding]]] = {
 }
 
 
-def run_check(name: str, runner: Runner) -> list[Finding]:
+def findings_of(name: str, check: Callable[[Runner], list[Finding]], runner: Runner) -> list[Finding]:
     try:
-        return CHECKS[name](runner)
+        return check(runner)
     except Failed as error:
         return [Finding(name, "failed", str(error), failed=True)]

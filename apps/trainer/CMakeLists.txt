@@ -63,7 +63,21 @@ kindling_sources(kindling_trainer commands
   detail/targets.cpp
   detail/train.cpp
   detail/trained_run.cpp)
-kindling_cold_units(kindling_trainer registry commands)
+kindling_sources(kindling_trainer sweep
+  detail/compare.cpp
+  detail/sweep/folder.cpp
+  detail/sweep/out_of_fold.cpp
+  detail/sweep/page.cpp
+  detail/sweep/plan.cpp
+  detail/sweep/results.cpp
+  detail/sweep/settings.cpp
+  detail/sweep/standings.cpp
+  detail/sweep/sweep.cpp
+  detail/sweep/trial_data.cpp
+  detail/sweep/trial_runner.cpp
+  detail/sweep/trial_worker.cpp
+  detail/sweep/workers.cpp)
+kindling_cold_units(kindling_trainer registry commands sweep)
 
 add_executable(kindling_cli main.cpp)
 kindling_configure(kindling_cli)

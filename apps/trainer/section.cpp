@@ -219,6 +219,14 @@ Json detail::describe_root(const Section::Reader& reader) {
   return Section::Node{nothing, /*describing=*/true, "", nothing.root()}.run(reader);
 }
 
+Json detail::open_object(Section& section, const std::string& key, const std::string& summary) {
+  const Json none = Json::object();
+  const Json* value = section.node_.declare(key, summary, {{"type", "object"}}, &none);
+  if (value != nullptr && !value->is_object())
+    section.node_.fail(key, "expected an object, {...}, but got ", shown(*value));
+  return section.node_.resolved[key] = value != nullptr ? *value : none;
+}
+
 std::string Section::place(const std::string& key) const {
   return node_.document.place(key.empty() ? node_.path : dotted(node_.path, key));
 }

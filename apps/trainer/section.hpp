@@ -23,6 +23,8 @@ class Document;
 nlohmann::ordered_json read_root(const Document& document, const std::function<void(Section&)>& reader);
 /// The JSON Schema of what `reader` reads.
 nlohmann::ordered_json describe_root(const std::function<void(Section&)>& reader);
+/// Reads an object whose keys the user chooses. By default it is empty.
+nlohmann::ordered_json open_object(Section& section, const std::string& key, const std::string& summary);
 }  // namespace detail
 
 /// What a value must satisfy beyond its type. For a list, the bounds and choices apply to each element.
@@ -114,6 +116,8 @@ class Section {
  private:
   friend nlohmann::ordered_json detail::read_root(const detail::Document& document, const Reader& reader);
   friend nlohmann::ordered_json detail::describe_root(const Reader& reader);
+  friend nlohmann::ordered_json detail::open_object(Section& section, const std::string& key,
+                                                    const std::string& summary);
 
   struct Node;
 

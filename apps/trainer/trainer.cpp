@@ -16,15 +16,6 @@ namespace {
 
 using detail::Arguments;
 
-struct Command {
-  std::string name;
-  std::string summary;
-  /// As the help shows them. One in brackets may be left out.
-  std::vector<std::string> operands;
-  std::vector<std::string> flags;
-  int (*run)(const Arguments&, const Registry&);
-};
-
 struct Flag {
   std::string name;
   /// Empty for a switch.
@@ -32,46 +23,68 @@ struct Flag {
   std::string summary;
 };
 
-const std::vector<Command>& commands() {
-  static const std::vector<Command> all{
+struct Command {
+  std::string name;
+  std::string summary;
+  /// As the help shows them. One in brackets may be left out, and one that ends in "..." may be repeated.
+  std::vector<std::string> operands;
+  std::vector<Flag> flags;
+  int (*run)(const Arguments&, const Registry&);
+};
+
+std::vector<Command> make_commands() {
+  const Flag folder{"out", "DIR", "The run's folder (default: runs/<config name>-<time>)"};
+  const Flag set{"set", "KEY=VALUE", "Change a key, as in train.epochs=3; the value is JSON or bare text; may be repeated"};
+  const Flag ranks{"nproc", "N", "Train on this many ranks of this machine, one per GPU or with a share of the cores"};
+  const Flag checkpoint{"checkpoint", "FILE", "Take this checkpoint's weights instead of the exported ones"};
+  const Flag device{"device", "NAME", "cpu, cuda, cuda:1 and so on (default: a GPU if there is one)"};
+  return {
       {"train",
        "Train, and write the run's folder",
        {"CONFIG"},
-       {"out", "set", "resume", "nproc", "check-sync"},
+       {folder,
+        set,
+        {"resume", "", "Continue the folder's run from its newest whole checkpoint, or begin it if there is none"},
+        ranks,
+        {"check-sync", "", "Report whatever would make the host wait for a GPU; needs no GPU"}},
        detail::train},
+      {"sweep",
+       "Try the settings in the config's \"sweep\", cross-validate them, and train the best",
+       {"CONFIG"},
+       {{"out", "DIR", "The sweep's folder (default: runs/<config name>-sweep-<time>)"},
+        set,
+        {"resume", "", "Continue the folder's sweep without repeating a finished trial, or begin it if there is none"},
+        {"nproc", "N", "Run this many trials at once (default: one per core, or one per GPU)"},
+        {"shard", "I/N", "Do share I of N, as a task of a Slurm array; I may count from 0 or from 1"}},
+       detail::sweep},
+      {"compare",
+       "Print the runs' scores beside the settings in which they differ",
+       {"RUN_DIR..."},
+       {{"out", "FILE", "Also write an HTML page with their curves"}},
+       detail::compare},
       {"eval",
        "Print a run's metrics on a file, or on its validation data",
        {"RUN_DIR", "[INPUT]"},
-       {"target", "checkpoint", "device"},
+       {{"target", "FILE", "The targets, if INPUT is an array"}, checkpoint, device},
        detail::eval},
       {"predict",
        "Write a run's predictions for a file or folder, as CSV or to a .parquet file",
        {"RUN_DIR", "INPUT"},
-       {"out", "checkpoint", "device"},
+       {{"out", "FILE", "The file to write (default: stdout)"}, checkpoint, device},
        detail::predict},
       {"export",
        "Write a run's model and its preprocessing as an ONNX file",
        {"RUN_DIR"},
-       {"out", "checkpoint"},
+       {{"out", "FILE", "The file to write (default: model.onnx in the run's folder)"}, checkpoint},
        detail::export_model},
-      {"profile", "Train briefly, and show where the time goes", {"CONFIG"}, {"out", "set", "nproc"}, detail::profile},
-      {"check", "Check the config and the data, and show the plan", {"CONFIG"}, {"set"}, detail::check},
+      {"profile", "Train briefly, and show where the time goes", {"CONFIG"}, {folder, set, ranks}, detail::profile},
+      {"check", "Check the config and the data, and show the plan", {"CONFIG"}, {set}, detail::check},
       {"schema", "Print the config's JSON Schema, for editors", {}, {}, detail::schema},
   };
-  return all;
 }
 
-const std::vector<Flag>& flags() {
-  static const std::vector<Flag> all{
-      {"out", "PATH", "The run's folder (default: runs/<config name>-<time>); for predict, the file (default: stdout)"},
-      {"target", "FILE", "The targets, if INPUT is an array"},
-      {"checkpoint", "FILE", "Take this checkpoint's weights instead of the exported ones"},
-      {"device", "NAME", "cpu, cuda, cuda:1 and so on (default: a GPU if there is one)"},
-      {"set", "KEY=VALUE", "Change a key, as in train.epochs=3; the value is JSON or bare text; may be repeated"},
-      {"resume", "", "Continue the folder's run from its newest whole checkpoint, or begin it if there is none"},
-      {"nproc", "N", "Train on this many ranks of this machine, one per GPU or with a share of the cores"},
-      {"check-sync", "", "Report whatever would make the host wait for a GPU; needs no GPU"},
-  };
+const std::vector<Command>& commands() {
+  static const std::vector<Command> all = make_commands();
   return all;
 }
 
@@ -87,8 +100,7 @@ cxxopts::Options options_of(const Command& command) {
   options.custom_help(command.flags.empty() ? "" : kindling::detail::join(command.operands, " ") + " [OPTION...]")
       .set_width(110)
       .allow_unrecognised_options();
-  for (const std::string& name : command.flags) {
-    const Flag& flag = *kindling::detail::find_named(flags(), name);
+  for (const Flag& flag : command.flags) {
     if (flag.value.empty()) {
       options.add_options()(flag.name, flag.summary);
     } else {
@@ -107,18 +119,31 @@ int number_of_ranks(const std::string& text) {
   return count;
 }
 
+detail::Shard shard_in(const std::string& text) {
+  detail::Shard shard{0, 0};
+  const char* end = text.data() + text.size();
+  const auto [slash, error] = std::from_chars(text.data(), end, shard.index);
+  if (error != std::errc() || *slash != '/' || std::from_chars(slash + 1, end, shard.count).ptr != end ||
+      shard.count == 0 || shard.index > shard.count)
+    throw InputError("--shard takes I/N, such as 2/8, where I is at most N, and not \"", text, "\"");
+  return shard;
+}
+
 Arguments arguments_of(const Command& command, const cxxopts::ParseResult& parsed) {
   Arguments arguments;
-  size_t operands = 0;
+  const bool takes_many = !command.operands.empty() && command.operands.back().ends_with("...");
   for (const std::string& word : parsed.unmatched()) {
     if (word.starts_with('-')) {
       std::vector<std::string> known{"--help"};
-      for (const std::string& flag : command.flags) known.push_back("--" + flag);
+      for (const Flag& flag : command.flags) known.push_back("--" + flag.name);
       throw InputError(command.name, " has no option ", word, "; ", kindling::detail::suggest(word, known));
     }
-    if (operands == command.operands.size() || word.empty()) throw InputError("unexpected argument \"", word, "\"");
-    (operands++ == 0 ? arguments.subject : arguments.input) = word;
+    if ((arguments.operands.size() == command.operands.size() && !takes_many) || word.empty())
+      throw InputError("unexpected argument \"", word, "\"");
+    (arguments.operands.empty() ? arguments.subject : arguments.input) = word;
+    arguments.operands.emplace_back(word);
   }
+  const size_t operands = arguments.operands.size();
   if (operands < command.operands.size() && !command.operands[operands].starts_with('[')) {
     if (command.operands[operands] == "CONFIG")
       throw InputError(command.name, " needs a config file, as in: kindling ", command.name,
@@ -135,6 +160,7 @@ Arguments arguments_of(const Command& command, const cxxopts::ParseResult& parse
     if (given.key() == "checkpoint") arguments.checkpoint = given.value();
     if (given.key() == "device") arguments.device = given.value();
     if (given.key() == "nproc") arguments.nproc = number_of_ranks(given.value());
+    if (given.key() == "shard") arguments.shard = shard_in(given.value());
     if (given.key() == "out") arguments.out = given.value();
   }
   return arguments;

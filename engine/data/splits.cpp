@@ -76,12 +76,6 @@ RowParts deal_runs(const std::vector<int64_t>& runs, const PartSizes& wanted, co
   return parts;
 }
 
-RowSplit row_numbers(const RowParts& parts) {
-  std::array<std::vector<int64_t>, 3> rows;
-  for (size_t row = 0; row < parts.size(); ++row) rows[parts[row]].push_back(static_cast<int64_t>(row));
-  return {at::tensor(rows[0], at::kLong), at::tensor(rows[1], at::kLong), at::tensor(rows[2], at::kLong)};
-}
-
 // Each value's place among the different values, which keeps int64 times exact.
 std::vector<int32_t> ranks_of(const at::Tensor& values, const char* what, bool integers) {
   if (values.dim() != 1 || (integers && values.is_floating_point())) {
@@ -95,6 +89,12 @@ std::vector<int32_t> ranks_of(const at::Tensor& values, const char* what, bool i
 }
 
 }  // namespace
+
+RowSplit row_numbers(const RowParts& parts) {
+  std::array<std::vector<int64_t>, 4> rows;
+  for (size_t row = 0; row < parts.size(); ++row) rows[parts[row]].push_back(static_cast<int64_t>(row));
+  return {at::tensor(rows[0], at::kLong), at::tensor(rows[1], at::kLong), at::tensor(rows[2], at::kLong)};
+}
 
 RowParts random_parts(int64_t rows, const SplitOptions& options) {
   PartSizes left = wanted_sizes(rows, options);

@@ -33,9 +33,11 @@ struct RowSplit {
 // The same with a byte per row, for tables that fill much of the memory. Keys count from 0 without large gaps.
 namespace detail {
 
-enum RowPart : uint8_t { train_part, validation_part, test_part };
+/// Only a fold leaves rows unused.
+enum RowPart : uint8_t { train_part, validation_part, test_part, unused_part };
 using RowParts = std::vector<RowPart>;
 
+RowSplit row_numbers(const RowParts& parts);
 RowParts random_parts(int64_t rows, const SplitOptions& options);
 RowParts stratified_parts(std::span<const int32_t> keys, const SplitOptions& options);
 RowParts group_parts(std::span<const int32_t> keys, const SplitOptions& options);

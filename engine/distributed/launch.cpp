@@ -1,6 +1,5 @@
 #include <kindling/engine/distributed/launch.hpp>
 
-#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <map>
@@ -8,12 +7,12 @@
 
 #include <c10/util/ScopeExit.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <kindling/engine/base/detail/require.hpp>
 #include <kindling/engine/distributed/detail/launch_variables.hpp>
+#include <kindling/engine/distributed/detail/start_copy.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
 
 namespace kindling {
@@ -22,26 +21,11 @@ namespace {
 bool asks_to_stop(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP; }
 
 pid_t start_rank(int rank, int count, int meeting_file, const char* const* argv, const sigset_t& mask) {
-  // Of two variables with one name, the first is found.
   const std::vector<std::string> own{
       c10::str("RANK=", rank),        c10::str("LOCAL_RANK=", rank),
       c10::str("WORLD_SIZE=", count), c10::str("LOCAL_WORLD_SIZE=", count),
       "NCCL_SOCKET_IFNAME=lo",        c10::str(detail::meeting_file_variable, "=/proc/self/fd/", meeting_file)};
-  std::vector<const char*> variables(own.size());
-  std::ranges::transform(own, variables.begin(), &std::string::c_str);
-  for (char** each = environ; *each != nullptr; ++each) variables.push_back(*each);
-  variables.push_back(nullptr);
-
-  const std::string program = std::filesystem::read_symlink("/proc/self/exe");
-  const pid_t launcher = getpid();
-  const pid_t child = fork();
-  if (child < 0) throw Error("cannot start rank ", rank, ": ", detail::system_error_text());
-  if (child > 0) return child;
-  // No rank outlives the launcher, however that ends.
-  if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == launcher &&
-      pthread_sigmask(SIG_SETMASK, &mask, nullptr) == 0)
-    execve(program.c_str(), const_cast<char* const*>(argv), const_cast<char* const*>(variables.data()));
-  _exit(127);
+  return detail::start_copy(argv, own, &mask);
 }
 
 // The ranks that are still running, and what has become of the others.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include <kindling/handlers/detail/report_markup.hpp>
 
@@ -181,19 +182,17 @@ std::string scatter_card(const Scatter& scatter) {
   auto points = scatter.points;
   std::erase_if(points, [](const auto& point) { return !std::isfinite(point.first) || !std::isfinite(point.second); });
   if (points.empty()) return {};
-  double low = points.front().first;
-  double high = low;
-  for (const auto& [x, y] : points) {
-    low = std::min({low, x, y});
-    high = std::max({high, x, y});
-  }
-  const ChartAxis axis = value_axis(low, high, /*from_zero=*/high <= 1);
-  Plot plot{axis, axis, /*by_epoch=*/false, /*best_step=*/-1};
+  const auto [left, right] = std::ranges::minmax(points | std::views::keys);
+  const auto [bottom, top] = std::ranges::minmax(points | std::views::values);
+  Plot plot{value_axis(left, right, /*from_zero=*/false), value_axis(bottom, top, /*from_zero=*/false),
+            /*by_epoch=*/false, /*best_step=*/-1};
+  if (const double high = std::max(right, top); scatter.has_diagonal)
+    plot.x = plot.y = value_axis(std::min(left, bottom), high, /*from_zero=*/high <= 1);
   plot.make_room_for_labels();
   std::string dots;
   for (const auto& [x, y] : points)
     dots += c10::str("<circle cx=\"", pixels(plot.x_at(x)), "\" cy=\"", pixels(plot.y_at(y)), "\" r=\"2.4\"/>");
-  const std::string diagonal = svg_line(plot.left + 6, plot_bottom, plot_right - 6, plot_top, " class=\"best\"");
+  const std::string diagonal = scatter.has_diagonal ? svg_line(plot.left + 6, plot_bottom, plot_right - 6, plot_top, " class=\"best\"") : "";
   dots = html_element("g", dots, points.size() > 50 ? "class=\"s0 cloud\"" : "class=\"s0\"");
   return html_card(scatter.title, scatter.note, svg_image(plot.grid(scatter.x_label) + diagonal + dots, scatter.title));
 }

@@ -6,7 +6,7 @@ namespace kindling::detail {
 
 struct ChartLine {
   std::string name{};
-  /// From 0 to 2.
+  /// From 0 to 7.
   int colour = 0;
   /// In order, and at least one. A value that is not finite leaves a gap.
   std::vector<ReportPoint> points{};
@@ -24,12 +24,13 @@ struct Chart {
 /// A card with the chart's title, its legend and an inline SVG.
 std::string chart_card(const Chart& chart);
 
-/// Points that would ideally lie on the diagonal.
 struct Scatter {
   std::string title;
   std::string note;
   std::string x_label;
   std::vector<std::pair<double, double>> points{};
+  /// Whether the points would ideally lie on the diagonal. Both axes then have the same range.
+  bool has_diagonal = true;
 };
 
 std::string scatter_card(const Scatter& scatter);

@@ -4,6 +4,8 @@
 #include <charconv>
 #include <cmath>
 
+#include <c10/util/StringUtil.h>
+
 #include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling::detail {
@@ -49,6 +51,14 @@ std::string readable_number(double number, int digits) {
   return text;
 }
 
+std::string card_section(const char* heading, const std::string& note, const std::string& cards, const char* layout) {
+  if (cards.empty()) return {};
+  return c10::str("\n<h2>", heading, "</h2>", note.empty() ? "" : html_element("p", note, "class=\"note\""),
+                  "<div class=\"", layout, "\">", cards, "</div>");
+}
+
+namespace {
+
 std::string_view report_style() {
   return R"(
 :root{color-scheme:light dark;--page:#f7f6f3;--card:#fff;--ink:#1f2328;--soft:#626a73;--line:#e5e3de;
@@ -81,7 +91,8 @@ tr.best{background:rgba(60,180,100,.16);font-weight:600}
 .upright thead th{writing-mode:vertical-rl;vertical-align:middle}
 .bar{width:55%}.bar div{height:10px;border-radius:3px;background:var(--s0)}
 .legend{display:flex;flex-wrap:wrap;gap:0 14px;font-size:13px}
-.s0{color:var(--s0)}.s1{color:var(--s1)}.s2{color:var(--s2)}
+.s0{color:var(--s0)}.s1{color:var(--s1)}.s2{color:var(--s2)}.s3{color:var(--good)}
+.s4{color:var(--bad)}.s5{color:#1a9ba8}.s6{color:#d454a8}.s7{color:var(--soft)}
 svg{display:block;width:100%;height:auto;overflow:visible}svg text{fill:var(--soft);font-size:11px}
 svg line{stroke:var(--line)}svg line.best{stroke:var(--good);stroke-dasharray:4 3}
 svg path{fill:none;stroke:currentColor;stroke-width:1.8;stroke-linejoin:round}
@@ -89,6 +100,17 @@ svg circle{fill:currentColor;stroke:transparent;stroke-width:8}
 svg .cloud circle{opacity:.35}
 svg circle.quiet{fill:transparent}svg circle:hover{fill:currentColor;stroke:currentColor;stroke-width:3}
 )";
+}
+
+}  // namespace
+
+std::string html_page(std::string_view title, std::string_view body) {
+  return c10::str(R"(<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+)",
+                  html_element("title", html_escape(title)), html_element("style", report_style()), "</head>\n",
+                  html_element("body", body), "</html>\n");
 }
 
 }  // namespace kindling::detail

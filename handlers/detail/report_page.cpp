@@ -82,12 +82,6 @@ std::vector<Chart> charts_of(const ReportHistory& history) {
   return charts;
 }
 
-std::string card_section(const char* heading, const std::string& note, const std::string& cards, const char* layout) {
-  if (cards.empty()) return {};
-  return c10::str("\n<h2>", heading, "</h2>", note.empty() ? "" : html_element("p", note, "class=\"note\""),
-                  "<div class=\"", layout, "\">", cards, "</div>");
-}
-
 std::string curve_sections(const ReportHistory& history) {
   std::string curves;
   std::string throughput;
@@ -104,8 +98,8 @@ std::string curve_sections(const ReportHistory& history) {
 
 std::string report_page(const ReportContent& content) {
   const ReportHistory& history = content.history;
-  const std::string title = html_escape(content.title.empty() ? "Training run" : content.title);
-  std::string body = html_element("header", html_element("h1", title) + status_badge(content.status));
+  const std::string title = content.title.empty() ? "Training run" : content.title;
+  std::string body = html_element("header", html_element("h1", html_escape(title)) + status_badge(content.status));
   if (!content.error.empty()) body += html_element("pre", html_escape(content.error), "class=\"bad\"");
   body += html_element("div", overview_card(content) + best_card(history), "class=\"cards wide\"");
   body += card_section("What the model has learnt", {}, content.explanation, "cards wide");
@@ -117,12 +111,7 @@ std::string report_page(const ReportContent& content) {
   body += history.epochs().count > 0 ? epochs_card(history) : "<p class=\"note\">No epoch has finished.</p>";
   for (const auto& [heading, text] : content.sections)
     body += c10::str("\n<h2>", html_escape(heading), "</h2><pre>\n", html_escape(text), "</pre>");
-  return c10::str(R"(<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-)",
-                  html_element("title", title), html_element("style", report_style()), "</head>\n",
-                  html_element("body", body), "</html>\n");
+  return html_page(title, body);
 }
 
 }  // namespace kindling::detail

@@ -58,7 +58,7 @@ class Exported:
             if name in dates:
                 feed[name] = (pd.to_datetime(cells[name]) - pd.Timestamp(0)).dt.total_seconds().to_numpy()
             elif kind == "tensor(double)":
-                feed[name] = pd.to_numeric(cells[name].str.replace(",", "."), errors="coerce").to_numpy(float)
+                feed[name] = pd.to_numeric(cells[name], errors="coerce").to_numpy(float)
             else:
                 feed[name] = cells[name].to_numpy(object)
         self.check(path, feed)
@@ -178,14 +178,13 @@ def test_a_run_of_release_0_1_0(name, tmp_path, export):
     else:
         header, *rows = (tmp_path / "new.csv").read_bytes().splitlines(keepends=True)
         (tmp_path / "new.csv").write_bytes(header + b"".join((rows * ROWS)[:ROWS]))
-        sheet = {"sep": ";", "encoding": "cp1252"} if name == "windows_table" else {}
-        exported.check_table(tmp_path / "new.csv", **sheet)
+        exported.check_table(tmp_path / "new.csv", encoding="cp1252")
 
 
 def test_text_goes_in_as_token_ids(tmp_path, export):
     shutil.copytree(FIXTURES / "exported" / "text_run", tmp_path / "run")
     settings = json.loads((tmp_path / "run" / "preprocessing.json").read_text())["fitted"]
-    tokenizer = Tokenizer.from_str(settings["tokenizer"])
+    tokenizer = Tokenizer.from_str(json.dumps(json.loads(settings["tokenizer"]) | {"added_tokens": []}))
     tokenizer.enable_padding(length=settings["max_length"])
     texts = ["good film", "very bad films", "a"]
     pd.DataFrame({settings["text_column"]: texts}).to_csv(tmp_path / "new.csv", index=False)

@@ -10,8 +10,6 @@
 
 namespace kindling::trainer::detail {
 
-namespace {
-
 DataRequest request_of(const Recipe& recipe, std::shared_ptr<const InputReader> stored) {
   DataRequest request{.seed = recipe.seed, .takes_ids = recipe.model.value.takes_ids, .stored = std::move(stored)};
   request.embeds_categories = recipe.model.value.embeds_categories;
@@ -31,8 +29,6 @@ DataRequest request_of(const Recipe& recipe, std::shared_ptr<const InputReader> 
       recipe.loss ? !has_function : !recipe.has_no_loss && request.model && request.model->returns_loss;
   return request;
 }
-
-}  // namespace
 
 Splits load_splits(const Recipe& recipe, std::shared_ptr<const InputReader> stored) {
   const DataRequest request = request_of(recipe, std::move(stored));

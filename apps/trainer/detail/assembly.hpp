@@ -5,6 +5,8 @@
 // What training and evaluating both make of a recipe.
 namespace kindling::trainer::detail {
 
+DataRequest request_of(const Recipe& recipe, std::shared_ptr<const InputReader> stored);
+
 /// Loads, checks and splits the recipe's data. `stored` is the reader of a run that has begun, or null.
 Splits load_splits(const Recipe& recipe, std::shared_ptr<const InputReader> stored);
 

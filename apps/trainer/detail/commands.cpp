@@ -6,6 +6,7 @@
 
 #include <kindling/apps/trainer/detail/job.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
+#include <kindling/apps/trainer/detail/sweep/plan.hpp>
 #include <kindling/engine/version.hpp>
 
 namespace kindling::trainer::detail {
@@ -17,7 +18,13 @@ Document read_config(const Arguments& arguments) {
 }
 
 int check(const Arguments& arguments, const Registry& registry) {
-  std::cout << Job(read_config(arguments), registry, {default_run_folder(arguments.subject)}).plan();
+  const Document config = read_config(arguments);
+  std::cout << Job(config, registry, {default_run_folder(arguments.subject)}).plan();
+  if (config.root().contains("sweep")) {
+    const SweepPlan plan(config, registry);
+    plan.for_each_recipe([](const Recipe& /*readable*/) {});
+    std::cout << "sweep      " << plan.outline() << '\n';
+  }
   if (std::ranges::count(build_info().features, "fused-cuda") == 0)
     std::cout << "build      without nvcc, so it has no fused CUDA steps\n";
   return 0;

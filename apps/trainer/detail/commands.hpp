@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,10 +13,18 @@ namespace kindling::trainer::detail {
 inline constexpr int exit_failure = 1;
 inline constexpr int exit_bad_input = 2;
 
+/// `--shard INDEX/COUNT`.
+struct Shard {
+  size_t index = 0;
+  size_t count = 1;
+};
+
 struct Arguments {
   /// The config, or the run's folder.
   std::filesystem::path subject;
   std::filesystem::path input;
+  /// All the operands, for a command that takes more than those two.
+  std::vector<std::filesystem::path> operands;
   std::filesystem::path target;
   std::filesystem::path checkpoint;
   std::string device = "auto";
@@ -23,7 +32,8 @@ struct Arguments {
   std::filesystem::path out;
   bool check_sync = false;
   bool resume = false;
-  int nproc = 1;
+  std::optional<int> nproc;
+  std::optional<Shard> shard;
   /// The whole command line, to start further ranks with.
   const char* const* argv = nullptr;
 };
@@ -31,8 +41,19 @@ struct Arguments {
 /// The config file, with the overrides applied.
 Document read_config(const Arguments& arguments);
 
+/// How a training that has not failed has ended.
+struct Ending {
+  Json summary;
+  int status = 0;
+};
+
+/// Trains in this process as `kindling train --resume` does, but prints nothing on stdout.
+Ending train_in_folder(const Document& document, const Registry& registry, const std::filesystem::path& folder);
+
 // Each returns the exit status. An InputError that leaves one means bad usage, config or data.
 int train(const Arguments& arguments, const Registry& registry);
+int sweep(const Arguments& arguments, const Registry& registry);
+int compare(const Arguments& arguments, const Registry& registry);
 int eval(const Arguments& arguments, const Registry& registry);
 int predict(const Arguments& arguments, const Registry& registry);
 int export_model(const Arguments& arguments, const Registry& registry);

@@ -157,6 +157,20 @@ std::string to_text(const Json& value, int indent) {
   return value.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
+std::string plain_text(const Json& value) { return value.is_string() ? value.get<std::string>() : to_text(value); }
+
+std::map<std::string, std::string> flattened(const Json& object, const std::string& parent) {
+  std::map<std::string, std::string> values;
+  for (const auto& [name, value] : object.items()) {
+    if (value.is_object()) {
+      values.merge(flattened(value, dotted(parent, name)));
+    } else if (!value.is_null()) {
+      values[dotted(parent, name)] = plain_text(value);
+    }
+  }
+  return values;
+}
+
 Document::Document(const std::filesystem::path& path) : path_(path) {
   const std::string bytes = kindling::detail::InputFile(path).read_rest(most_config_bytes);
   std::string text;
@@ -169,35 +183,45 @@ Document::Document(const std::filesystem::path& path) : path_(path) {
     throw InputError(path.string(), ": a config is a JSON object, {...}, not a ", root_.type_name());
 }
 
-void Document::set(const std::string& assignment) {
-  const size_t equals = assignment.find('=');
-  if (equals == std::string::npos) throw InputError("--set ", assignment, ": expected KEY=VALUE, as in train.epochs=3");
-  const std::string key = assignment.substr(0, equals);
-  if (std::ranges::count(key, '.') >= static_cast<int64_t>(most_levels))
-    throw InputError("--set ", key, ": the key is too deep");
+Json& Document::reach(const std::string& key, const std::function<void(const std::string&)>& on_new) {
+  if (std::ranges::count(key, '.') >= static_cast<int64_t>(most_levels)) throw InputError(key, ": the key is too deep");
   Json* node = &root_;
   std::string reached;
   std::istringstream names(key + '.');
   for (std::string name; std::getline(names, name, '.');) {
-    if (name.empty()) throw InputError("--set ", assignment, ": the key has an empty part");
+    if (name.empty()) throw InputError(key, ": the key has an empty part");
     if (node->is_string()) *node = {{"type", *node}};  // The long form of "adam".
     if (node->is_array()) {
       size_t index = 0;
       const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), index);
-      if (error != std::errc() || end != name.data() + name.size() || index > node->size()) {
-        throw InputError("--set ", key, ": ", reached, " is a list, so \"", name, "\" should be a position from 0 to ",
-                         node->size());
-      }
+      if (error != std::errc() || end != name.data() + name.size() || index > node->size())
+        throw InputError(key, ": ", reached, " is a list, so \"", name, "\" should be a position from 0 to ", node->size());
       node = &(*node)[index];
     } else {
       if (!node->is_object()) *node = Json::object();
       node = &(*node)[name];
     }
     reached = dotted(reached, name);
-    if (node->is_null()) overridden_.insert(reached);
+    if (node->is_null()) on_new(reached);
   }
-  *node = value_of(assignment.substr(equals + 1), "--set " + key);
+  return *node;
+}
+
+void Document::set(const std::string& assignment) {
+  const size_t equals = assignment.find('=');
+  if (equals == std::string::npos) throw InputError("--set ", assignment, ": expected KEY=VALUE, as in train.epochs=3");
+  const std::string key = assignment.substr(0, equals);
+  Json value = value_of(assignment.substr(equals + 1), "--set " + key);
+  try {
+    reach(key, [this](const std::string& made) { overridden_.insert(made); }) = std::move(value);
+  } catch (const InputError& error) {
+    throw InputError("--set ", error.what());
+  }
   overridden_.insert(key);
+}
+
+void Document::assign(const std::string& key, Json value) {
+  reach(key, [](const std::string& /*made*/) {}) = std::move(value);
 }
 
 void Document::fill_in(const Json& defaults) { fill_in_keys(root_, defaults); }

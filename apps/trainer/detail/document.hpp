@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -22,6 +23,8 @@ class Document {
 
   /// Applies one `KEY=VALUE` of the command line.
   void set(const std::string& assignment);
+  /// Gives a key a value, as if the file had it.
+  void assign(const std::string& key, Json value);
   /// Adds the keys of `defaults` that are absent. A part of another type than its default's stays as it is.
   void fill_in(const Json& defaults);
   /// The same config without its other top-level keys.
@@ -34,6 +37,8 @@ class Document {
   [[nodiscard]] std::filesystem::path resolve(const std::string& key, const std::string& path) const;
 
  private:
+  /// The value of that key, which is made if it is absent. `on_new` gets each key on the way that was.
+  Json& reach(const std::string& key, const std::function<void(const std::string&)>& on_new);
   [[nodiscard]] bool is_overridden(std::string key) const;
 
   std::filesystem::path path_;
@@ -44,6 +49,12 @@ class Document {
 
 /// `parent.child`, or `child` at the top.
 std::string dotted(const std::string& parent, const std::string& child);
+
+/// Each value that is neither an object nor null, under its dotted key. The values are as `plain_text` gives them.
+std::map<std::string, std::string> flattened(const Json& object, const std::string& parent = {});
+
+/// The same as `to_text`, but a string has no quotes.
+std::string plain_text(const Json& value);
 
 /// JSON as text. Bytes that are not UTF-8, as a path may hold, are replaced.
 std::string to_text(const Json& value, int indent = -1);

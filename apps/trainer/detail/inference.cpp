@@ -6,6 +6,7 @@
 #include <kindling/apps/trainer/detail/commands.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/apps/trainer/detail/standard_streams.hpp>
+#include <kindling/apps/trainer/detail/sweep/folder.hpp>
 #include <kindling/apps/trainer/detail/trained_run.hpp>
 #include <kindling/apps/trainer/predictor.hpp>
 #include <kindling/engine/device/device.hpp>
@@ -44,7 +45,8 @@ void prepare_output_file(const std::filesystem::path& out, const std::filesystem
 }  // namespace
 
 int eval(const Arguments& arguments, const Registry& registry) {
-  const TrainedRun run(arguments.subject, arguments.checkpoint, choose_device(ProcessGroup(), arguments.device),
+  const std::filesystem::path folder = run_in(arguments.subject);
+  const TrainedRun run(folder, arguments.checkpoint, choose_device(ProcessGroup(), arguments.device),
                        registry);
   if (!run.recipe.loss) throw InputError("this run has no loss, so it cannot be scored");
   set_up_arithmetic(run.recipe);
@@ -57,7 +59,7 @@ int eval(const Arguments& arguments, const Registry& registry) {
   };
   if (arguments.input.empty()) {
     if (!arguments.target.empty()) throw InputError("--target goes with an INPUT");
-    score(own_validation_data(run, arguments.subject));
+    score(own_validation_data(run, folder));
   } else {
     const auto& targets = arguments.target.empty() ? arguments.input : arguments.target;
     int64_t row = 0;
@@ -78,7 +80,8 @@ int eval(const Arguments& arguments, const Registry& registry) {
 }
 
 int predict(const Arguments& arguments, const Registry& registry) {
-  const Predictor predictor(arguments.subject, registry,
+  const std::filesystem::path folder = run_in(arguments.subject);
+  const Predictor predictor(folder, registry,
                             {arguments.checkpoint, choose_device(ProcessGroup(), arguments.device)});
   std::error_code ignored;
   if (arguments.out.empty()) {
@@ -89,7 +92,7 @@ int predict(const Arguments& arguments, const Registry& registry) {
     std::ofstream stream(arguments.out);
     predictor.write_csv(arguments.input, stream);
   } else {
-    prepare_output_file(arguments.out, arguments.subject);
+    prepare_output_file(arguments.out, folder);
     kindling::detail::AtomicFile file(arguments.out);
     if (arguments.out.extension() == ".parquet") {
       predictor.write_parquet(arguments.input, file.temporary());
@@ -103,11 +106,12 @@ int predict(const Arguments& arguments, const Registry& registry) {
 }
 
 int export_model(const Arguments& arguments, const Registry& registry) {
-  const Predictor predictor(arguments.subject, registry, {arguments.checkpoint});
-  const std::filesystem::path out = arguments.out.empty() ? arguments.subject / run_file::onnx : arguments.out;
+  const std::filesystem::path folder = run_in(arguments.subject);
+  const Predictor predictor(folder, registry, {arguments.checkpoint});
+  const std::filesystem::path out = arguments.out.empty() ? folder / run_file::onnx : arguments.out;
   if (std::error_code ignored; std::filesystem::is_other(out, ignored))
     throw InputError("--out needs a file, but ", out.string(), " is a pipe or a device");
-  prepare_output_file(out, arguments.subject);
+  prepare_output_file(out, folder);
   predictor.write_onnx(out);
   print_line(std::cerr, "wrote " + out.string());
   return 0;

@@ -32,27 +32,27 @@ Splits load_data(Recipe& recipe, const Document& document, const Registry& regis
   Splits splits =
       options.splits ? *options.splits : load_splits(recipe, options.stored ? options.stored->reader : nullptr);
   splits.task.device = device;
-  if (!recipe.metrics.empty() && splits.validation.rows() == 0 && splits.test.rows() == 0) {
+  if (!options.splits && !recipe.metrics.empty() && splits.validation.rows() == 0 && splits.test.rows() == 0) {
     warn("\"metrics\" are for the validation data, and there is none; \"train.metrics\" are for the training batches");
   }
   recipe = read_recipe(document, registry, &splits);
   return splits;
 }
 
-std::map<std::string, std::string> settings_of(const Json& config, const std::string& parent = {}) {
-  std::map<std::string, std::string> settings;
-  for (const auto& [name, value] : config.items()) {
-    const std::string key = dotted(parent, name);
-    if (value.is_object()) {
-      settings.merge(settings_of(value, key));
-    } else if (!value.is_null() && key != "handlers") {
-      settings[key] = value.is_string() ? value.get<std::string>() : to_text(value);
-    }
-  }
+std::map<std::string, std::string> settings_of(const Json& config) {
+  std::map<std::string, std::string> settings = flattened(config);
+  settings.erase("handlers");
   return settings;
 }
 
-// Takes the goal from tensors and from errors with a sign. It goes by the evaluator's values for its trial batch.
+// The built-in handlers that only print or write.
+bool only_reports(std::string_view handler) {
+  constexpr std::array<std::string_view, 8> types{"checkpoint", "csv",    "jsonl", "mlflow",
+                                                  "progress",   "report", "table", "tensorboard"};
+  return std::ranges::count(types, handler) > 0;
+}
+
+// Tensor-valued metrics and signed errors have no best direction. This goes by the values for the trial batch.
 void mark_unranked(Engine& evaluator, std::map<std::string, std::optional<Goal>>& goals) {
   for (const auto& entry : kindling::detail::parts_of(evaluator).values.metrics) {
     try {
@@ -111,8 +111,9 @@ Engine Job::make_trainer() const {
 
 void Job::attach_metrics() {
   for (const auto& [name, goal] : add_metrics(evaluator_, recipe_.metrics, data_.task())) {
-    if (validates()) goals_["val/" + name] = goal;
+    score_goals_["val/" + name] = goal;
   }
+  if (validates()) goals_ = score_goals_;
   for (const auto& [name, goal] : add_metrics(trainer_, recipe_.train_metrics, data_.task()))
     goals_["train/" + name] = goal;
   if (validates()) trainer_.attach(Validation(evaluator_, data_.evaluation_loader(data_.splits().validation)));
@@ -126,7 +127,7 @@ void Job::check_before_training() {
   if (!recipe_.loss) return;  // Only the user's step knows what to do with a batch.
   try_one_batch();
   require_trainable_batches(recipe_, model(), loader_, options_.group->size());
-  mark_unranked(evaluator_, goals_);
+  for (auto* goals : {&goals_, &score_goals_}) mark_unranked(evaluator_, *goals);
 }
 
 void Job::attach_handlers() {
@@ -141,7 +142,9 @@ void Job::attach_handlers() {
                validates() ? &evaluator_ : nullptr};
   };
   const Run run = run_with(learner_.optimizers[0]);
-  for (const auto& handler : recipe_.handlers) handler(run);
+  for (const auto& handler : recipe_.handlers) {
+    if (!options_.is_trial || !only_reports(handler.name)) handler(run);
+  }
   for (size_t i = 1; recipe_.has_schedule && i < learner_.optimizers.size(); ++i)
     recipe_.handlers.front()(run_with(learner_.optimizers[i]));
   const RunHandlers attached = handlers();

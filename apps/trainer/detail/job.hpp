@@ -19,6 +19,8 @@ struct JobOptions {
   std::optional<Preprocessing> stored{};
   /// What `load_splits` has given for the same data, loss and classes. Without it, the job loads its own.
   std::optional<Splits> splits{};
+  /// A sweep's trial has none of the built-in handlers that print or write.
+  bool is_trial = false;
 };
 
 /// Joins the parts that a config describes into a run. Making one writes nothing to the run's folder.
@@ -48,6 +50,9 @@ class Job {
   [[nodiscard]] const Summary& epochs() const noexcept { return summary_; }
   [[nodiscard]] RunHandlers handlers() const { return RunHandlers::of(trainer_); }
   [[nodiscard]] Engine& trainer() noexcept { return trainer_; }
+  [[nodiscard]] Engine& evaluator() noexcept { return evaluator_; }
+  /// The goals of the evaluator's metrics, as "val/NAME", whether or not there is validation data.
+  [[nodiscard]] const auto& score_goals() const noexcept { return score_goals_; }
   [[nodiscard]] Selection& selection() noexcept { return *selection_; }
 
  private:
@@ -67,6 +72,7 @@ class Job {
   Summary summary_;
   /// Each logged name's goal, if it has one.
   std::map<std::string, std::optional<Goal>> goals_;
+  std::map<std::string, std::optional<Goal>> score_goals_;
   Engine evaluator_;
   Engine trainer_;
   std::unique_ptr<Selection> selection_;

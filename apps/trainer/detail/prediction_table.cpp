@@ -40,7 +40,7 @@ std::vector<std::string> column_names(std::vector<std::string> names, const Task
 
 class CsvPredictions final : public PredictionTable {
  public:
-  CsvPredictions(const Task& task, std::ostream& out) : task_(task), out_(out) {}
+  CsvPredictions(const Task& task, std::ostream& out, bool leaves_nan_empty) : task_(task), out_(out), leaves_nan_empty_(leaves_nan_empty) {}
 
   void begin(const std::vector<std::string>& id_names, int64_t targets) override {
     std::vector<std::string> names = column_names(id_names, task_, targets);
@@ -57,6 +57,10 @@ class CsvPredictions final : public PredictionTable {
     std::string text;
     for (int64_t row = 0; row < values.size(0); ++row) {
       for (const auto& column : ids) text += kindling::detail::csv_id_cell(column[row]) + ',';
+      if (leaves_nan_empty_ && std::isnan(probabilities.size(1) > 0 ? probabilities[row][0] : values[row][0])) {
+        text += std::string(values.size(1) + probabilities.size(1) - 1, ',') + '\n';
+        continue;
+      }
       for (int64_t i = 0; i < values.size(1); ++i) {
         text += task_.kind == TaskKind::regression ? quantity_text(values[row][i], task_, i)
                                                    : csv_cell(class_label(task_, std::llround(values[row][i])));
@@ -76,6 +80,7 @@ class CsvPredictions final : public PredictionTable {
  private:
   const Task& task_;
   std::ostream& out_;
+  bool leaves_nan_empty_;
 };
 
 // The type that the target most likely had.
@@ -132,8 +137,8 @@ class ParquetPredictions final : public PredictionTable {
 
 }  // namespace
 
-std::unique_ptr<PredictionTable> csv_predictions(const Task& task, std::ostream& out) {
-  return std::make_unique<CsvPredictions>(task, out);
+std::unique_ptr<PredictionTable> csv_predictions(const Task& task, std::ostream& out, bool leaves_nan_empty) {
+  return std::make_unique<CsvPredictions>(task, out, leaves_nan_empty);
 }
 
 std::unique_ptr<PredictionTable> parquet_predictions(const Task& task, const std::filesystem::path& out,

@@ -17,7 +17,7 @@ class PredictionTable {
   virtual void end() = 0;
 };
 
-std::unique_ptr<PredictionTable> csv_predictions(const Task& task, std::ostream& out);
+std::unique_ptr<PredictionTable> csv_predictions(const Task& task, std::ostream& out, bool leaves_nan_empty = false);
 /// The ids keep the types that they have in `input`.
 std::unique_ptr<PredictionTable> parquet_predictions(const Task& task, const std::filesystem::path& out,
                                                      const std::filesystem::path& input);

@@ -12,8 +12,8 @@
 
 namespace kindling::trainer::detail {
 
-Rank::Rank(const Arguments& arguments, std::shared_ptr<ProcessGroup> group, const std::filesystem::path& folder)
-    : resumes_(arguments.resume), group_(std::move(group)), folder_(group_->from_first("name the folder", folder)) {
+Rank::Rank(bool resumes, std::shared_ptr<ProcessGroup> group, const std::filesystem::path& folder)
+    : resumes_(resumes), group_(std::move(group)), folder_(group_->from_first("name the folder", folder)) {
   check_folder();  // Before the data is loaded, and again under the lock.
 }
 
@@ -50,16 +50,17 @@ int on_ranks(const Arguments& arguments, const Registry& registry, const std::fi
              int (*work)(Rank&, Job&)) {
   const Document document = read_config(arguments);
   const Recipe recipe = read_recipe(document, registry);
-  if (arguments.nproc > 1) {
+  const int ranks = arguments.nproc.value_or(1);
+  if (ranks > 1) {
     recipe.device.use([&](const std::string& name) {
-      kindling::detail::require_device_for_each(choose_device(name), arguments.nproc);
+      kindling::detail::require_device_for_each(choose_device(name), ranks);
     });
   }
-  if (const auto status = launch_ranks(arguments.nproc, arguments.argv)) return *status;
+  if (const auto status = launch_ranks(ranks, arguments.argv)) return *status;
   const auto group = join_group(recipe.group);
   if (group->rank() != 0) set_warning_sink(nullptr);  // They would repeat the first one's.
   try {
-    Rank rank(arguments, group, arguments.out.empty() ? default_folder : arguments.out);
+    Rank rank(arguments.resume, group, arguments.out.empty() ? default_folder : arguments.out);
     Job job(document, registry, {rank.folder(), arguments.check_sync, group, rank.stored_preprocessing(registry)});
     return work(rank, job);
   } catch (...) {

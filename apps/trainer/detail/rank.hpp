@@ -14,7 +14,7 @@ namespace kindling::trainer::detail {
 class Rank {
  public:
   /// Only the first rank's `folder` counts.
-  Rank(const Arguments& arguments, std::shared_ptr<ProcessGroup> group, const std::filesystem::path& folder);
+  Rank(bool resumes, std::shared_ptr<ProcessGroup> group, const std::filesystem::path& folder);
 
   [[nodiscard]] bool is_first() const { return group_->rank() == 0; }
   [[nodiscard]] const std::filesystem::path& folder() const noexcept { return folder_; }

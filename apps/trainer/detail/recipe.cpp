@@ -5,6 +5,7 @@
 #include <bit>
 
 #include <kindling/apps/trainer/detail/starting_weights.hpp>
+#include <kindling/apps/trainer/detail/sweep/options.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling::trainer::detail {
@@ -46,6 +47,7 @@ class RecipeReader {
             throw InputError(handler.place, ": there is already a handler \"", type, "\", and a run can have only one");
           recipe_.handlers.push_back(std::move(handler));
         });
+    static_cast<void>(sweep_keys(root));
   }
 
   void read_model(Section& root) const {
@@ -234,7 +236,7 @@ Document with_defaults_of_model(Document document, const Registry& registry, con
 Recipe read_recipe(const Document& document, const Registry& registry, const Splits* data) {
   Recipe recipe;
   recipe.resolved = read_root(with_defaults_of_model(document, registry, data), RecipeReader(recipe, registry, data));
-  recipe.resolved.erase("$schema");
+  for (const char* not_of_the_run : {"$schema", "sweep"}) recipe.resolved.erase(not_of_the_run);
   return recipe;
 }
 

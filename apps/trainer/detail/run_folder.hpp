@@ -9,6 +9,8 @@ namespace kindling::trainer::detail {
 namespace run_file {
 inline constexpr const char* config = "config.json";
 inline constexpr const char* preprocessing = "preprocessing.json";
+/// Only a sweep's folder has it.
+inline constexpr const char* sweep = "sweep.json";
 /// The copy of `ModelChoice::source_file`.
 inline constexpr const char* model_source = "model.source";
 inline constexpr const char* weights = "model.safetensors";
@@ -27,7 +29,7 @@ std::filesystem::path default_run_folder(const std::filesystem::path& config, co
 
 /// The folder that `--resume` means without `--out`: the run whose own config.json that is, or else the config's latest
 /// default folder, or else a new one.
-std::filesystem::path latest_run_folder(const std::filesystem::path& config);
+std::filesystem::path latest_run_folder(const std::filesystem::path& config, const std::string& suffix = {});
 
 /// Throws if `folder` is a file.
 bool holds_run(const std::filesystem::path& folder);

@@ -7,6 +7,8 @@ namespace kindling::trainer::detail {
 namespace {
 
 struct TableSource {
+  Data operator()(const DataRequest& request) const;
+
   std::filesystem::path path;
   TableOptions options;
   bool is_parquet = false;
@@ -87,6 +89,8 @@ TableOptions table_options(const TableSource& source, const DataRequest& request
   const auto require = [&](bool holds, const char* fault) {
     if (!holds) throw InputError(fault);
   };
+  if (source.is_parquet && std::filesystem::is_regular_file(source.path) && !kindling::detail::is_parquet(source.path))
+    throw InputError(source.path.string(), R"(: this is not a Parquet file; for text, the type is "csv")");
   require(!options.target.empty(), R"(the key "target" is missing: the column to predict)");
   if (request.takes_ids) {
     require(!options.user.empty() && !options.item.empty(), R"(this model takes ids, so it needs "user" and "item")");
@@ -139,15 +143,8 @@ std::vector<std::vector<int64_t>> count_categories(const TableData& table) {
   return rows;
 }
 
-Data load_table(const TableSource& source, const DataRequest& request) {
-  const TableOptions options = table_options(source, request);
-  if (source.is_parquet && std::filesystem::is_regular_file(source.path) && !kindling::detail::is_parquet(source.path))
-    throw InputError(source.path.string(), R"(: this is not a Parquet file; for text, the type is "csv")");
-  const auto* stored = dynamic_cast<const TableInputReader*>(request.stored.get());
-  kindling::detail::LoadedTable loaded =
-      kindling::detail::load_table(source.path, options, stored != nullptr ? &stored->encoding() : nullptr);
+Data data_of(kindling::detail::LoadedTable loaded, const TableSource& source, const TableOptions& options) {
   TableData& table = loaded.data;
-  if (stored == nullptr) std::ranges::for_each(loaded.giveaways, warn);
   const auto named = [](const Dataset& rows, const std::filesystem::path& path) {
     return Table{rows, path.string(), path.string()};
   };
@@ -174,6 +171,15 @@ Data load_table(const TableSource& source, const DataRequest& request) {
   return data;
 }
 
+Data TableSource::operator()(const DataRequest& request) const {
+  const TableOptions settled = table_options(*this, request);
+  const auto* stored = dynamic_cast<const TableInputReader*>(request.stored.get());
+  kindling::detail::LoadedTable loaded =
+      kindling::detail::load_table(path, settled, stored != nullptr ? &stored->encoding() : nullptr);
+  if (stored == nullptr) std::ranges::for_each(loaded.giveaways, warn);
+  return data_of(std::move(loaded), *this, settled);
+}
+
 DataFactory read_table_keys(Section& section, bool is_parquet) {
   TableSource source;
   source.is_parquet = is_parquet;
@@ -183,10 +189,24 @@ DataFactory read_table_keys(Section& section, bool is_parquet) {
   read_cell_keys(section, source);
   if (!is_parquet) read_dialect_keys(section, source);
   read_split_keys(section, source);
-  return [source](const DataRequest& request) { return load_table(source, request); };
+  return source;
 }
 
 }  // namespace
+
+std::optional<FoldedTable> folded_table(const DataFactory& factory, const DataRequest& request, int64_t count) {
+  if (factory.target<TableSource>() == nullptr) return std::nullopt;
+  TableSource source = *factory.target<TableSource>();
+  source.validation_path = source.test_path = "";
+  const TableOptions options = table_options(source, request);
+  const auto folds = std::make_shared<kindling::detail::TableFolds>(source.path, options, count);
+  const auto load = [=](int64_t fold, double validation) {
+    kindling::detail::LoadedTable loaded = folds->load(fold, validation);
+    std::ranges::for_each(loaded.giveaways, warn);
+    return data_of(std::move(loaded), source, options);
+  };
+  return FoldedTable{load, folds->folds_of_rows()};
+}
 
 std::string encoding_key(Section& section) {
   const auto name = section.get<std::string>(

@@ -1,6 +1,7 @@
 // The command "train".
 #include <iostream>
 
+#include <kindling/apps/trainer/detail/assembly.hpp>
 #include <kindling/apps/trainer/detail/explanation.hpp>
 #include <kindling/apps/trainer/detail/failure.hpp>
 #include <kindling/apps/trainer/detail/rank.hpp>
@@ -129,7 +130,7 @@ void print_result(Json summary, const std::filesystem::path& folder) {
   std::cout.flush();
 }
 
-int train_rank(Rank& rank, Job& job) {
+Ending train_rank(Rank& rank, Job& job, bool prints_result) {
   const auto& folder = rank.folder();
   const InterruptOnSignal signals(job.trainer());
   std::optional<Json> summary = rank.open_folder(job) ? resume(job, folder) : std::nullopt;
@@ -140,7 +141,7 @@ int train_rank(Rank& rank, Job& job) {
     summary = run_to_end(rank, job);
   }
   const bool was_interrupted = job.trainer().state().status == Status::interrupted;
-  if (rank.is_first()) {
+  if (rank.is_first() && prints_result) {
     print_result(*summary, folder);
     if (was_interrupted) print_line(std::cerr, how_to_go_on(job, folder));
   }
@@ -148,7 +149,7 @@ int train_rank(Rank& rank, Job& job) {
   int signal = 0;
   for (const std::string& theirs : job.trainer().group().gather("end the run", std::to_string(signals.signal())))
     signal = std::max(signal, std::stoi(theirs));
-  return was_interrupted && signal != 0 ? 128 + signal : 0;
+  return {*summary, was_interrupted && signal != 0 ? 128 + signal : 0};
 }
 
 }  // namespace
@@ -156,7 +157,16 @@ int train_rank(Rank& rank, Job& job) {
 int train(const Arguments& arguments, const Registry& registry) {
   const auto& config = arguments.subject;
   return on_ranks(arguments, registry, arguments.resume ? latest_run_folder(config) : default_run_folder(config),
-                  train_rank);
+                  [](Rank& rank, Job& job) { return train_rank(rank, job, /*prints_result=*/true).status; });
+}
+
+Ending train_in_folder(const Document& document, const Registry& registry, const std::filesystem::path& folder) {
+  JobOptions options{folder};
+  Rank rank(/*resumes=*/true, options.group, folder);
+  options.stored = rank.stored_preprocessing(registry);
+  options.splits = load_splits(read_recipe(document, registry), options.stored ? options.stored->reader : nullptr);
+  Job job(document, registry, std::move(options));
+  return train_rank(rank, job, /*prints_result=*/false);
 }
 
 }  // namespace kindling::trainer::detail

@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include <ATen/Parallel.h>
-
 #include <kindling/engine/base/detail/names.hpp>
-#include <kindling/engine/data/table/detail/fit_table.hpp>
+#include <kindling/engine/data/table/detail/encode_table.hpp>
 #include <kindling/engine/data/table/detail/giveaways.hpp>
 #include <kindling/engine/data/table/detail/load_table.hpp>
-#include <kindling/engine/data/table/detail/row_writer.hpp>
 #include <kindling/engine/io/detail/text.hpp>
 
 namespace kindling {
@@ -63,17 +60,16 @@ void settle_target_kind(ParsedTable& table, const TableOptions& options, TableDa
   target.counts.resize(2);
 }
 
-detail::RowParts split_table(const ParsedTable& table, const TableOptions& options) {
-  const SplitOptions shares{options.validation, options.test, options.seed};
+detail::SplitKeys split_keys(const ParsedTable& table, const TableOptions& options) {
+  using Kind = detail::SplitKeys::Kind;
   const size_t slot = options.split_column.empty() ? first_target(table) : table.columns.size() - 1;
   const bool labelled = table.columns[slot].type == ParsedColumn::Type::labels;
   const size_t rows = table.rows.size();
-  if (options.split == SplitBy::random || (options.split == SplitBy::automatic && !labelled))
-    return detail::random_parts(static_cast<int64_t>(rows), shares);
+  if (options.split == SplitBy::random || (options.split == SplitBy::automatic && !labelled)) return {Kind::random, rows};
   if (options.split == SplitBy::time) {
     std::vector<double> times(rows);
     for (size_t row = 0; row < rows; ++row) times[row] = table.rows[row][slot];
-    return detail::time_parts(times, shares);
+    return {Kind::time, rows, {}, std::move(times)};
   }
   if (!labelled) throw InputError(R"(a stratified split needs one target of classes, or a "split_column")");
   std::vector<int32_t> keys(rows);
@@ -81,42 +77,17 @@ detail::RowParts split_table(const ParsedTable& table, const TableOptions& optio
     const double code = table.rows[row][slot];
     keys[row] = std::isnan(code) ? 0 : static_cast<int32_t>(code) + 1;
   }
-  return options.split == SplitBy::group ? detail::group_parts(keys, shares) : detail::stratified_parts(keys, shares);
+  return {options.split == SplitBy::group ? Kind::group : Kind::stratified, rows, std::move(keys)};
 }
 
-// One for each part.
-using PartWriters = std::array<detail::RowWriter, 3>;
-
-PartWriters after_rows(PartWriters writers, std::span<const detail::RowPart> parts) {
-  for (const detail::RowPart part : {detail::train_part, detail::validation_part, detail::test_part})
-    writers[part].skip(std::ranges::count(parts, part));
-  return writers;
-}
-
-// Each row goes straight into its part's tensors, whose pages are touched as the parsed rows are released.
-void encode_table(ParsedTable& table, const detail::RowParts& parts, const std::vector<detail::ColumnSource>& sources,
-                  bool raw_targets, TableData& data) {
-  const auto writer = [&](detail::RowPart part) {
-    return detail::RowWriter(data.encoding, std::ranges::count(parts, part), {/*with_targets=*/true, raw_targets});
-  };
-  const PartWriters at_start{writer(detail::train_part), writer(detail::validation_part), writer(detail::test_part)};
-  const size_t block_rows = table.rows.block_rows();
-  at::parallel_for(0, static_cast<int64_t>(table.rows.blocks()), 1, [&](size_t first_block, size_t end_block) {
-    PartWriters writers = after_rows(at_start, std::span(parts).first(first_block * block_rows));
-    std::vector<double> values(sources.size());
-    for (size_t block = first_block; block < end_block; ++block) {
-      for (size_t row = block * block_rows; row < std::min((block + 1) * block_rows, parts.size()); ++row) {
-        const double* parsed = table.rows[row];
-        std::ranges::transform(sources, values.begin(), [&](const auto& source) { return source.value_in(parsed); });
-        writers[parts[row]].add(values.data());
-      }
-      table.rows.release(block);
-    }
-  });
-  const PartWriters writers = after_rows(at_start, parts);
-  data.train = writers[detail::train_part].rows();
-  data.validation = writers[detail::validation_part].rows();
-  data.test = writers[detail::test_part].rows();
+// Puts the file's name before whatever keeps its rows from being split.
+template <class Split>
+auto split_rows_of(const detail::ParsedFile& file, const Split& split) {
+  try {
+    return split();
+  } catch (const InputError& error) {
+    file.reader->fail(error.what());
+  }
 }
 
 bool is_same_name(const std::string& a, const std::string& b) {
@@ -144,6 +115,38 @@ bool have_same_columns(const TableEncoding& a, const TableEncoding& b) {
          std::ranges::equal(a.targets, b.targets, is_same);
 }
 
+detail::ParsedFile parse_file(const std::filesystem::path& path, const TableOptions& options,
+                              const TableEncoding* stored) {
+  std::unique_ptr<detail::TableReader> reader = detail::open_table(path, detail::hints_for(options));
+  TableData data;
+  if (reader->first_line() > 1) {
+    data.notes.push_back(
+        c10::str(reader->header_line() > 0 ? "the header is on line " : "the rows begin on line ", reader->first_line()));
+  }
+  std::vector<ParsedColumn> columns = choose_columns(*reader, options, data.notes);
+  if (stored != nullptr) give_stored_labels(*stored, columns);
+  ParsedTable table = parse_table(*reader, std::move(columns), options);
+  if (reader->decimal() == ',') data.notes.emplace_back("numbers have decimal commas");
+  if (!table.dropped_rows.empty()) {
+    data.notes.push_back("dropped " + detail::counted(std::ssize(table.dropped_rows), "row") +
+                         (options.user.empty() ? " with no target" : " with no target, user or item"));
+  }
+
+  TableEncoding& encoding = data.encoding;
+  encoding.id_columns = options.id;
+  for (const std::string& name : {options.user, options.item}) {
+    if (!name.empty() && std::ranges::count(options.id, name) == 0) encoding.id_columns.push_back(name);
+  }
+  encoding.missing = options.missing;
+  encoding.delimiter = reader->delimiter();
+  encoding.decimal = reader->decimal();
+  encoding.text_encoding = options.encoding;
+  encoding.columns = options.columns;
+  encoding.date_order = table.date_order;
+  settle_target_kind(table, options, data);
+  return {std::move(reader), std::move(table), std::move(data)};
+}
+
 }  // namespace
 
 TableData read_table(const std::filesystem::path& path, const TableOptions& options) {
@@ -166,49 +169,44 @@ detail::CsvHints detail::hints_for(const TableOptions& options) {
 
 detail::LoadedTable detail::load_table(const std::filesystem::path& path, const TableOptions& options,
                                        const TableEncoding* stored) {
-  const std::unique_ptr<TableReader> opened = open_table(path, hints_for(options));
-  TableReader& reader = *opened;
-  TableData data;
-  if (reader.first_line() > 1) {
-    data.notes.push_back(
-        c10::str(reader.header_line() > 0 ? "the header is on line " : "the rows begin on line ", reader.first_line()));
+  ParsedFile file = parse_file(path, options, stored);
+  TableData& data = file.unfitted;
+  RowParts parts = split_rows_of(
+      file, [&] { return split_keys(file.table, options).parts({options.validation, options.test, options.seed}); });
+  const std::vector<ColumnSource> sources = fit_table(*file.reader, file.table, parts, options, data);
+  if (stored != nullptr && have_same_columns(*stored, data.encoding)) {
+    data.encoding = *stored;
+    data.encoding.text_encoding = options.encoding;
   }
-  std::vector<ParsedColumn> columns = choose_columns(reader, options, data.notes);
-  if (stored != nullptr) give_stored_labels(*stored, columns);
-  ParsedTable table = parse_table(reader, std::move(columns), options);
-  if (reader.decimal() == ',') data.notes.emplace_back("numbers have decimal commas");
-  if (table.rows_dropped > 0) {
-    data.notes.push_back("dropped " + detail::counted(table.rows_dropped, "row") +
-                         (options.user.empty() ? " with no target" : " with no target, user or item"));
-  }
-
-  TableEncoding& encoding = data.encoding;
-  encoding.id_columns = options.id;
-  for (const std::string& name : {options.user, options.item}) {
-    if (!name.empty() && std::ranges::count(options.id, name) == 0) encoding.id_columns.push_back(name);
-  }
-  encoding.missing = options.missing;
-  encoding.delimiter = reader.delimiter();
-  encoding.decimal = reader.decimal();
-  encoding.text_encoding = options.encoding;
-  encoding.columns = options.columns;
-  encoding.date_order = table.date_order;
-  settle_target_kind(table, options, data);
-
-  detail::RowParts parts;
-  try {
-    parts = split_table(table, options);
-  } catch (const InputError& error) {
-    reader.fail(error.what());
-  }
-  const std::vector<ColumnSource> sources = fit_table(reader, table, parts, options, data);
-  if (stored != nullptr && have_same_columns(*stored, encoding)) {
-    encoding = *stored;
-    encoding.text_encoding = options.encoding;
-  }
-  std::vector<std::string> giveaways = find_giveaways(table, parts, std::span(sources).first(encoding.inputs.size()));
-  encode_table(table, parts, sources, options.raw_targets, data);
+  std::vector<std::string> giveaways =
+      find_giveaways(file.table, parts, std::span(sources).first(data.encoding.inputs.size()));
+  encode_table(file.table, parts, sources, options.raw_targets, data,
+               [&](size_t block) { file.table.rows.release(block); });
   return {std::move(data), std::move(parts), std::move(giveaways)};
+}
+
+detail::TableFolds::TableFolds(const std::filesystem::path& path, const TableOptions& options, int64_t count)
+    : options_(options),
+      file_(parse_file(path, options, nullptr)),
+      folds_(split_rows_of(file_, [&] { return Folds(split_keys(file_.table, options), count, options.test, options.seed); })) {}
+
+detail::LoadedTable detail::TableFolds::load(int64_t fold, double validation) const {
+  TableData data = file_.unfitted;
+  RowParts parts = split_rows_of(file_, [&] { return folds_.parts(fold, validation); });
+  const std::vector<ColumnSource> sources = fit_table(*file_.reader, file_.table, parts, options_, data);
+  std::vector<std::string> giveaways;
+  if (fold == 1) giveaways = find_giveaways(file_.table, parts, std::span(sources).first(data.encoding.inputs.size()));
+  encode_table(file_.table, parts, sources, options_.raw_targets, data);
+  return {std::move(data), std::move(parts), std::move(giveaways)};
+}
+
+std::vector<int32_t> detail::TableFolds::folds_of_rows() const {
+  const std::vector<size_t>& dropped = file_.table.dropped_rows;
+  std::vector<int32_t> folds(folds_.rows() + dropped.size());
+  for (size_t row = 0, kept = 0; row < folds.size(); ++row) {
+    if (!std::ranges::binary_search(dropped, row)) folds[row] = folds_.fold_of(kept++);
+  }
+  return folds;
 }
 
 }  // namespace kindling

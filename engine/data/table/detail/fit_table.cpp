@@ -233,7 +233,7 @@ class TableFitter {
   void fit_target(size_t slot) {
     const ParsedColumn& column = table_.columns[slot];
     const bool is_rich = options_.inputs != TableInputs::basic;
-    if (is_rich && table_.rows_dropped > 0 && moments_[slot].lowest == moments_[slot].highest) {
+    if (is_rich && !table_.dropped_rows.empty() && moments_[slot].lowest == moments_[slot].highest) {
       warn("the target " + in_quotes(column.name) +
            " has the same value in all rows that are left; rows with a blank " +
            "target are dropped, so if a blank means no, write 0 or a word in those cells");

@@ -77,7 +77,7 @@ class TableParser {
   void add_row(const RowBatch& batch, size_t row) {
     const auto is_lacking = [&](size_t slot) { return lacks_value(table_.columns[slot], batch.cell(row, slot)); };
     if (std::ranges::any_of(needed_, is_lacking)) {
-      ++table_.rows_dropped;
+      table_.dropped_rows.push_back(table_.rows.size() + table_.dropped_rows.size());
       if (is_lacking(needed_.back())) lost_labels_.add(batch.cell(row, needed_.back()));
       return;
     }
@@ -252,7 +252,7 @@ ParsedTable parse_table(TableReader& reader, std::vector<ParsedColumn> columns, 
   ParsedTable table{std::move(columns), RowStore(width)};
   TableParser(reader, table, options).run();
   if (table.rows.size() == 0)
-    reader.fail(table.rows_dropped > 0
+    reader.fail(!table.dropped_rows.empty()
                     ? "no row has a target"
                     : (reader.header_line() > 0 ? "there are no rows below the header" : "there are no rows"));
   return table;

@@ -42,7 +42,8 @@ struct ParsedTable {
   /// The inputs, the targets, and last the split column if there is one.
   std::vector<ParsedColumn> columns;
   RowStore rows;
-  int64_t rows_dropped = 0;
+  /// The places, among the file's rows, of those that lack a target or an id.
+  std::vector<size_t> dropped_rows{};
   /// The order of its dates, if any of them needed one.
   DateOrder date_order = DateOrder::automatic;
 };

@@ -1,0 +1,109 @@
+#include <kindling/apps/trainer/detail/sweep/folder.hpp>
+
+#include <kindling/apps/trainer/detail/run_folder.hpp>
+#include <kindling/apps/trainer/detail/run_identity.hpp>
+#include <kindling/engine/io/detail/atomic_file.hpp>
+#include <kindling/engine/io/detail/input_file.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+constexpr int sweep_format = 1;
+
+std::filesystem::path stem_of(const std::filesystem::path& folder, Attempt attempt) {
+  return folder / sweep_file::records / c10::str("trial-", attempt.trial + 1, "-round-", attempt.round + 1);
+}
+
+Json read_object(const std::filesystem::path& path) {
+  Json object = Json::parse(kindling::detail::InputFile(path).read_rest(1 << 30), nullptr, /*allow_exceptions=*/false);
+  if (!object.is_object()) throw InputError(path.string(), " is damaged; remove it, and resume the sweep");
+  return object;
+}
+
+}  // namespace
+
+void SweepFolder::require_usable(bool resumes) const {
+  const bool has_files = holds_run(path);
+  if (std::error_code ignored; std::filesystem::exists(path / run_file::sweep, ignored)) {
+    if (resumes) return;
+    throw InputError(path.string(), " already holds a sweep; continue it with --resume, or choose another folder with --out");
+  }
+  if (has_files || holds_run(path / sweep_file::best) || std::filesystem::exists(path / sweep_file::table) ||
+      std::filesystem::exists(path / sweep_file::out_of_fold))
+    throw InputError(path.string(), " has files that a sweep would replace; choose another folder with --out");
+}
+
+void SweepFolder::claim(const Json& identity) const {
+  const auto file = path / run_file::sweep;
+  const std::string text = to_text(identity, 2) + '\n';
+  if (!std::filesystem::exists(file)) kindling::detail::write_file(file, text);
+  const Json stored = read_object(file);
+  const auto refuse = [&](const std::string& cause) {
+    throw InputError("cannot continue the sweep in ", path.string(), ": ", cause);
+  };
+  if (stored.value("format", Json()) != sweep_format) refuse("it needs a newer Kindling");
+  const Json now = Json::parse(text);
+  // A later release may have further keys, which the stored sweep has run without.
+  for (const Json& change : Json::diff(stored.value("config", Json()), now["config"])) {
+    std::string key = change["path"];
+    if (change["op"] == "add" && !key.ends_with("/-")) continue;
+    std::ranges::replace(key, '/', '.');
+    refuse(key.substr(1, key.size() - (key.ends_with(".-") ? 3 : 1)) + " has changed");
+  }
+  if (stored.value("trials", Json()) != now["trials"]) refuse("it has other trials");
+  for (const auto& [name, checksum] : stored.at("files").items()) {
+    if (now["files"].value(name, Json()) != checksum) refuse(name + " has changed");
+  }
+}
+
+std::optional<Json> SweepFolder::record(Attempt attempt) const {
+  const auto file = stem_of(path, attempt).concat(".json");
+  return std::filesystem::exists(file) ? std::make_optional(read_object(file)) : std::nullopt;
+}
+
+void SweepFolder::write_record(Attempt attempt, const Json& record) const {
+  kindling::detail::write_file(stem_of(path, attempt).concat(".json"), to_text(record) + '\n');
+}
+
+std::filesystem::path SweepFolder::predictions(Attempt attempt, int64_t fold) const {
+  return stem_of(path, attempt).concat(c10::str("-fold-", fold, ".safetensors"));
+}
+
+void SweepFolder::remove_predictions(Attempt attempt, int64_t folds) const {
+  for (int64_t fold = 1; fold <= folds; ++fold) std::filesystem::remove(predictions(attempt, fold));
+}
+
+void SweepFolder::tidy() const {
+  for (const auto& folder : {path, path / sweep_file::records}) kindling::detail::remove_unfinished_files(folder);
+  for (const auto& entry : std::filesystem::directory_iterator(path / sweep_file::records)) {
+    if (entry.path().extension() == ".safetensors" && entry.path().filename().string().starts_with("trial-"))
+      std::filesystem::remove(entry.path());
+  }
+}
+
+Json identity_of(const SweepPlan& plan) {
+  Json config;
+  Json files = Json::object();
+  plan.for_each_recipe([&](const Recipe& recipe) {
+    if (config.is_null()) config = recipe.resolved;
+    for (const char* part : {"data", "model"}) {
+      for (const auto& [key, value] : flattened(recipe.resolved[part])) {
+        if (std::error_code ignored; value.starts_with('/') && !files.contains(value) && std::filesystem::is_regular_file(value, ignored))
+          files[value] = checksum_of_file(value);
+      }
+    }
+  });
+  config.erase("device");
+  const SweepOptions& options = plan.options();
+  config["sweep"] = {{"metric", options.metric.value_or("the default")},
+                     {"folds", options.folds},
+                     {"halving", options.halving.value_or(0)}};
+  return {{"format", sweep_format}, {"config", config}, {"files", files}, {"trials", plan.settings()}};
+}
+
+std::filesystem::path run_in(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  return std::filesystem::exists(folder / run_file::sweep, ignored) ? folder / sweep_file::best : folder;
+}
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include <kindling/apps/trainer/detail/sweep/plan.hpp>
+
+namespace kindling::trainer::detail {
+
+/// What a sweep's folder holds, besides a summary, a report and `run_file::sweep`.
+namespace sweep_file {
+inline constexpr const char* records = "trials";
+inline constexpr const char* table = "trials.csv";
+inline constexpr const char* out_of_fold = "out_of_fold.csv";
+inline constexpr const char* best = "best";
+}  // namespace sweep_file
+
+/// One training of a trial. Without successive halving there is only round 0.
+struct Attempt {
+  size_t trial;
+  size_t round;
+};
+
+/// The files by which a sweep resumes, and by which its shards and workers share their results. Each appears whole.
+struct SweepFolder {
+  /// Throws unless a sweep may be begun here, or if it `resumes`, be continued. It changes nothing.
+  void require_usable(bool resumes) const;
+  /// Stores what `identity_of` has given, or throws if a sweep with another identity has begun here.
+  void claim(const Json& identity) const;
+
+  /// What has come of an attempt, once it has finished: its "status", and its "metrics" or its "error".
+  [[nodiscard]] std::optional<Json> record(Attempt attempt) const;
+  void write_record(Attempt attempt, const Json& record) const;
+
+  /// Where a fold's predictions wait to be scored with the others.
+  [[nodiscard]] std::filesystem::path predictions(Attempt attempt, int64_t fold) const;
+  void remove_predictions(Attempt attempt, int64_t folds) const;
+  /// Leaves only the records. Nobody else may be writing.
+  void tidy() const;
+
+  std::filesystem::path path;
+};
+
+/// All that a sweep's results depend on: its config, and checksums of the files that it names. This checks every
+/// trial's config, as far as that goes without the data.
+Json identity_of(const SweepPlan& plan);
+
+/// The folder itself, or the best run's if it is a sweep's.
+std::filesystem::path run_in(const std::filesystem::path& folder);
+
+}  // namespace kindling::trainer::detail

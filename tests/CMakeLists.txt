@@ -40,6 +40,7 @@ kindling_sources(unit_tests data
   engine/io/checkpoint_file_test.cpp
   engine/io/safetensors_test.cpp)
 kindling_sources(unit_tests tables
+  engine/data/folds_test.cpp
   engine/data/splits_test.cpp
   engine/data/table/csv_test.cpp
   engine/data/table/misleading_tables_test.cpp
@@ -101,6 +102,12 @@ if(TARGET utf8proc::utf8proc AND TARGET PCRE2::8BIT)
   kindling_sources(unit_tests exported engine/data/tokenizer_test.cpp)
   if(KINDLING_BUILD_TRAINER)
     kindling_sources(unit_tests tasks apps/text_test.cpp)
+  endif()
+endif()
+if(TARGET kindling_onnx_file)
+  kindling_sources(unit_tests exported models/onnx_test.cpp)
+  if(KINDLING_BUILD_TRAINER)
+    kindling_sources(unit_tests results apps/export_test.cpp)
   endif()
 endif()
 if(TARGET CURL::libcurl)
@@ -175,6 +182,7 @@ if(KINDLING_BUILD_TRAINER)
   kindling_sources(unit_tests results
     apps/job_test.cpp
     apps/kept_weights_test.cpp
+    apps/sweep_test.cpp
     apps/true_scores_test.cpp)
   kindling_sources(unit_tests tasks
     apps/own_step_test.cpp
@@ -190,6 +198,7 @@ if(KINDLING_BUILD_TRAINER)
   add_test(NAME trainer COMMAND unit_tests "[trainer]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   add_test(NAME own_step COMMAND unit_tests "[own_step]")
   add_test(NAME ranks COMMAND unit_tests "[ranks]")
+  add_test(NAME sweep COMMAND unit_tests "[sweep]")
   add_test(NAME killed COMMAND unit_tests "[killed]")
 
   add_subdirectory(docs)

@@ -40,7 +40,8 @@ class ParameterReader {
   void read(const Json& object, const std::string& parent = {}) {
     for (const auto& [name, given] : object.items()) {
       const std::string key = dotted(parent, name);
-      if (given.is_object() && !given.empty() && std::ranges::all_of(given, &Json::is_structured)) {
+      const auto has_bound = [&](const char* bound) { return given.contains(bound) && given[bound].is_primitive(); };
+      if (given.is_object() && !given.empty() && !has_bound("min") && !has_bound("max")) {
         read(given, key);
         continue;
       }

@@ -184,12 +184,17 @@ kindling_sources(kindling steps
   optim/adam.cpp
   optim/clipping.cpp
   optim/fused_optimizer.cpp
+  optim/lion.cpp
   optim/loss_scaler.cpp
+  optim/muon.cpp
   optim/optimizer.cpp
+  optim/radam.cpp
+  optim/rms_prop.cpp
   optim/sgd.cpp
   optim/detail/rule_optimizer.cpp
   optim/detail/sparse.cpp)
 kindling_sources(kindling nn
+  optim/lbfgs.cpp
   optim/stock_optimizer.cpp)
 
 kindling_sources(kindling core
@@ -264,6 +269,7 @@ endif()
 
 kindling_sources(kindling steps
   step/steps.cpp
+  step/truncated_step.cpp
   step/detail/device_fused_runner.cpp
   step/detail/graph_backend.cpp
   step/detail/planner.cpp
@@ -272,6 +278,7 @@ kindling_sources(kindling steps
   step/detail/replay_runner.cpp
   step/detail/static_batch.cpp)
 kindling_sources(kindling nn
+  step/sync_batch_norm.cpp
   step/detail/first_batch_check.cpp)
 kindling_sources(kindling dispatcher
   step/detail/cpu/cpu_backend.cpp

@@ -49,7 +49,7 @@ class Engine : public Borrowable {
     loop_.run_without_data();
     return parts_.state;
   }
-  /// Makes the next run count epochs and iterations from zero, up to these limits. `global_step` runs on.
+  /// Makes the next run count epochs and iterations from zero, up to these limits. `global_step` keeps counting.
   void restart(const Limits& limits) { loop_.restart(limits); }
 
   /// Begins a run under the caller's own loop. With no limits it lasts until `finish()`.
@@ -69,7 +69,7 @@ class Engine : public Borrowable {
 
   /// Fires `terminated`, then `completed`.
   void terminate() noexcept { loop_.request(detail::RunLoop::terminate_request); }
-  /// The same, but saved state does not hold the request, so a resumed run goes on unless it is asked again.
+  /// Like `terminate`, but saved state does not record the request, so a resumed run continues.
   void terminate_for_now() noexcept { loop_.request(detail::RunLoop::unsaved_terminate_request); }
   /// Fires `epoch_completed`, and goes on with the next epoch.
   void terminate_epoch() noexcept { loop_.request(detail::RunLoop::terminate_epoch_request); }
@@ -80,8 +80,8 @@ class Engine : public Borrowable {
   }
   /// For an `exception_raised` handler: drops the batch or the firing that failed, and goes on with the run.
   void carry_on() noexcept { loop_.carry_on(); }
-  /// For a handler that an interrupt has cut short: this firing ends here, and the next run takes it up again from the
-  /// evaluation stage.
+  /// For a handler that an interrupt has cut short: ends this firing, and makes the next run fire the event again from
+  /// the evaluation stage on.
   void postpone_event() { loop_.postpone_event(); }
 
   // Handlers
@@ -91,9 +91,9 @@ class Engine : public Borrowable {
   Handle on(const Trigger& trigger, Function handler, HandlerOptions options = {}) {
     return add_handler(trigger, detail::as_handler(std::move(handler)), std::move(options));
   }
-  /// Calls the object's `attach(Engine&)`, and if it is Stateful tracks it under its static `name`, or else its type's.
-  /// The engine owns an rvalue and shares a `shared_ptr`. It borrows an lvalue, which must be Borrowable, and whose
-  /// handlers lapse with it.
+  /// Calls the object's `attach(Engine&)`. A Stateful object is also tracked, under its static `name` or else its
+  /// type's name. The engine owns an rvalue and shares a `shared_ptr`. It borrows an lvalue, which must be Borrowable,
+  /// and whose handlers are removed when it is destroyed.
   template <class T>
   auto attach(T&& object);
   /// The attached objects of exactly this type, so that handlers can work together.
@@ -108,7 +108,7 @@ class Engine : public Borrowable {
 
   // Metrics
 
-  /// Updates `metric` after each step. Takes a Metric by value or by `shared_ptr`, and returns a share of it.
+  /// Updates `metric` after each step. Takes a Metric by value or by `shared_ptr`, and returns a shared pointer to it.
   template <class M>
   auto add_metric(std::string name, M metric, MetricOptions options = {}) {
     if constexpr (std::derived_from<M, Metric>) {
@@ -122,16 +122,16 @@ class Engine : public Borrowable {
   [[nodiscard]] Value metric(std::string_view name);
   /// The same for this rank alone.
   [[nodiscard]] Value local_metric(std::string_view name);
-  /// Asks for values without waiting. `receiver` gets them on this thread, stamped with the present iteration, after
-  /// the first iteration at which they have arrived and at the latest before the run ends.
+  /// Requests values without waiting. `receiver` gets them on this thread, stamped with the iteration of the request.
+  /// It is called after the first iteration by which they have arrived, and at the latest before the run ends.
   void read_later(const ReadRequest& request, std::function<void(const LogRow&)> receiver);
   /// Waits for all that `read_later` has asked for, and delivers it.
   void finish_reads() { parts_.reads.deliver_all(); }
-  /// Offers a value under a name, stamped with the present iteration.
+  /// Stores a value under a name for `metric`, monitors and loggers, stamped with the current iteration.
   void publish(std::string name, Value value, Goal goal = Goal::minimize) {
     parts_.values.publish({std::move(name), std::move(value), parts_.state.stamp(), goal});
   }
-  /// Which way a metric or a published value gets better. Nothing if there is none of that name.
+  /// Whether a metric or a published value is better when higher or lower. Nullopt if there is none of that name.
   [[nodiscard]] std::optional<Goal> goal_of(std::string_view name) const;
   [[nodiscard]] const std::vector<Published>& published() const noexcept { return parts_.values.published; }
   [[nodiscard]] std::vector<std::string> metric_names() const;
@@ -139,13 +139,13 @@ class Engine : public Borrowable {
   // State
 
   /// Makes `object` part of what `save` and `load` cover: a module, a Model, an optimizer, tensors, or anything
-  /// Stateful. An lvalue that is no handle is borrowed.
+  /// Stateful. An lvalue is borrowed, unless it is a handle that shares ownership.
   template <class T>
   void track(std::string name, T&& object) {
     add_tracked(std::move(name), detail::make_tracked(std::forward<T>(object)), /*automatic=*/false);
   }
-  /// The same for steps and handlers: the name is only a proposal, and an object that is tracked already stays as it
-  /// is.
+  /// Like `track`, for steps and handlers: the name is only a proposal, and an object that is already tracked stays as
+  /// it is.
   template <class T>
   void track_by_default(std::string name, T&& object) {
     add_tracked(std::move(name), detail::make_tracked(std::forward<T>(object)), /*automatic=*/true);
@@ -158,8 +158,8 @@ class Engine : public Borrowable {
   }
   /// The tracked models' parameters and buffers. With several models, each name begins with its model's.
   [[nodiscard]] NamedTensors tracked_weights() const { return parts_.tracked.weights(); }
-  /// The whole run: counters, the event due, the data position, random generators, metrics and tracked objects.
-  /// With several ranks it is collective, and holds the parts of them all.
+  /// The state of the whole run: counters, the next event, the data position, random generators, metrics and tracked
+  /// objects. With several ranks, every rank must call it, and the result holds the state of all ranks.
   [[nodiscard]] StateDict save() const;
   /// Makes the next run, or one that is firing `started`, continue from `state`. If it throws, nothing has changed.
   void load(const StateDict& state);

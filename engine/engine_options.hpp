@@ -12,10 +12,10 @@
 
 namespace kindling {
 
-/// What a further `run` means once one has ended: a trainer goes on, an evaluator starts afresh.
+/// What another call of `run` does after a run has ended: a trainer continues, and an evaluator starts afresh.
 enum class Role {
-  /// A trainer if it tracks an optimizer, or was ever given `epochs` or `iterations`. The ready-made steps and Update
-  /// settle it by themselves.
+  /// The engine is a trainer if it tracks an optimizer, or was ever given `epochs` or `iterations`. The ready-made
+  /// steps and Update set the role themselves.
   inferred,
   trainer,
   evaluator,
@@ -50,7 +50,8 @@ struct ReadRequest {
   /// Put before the names of the engine's own metrics, and of the outputs.
   std::string metric_prefix{};
   std::string output_prefix{};
-  /// Whether metrics are this rank's alone. If not, with several ranks, they are collective and the call waits.
+  /// Whether metrics cover only this rank. If not, and there are several ranks, every rank must make the request, and
+  /// the call waits.
   bool local = false;
 };
 

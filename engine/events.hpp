@@ -106,7 +106,7 @@ class Trigger {
   std::vector<detail::Filter> filters_;
 };
 
-/// Either one. A firing that matches both runs the handler once.
+/// Triggers on either operand. A firing that matches both runs the handler once.
 Trigger operator|(Trigger left, const Trigger& right);
 
 }  // namespace kindling

@@ -13,7 +13,7 @@ namespace kindling {
 struct Stamp {
   int64_t epoch = 0;
   int64_t iteration = 0;
-  /// The iteration, but counted on across restarts. Plots use this one.
+  /// Like the iteration, but not reset by a restart. Plots use this one.
   int64_t global_step = 0;
 
   bool operator==(const Stamp&) const = default;
@@ -63,18 +63,18 @@ struct LogRow {
   std::vector<NamedText> texts{};
 };
 
-/// Where a run takes up its log.
+/// The point at which a run starts or continues its log.
 struct LogStart {
   /// Where the run stands. New rows are at this step or later.
   Stamp stamp{};
-  /// Whether it is resumed, so that what an earlier attempt logged beyond this point is void.
+  /// Whether the run is resumed, so that anything an earlier attempt logged beyond this point must be discarded.
   bool resumes = false;
   /// For a resumed run: what the sink saved there. It is empty if the run starts over.
   StateDict saved{};
 };
 
-/// Where a Logger's rows go. Calls come one at a time and in order, and but for `save` not on the training thread. A
-/// sink touches nothing before `begin`.
+/// Where a Logger's rows go. Calls come one at a time and in order. Only `save` is called on the training thread. A
+/// sink must not touch its destination before `begin`.
 class LogSink {
  public:
   virtual ~LogSink() = default;
@@ -84,14 +84,14 @@ class LogSink {
   virtual void write(const LogRow& row) = 0;
   /// Makes the rows written so far durable. A checkpoint waits for this.
   virtual void flush() {}
-  /// What `begin` needs to take the log back to this moment.
+  /// What `begin` needs to rewind the log to this moment.
   [[nodiscard]] virtual StateDict save() const { return {}; }
   /// The run has stopped. `flush` follows.
   virtual void end(Status /*status*/) {}
 };
 
-/// A row's values as single numbers. A tensor of up to 1,000 gives "NAME/0", "NAME/1" and so on, or "NAME/0/0" with two
-/// dimensions, and a larger one is left out.
+/// A row's values as single numbers. A tensor of up to 1,000 elements gives "NAME/0", "NAME/1" and so on, or "NAME/0/0"
+/// with two dimensions. A larger tensor is left out.
 [[nodiscard]] std::vector<std::pair<std::string, double>> numbers_of(const LogRow& row);
 
 }  // namespace kindling

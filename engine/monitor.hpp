@@ -14,7 +14,7 @@ class Engine;
 struct MonitorOptions {
   /// A metric of the engine, or a published value.
   std::string metric = "val/loss";
-  /// By default the metric's own.
+  /// Whether higher or lower is better. By default it is the metric's own goal.
   std::optional<Goal> goal{};
   /// A value improves on the best one only if it is better by more than this.
   double threshold = 0;
@@ -38,12 +38,12 @@ class Monitor {
 
   [[nodiscard]] std::optional<double> best() const noexcept { return best_; }
   [[nodiscard]] const MonitorOptions& options() const noexcept { return options_; }
-  /// That of the options, or else the metric's once `poll` has seen it, or else to minimize.
+  /// The goal in the options, or else the metric's own once `poll` has seen the metric, or else `minimize`.
   [[nodiscard]] Goal goal() const noexcept { return goal_; }
   /// Whether `poll` has ever given a value.
   [[nodiscard]] bool has_seen() const noexcept { return seen_at_ >= 0; }
   [[nodiscard]] StateDict save() const;
-  /// With the state of another metric or goal, it warns and starts afresh.
+  /// If the state was saved for another metric or goal, this warns and starts afresh.
   void load(const StateDict& state);
 
  private:
@@ -54,7 +54,7 @@ class Monitor {
 };
 
 namespace detail {
-/// `engine.metric(name)`, but NaN for a metric that has seen nothing that counts.
+/// `engine.metric(name)`, but NaN for a metric that has seen no samples, or only ignored ones.
 [[nodiscard]] Value metric_or_nan(Engine& engine, std::string_view name);
 }  // namespace detail
 

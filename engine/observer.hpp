@@ -14,9 +14,9 @@ struct Activity {
     step,
     metric,
     handler,
-    /// What is left of averaging the gradients, once every rank has them.
+    /// Sending and averaging the gradients, apart from the time spent waiting for other ranks.
     communication,
-    /// Until the slowest rank is there.
+    /// Waiting for the slowest rank to arrive.
     waiting,
   };
 
@@ -35,7 +35,7 @@ class Observer {
  public:
   virtual ~Observer() = default;
   virtual void enter(const Engine& engine, const Activity& activity) = 0;
-  /// Also called when the activity throws, with `failed` set; it may throw by itself only otherwise.
+  /// Also called when the activity throws, with `failed` set. It may throw only if `failed` is false.
   virtual void leave(const Engine& engine, const Activity& activity, bool failed) = 0;
 };
 

@@ -15,7 +15,7 @@ namespace kindling {
 struct Limits {
   std::optional<int64_t> epochs{};
   std::optional<int64_t> iterations{};
-  /// Makes an epoch this many steps of a stream that carries on, instead of one pass over the data.
+  /// Makes an epoch this many steps instead of one pass. The next epoch continues from the same place in the data.
   std::optional<int64_t> epoch_length{};
 };
 
@@ -25,7 +25,7 @@ enum class StepPath {
   automatic,
   /// Operator by operator, with autograd.
   eager,
-  /// In one routine of the model's own, on the CPU.
+  /// In hand-written kernels for that kind of model, without autograd.
   fused,
   /// Recorded once and then replayed: as a CUDA graph on a GPU, and as a list of kernel calls on the CPU.
   graph,
@@ -43,7 +43,7 @@ struct State {
   int64_t iteration = 0;
   /// The iteration within this epoch.
   int64_t epoch_iteration = 0;
-  /// The iteration, but counted on across restarts.
+  /// Like the iteration, but not reset by a restart.
   int64_t global_step = 0;
   Limits limits{};
   Status status = Status::idle;

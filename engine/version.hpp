@@ -5,12 +5,13 @@
 
 namespace kindling {
 
-/// What this library was built as.
+/// How this library was built.
 struct BuildInfo {
   /// Such as "0.1.0".
   std::string version;
   std::string libtorch_version;
-  /// Those that it has of "cuda", "gloo", "nccl", "fused", "jpeg", "png", "download" and "mlflow".
+  /// The optional features in this build, out of "cuda", "gloo", "nccl", "fused", "fused-cuda", "jpeg", "png",
+  /// "parquet", "text", "onnx", "download" and "mlflow".
   std::vector<std::string> features;
 };
 

@@ -13,7 +13,7 @@ class BestWeights : public Borrowable {
  public:
   static constexpr std::string_view name = "best_weights";
 
-  /// With no `weights`, those of the engine's tracked models.
+  /// If `weights` is empty, it keeps the weights of the engine's tracked models.
   explicit BestWeights(MonitorOptions monitor = {}, NamedTensors weights = {});
 
   void attach(Engine& engine);
@@ -22,7 +22,7 @@ class BestWeights : public Borrowable {
   [[nodiscard]] const std::optional<Stamp>& stamp() const noexcept { return stamp_; }
   [[nodiscard]] std::optional<double> score() const noexcept { return monitor_.best(); }
   [[nodiscard]] const NamedTensors& weights() const noexcept { return copy_.tensors(); }
-  /// Puts them back, if there are any.
+  /// Restores the best weights, if there are any.
   void restore();
 
   [[nodiscard]] StateDict save() const;

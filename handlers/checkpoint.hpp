@@ -18,22 +18,22 @@ class Worker;
 }  // namespace detail
 
 struct CheckpointOptions {
-  /// A run that ends or is interrupted is saved in any case.
+  /// When to save. A run that ends or is interrupted is saved in any case.
   Trigger when = epoch_completed;
-  /// How many of the latest to keep. With two, there is one to fall back on.
+  /// How many of the latest checkpoints to keep. With two, there is a fallback if the newest is damaged.
   int64_t keep = 2;
-  /// How many to keep for their score. One is saved whenever a new score is among them.
+  /// How many of the best-scoring checkpoints to keep. One is saved whenever a new score ranks among them.
   int64_t keep_best = 0;
-  /// The score. Its threshold plays no part.
+  /// The metric that scores checkpoints. The monitor's threshold is ignored.
   MonitorOptions monitor{};
   /// Whether the run continues from the folder, as by `resume_from`. If not, another run's checkpoints are refused.
   bool resume = false;
-  /// `when` is passed over until this many seconds have gone by since the last checkpoint, or since the start.
+  /// `when` is ignored until this many seconds have passed since the last checkpoint, or since the start.
   double min_seconds = 0;
 };
 
-/// Saves all of a run to a folder, a file at a time. Training pauses for a copy in memory, and a thread writes it. An
-/// old file goes only once the new one is safe. A failure to write reaches `run`.
+/// Saves the whole state of a run to a folder, as one file per checkpoint. Training pauses for a copy in memory, which
+/// a thread then writes. An old file is deleted only once the new one is safe. A write error is thrown from `run`.
 class Checkpoint : public Borrowable {
  public:
   static constexpr std::string_view name = "checkpoint";
@@ -79,13 +79,13 @@ class Checkpoint : public Borrowable {
 /// The checkpoints in a folder, oldest first.
 [[nodiscard]] std::vector<std::filesystem::path> checkpoints_in(const std::filesystem::path& folder);
 
-/// Loads the folder's newest whole checkpoint into `engine`, and returns its path. A damaged one is reported and
-/// renamed. With none, the run starts from the beginning. Either way, its logs go back to that point when it begins. It
-/// is collective.
+/// Loads the folder's newest intact checkpoint into `engine`, and returns its path. A damaged checkpoint is reported
+/// and renamed. With no checkpoint, the run starts from the beginning. Either way, the logs are rewound to that point
+/// when the run begins. Every rank must call it.
 std::optional<std::filesystem::path> resume_from(const std::filesystem::path& folder, Engine& engine);
 
 namespace detail {
-/// The same, but with no whole checkpoint and without `may_begin` it changes nothing.
+/// As the public `resume_from`, but it changes nothing if there is no intact checkpoint and `may_begin` is false.
 std::optional<std::filesystem::path> resume_from(const std::filesystem::path& folder, Engine& engine, bool may_begin);
 }  // namespace detail
 

@@ -15,8 +15,8 @@ struct EarlyStoppingOptions {
   bool restore_best = false;
 };
 
-/// Terminates a run whose metric has stopped improving. A resumed run that had stopped stays stopped, unless it has
-/// more patience.
+/// Terminates a run whose metric has stopped improving. A run that had stopped early stays stopped when it is resumed,
+/// unless `patience` has been raised.
 class EarlyStopping : public Borrowable {
  public:
   static constexpr std::string_view name = "early_stopping";

@@ -20,7 +20,7 @@ enum class LogDetail {
   none,
   /// The 2-norm of them all, as "weight_norm" or "gradient_norm".
   total,
-  /// That of each tensor, as "weight_norm/NAME".
+  /// The 2-norm of each tensor, as "weight_norm/NAME".
   tensors,
   /// A histogram of each tensor, as "weights/NAME" or "gradients/NAME".
   histograms,
@@ -39,17 +39,18 @@ struct LoggerOptions {
   bool published = true;
   /// Whether to log the tracked optimizers' rates, as "lr".
   bool learning_rates = false;
-  /// Of the tracked optimizers' parameters.
+  /// How much to log of the tracked optimizers' parameters.
   LogDetail weights = LogDetail::none;
-  /// As the optimizer took them. A row in the middle of an accumulation window has none.
+  /// How much to log of the gradients, as the optimizer received them. A row in the middle of an accumulation window
+  /// has none.
   LogDetail gradients = LogDetail::none;
   /// Tensors and numbers of your own.
   std::function<Output(Engine&)> values{};
 };
 
 /// Sends rows of values to a sink. It never waits for the device, and the sink runs on a thread of its own. If the sink
-/// falls far behind, training waits for it; if it throws, the exception reaches `run`. With several ranks, only the
-/// first one's sink is written to.
+/// falls far behind, training waits for it. If the sink throws, the exception propagates out of `run`. With several
+/// ranks, only rank 0's sink is written to.
 class Logger : public Borrowable {
  public:
   static constexpr std::string_view name = "logger";
@@ -59,7 +60,7 @@ class Logger : public Borrowable {
   Logger& operator=(Logger&&) = default;
   virtual ~Logger() = default;
 
-  /// Logs other things at other times to the same sink. Call it before attaching.
+  /// Adds another set of options, to log other values at other events to the same sink. Call it before attaching.
   void also(LoggerOptions options);
   virtual void attach(Engine& engine);
 
@@ -74,7 +75,7 @@ class Logger : public Borrowable {
   virtual void load(const StateDict& state);
 
  protected:
-  /// Runs `task` where the sink runs, after the rows logged so far, and waits for it. Only the first rank does.
+  /// Runs `task` on the sink's thread, after the rows logged so far, and waits for it. Only rank 0 runs the task.
   void with_sink(const std::function<void()>& task) const;
 
  private:

@@ -10,19 +10,19 @@ namespace kindling {
 struct LrSearchOptions {
   double start = 1e-6;
   double end = 10;
-  /// The rate grows by the same factor at each of them.
+  /// The maximum number of steps. The learning rate grows by the same factor at each step.
   int64_t iterations = 100;
   /// The old value's share in the running mean of the loss.
   double decay = 0.8;
-  /// The search ends when that mean has risen above its lowest value by this many times that value's magnitude.
+  /// The search ends when that running mean exceeds its minimum by `divergence` * |minimum|.
   double divergence = 4;
-  /// The field of the step's output.
+  /// The field of the step's output that holds the loss.
   std::string field = "loss";
 };
 
 struct LrSearch {
   std::vector<double> rates{};
-  /// Smoothed.
+  /// The smoothed loss at each learning rate.
   std::vector<double> losses{};
   /// The rate at which the loss fell fastest. Nothing if it never fell.
   std::optional<double> suggestion{};
@@ -32,8 +32,8 @@ namespace detail {
 LrSearch find_lr(Engine& engine, Optimizer& optimizer, Source& data, const LrSearchOptions& options);
 }
 
-/// Trains briefly at rising rates, and then puts back all that the engine tracks. Call it before you attach a schedule,
-/// loggers or checkpoints. It reads the loss at every step.
+/// Trains briefly at rising learning rates, and then restores everything that the engine tracks. Call it before you
+/// attach a schedule, loggers or checkpoints. It reads the loss at every step.
 template <class Data>
 [[nodiscard]] LrSearch find_lr(Engine& engine, const OptimizerRef& optimizer, Data&& data,
                                const LrSearchOptions& options = {}) {

@@ -11,7 +11,8 @@ namespace kindling {
 struct NanGuardOptions {
   /// The field of the step's output to watch.
   std::string field = "loss";
-  /// The flag is asked for, without waiting, once in this many iterations and at least once a second.
+  /// The guard requests its flag from the device, without waiting, once in this many iterations and at least once a
+  /// second.
   int64_t every = 100;
   /// Under loss scaling, a step whose loss is not finite is skipped. Only this many in a row are a failure.
   int64_t most_skipped = 30;
@@ -37,8 +38,8 @@ class NanGuard : public Borrowable, public detail::SaveParticipant {
   explicit NanGuard(NanGuardOptions options = {});
 
   void attach(Engine& engine);
-  /// Waits for the device, and throws Diverged unless the run is sound. Call it before you keep a run's weights, on
-  /// every rank.
+  /// Waits for the device, and throws Diverged if the run has diverged. Call it on every rank before you keep a run's
+  /// weights.
   void verify(Engine& engine) const;
 
  private:

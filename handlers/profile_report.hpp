@@ -22,7 +22,7 @@ struct ProfileRow {
   int64_t calls = 0;
   /// By the device's clock, which on the CPU is the host's.
   double seconds = 0;
-  /// Of all rows' `seconds`.
+  /// This row's fraction of all rows' `seconds`.
   double share = 0;
   double host_seconds = 0;
   /// The part of `host_seconds` in which the device finished work that had been queued before.
@@ -38,7 +38,7 @@ struct DenseGradient {
 
 /// Where one rank's time went, in seconds.
 struct RankTimes {
-  /// All that is neither of the other two.
+  /// The time that is spent neither communicating nor waiting.
   double working = 0;
   double communicating = 0;
   double waiting = 0;
@@ -61,7 +61,7 @@ enum class ProfileVerdict {
   /// The run has not got past the warm-up.
   unmeasured,
   starved_of_data,
-  /// By a handler or a metric.
+  /// The run is held up by a handler or a metric.
   stalled_by_handler,
   dense_embedding,
   bound_by_overhead,

@@ -56,7 +56,7 @@ std::optional<ProfileFinding> find_waiting_row(const ProfileFigures& figures) {
     if (row.calls * most_iterations_apart < figures.iterations) continue;
     if (row.waiting_seconds > row.host_seconds / 2 && row.host_seconds >= blamed_share * host_seconds) {
       return ProfileFinding{ProfileVerdict::stalled_by_handler, row.name,
-                            "It waits for the device, which then runs dry. Ask for values with read_later(), or "
+                            "It waits for the device, which then sits idle. Ask for values with read_later(), or "
                             "less often; the sync guard names the call that waits."};
     }
   }
@@ -117,15 +117,15 @@ std::optional<ProfileFinding> find_scaling_limit(const ProfileFigures& figures) 
   const auto [lightest, busiest] = std::ranges::minmax_element(figures.ranks, {}, &RankTimes::working);
   const double seconds = busiest->working + busiest->communicating + busiest->waiting;
   if (busiest->working - lightest->working >= uneven_share * seconds) {
-    return ProfileFinding{
-        ProfileVerdict::uneven_ranks, c10::str("rank ", busiest - figures.ranks.begin()),
-        "Give the ranks equal batches and equal devices, and move what one does alone off the training thread."};
+    return ProfileFinding{ProfileVerdict::uneven_ranks, c10::str("rank ", busiest - figures.ranks.begin()),
+                          "Give the ranks equal batches and equal devices, and move work that only one rank does off "
+                          "the training thread."};
   }
   // What even the busiest rank spends in waiting is the time that messages take.
   if (seconds - busiest->working < blamed_share * seconds) return std::nullopt;
-  return ProfileFinding{
-      ProfileVerdict::bound_by_communication, Activity{Activity::Kind::communication}.describe(),
-      "A step is too short for its gradients' journey. Use a larger batch, accumulate, or take fewer ranks."};
+  return ProfileFinding{ProfileVerdict::bound_by_communication, Activity{Activity::Kind::communication}.describe(),
+                        "Exchanging the gradients takes too long, compared with the step. Use a larger batch, "
+                        "accumulate, or take fewer ranks."};
 }
 
 ProfileFinding judge_profile(const ProfileFigures& figures) {

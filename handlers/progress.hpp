@@ -12,7 +12,8 @@ namespace kindling {
 struct ProgressOptions {
   /// Borrowed. By default, stderr.
   std::ostream* stream = nullptr;
-  /// Whether to redraw a bar in place, rather than print plain lines. By default, whether it is stderr and a terminal.
+  /// Whether to redraw a bar in place, rather than print plain lines. By default there is a bar if the stream is stderr
+  /// and stderr is a terminal.
   std::optional<bool> bar{};
   /// The time between two updates within an epoch. By default 0.1 s for a bar, and 10 s for lines.
   std::optional<std::chrono::duration<double>> period{};

@@ -16,8 +16,8 @@ void set_explanation(Report& report, std::string cards);
 
 struct ReportOptions {
   std::string title{};
-  /// Marks the best epoch. The metric goes by its logged name. By default "val/loss" if that is logged, or else
-  /// "train/loss".
+  /// The metric that decides the best epoch, by its logged name. The default is "val/loss" if that is logged, and
+  /// otherwise "train/loss".
   std::optional<MonitorOptions> monitor{};
 };
 
@@ -38,11 +38,11 @@ class Report : public Logger {
   void set_fact(const std::string& label, const std::string& text);
   /// Adds preformatted text at the end of the page, or replaces that under this heading.
   void set_section(const std::string& heading, const std::string& text);
-  /// Once epochs have passed, their best is sought among those that the table of epochs has kept.
+  /// Changes the monitor. Among past epochs, the best is chosen only from those that the table of epochs has kept.
   void set_monitor(const MonitorOptions& monitor);
-  /// Labels the square matrices and the vectors that have this many classes.
+  /// Sets the labels for square matrices and vectors whose size equals the number of names.
   void set_class_names(std::vector<std::string> names);
-  /// Overrides what the engine says, until a run starts or fails.
+  /// Overrides the status that the engine reports, until a run starts or fails.
   void set_status(const std::string& text, const std::string& error = {});
   /// Writes the page now, atomically.
   void write();

@@ -6,9 +6,9 @@
 
 namespace kindling {
 
-/// While it lives, SIGINT, SIGTERM and SIGHUP interrupt an engine, which lets a Checkpoint save the run. SIGHUP is left
-/// alone if it is ignored, as under nohup, or has a handler. Further signals change nothing, except that a SIGINT a
-/// second or more after the first one ends the process. A process has one at a time.
+/// While this object exists, SIGINT, SIGTERM and SIGHUP interrupt an engine, which lets a Checkpoint save the run.
+/// SIGHUP is left alone if it is ignored, as under nohup, or has a handler. Further signals change nothing, except that
+/// a SIGINT a second or more after the first one ends the process. A process can have only one such object at a time.
 class InterruptOnSignal {
  public:
   /// The engine must outlive it.

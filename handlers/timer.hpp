@@ -15,8 +15,8 @@ struct TimerOptions {
   std::optional<std::string> publish{};
 };
 
-/// Adds up the host's time from one event to another. Both ends come before the events' validation and ordinary
-/// handlers. It does not wait for a GPU: to time short stretches there, use the Profiler.
+/// Adds up the host's time from one event to another. At both events, the clock is read before validation and the
+/// ordinary handlers run. It does not wait for a GPU: to time short stretches there, use the Profiler.
 class Timer : public Borrowable {
  public:
   static constexpr std::string_view name = "timer";
@@ -25,7 +25,7 @@ class Timer : public Borrowable {
 
   void attach(Engine& engine);
 
-  /// The number of whole intervals. The rest are in seconds, and 0 while there is none.
+  /// The number of completed intervals. The other getters return seconds, or 0 until an interval has completed.
   [[nodiscard]] int64_t count() const noexcept { return count_; }
   [[nodiscard]] double last() const noexcept { return last_; }
   [[nodiscard]] double total() const noexcept { return total_; }

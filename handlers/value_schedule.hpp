@@ -9,15 +9,15 @@
 namespace kindling {
 
 struct ValueScheduleOptions {
-  /// What the curve takes for the base rate.
+  /// The base value, which the curve uses in place of the base learning rate.
   double base = 1;
-  /// In the schedule's unit. By default, the run's when it first began.
+  /// The schedule's length, in its unit. By default it is the length that the run had when it first began.
   std::optional<int64_t> length{};
-  /// By default the curve's own. Here an update is an iteration.
+  /// What the curve counts; by default the curve's own unit. Here an update means an iteration.
   std::optional<schedule::Unit> unit{};
 };
 
-/// Takes a number of your own along a curve, such as a temperature or a loss's weight. It calls `set` before each step.
+/// Schedules a number of your own, such as a temperature or a loss's weight. It calls `set` before each step.
 class ValueSchedule : public Borrowable {
  public:
   static constexpr std::string_view name = "value_schedule";

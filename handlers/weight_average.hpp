@@ -22,11 +22,12 @@ class WeightAverage : public Borrowable {
   /// The model must be on its device by now.
   explicit WeightAverage(const Model& model, const WeightAverageOptions& options = {});
 
-  /// It follows the steps of the engine's Updates, or with none its iterations.
+  /// Updates the average after each optimizer step of the engine's Updates, or after each iteration if it has no
+  /// Update.
   void attach(Engine& trainer);
   /// Has the model hold the average whenever `evaluator` runs.
   Handle use_in(Engine& evaluator);
-  /// For use without an engine.
+  /// Updates the average once, for use without an engine.
   void update();
 
   /// The averaged parameters and the model's own buffers, under the model's names.

@@ -3,20 +3,28 @@ kindling_sources(kindling steps
   average.cpp
   calibration.cpp
   classification.cpp
+  clustering.cpp
   curves.cpp
   derived.cpp
+  detection.cpp
   device_memory.cpp
+  distances.cpp
   distributions.cpp
   epoch_metric.cpp
+  fairness.cpp
+  generative.cpp
   images.cpp
+  kernels.cpp
   mean_metric.cpp
   moments.cpp
   order_statistics.cpp
   ranking.cpp
   reductions.cpp
   regression.cpp
+  sequences.cpp
   throughput.cpp
   detail/classifier_metric.cpp
   detail/decision_metric.cpp
   detail/paired.cpp
+  detail/sample_metric.cpp
   detail/score_metric.cpp)

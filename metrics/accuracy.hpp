@@ -21,8 +21,8 @@ struct TopKOptions {
   std::optional<int64_t> ignore_index{};
 };
 
-/// The share of "target" labels that are among the `k` highest scores in "prediction". Of equal scores the lower class
-/// ranks first, so that k = 1 is Accuracy.
+/// The share of "target" labels that are among the `k` highest scores in "prediction". If two classes have equal
+/// scores, the lower class ranks first, so that k = 1 equals Accuracy.
 class TopKAccuracy : public Accuracy {
  public:
   explicit TopKAccuracy(int64_t k = 5, const TopKOptions& options = {});

@@ -7,15 +7,15 @@
 
 namespace kindling {
 
-/// What counts once in a mean.
+/// Whether each sample or each batch has the same weight in a mean.
 enum class Weighting { samples, batches };
 
 struct AverageOptions {
   Weighting weighting = Weighting::samples;
 };
 
-/// The mean of one field. A number or a 0-dim tensor is taken as the mean over its batch, and weighs as many samples as
-/// the batch has, or as much as the output's `count()`. In any other tensor each element weighs one.
+/// The mean of one field. A number or a 0-dim tensor is taken as the mean over its batch, and is weighted by the
+/// batch's samples, or by the output's `count()` if it has one. In any other tensor, each element has weight 1.
 class Average : public Metric {
  public:
   explicit Average(std::string field = "value", AverageOptions options = {});
@@ -50,8 +50,8 @@ struct RunningAverageOptions {
   double decay = 0.98;
 };
 
-/// An exponential moving average of a field's mean per batch, which starts at the first batch's and runs on across
-/// epochs. It depends on the batching by its nature. Over ranks it is the mean of theirs.
+/// An exponential moving average of a field's mean per batch. It starts at the first batch's value, and continues
+/// across epochs. By its nature it depends on the batching. With several ranks, it is the mean of their averages.
 class RunningAverage : public Metric {
  public:
   explicit RunningAverage(std::string field = "value", RunningAverageOptions options = {});

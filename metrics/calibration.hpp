@@ -11,8 +11,8 @@ struct CalibrationOptions {
   int64_t bins = 15;
 };
 
-/// The expected calibration error: how far a bin's mean confidence is from its accuracy, weighted by its samples. The
-/// confidence is the highest class's probability, or a binary target's probability of being 1.
+/// The expected calibration error: the mean over bins of |mean confidence - accuracy|, weighted by each bin's samples.
+/// The confidence is the highest class probability, or a binary target's probability of being 1.
 class CalibrationError : public detail::ScoreMetric {
  public:
   explicit CalibrationError(const CalibrationOptions& options = {});
@@ -23,7 +23,7 @@ class CalibrationError : public detail::ScoreMetric {
   [[nodiscard]] at::Tensor score(const MetricState& state) const override;
 
   int64_t bins_;
-  /// For each bin, its confidences less its hits.
+  /// For each bin, the sum of its confidences minus its number of correct predictions.
   Accumulator excess_ = declare("excess", {.shape = std::nullopt});
   Accumulator samples_ = declare_count("samples");
 };

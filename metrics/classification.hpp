@@ -5,7 +5,7 @@
 
 #include <kindling/metrics/detail/decision_metric.hpp>
 
-/// Metrics of a classifier's decisions in "prediction", against "target". A ratio with nothing to divide by is 0.
+/// Metrics of a classifier's decisions in "prediction", against "target". A ratio whose denominator is 0 counts as 0.
 namespace kindling {
 
 namespace detail {
@@ -34,13 +34,13 @@ class ClassRatio : public DecisionMetric {
 
 }  // namespace detail
 
-/// The share of a class's predictions that are right.
+/// Precision: true positives / (true positives + false positives).
 struct PrecisionScore : detail::ClassRatio {
   explicit PrecisionScore(Averaging averaging = Averaging::macro, const ClassificationOptions& options = {})
       : ClassRatio("PrecisionScore", {0, 1}, averaging, options) {}
 };
 
-/// The share of a class's samples that are found.
+/// Recall: true positives / (true positives + false negatives).
 struct RecallScore : detail::ClassRatio {
   explicit RecallScore(Averaging averaging = Averaging::macro, const ClassificationOptions& options = {})
       : ClassRatio("RecallScore", {1, 0}, averaging, options) {}
@@ -59,7 +59,7 @@ struct F1Score : detail::ClassRatio {
 /// F1, under the name that it has in segmentation.
 using DiceScore = F1Score;
 
-/// The Jaccard index: what is both target and prediction, over what is either.
+/// The Jaccard index: true positives / (true positives + false positives + false negatives).
 struct IntersectionOverUnion : detail::ClassRatio {
   explicit IntersectionOverUnion(Averaging averaging = Averaging::macro, const ClassificationOptions& options = {})
       : ClassRatio("IntersectionOverUnion", {1, 1, -1}, averaging, options) {}
@@ -72,7 +72,7 @@ class ClassificationReport : public detail::ClassRatio {
   explicit ClassificationReport(const ClassificationOptions& options = {})
       : ClassRatio("ClassificationReport", {}, Averaging::per_class, options) {}
 
-  /// Such a value as a table of text.
+  /// Formats a value of this metric as a text table.
   [[nodiscard]] static std::string table(const Value& value, const std::vector<std::string>& class_names = {});
 
  private:
@@ -89,10 +89,11 @@ class ConfusionMatrix : public detail::DecisionMetric {
   [[nodiscard]] at::Tensor score(const MetricState& state) const override { return counts(state).squeeze(0); }
 };
 
-/// What a disagreement weighs: 1, the distance of the two classes' numbers, or its square.
+/// The weight of a disagreement: 1, the distance between the two classes' numbers, or the square of that distance.
 enum class Disagreement { equal, linear, quadratic };
 
-/// Agreement beyond chance. NaN if chance alone agrees always. Several binary targets are pooled.
+/// Cohen's kappa: agreement beyond chance. NaN if the agreement expected by chance is 1. Several binary targets are
+/// pooled.
 class CohenKappa : public detail::DecisionMetric {
  public:
   explicit CohenKappa(Disagreement weights = Disagreement::equal, const ClassificationOptions& options = {})

@@ -2,7 +2,7 @@
 
 #include <kindling/metrics/detail/score_metric.hpp>
 
-/// Metrics of how a classifier's scores in "prediction" rank the samples of each class in "target" above the rest.
+/// Metrics of how well the scores in "prediction" rank each class's samples above the rest. "target" has the classes.
 namespace kindling {
 
 struct CurveOptions {
@@ -46,7 +46,7 @@ class CurveMetric : public ScoreMetric {
   Accumulator histogram_{};
 };
 
-/// A saved CurveMetric of one binary logit, as that of two classes. Any other stays as it is.
+/// Converts the saved state of a CurveMetric of one binary logit to that of two classes. Any other state is unchanged.
 NamedTensors curve_of_two_classes(const NamedTensors& saved, int64_t positive_class);
 
 }  // namespace detail
@@ -75,8 +75,9 @@ class AveragePrecision : public detail::CurveMetric {
   Averaging averaging_;
 };
 
-/// `[3, points]`: false positive rates, true positive rates and falling thresholds, from (0, 0) at infinity. It is one
-/// class's, or that of all of them pooled. Thresholds are probabilities, except for binary logits without bins.
+/// `[3, points]`: false positive rates, true positive rates and decreasing thresholds, starting at (0, 0) with an
+/// infinite threshold. The curve is for one class, or for all classes pooled. Thresholds are probabilities, except for
+/// binary logits without bins.
 class RocCurve : public detail::CurveMetric {
  public:
   explicit RocCurve(std::optional<int64_t> of_class = {}, const CurveOptions& options = {})
@@ -88,7 +89,7 @@ class RocCurve : public detail::CurveMetric {
   std::optional<int64_t> of_class_;
 };
 
-/// The same with recalls, precisions and thresholds, from (0, 1).
+/// Like RocCurve, but the rows are recalls, precisions and thresholds, and the curve starts at (0, 1).
 class PrecisionRecallCurve : public detail::CurveMetric {
  public:
   explicit PrecisionRecallCurve(std::optional<int64_t> of_class = {}, const CurveOptions& options = {})

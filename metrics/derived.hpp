@@ -9,8 +9,8 @@
 
 namespace kindling {
 
-/// A function of other metrics' values. It keeps state of its own for each, so they need not be added to an engine, and
-/// those that are remain as they were. Its inputs are theirs, and its window is the first one's.
+/// A function of other metrics' values. It keeps its own state for each of those metrics, so they need not be added to
+/// an engine, and any that are added are unaffected. It reads their inputs, and has the first metric's window.
 class DerivedMetric : public Metric {
  public:
   using Function = std::function<Value(const std::vector<Value>& values)>;

@@ -5,11 +5,11 @@
 namespace kindling {
 
 enum class MemoryFigure {
-  /// The most that tensors took at any time since the process began, within steps too.
+  /// The maximum memory allocated for tensors at any time since the process began, including within steps.
   peak,
-  /// The most that tensors took after a step.
+  /// The maximum memory allocated for tensors after a step.
   allocated,
-  /// The most that LibTorch held after a step, with its cache.
+  /// The maximum memory that LibTorch held after a step, including its cache.
   reserved,
 };
 

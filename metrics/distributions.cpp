@@ -41,6 +41,18 @@ MeanMetric::Terms JsDivergence::terms(const MetricInputs& inputs) const {
   return expectation(log_p, log_p.sub(log_mean)).add_(expectation(log_q, log_q.sub(log_mean))).div_(2);
 }
 
+void MutualInformation::accumulate(MetricState& state, const MetricInputs& inputs) const {
+  const at::Tensor log_p = log_probabilities(inputs[0]).movedim(1, -1).flatten(0, -2);
+  state.add(entropy_, expectation(log_p, log_p.neg()).sum());
+  state.add(count_, log_p.size(0));
+  state.shaped(probabilities_, log_p.size(1)).add_(log_p.exp().sum(0));
+}
+
+Value MutualInformation::finish(const MetricState& state) const {
+  const at::Tensor log_mean = state[probabilities_].div(state.number(count_)).log().unsqueeze(0);
+  return Value(expectation(log_mean, log_mean.neg()).sum().sub(mean(state, entropy_, count_)).clamp_min(0));
+}
+
 MeanMetric::Terms Perplexity::terms(const MetricInputs& inputs) const {
   if (inputs[1].is_floating_point())
     throw InputError("the target must hold integer labels, not ", inputs[1].scalar_type());

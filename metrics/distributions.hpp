@@ -32,12 +32,28 @@ class JsDivergence : public MeanMetric {
   [[nodiscard]] Terms terms(const MetricInputs& inputs) const override;
 };
 
+/// The mutual information between the samples and their predicted classes: the entropy of the mean distribution in
+/// "prediction", minus the mean entropy.
+class MutualInformation : public Metric {
+ public:
+  MutualInformation() : Metric("MutualInformation", {"prediction"}) {}
+  [[nodiscard]] Goal goal() const override { return Goal::maximize; }
+
+ private:
+  void accumulate(MetricState& state, const MetricInputs& inputs) const override;
+  [[nodiscard]] Value finish(const MetricState& state) const override;
+
+  Accumulator entropy_ = declare("entropy");
+  Accumulator count_ = declare_count("count");
+  Accumulator probabilities_ = declare("probabilities", {.shape = std::nullopt});
+};
+
 struct PerplexityOptions {
   /// Positions with this target, such as padding, are left out.
   std::optional<int64_t> ignore_index{};
 };
 
-/// e to the mean cross-entropy of "prediction" against the labels in "target".
+/// exp(mean cross-entropy) of "prediction" against the labels in "target".
 class Perplexity : public MeanMetric {
  public:
   explicit Perplexity(const PerplexityOptions& options = {})

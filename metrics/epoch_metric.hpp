@@ -11,7 +11,7 @@ namespace kindling {
 struct EpochMetricOptions {
   std::vector<std::string> inputs{"prediction", "target"};
   Goal goal = Goal::minimize;
-  /// What error messages call it.
+  /// The metric's name in error messages.
   std::string name = "EpochMetric";
 };
 

@@ -21,7 +21,7 @@ class MetricGroup {
     }
   }
 
-  /// Adds each under its name.
+  /// Adds each metric to the engine under its name.
   void attach(Engine& engine) const {
     for (const auto& [label, metric] : metrics_) engine.add_metric(label, std::shared_ptr<Metric>(metric));
   }

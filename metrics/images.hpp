@@ -2,11 +2,11 @@
 
 #include <kindling/metrics/mean_metric.hpp>
 
-/// How like its "target" an image in "prediction" is. `range` is the distance from black to white. Each image weighs
-/// the same.
+/// Metrics of how similar an image in "prediction" is to its "target". `range` is the difference between the values of
+/// white and black. Each image has the same weight.
 namespace kindling {
 
-/// In decibels. An image that is met exactly makes it infinite.
+/// PSNR in decibels. It is infinite if any image equals its target exactly.
 class PeakSignalToNoiseRatio : public MeanMetric {
  public:
   explicit PeakSignalToNoiseRatio(double range);

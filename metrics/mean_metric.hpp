@@ -17,11 +17,11 @@ class MeanMetric : public Metric {
     at::Tensor values;
     /// If it is defined: the mask of the values that count.
     at::Tensor counted;
-    /// If it is defined: a mask of any shape, whose marks make `compute()` fail.
+    /// If it is defined: a mask of invalid values, of any shape. Any true element makes `compute()` fail.
     at::Tensor is_bad;
   };
 
-  /// `fault` is what a bad value is, as in "targets were negative".
+  /// `fault` describes an invalid value for the error message, as in "targets were negative".
   explicit MeanMetric(std::string name, std::vector<std::string> inputs = {"prediction", "target"},
                       std::string fault = {})
       : Metric(std::move(name), std::move(inputs)), fault_(std::move(fault)) {}

@@ -2,8 +2,8 @@
 
 #include <kindling/engine/metric/metric.hpp>
 
-/// Metrics of how "prediction" varies with "target", in constant memory. They are means over the targets, and NaN for
-/// one sample.
+/// Metrics of how "prediction" varies with "target", in constant memory. With several targets, each metric is the mean
+/// of their values. It is NaN for a single sample.
 namespace kindling {
 
 namespace detail {
@@ -40,7 +40,8 @@ class MomentMetric : public Metric {
 
 }  // namespace detail
 
-/// The coefficient of determination. For a constant target it is 1 if that is met exactly, and otherwise 0.
+/// The coefficient of determination: 1 - (sum of squared errors) / (sum of squared deviations from the target's mean).
+/// For a constant target it is 1 if the predictions are exact, and otherwise 0.
 class R2Score : public detail::MomentMetric {
  public:
   R2Score() : MomentMetric("R2Score") {}
@@ -50,7 +51,7 @@ class R2Score : public detail::MomentMetric {
   [[nodiscard]] at::Tensor score(const Sums& sums) const override;
 };
 
-/// The squared error over that of always predicting the mean.
+/// (sum of squared errors) / (sum of squared deviations from the target's mean).
 class RelativeSquaredError : public detail::MomentMetric {
  public:
   RelativeSquaredError() : MomentMetric("RelativeSquaredError") {}
@@ -60,7 +61,7 @@ class RelativeSquaredError : public detail::MomentMetric {
   [[nodiscard]] at::Tensor score(const Sums& sums) const override;
 };
 
-/// NaN if either is constant.
+/// Pearson's r. NaN if the prediction or the target is constant.
 class PearsonCorrelation : public detail::MomentMetric {
  public:
   PearsonCorrelation() : MomentMetric("PearsonCorrelation") {}

@@ -38,9 +38,21 @@ double median_share(const at::Tensor& prediction, const at::Tensor& target) {
   return median_of(prediction.sub(target).div(target).abs());
 }
 
-double relative_error(const at::Tensor& prediction, const at::Tensor& target) {
+at::Tensor errors_of_mean(const at::Tensor& target) {
   const at::Tensor shifted = target.sub(target[0]);
-  return prediction.sub(target).abs().sum().item<double>() / shifted.sub(shifted.mean()).abs().sum().item<double>();
+  return shifted.sub(shifted.mean()).abs();
+}
+
+double relative_error(const at::Tensor& prediction, const at::Tensor& target) {
+  return prediction.sub(target).abs().sum().item<double>() / errors_of_mean(target).sum().item<double>();
+}
+
+double median_relative_error(const at::Tensor& prediction, const at::Tensor& target) {
+  return median_of(prediction.sub(target).abs().div(errors_of_mean(target)));
+}
+
+double geometric_relative_error(const at::Tensor& prediction, const at::Tensor& target) {
+  return prediction.sub(target).abs().div(errors_of_mean(target)).log().mean().exp().item<double>();
 }
 
 // For each value, how many are lower less how many are higher. That is its mean rank, centred and doubled.
@@ -107,6 +119,12 @@ MedianAbsolutePercentageError::MedianAbsolutePercentageError()
 
 RelativeAbsoluteError::RelativeAbsoluteError()
     : EpochMetric("RelativeAbsoluteError", Goal::minimize, per_target(relative_error)) {}
+
+MedianRelativeAbsoluteError::MedianRelativeAbsoluteError()
+    : EpochMetric("MedianRelativeAbsoluteError", Goal::minimize, per_target(median_relative_error)) {}
+
+GeometricMeanRelativeAbsoluteError::GeometricMeanRelativeAbsoluteError()
+    : EpochMetric("GeometricMeanRelativeAbsoluteError", Goal::minimize, per_target(geometric_relative_error)) {}
 
 SpearmanCorrelation::SpearmanCorrelation()
     : EpochMetric("SpearmanCorrelation", Goal::maximize, per_target(rank_correlation)) {}

@@ -2,11 +2,11 @@
 
 #include <kindling/metrics/epoch_metric.hpp>
 
-/// Metrics of "prediction" against "target" that keep every value until they are reset. They are means over the
-/// targets.
+/// Metrics of "prediction" against "target" that keep every value until they are reset. With several targets, each
+/// metric is the mean of their values.
 namespace kindling {
 
-/// With an even number of samples, the mean of the middle two.
+/// The median of |error|. With an even number of samples, it is the mean of the middle two.
 struct MedianAbsoluteError : EpochMetric {
   MedianAbsoluteError();
 };
@@ -16,9 +16,19 @@ struct MedianAbsolutePercentageError : EpochMetric {
   MedianAbsolutePercentageError();
 };
 
-/// The absolute error over that of always predicting the mean.
+/// (sum of absolute errors) / (sum of absolute deviations from the target's mean).
 struct RelativeAbsoluteError : EpochMetric {
   RelativeAbsoluteError();
+};
+
+/// The median of |error| / |target - mean of the targets|.
+struct MedianRelativeAbsoluteError : EpochMetric {
+  MedianRelativeAbsoluteError();
+};
+
+/// The geometric mean of |error| / |target - mean of the targets|.
+struct GeometricMeanRelativeAbsoluteError : EpochMetric {
+  GeometricMeanRelativeAbsoluteError();
 };
 
 /// The correlation of the ranks, with ties at their mean rank. NaN if either is constant.

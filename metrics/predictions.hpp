@@ -18,16 +18,16 @@ enum class Predictions {
   class_probabilities,
 };
 
-/// How the values of the classes, or of several binary targets, become one. With one binary target there is only that
-/// of its positive class.
+/// How the values of the classes, or of several binary targets, are averaged. With one binary target, the result is the
+/// value of its positive class.
 enum class Averaging {
-  /// The mean over those that occur, as a target or as a prediction.
+  /// The mean over the classes that occur as a target or as a prediction.
   macro,
-  /// The value of their pooled counts.
+  /// The value computed from the pooled counts of all classes.
   micro,
-  /// The mean, weighted by how often each is the target.
+  /// The mean, weighted by how often each class is the target.
   weighted,
-  /// A vector with the value of each.
+  /// A vector with the value of each class.
   per_class,
 };
 
@@ -35,7 +35,7 @@ struct ClassificationOptions {
   Predictions predictions = Predictions::classes;
   /// Samples with this target are left out, and so is the class of that number.
   std::optional<int64_t> ignore_index{};
-  /// A binary target is predicted above this probability.
+  /// A binary prediction is positive if its probability is above this.
   double threshold = 0.5;
   /// The number of classes, where the predictions are integer labels.
   std::optional<int64_t> classes{};

@@ -15,7 +15,8 @@ at::Tensor ranks_like(const at::Tensor& top) { return at::arange(1, top.size(1) 
 }  // namespace
 
 detail::RankingMetric::RankingMetric(std::string name, int64_t k, const RankingOptions& options)
-    : MeanMetric(std::move(name), {"prediction", "target"}, "targets were negative, NaN, or the number of no item"),
+    : MeanMetric(std::move(name), {"prediction", "target"},
+                 "targets were negative, NaN, or an item index that is out of range"),
       k_(k),
       options_(options) {
   require_at_least("k", k, 1);

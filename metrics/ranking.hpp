@@ -2,9 +2,9 @@
 
 #include <kindling/metrics/mean_metric.hpp>
 
-/// Means over queries, of the `k` items with the highest scores in "prediction" `[queries, items]`. "target" has each
-/// item's relevance, 0 for none, or the number of each query's one relevant item. Of equal scores the earlier item
-/// ranks first.
+/// Each metric scores a query by its top `k` items in "prediction" `[queries, items]`, and takes the mean over the
+/// queries. "target" has each item's relevance (0 for none), or the index of each query's one relevant item. If two
+/// items have equal scores, the earlier one ranks first.
 namespace kindling {
 
 struct RankingOptions {
@@ -34,7 +34,7 @@ class RankingMetric : public MeanMetric {
 
 }  // namespace detail
 
-/// Whether any of them is relevant.
+/// 1 if any of the top k items is relevant, and otherwise 0.
 class HitRate : public detail::RankingMetric {
  public:
   explicit HitRate(int64_t k = 10, const RankingOptions& options = {}) : RankingMetric("HitRate", k, options) {}
@@ -43,7 +43,7 @@ class HitRate : public detail::RankingMetric {
   [[nodiscard]] at::Tensor score(const at::Tensor& top, const at::Tensor& all) const override;
 };
 
-/// The number of them that are relevant, over k.
+/// (relevant items in the top k) / k.
 class PrecisionAtK : public detail::RankingMetric {
  public:
   explicit PrecisionAtK(int64_t k = 10, const RankingOptions& options = {})
@@ -53,7 +53,7 @@ class PrecisionAtK : public detail::RankingMetric {
   [[nodiscard]] at::Tensor score(const at::Tensor& top, const at::Tensor& all) const override;
 };
 
-/// The share of the relevant items that are among them.
+/// (relevant items in the top k) / (all relevant items).
 class RecallAtK : public detail::RankingMetric {
  public:
   explicit RecallAtK(int64_t k = 10, const RankingOptions& options = {}) : RankingMetric("RecallAtK", k, options) {}
@@ -62,7 +62,7 @@ class RecallAtK : public detail::RankingMetric {
   [[nodiscard]] at::Tensor score(const at::Tensor& top, const at::Tensor& all) const override;
 };
 
-/// 1 over the rank of the first that is relevant, or 0.
+/// 1 / (the rank of the first relevant item), or 0 if none of the top k is relevant.
 class MeanReciprocalRank : public detail::RankingMetric {
  public:
   explicit MeanReciprocalRank(int64_t k = 10, const RankingOptions& options = {})
@@ -72,7 +72,7 @@ class MeanReciprocalRank : public detail::RankingMetric {
   [[nodiscard]] at::Tensor score(const at::Tensor& top, const at::Tensor& all) const override;
 };
 
-/// Normalized discounted cumulative gain: the sum of relevance / log2(1 + rank), over the best that it could be.
+/// Normalized discounted cumulative gain: the sum of relevance / log2(1 + rank), divided by the best possible sum.
 class Ndcg : public detail::RankingMetric {
  public:
   explicit Ndcg(int64_t k = 10, const RankingOptions& options = {}) : RankingMetric("Ndcg", k, options) {}

@@ -50,6 +50,23 @@ MeanMetric::Terms MeanPairwiseDistance::terms(const MetricInputs& inputs) const 
   return Paired(inputs).by_rows().error().norm(p_, 1);
 }
 
+MeanMetric::Terms FractionalBias::terms(const MetricInputs& inputs) const {
+  const Paired pairs(inputs);
+  const at::Tensor sum = pairs.prediction.add(pairs.target);
+  return pairs.error().mul_(-2).div_(sum).where(sum.ne(0), 0);
+}
+
+MeanMetric::Terms MeanNormalizedBias::terms(const MetricInputs& inputs) const {
+  const Paired pairs(inputs);
+  return {pairs.error().neg_().div_(pairs.target), {}, pairs.target.eq(0)};
+}
+
+MeanMetric::Terms GeometricMeanAbsoluteError::terms(const MetricInputs& inputs) const {
+  return Paired(inputs).error().abs_().log_();
+}
+
+double GeometricMeanAbsoluteError::from_mean(double mean) const { return std::exp(mean); }
+
 void MaximumError::accumulate(MetricState& state, const MetricInputs& inputs) const {
   state[largest_].copy_(state[largest_].maximum(Paired(inputs).error().abs_().amax()));
 }

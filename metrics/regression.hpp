@@ -89,6 +89,34 @@ class MeanPairwiseDistance : public MeanMetric {
   double p_;
 };
 
+/// The mean of 2 (target - prediction) / (target + prediction). A pair whose sum is 0 gives 0.
+class FractionalBias : public MeanMetric {
+ public:
+  FractionalBias() : MeanMetric("FractionalBias") {}
+
+ private:
+  [[nodiscard]] Terms terms(const MetricInputs& inputs) const override;
+};
+
+/// The mean of (target - prediction) / target. A target of 0 is an error.
+class MeanNormalizedBias : public MeanMetric {
+ public:
+  MeanNormalizedBias() : MeanMetric("MeanNormalizedBias", {"prediction", "target"}, "targets were 0") {}
+
+ private:
+  [[nodiscard]] Terms terms(const MetricInputs& inputs) const override;
+};
+
+/// The geometric mean of |error|. It is 0 if any prediction is exact.
+class GeometricMeanAbsoluteError : public MeanMetric {
+ public:
+  GeometricMeanAbsoluteError() : MeanMetric("GeometricMeanAbsoluteError") {}
+
+ private:
+  [[nodiscard]] Terms terms(const MetricInputs& inputs) const override;
+  [[nodiscard]] double from_mean(double mean) const override;
+};
+
 /// The largest |error|.
 class MaximumError : public Metric {
  public:

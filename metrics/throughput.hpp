@@ -7,8 +7,8 @@
 
 namespace kindling {
 
-/// Samples per second of the host's time, from the first update to the latest; NaN until the second. Ranks' samples add
-/// up, over the longest of their times.
+/// Samples per second by the host's clock, from the first update to the latest. It is NaN until the second update. With
+/// several ranks, it is the sum of their samples divided by the longest of their times.
 class Throughput : public Metric {
  public:
   Throughput() : Metric("Throughput", {}) {}

@@ -11,7 +11,7 @@ namespace kindling {
 struct CnnOptions {
   /// Channels, height and width of an image.
   std::array<int64_t, 3> image;
-  /// For each: a 3x3 convolution that keeps the size, BatchNorm, ReLU and 2x2 max-pooling.
+  /// The output channels of each block: a 3x3 convolution that keeps the size, BatchNorm, ReLU and 2x2 max-pooling.
   std::vector<int64_t> channels{32, 64};
   /// The widths of the dense layers that follow, each with ReLU and dropout.
   std::vector<int64_t> hidden{128};

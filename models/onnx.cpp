@@ -12,7 +12,8 @@ void export_onnx(const Model& model, const Batch& example, const std::filesystem
     if (field.number) {
       numbers.set(field);
     } else if (field.tensor.dim() == 0 || field.tensor.size(0) == 0) {
-      throw InputError("the example's \"", field.name, "\" needs at least one sample, but has shape ", field.tensor.sizes());
+      throw InputError("the example's \"", field.name, "\" needs at least one sample, but has shape ",
+                       field.tensor.sizes());
     } else {
       function.inputs.push_back({field.name, field.tensor[0]});
     }

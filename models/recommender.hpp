@@ -12,7 +12,7 @@ struct RecommenderOptions {
   int64_t factors = 32;
   /// The mean rating. It is not trained.
   double mean = 0;
-  /// That of the factors' first values. The biases start at 0.
+  /// The standard deviation of the factors' initial values. The biases start at 0.
   double deviation = 0.01;
 };
 

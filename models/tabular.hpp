@@ -8,8 +8,8 @@
 namespace kindling {
 
 struct TabularOptions {
-  /// One entry for each value of a sample. It is empty for a number. For a category, whose value is an id, it holds the
-  /// number of training rows with each id. Id 0 is for categories that training has not seen.
+  /// One entry for each input. A numeric input's entry is empty. A categorical input holds an id, and its entry lists
+  /// the number of training rows with each id. Id 0 is for categories not seen in training.
   std::vector<std::vector<int64_t>> category_rows;
   int64_t outputs = 1;
   /// The widths of each member's hidden layers.

@@ -10,10 +10,10 @@
 namespace kindling {
 
 struct WeightsOptions {
-  /// From a name in the weights, or its leading dotted parts, to the model's. The longest that fits is taken. An empty
-  /// side adds or removes a prefix.
+  /// Maps a name in the weights, or its leading dotted parts, to the model's name. The longest match wins. An empty key
+  /// adds a prefix, and an empty value removes one.
   std::map<std::string, std::string> renames{};
-  /// Whether the model keeps its own head, which is its last layer, if the weights' has another number of outputs.
+  /// Whether the model keeps its own head (its last layer) if the head in the weights has another number of outputs.
   bool allow_new_head = true;
 };
 
@@ -26,8 +26,8 @@ struct LoadedWeights {
   std::vector<std::string> summed{};
 };
 
-/// Copies weights into a model, in the model's dtypes and layouts. Changes nothing unless all of them fit. Only a
-/// "num_batches_tracked" and all but one name of tied weights may be missing.
+/// Copies weights into a model, in the model's dtypes and layouts. On a mismatch, it throws and changes nothing. The
+/// weights may lack "num_batches_tracked", and need only one name for tied weights. Nothing else may be missing.
 LoadedWeights load_weights(const Model& model, const NamedTensors& weights, const WeightsOptions& options = {});
 /// The same, from a safetensors file.
 LoadedWeights load_weights(const Model& model, const std::filesystem::path& path, const WeightsOptions& options = {});

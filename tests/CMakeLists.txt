@@ -82,6 +82,8 @@ kindling_sources(unit_tests torch
   engine/device/sync_guard_test.cpp
   engine/optim/sparse_test.cpp
   engine/step/steps_test.cpp
+  engine/step/sync_batch_norm_test.cpp
+  engine/step/truncated_step_test.cpp
   handlers/silent_faults_test.cpp
   handlers/validation_test.cpp
   models/models_test.cpp)
@@ -185,6 +187,7 @@ if(KINDLING_BUILD_TRAINER)
     apps/sweep_test.cpp
     apps/true_scores_test.cpp)
   kindling_sources(unit_tests tasks
+    apps/optimizers_test.cpp
     apps/own_step_test.cpp
     apps/tasks_test.cpp)
   kindling_sources(unit_tests tables

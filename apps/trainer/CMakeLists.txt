@@ -18,6 +18,8 @@ kindling_sources(kindling_trainer registry
   detail/built_in_metrics.cpp
   detail/built_in_models.cpp
   detail/built_in_optimizers.cpp
+  detail/built_in_regression_metrics.cpp
+  detail/built_in_schedules.cpp
   detail/document.cpp
   detail/exported_model.cpp
   detail/image_source.cpp
@@ -34,10 +36,12 @@ kindling_sources(kindling_trainer commands
   detail/assembly.cpp
   detail/bad_values.cpp
   detail/classify.cpp
+  detail/closing_words.cpp
   detail/commands.cpp
   detail/failure.cpp
   detail/early_checks.cpp
   detail/explanation.cpp
+  detail/find_lr.cpp
   detail/fingerprint.cpp
   detail/inference.cpp
   detail/job.cpp

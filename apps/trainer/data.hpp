@@ -17,7 +17,7 @@ namespace kindling::trainer {
 /// Rows as a data source read them. Their columns are "input", or else several inputs by name, and usually "target".
 struct Table {
   Dataset rows;
-  /// What messages call the inputs and the targets, such as their files.
+  /// The names that messages use for the inputs and the targets, such as their file names.
   std::string input_origin = "the input";
   std::string target_origin = "the target";
 };
@@ -35,14 +35,14 @@ struct Data {
   HeldOut test{};
   /// The number of classes, if the source knows it. Otherwise the training labels tell.
   std::optional<int64_t> classes{};
-  /// The kind of task, if the source has settled it. Otherwise the loss or the targets do.
+  /// The kind of task, if the source has decided it. Otherwise it is inferred from the loss or the targets.
   std::optional<TaskKind> kind{};
   TargetMeaning targets{};
-  /// If the source has numbered the ids itself: how many each column has. Id 0 is then for those not seen in training.
+  /// The number of ids in each column, if the source has assigned the ids itself. Id 0 then means not seen in training.
   std::vector<int64_t> id_counts{};
   /// For `eval` and `predict`. By default they take .npy and IDX files.
   std::shared_ptr<const InputReader> reader{};
-  /// What the source did to the data, a line each, for the plan.
+  /// Messages that say how the source preprocessed the data, one line each. The trainer prints them with its plan.
   std::vector<std::string> notes{};
   /// For rows of varying length: the input `[rows, length]` that is 0 where a row is padded at its end.
   std::string mask{};
@@ -53,26 +53,26 @@ struct Data {
 /// What the rest of the config wants of a data source.
 struct DataRequest {
   uint64_t seed = 0;
-  /// What the loss implies, if the config names one.
+  /// The kind of task that the loss implies, if the config names a loss.
   std::optional<TaskKind> kind{};
   /// Whether the model takes columns of ids.
   bool takes_ids = false;
-  /// For a run that is resumed or evaluated: the reader that it saved. A source that fits an encoding should use that
-  /// one's, and not fit another.
+  /// For a run that is resumed or evaluated: the reader that the run saved. A source that fits an encoding should use
+  /// this reader's encoding instead of fitting again.
   std::shared_ptr<const InputReader> stored{};
   /// Whether the loss is one that the model returns.
   bool has_own_loss = false;
   /// For the built-in sources: what an exported model takes and returns.
   std::optional<kindling::detail::ExportedForm> model{};
-  /// Whether the model takes a table's categories as ids among its numbers.
+  /// Whether the model takes each category of a table as one input that holds an id, beside the numeric inputs.
   bool embeds_categories = false;
 };
 
 using DataFactory = std::function<Data(const DataRequest&)>;
 using TableFactory = std::function<Table(uint64_t seed)>;
 
-/// For data sources: reads a table's own keys with `table_keys`, and "validation" and "test", each of which is a
-/// fraction or an object of those same keys.
+/// A helper for data sources. It reads the training data's keys with `table_keys`. It also reads "validation" and
+/// "test", each of which is a fraction or an object with those same keys.
 DataFactory with_held_out(Section& section, const std::function<TableFactory(Section&)>& table_keys);
 
 namespace detail {

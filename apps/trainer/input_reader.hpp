@@ -25,7 +25,7 @@ struct Input {
 struct InputChunk {
   /// "input", and if it was asked for "target", as the data source delivered them for training.
   Dataset rows;
-  /// For each of the reader's `id_names`, a cell per row, as it came.
+  /// For each of the reader's `id_names`, the original text of each row's cell.
   std::vector<std::vector<std::string>> ids{};
 };
 
@@ -34,7 +34,7 @@ class InputReader {
  public:
   virtual ~InputReader() = default;
 
-  /// The name under which the registry's `readers` can make it again, from what `save` returns.
+  /// The key in the registry's `readers` whose function rebuilds this reader from the result of `save`.
   [[nodiscard]] virtual std::string type() const = 0;
   [[nodiscard]] virtual nlohmann::json save() const = 0;
 
@@ -42,7 +42,7 @@ class InputReader {
   virtual void read(const Input& input, const std::function<void(const InputChunk&)>& take) const = 0;
   /// The columns that come back with the predictions. They are known before `read` is called.
   [[nodiscard]] virtual std::vector<std::string> id_names(const Input& /*input*/) const { return {}; }
-  /// "input" for rows that a program has in memory. By default it throws.
+  /// Encodes rows that are in memory, and returns them as "input". The default throws.
   [[nodiscard]] virtual Dataset encode(const std::vector<TableRecord>& records) const;
 };
 

@@ -4,6 +4,7 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/tensor.h>
 #include <c10/core/DeviceGuard.h>
 
 #include <kindling/apps/trainer/detail/classify.hpp>
@@ -131,18 +132,23 @@ void Predictor::write_onnx(const std::filesystem::path& out) const {
   if (!task().device.is_cpu()) throw InputError("only a Predictor on the CPU can write an ONNX file");
   const detail::TrainedRun& run = parts_->run;
   const detail::OnnxInputs inputs = detail::onnx_inputs(run);
+  const TargetMeaning& targets = task().targets;
+  // A language model's tokens stay ids, since a token need not be whole characters.
+  const std::vector<std::string> labels = targets.is_next_token ? std::vector<std::string>() : targets.classes;
+  const auto numbers = detail::as_integers(labels);
   const auto predict = [&](const std::vector<at::Tensor>& tensors) {
     const Batch batch = inputs.to_batch(tensors);
     const int64_t width = task().mask.empty() ? 0 : batch[task().mask].size(1);
     const PredictorResult result = result_of(kept_of(run.model(batch), batch, task(), width).to(at::kDouble), task());
-    NamedTensors outputs{{"prediction", result.values.squeeze(1)}};
+    at::Tensor values = result.values.squeeze(1);
+    if (numbers && !labels.empty()) values = at::tensor(*numbers).index({values}).where(values.ge(0), -1);
+    NamedTensors outputs{{"prediction", values}};
     if (result.probabilities.defined()) outputs.add("probabilities", result.probabilities.to(at::kFloat));
     return outputs;
   };
   kindling::detail::onnx::Function function{inputs.inputs, predict};
-  const TargetMeaning& targets = task().targets;
-  if (!targets.is_next_token) function.labels = targets.classes;  // A token need not be whole characters.
-  if (!function.labels.empty()) function.metadata["classes"] = detail::to_text(targets.classes);
+  if (!numbers) function.labels = labels;
+  if (!labels.empty()) function.metadata["classes"] = detail::to_text(labels);
   if (!targets.names.empty()) function.metadata["targets"] = detail::to_text(targets.names);
   kindling::detail::onnx::export_function(function, out);
 }

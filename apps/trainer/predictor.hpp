@@ -17,19 +17,19 @@ class PredictionTable;
 }
 
 struct PredictorOptions {
-  /// By default, the run's exported weights.
+  /// A checkpoint file to take the weights from. By default, the run's exported weights are used.
   std::filesystem::path checkpoint{};
   c10::Device device = c10::kCPU;
 };
 
 /// A row per sample, on the CPU.
 struct PredictorResult {
-  /// `[samples, targets]`: float64 in the targets' own units, or for a classifier the classes' numbers as int64, with
-  /// -1 where the model gave NaN. With a label per position, there is a column for each, which is -1 at the padding. A
-  /// language model gives the likeliest next token.
+  /// The predictions, as `[samples, targets]`. For regression, they are float64 in the targets' original units. For a
+  /// classifier, they are int64 class indices, with -1 where the model gave NaN. With a label per token or pixel, there
+  /// is a column for each position, which is -1 at the padding. A language model gives the most likely next token.
   at::Tensor values{};
-  /// For a classifier: `[samples, classes]`, or with several binary targets each one's probability of being 1.
-  /// For a language model: `[samples, 1]`, that of its token. Undefined with a label per position.
+  /// For a classifier, `[samples, classes]`. With several binary targets, each target's probability of being 1. For a
+  /// language model, the predicted token's probability, as `[samples, 1]`. Undefined with a label per position.
   at::Tensor probabilities{};
   /// For a classifier with one target: each sample's class, as the training data spelt it.
   std::vector<std::string> labels{};
@@ -46,7 +46,7 @@ class Predictor {
   [[nodiscard]] PredictorResult predict_records(const std::vector<TableRecord>& records) const;
   /// For samples as the data source delivers them: images as `[N, C, H, W]` from 0 to 1, arrays as they are.
   [[nodiscard]] PredictorResult predict(const at::Tensor& samples) const;
-  /// What `kindling predict` does: a row of CSV for each one of `input`, in bounded memory.
+  /// Does what `kindling predict` does: writes a CSV row for each row of `input`, in bounded memory.
   void write_csv(const std::filesystem::path& input, std::ostream& out) const;
   /// The same columns, in a Parquet file.
   void write_parquet(const std::filesystem::path& input, const std::filesystem::path& out) const;

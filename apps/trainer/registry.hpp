@@ -21,13 +21,13 @@ namespace kindling::trainer {
 struct Run {
   Engine& trainer;
   const Model& model;
-  /// If a step of your own has several, the first.
+  /// The optimizer. If a step of your own has several optimizers, this is the first.
   const OptimizerRef& optimizer;
   const Task& task;
-  /// It does not exist until the run starts, and under `kindling check` never does.
+  /// The run's folder. It does not exist until the run starts, and `kindling check` never creates it.
   std::filesystem::path folder;
-  /// The values that each epoch logs, such as "val/loss", and which way each gets better. A tensor, or an error with a
-  /// sign, has no such way.
+  /// The values that each epoch logs, such as "val/loss", and whether lower or higher is better for each. Tensor-valued
+  /// metrics and signed errors have no best direction.
   std::map<std::string, std::optional<Goal>> goals;
   /// The config as text, under dotted keys and without its handlers, for experiment trackers.
   std::map<std::string, std::string> settings{};
@@ -40,13 +40,14 @@ struct LossChoice {
   LossFunction function;
   /// How the targets are to be read.
   TaskKind kind = TaskKind::regression;
-  /// If it takes class weights: the same loss with those, as `[classes]` or for a binary task `[2, targets]`.
+  /// Set if the loss supports class weights. It returns the same loss with those weights, which are `[classes]`, or
+  /// `[2, targets]` for a binary task.
   std::function<LossFunction(at::Tensor weights)> weighted{};
 };
 
 using ModelFactory = std::function<Model(const Task&)>;
 
-/// Usually just a factory.
+/// What a model type returns after it has read its keys. Most types need only the factory.
 struct ModelChoice {
   ModelChoice() = default;
   template <std::convertible_to<ModelFactory> Factory>
@@ -55,24 +56,24 @@ struct ModelChoice {
   ModelFactory make;
   /// Whether "input" is columns of row numbers, for embeddings. They come as int64, and the default loss is mse.
   bool takes_ids = false;
-  /// The file under the model's key "path", if it cannot be made without it. The run's folder gets a copy.
+  /// The file that the model's key "path" names, if the model cannot be built without it. The run's folder gets a copy.
   std::filesystem::path source_file{};
-  /// Null but for the type "exported", to which the data is fitted.
+  /// Set only for the type "exported". It describes the model's inputs and outputs, so that the data can be adapted.
   std::function<kindling::detail::ExportedForm()> form{};
-  /// Whether a table's categories come as ids among its numbers, which `Task::category_rows` then describes.
+  /// Whether each category of a table comes as one input that holds an id. `Task::category_rows` describes the ids.
   bool embeds_categories = false;
-  /// If set, it returns a config, as JSON text, whose keys hold wherever the user's config is silent. It is first
-  /// called before the data is read, with an empty task and no rows.
+  /// If set, it returns a config as JSON text, which supplies defaults for the keys that the user has not set. It is
+  /// first called before the data is read, with an empty task and no rows.
   std::function<std::string(const Task& task, int64_t training_rows, int64_t validation_rows)> defaults{};
 };
 
 /// What a step of your own is made from.
 struct StepParts {
   Model model;
-  /// The config's. It is null if that is "none" or "model".
+  /// The config's loss. It is null if the loss is "none" or "model".
   LossFunction loss;
   Task task;
-  /// The config's, for an `Autocast` around each forward pass.
+  /// The config's precision. Pass it to an `Autocast` around each forward pass.
   Precision precision;
   /// Makes the config's optimizer for these parameters, with its schedule, accumulation and clipping. The result takes
   /// a batch's mean loss, as an `Update` does. Call it once for each optimizer, before the step is returned.
@@ -120,7 +121,7 @@ struct Registry {
   Catalogue<MetricFactory> metrics;
   Catalogue<HandlerFactory> handlers;
   Catalogue<StepFactory> steps;
-  /// By their `type`: what makes each kind of InputReader from its saved form.
+  /// For each `InputReader::type`, a function that rebuilds the reader from its saved form.
   std::map<std::string, std::function<std::shared_ptr<const InputReader>(const nlohmann::json&)>> readers;
 };
 

@@ -44,10 +44,11 @@ struct PartType {
   std::string summary;
 };
 
-/// One object of the config. Reading a key declares it, and its parsing, default, error message and schema follow.
+/// One JSON object of the config. Reading a key also declares it: the same call defines the key's parsing, default,
+/// error messages and schema.
 ///
-/// A function that reads a section is also run with no config, to learn its keys. So it reads every key whatever their
-/// values, and leaves all other work to the factory that it returns.
+/// A function that reads a section is also run with no config, to discover its keys. So it must read every key,
+/// whatever the other keys' values are, and leave all other work to the factory that it returns.
 ///
 /// A value is a `bool`, `int64_t`, `double`, `std::string`, `std::filesystem::path`, or a vector of `int64_t`, `double`
 /// or `std::string`, or a map from `std::string` to `double` or `std::string`.
@@ -63,7 +64,7 @@ class Section {
   /// Nothing if the key is absent or null.
   template <class T>
   std::optional<T> optional(const std::string& key, const std::string& summary, const Rule& rule = {});
-  /// Nothing for "auto", the default.
+  /// Reads an integer or "auto". Returns nullopt for "auto", which is the default.
   std::optional<int64_t> integer_or_auto(const std::string& key, const std::string& summary, const Rule& rule = {});
 
   /// A list of names, or just one. By default, none.
@@ -73,7 +74,7 @@ class Section {
                                                                                           const std::string& summary);
   /// A class's label, given as text, a number, true or false.
   std::optional<std::string> label(const std::string& key, const std::string& summary);
-  /// One of the rule's choices, or numbers by name. By default, no numbers.
+  /// Reads one of the rule's choices, or an object that maps names to numbers. The default is an empty map.
   std::variant<std::map<std::string, double>, std::string> choice_or_numbers(const std::string& key,
                                                                              const std::string& summary,
                                                                              const Rule& rule);
@@ -93,7 +94,7 @@ class Section {
   void section(const std::string& key, const std::string& summary, const Reader& reader);
   /// A list of objects, by default empty.
   void sections(const std::string& key, const std::string& summary, const Reader& reader);
-  /// A fraction below 1, which is returned, or an object, which goes to `reader`. Nothing for an object or for null.
+  /// Reads a fraction below 1 and returns it, or passes an object to `reader`. Returns nullopt for an object or null.
   std::optional<double> fraction_or_section(const std::string& key, std::optional<double> fallback,
                                             const std::string& summary, const Reader& reader);
 
@@ -101,13 +102,13 @@ class Section {
     std::vector<PartType> types;
     /// The types to take if the key is absent or null.
     std::vector<std::string> fallback{};
-    /// For a list: types that are added unless it has one of them.
+    /// For a list: each of these types is added unless the list already has it.
     std::vector<std::string> always{};
     bool required = false;
   };
   /// An object with a "type", or just the type's name.
   void part(const std::string& key, const std::string& summary, const PartOptions& options, const TypeReader& reader);
-  /// A list of those.
+  /// Reads a list whose elements are as for `part`.
   void parts(const std::string& key, const std::string& summary, const PartOptions& options, const TypeReader& reader);
 
   /// The start of a message about a key of this section, or about the section: `config.json:4: train.epochs`.

@@ -34,7 +34,8 @@ struct Command {
 
 std::vector<Command> make_commands() {
   const Flag folder{"out", "DIR", "The run's folder (default: runs/<config name>-<time>)"};
-  const Flag set{"set", "KEY=VALUE", "Change a key, as in train.epochs=3; the value is JSON or bare text; may be repeated"};
+  const Flag set{"set", "KEY=VALUE",
+                 "Change a key, as in train.epochs=3; the value is JSON or bare text; may be repeated"};
   const Flag ranks{"nproc", "N", "Train on this many ranks of this machine, one per GPU or with a share of the cores"};
   const Flag checkpoint{"checkpoint", "FILE", "Take this checkpoint's weights instead of the exported ones"};
   const Flag device{"device", "NAME", "cpu, cuda, cuda:1 and so on (default: a GPU if there is one)"};
@@ -77,6 +78,11 @@ std::vector<Command> make_commands() {
        {"RUN_DIR"},
        {{"out", "FILE", "The file to write (default: model.onnx in the run's folder)"}, checkpoint},
        detail::export_model},
+      {"find-lr",
+       "Train briefly at rising learning rates, and suggest one",
+       {"CONFIG"},
+       {set},
+       detail::find_learning_rate},
       {"profile", "Train briefly, and show where the time goes", {"CONFIG"}, {folder, set, ranks}, detail::profile},
       {"check", "Check the config and the data, and show the plan", {"CONFIG"}, {set}, detail::check},
       {"schema", "Print the config's JSON Schema, for editors", {}, {}, detail::schema},

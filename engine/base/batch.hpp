@@ -35,7 +35,8 @@ struct Rows {
 
 }  // namespace detail
 
-/// What a step is given. A Loader's batch only names rows, and gathers each tensor when it is first asked for.
+/// The input of a step: named tensors or numbers. A Loader's batch holds only row numbers at first, and gathers each
+/// tensor when it is first asked for.
 class Batch : public detail::Fields {
  public:
   Batch() = default;
@@ -50,7 +51,7 @@ class Batch : public detail::Fields {
   [[nodiscard]] const Field* find(std::string_view name) const;
   [[nodiscard]] std::vector<std::string> names() const;
 
-  /// The number of samples: as set, or else the leading dimension of the first tensor, or else 1.
+  /// The number of samples. Unless `set_size` was called, it is the leading dimension of the first tensor, or else 1.
   [[nodiscard]] int64_t size() const { return size_ ? *size_ : leading_size(); }
   /// False for a batch with no size and no fields, as in a run with no data.
   [[nodiscard]] bool has_samples() const noexcept { return size_ || !fields_.empty(); }
@@ -58,7 +59,7 @@ class Batch : public detail::Fields {
 
   /// The numbers of the batch's rows in its data set; undefined unless it came from a Loader.
   [[nodiscard]] at::Tensor indices() const;
-  /// For steps that gather by themselves. Its `source` is null unless the batch came from a Loader.
+  /// The batch's rows, for a step that gathers them itself. Their `source` is null unless the batch came from a Loader.
   [[nodiscard]] const detail::Rows& rows() const noexcept { return rows_; }
 
   /// Whether any field has been handed out, and so may have been changed.

@@ -9,7 +9,8 @@
 
 namespace kindling {
 
-/// A base for objects that are passed by reference and kept. Whoever keeps one can tell when it is gone.
+/// A base class for objects that others keep a reference to. The holder of the reference can detect that the object has
+/// been destroyed.
 class Borrowable {
  public:
   /// Expires with this object.

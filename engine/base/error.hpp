@@ -23,8 +23,8 @@ class InputError : public Error {
 
 using WarningSink = std::function<void(const std::string& message)>;
 
-/// Sends warnings to `sink`, from whichever thread raises them, and returns the sink before it. By default there is
-/// none.
+/// Sends warnings to `sink`, which is called on the thread that raises them. Returns the previous sink. By default
+/// there is no sink.
 WarningSink set_warning_sink(WarningSink sink);
 
 /// Hands a message to the warning sink.

@@ -10,25 +10,25 @@ namespace kindling {
 /// over those that are not -100.
 using LossFunction = std::function<at::Tensor(const at::Tensor& prediction, const at::Tensor& target)>;
 
-/// The bundled losses. They match `[N, 1]` with `[N]`, and refuse other unequal shapes rather than broadcast them.
+/// The built-in losses. They accept `[N, 1]` against `[N]`. Any other shape mismatch throws, and is not broadcast.
 namespace loss {
 
 at::Tensor mse(const at::Tensor& prediction, const at::Tensor& target);
 at::Tensor l1(const at::Tensor& prediction, const at::Tensor& target);
-/// With a delta of 1.
+/// The Huber loss, with a delta of 1.
 at::Tensor huber(const at::Tensor& prediction, const at::Tensor& target);
-/// Logits `[N, C, ...]` against integer labels `[N, ...]`, or against probabilities of the logits' shape. The label
-/// -100 is left out, and a batch with no other has a loss of 0.
+/// Takes logits `[N, C, ...]`, and either integer labels `[N, ...]` or probabilities of the logits' shape. The label
+/// -100 is ignored. If every label is -100, the loss is 0.
 at::Tensor cross_entropy(const at::Tensor& prediction, const at::Tensor& target);
-/// Logits against targets between 0 and 1.
+/// Binary cross-entropy. Takes logits, and targets between 0 and 1.
 at::Tensor bce(const at::Tensor& prediction, const at::Tensor& target);
 
 // These multiply each sample's loss by its class's weight, and take the plain mean. LibTorch's would divide by the
 // batch's total weight, and so depend on the batching. The weights must be on the logits' device.
 
-/// With one weight per class, against integer labels.
+/// Cross-entropy against integer labels. `weights` has one weight per class.
 [[nodiscard]] LossFunction weighted_cross_entropy(at::Tensor weights);
-/// With the weights of 0 and of 1: `[2]`, or `[2, targets]`.
+/// Binary cross-entropy. `weights` has the weights of class 0 and class 1, as `[2]` or `[2, targets]`.
 [[nodiscard]] LossFunction weighted_bce(at::Tensor weights);
 
 }  // namespace loss

@@ -65,8 +65,9 @@ class Model {
  public:
   using Forward = std::function<at::Tensor(const Batch&)>;
 
-  /// Any `torch::nn` module whose `forward` takes the batch's "input", or the whole batch. A holder or a `shared_ptr`
-  /// is shared; a bare module is borrowed. A `forward` of the whole batch may return an Output, as `outputs` does.
+  /// Wraps any `torch::nn` module whose `forward` takes the batch's "input", or the whole batch. The Model shares
+  /// ownership of a module holder or a `shared_ptr`, but a bare module must outlive the Model. A `forward` that takes
+  /// the whole batch may return an Output, which `outputs` then returns.
   template <detail::AnyModule T>
   Model(T&& module) {  // NOLINT(bugprone-forwarding-reference-overload)
     auto shared = detail::share_module(std::forward<T>(module));
@@ -93,7 +94,7 @@ class Model {
   at::Tensor operator()(const Batch& batch) const { return (*forward_)(batch); }
   /// For a batch that has only this "input".
   at::Tensor operator()(const at::Tensor& input) const { return (*this)(Batch{{"input", input}}); }
-  /// All that the forward pass gives: "prediction", and for a model that computes its own loss, "loss".
+  /// Runs the forward pass, and returns "prediction". A model that computes its own loss also returns "loss".
   [[nodiscard]] Output outputs(const Batch& batch) const {
     return outputs_ ? outputs_(batch) : Output{{"prediction", (*this)(batch)}};
   }
@@ -104,7 +105,7 @@ class Model {
   [[nodiscard]] NamedTensors tensors() const;
   /// Null for a model made of plain tensors.
   [[nodiscard]] const std::shared_ptr<torch::nn::Module>& module() const noexcept { return module_; }
-  /// Whether it is a module and that module's `forward`, and nothing else.
+  /// Whether the model was made from a module alone, with no separate forward function.
   [[nodiscard]] bool uses_own_forward() const noexcept { return uses_own_forward_; }
   /// Moves the tensors in place, so an optimizer that holds them follows.
   void to(at::Device device) const;

@@ -29,13 +29,14 @@ class Output : public detail::Fields {
   [[nodiscard]] const Field* find(std::string_view name) const noexcept { return find_field(name); }
   [[nodiscard]] std::vector<std::string> names() const { return detail::names_of(fields_); }
 
-  /// The number of samples that the output stands for. An engine fills in the batch's unless the step has set it.
+  /// The number of samples that the output covers. An engine sets it to the batch's size, unless the step has set it.
   [[nodiscard]] int64_t size() const { return size_ ? *size_ : leading_size(); }
   [[nodiscard]] bool has_size() const noexcept { return size_.has_value(); }
   void set_size(int64_t samples) noexcept { size_ = samples; }
 
-  /// For means that are not over the samples, such as a loss that leaves out padding: how many terms they are over, as
-  /// a 0-dim int64 tensor on their device. `Average` weighs them by it. It is undefined unless the step has set it.
+  /// The number of terms in a mean that is not over the samples, such as a loss that ignores padding. It is a 0-dim
+  /// int64 tensor on the same device as the mean, and `Average` uses it as the batch's weight. It is undefined unless
+  /// the step has set it.
   [[nodiscard]] const at::Tensor& count() const noexcept { return count_; }
   void set_count(at::Tensor terms) noexcept { count_ = std::move(terms); }
 

@@ -26,7 +26,7 @@ class StateDict {
   void set(const std::string& name, const at::Tensor& tensor);
   void set(const std::string& name, Scalar value);
   void set_json(const std::string& name, const nlohmann::json& value);
-  /// Adds everything in `child` under `name/`, or with no name as it is.
+  /// Adds every entry of `child`, with the prefix `name/`. An empty `name` adds no prefix.
   void nest(const std::string& name, const StateDict& child);
 
   // Each of these throws if the name is absent or holds another type.
@@ -36,10 +36,10 @@ class StateDict {
   [[nodiscard]] double number(std::string_view name) const;
   [[nodiscard]] const std::string& text(std::string_view name) const;
   [[nodiscard]] nlohmann::json json(std::string_view name) const;
-  /// Everything under `name/`, which may be nothing.
+  /// Returns the entries that have the prefix `name/`. The result may be empty.
   [[nodiscard]] StateDict child(const std::string& name) const;
 
-  /// The same with every tensor on the CPU. This waits for the device.
+  /// Returns this state with every tensor on the CPU. This waits for the device.
   [[nodiscard]] StateDict on_host() const;
 
   [[nodiscard]] bool contains(std::string_view name) const;

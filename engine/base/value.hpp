@@ -6,7 +6,7 @@
 
 namespace kindling {
 
-/// Which way a value gets better.
+/// Whether lower or higher values are better.
 enum class Goal { minimize, maximize };
 
 /// A result on the host: one number, or a tensor of them.

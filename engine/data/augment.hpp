@@ -13,10 +13,10 @@ namespace kindling::augment {
 /// Mirrors each image left to right, with that probability.
 [[nodiscard]] Transform random_flip(double probability = 0.5);
 
-/// `(value - mean) / deviation`, with one of each per channel, or one for all.
+/// Computes `(value - mean) / deviation`. Give a mean and a standard deviation for each channel, or one for all.
 [[nodiscard]] Transform normalize(const std::vector<double>& mean, const std::vector<double>& deviation);
 
-/// One after the other. Null ones are left out, and the result is null if none remains.
+/// Applies the transforms in order. Null transforms are skipped, and the result is null if none remains.
 [[nodiscard]] Transform compose(std::vector<Transform> transforms);
 
 /// Lets a transform of your own be part of a replayed step, as those above are. Its C++ code then does not run for each

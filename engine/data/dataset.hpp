@@ -20,8 +20,9 @@ enum class Backing {
   mapped,
 };
 
-/// One named tensor of a data set, with a row per sample. It stays in its own dtype, and a batch of it is decoded:
-/// `{"input", pixels, at::kFloat, 255}` keeps bytes and delivers floats between 0 and 1.
+/// One named tensor of a data set, with a row per sample. It is stored in its own dtype, and each batch is converted to
+/// `dtype` and divided by `divisor`. For example, `{"input", pixels, at::kFloat, 255}` stores bytes and delivers floats
+/// between 0 and 1.
 struct Column {
   std::string name;
   at::Tensor values;
@@ -33,13 +34,13 @@ struct Column {
 
   [[nodiscard]] int64_t rows() const { return subset.defined() ? subset.size(0) : values.size(0); }
   [[nodiscard]] size_t bytes() const;
-  /// Where those rows of the column are in `values`.
+  /// Maps row numbers of the column to row numbers of `values`.
   [[nodiscard]] at::Tensor locate(const at::Tensor& indices) const {
     return subset.defined() ? subset.index_select(0, indices) : indices;
   }
   /// A copy of those rows, not yet decoded.
   [[nodiscard]] at::Tensor gather(const at::Tensor& indices) const { return values.index_select(0, locate(indices)); }
-  /// Gathered rows, as a batch has them.
+  /// Converts gathered rows to `dtype`, and divides them by `divisor`.
   [[nodiscard]] at::Tensor decode(const at::Tensor& rows) const;
 };
 
@@ -60,7 +61,8 @@ class Dataset {
 
   /// A copy of those rows. A column that is memory-mapped is not copied, but gets a `subset`.
   [[nodiscard]] Dataset select(const at::Tensor& indices) const;
-  /// Holds out a seeded random share of the rows. They are those of `random_split`. Returns the rest first.
+  /// Holds out a random share of the rows, the same rows that `random_split` chooses for that seed. Returns the
+  /// remaining rows first, and the held-out rows second.
   [[nodiscard]] std::pair<Dataset, Dataset> split(double held_out, uint64_t seed) const;
   [[nodiscard]] Dataset to(at::Device device) const;
 

@@ -17,7 +17,7 @@ struct FashionMnistOptions {
   /// ~/.cache/kindling.
   std::filesystem::path cache{};
   std::string url = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/";
-  /// Told of a download's progress; `total` is 0 while it is unknown.
+  /// Called with a download's progress. `total` is 0 while it is unknown.
   std::function<void(const std::string& file, int64_t received, int64_t total)> progress{};
 };
 

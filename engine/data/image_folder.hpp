@@ -10,10 +10,10 @@
 namespace kindling {
 
 struct ImageFolderOptions {
-  /// The side of the square that is cut out. By default 224, or the images' own size if all have the same and it is
-  /// smaller.
+  /// The side of the square that is cropped from the centre. The default is 224, or the images' own size if all have
+  /// the same size and it is smaller.
   std::optional<int64_t> size{};
-  /// The length that the short side is scaled to before that. By default, the size.
+  /// The length that the short side is scaled to before cropping. The default is `size`.
   std::optional<int64_t> resize{};
   int64_t channels = 3;
   Backing backing = Backing::automatic;
@@ -27,7 +27,7 @@ struct ImageFolder {
   /// One per row.
   std::vector<std::filesystem::path> files;
   ImageFormat format;
-  /// What was skipped, a line each.
+  /// Messages about the files that were skipped, one line each.
   std::vector<std::string> notes;
 };
 

@@ -7,18 +7,20 @@
 
 namespace kindling {
 
-/// What every image is made into.
+/// The channels and the size that every image is converted to.
 struct ImageFormat {
   /// 1 for grey, or 3 for RGB.
   int64_t channels = 3;
   int64_t height = 224;
   int64_t width = 224;
-  /// The length that the short side is scaled to, before the centre is cut out. With 0, the image just covers that.
+  /// The length that the short side is scaled to, before the centre is cropped. With 0, the image is scaled to the
+  /// smallest size that covers `height` and `width`.
   int64_t resize = 0;
 };
 
-/// JPEG and PNG files as `[files, channels, height, width]` bytes, upright, decoded on LibTorch's threads. It throws
-/// for the first that is broken, or is past 32,768 pixels a side or 120 million in all.
+/// Decodes JPEG and PNG files on LibTorch's threads, applies their EXIF orientation, and returns bytes of the shape
+/// `[files, channels, height, width]`. Throws for the first image that is broken, or has more than 32,768 pixels a side
+/// or 120 million pixels in all.
 [[nodiscard]] at::Tensor read_images(std::span<const std::filesystem::path> files, const ImageFormat& format = {},
                                      Backing backing = Backing::automatic);
 

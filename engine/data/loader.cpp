@@ -49,17 +49,19 @@ struct Cursor {
 
 }  // namespace
 
-Loader::Loader(const Dataset& data, LoaderOptions options) : options_(std::move(options)) {
-  if (options_.batch_size < 1) throw InputError("the batch size must be at least 1, not ", options_.batch_size);
+Loader::Loader(const Dataset& data, LoaderOptions options)
+    : options_(std::move(options)), batch_size_(batch_size_of(0)) {
   detail::require_at_least("max_lengths", options_.max_lengths, 0);
   refill(data, at::Tensor(options_.weights));
 }
 
 void Loader::refill(const Dataset& data, const at::Tensor& weights) {
   if (data.rows() == 0) throw InputError("the loader's data has no rows");
-  if (batches_in(data.rows()) == 0) {
-    throw InputError("drop_last leaves no batch: the data has ", data.rows(), " rows, and a batch ",
-                     options_.batch_size);
+  for (int64_t pass = 0; pass <= std::ssize(options_.first_batch_sizes); ++pass) {
+    const int64_t size = batch_size_of(pass);
+    if (size < 1) throw InputError("the batch size must be at least 1, not ", size);
+    if (batches_in(data.rows(), size) == 0)
+      throw InputError("drop_last leaves no batch: the data has ", data.rows(), " rows, and a batch ", size);
   }
   if (options_.weights.defined() && !weights.defined()) {
     throw InputError("this loader samples by weight, so refill() needs weights for the new data");
@@ -84,11 +86,17 @@ bool Loader::keeps_on_host(const Dataset& data) const {
   return free && static_cast<int64_t>(data.bytes()) > *free / 2;
 }
 
-int64_t Loader::batches_in(int64_t rows) const {
-  return rows / options_.batch_size + (rows % options_.batch_size != 0 && !options_.drop_last ? 1 : 0);
+int64_t Loader::batches_in(int64_t rows, int64_t batch_size) const {
+  return rows / batch_size + (rows % batch_size != 0 && !options_.drop_last ? 1 : 0);
 }
 
-std::optional<int64_t> Loader::size() const { return batches_in(next_row_ > 0 ? pass_->data.rows() : data_.rows()); }
+int64_t Loader::batch_size_of(int64_t pass) const {
+  return pass < std::ssize(options_.first_batch_sizes) ? options_.first_batch_sizes[pass] : options_.batch_size;
+}
+
+std::optional<int64_t> Loader::size() const {
+  return batches_in(next_row_ > 0 ? pass_->data.rows() : data_.rows(), batch_size_);
+}
 
 void Loader::shard(int rank, int ranks) {
   if (rank < 0 || rank >= ranks) throw InputError("there is no rank ", rank, " among ", ranks);
@@ -100,6 +108,7 @@ void Loader::shard(int rank, int ranks) {
 
 void Loader::begin_pass(int64_t pass) {
   feeder_.reset();
+  batch_size_ = batch_size_of(pass);
   const detail::PassOrders::Rule rule{data_.rows(), options_.shuffle, options_.seed, cumulative_weights_};
   const at::Device device = groups_ ? at::kCPU : data_.begin()->values.device();
   const auto begun = std::make_shared<detail::Pass>(data_, orders_.order(rule, pass, device));
@@ -112,7 +121,7 @@ void Loader::begin_pass(int64_t pass) {
 }
 
 void Loader::group_by_length(detail::Pass& pass, std::optional<uint64_t> key) {
-  const std::vector<size_t> batch_groups = groups_->arrange(pass.order, options_.batch_size, key);
+  const std::vector<size_t> batch_groups = groups_->arrange(pass.order, batch_size_, key);
   pass.order = upload(pass.order, data_.begin()->values.device());
   std::vector<std::shared_ptr<detail::Pass>> group_passes;
   for (const Transform& cut : groups_->transforms())
@@ -123,7 +132,7 @@ void Loader::group_by_length(detail::Pass& pass, std::optional<uint64_t> key) {
 }
 
 bool Loader::fetch(Batch& batch) {
-  Cursor cursor{pass_, batch_passes_, next_row_, options_.batch_size, options_.drop_last, rank_, ranks_};
+  Cursor cursor{pass_, batch_passes_, next_row_, batch_size_, options_.drop_last, rank_, ranks_};
   if (!feeder_ && pass_->order.device() != options_.device) feeder_.emplace(cursor, *options_.device, /*depth=*/2);
   Batch selected;
   if (!cursor(feeder_ ? selected : batch)) return false;
@@ -140,7 +149,7 @@ StateDict Loader::save() const {
 
 void Loader::load(const StateDict& state) {
   const Position target{state.integer("pass"), state.integer("batch")};
-  if (target.pass < 0 || target.batch < 0 || target.batch > batches_in(data_.rows())) {
+  if (target.pass < 0 || target.batch < 0 || target.batch > batches_in(data_.rows(), batch_size_of(target.pass))) {
     throw InputError("the saved position, batch ", target.batch, " of pass ", target.pass, ", is not in this data");
   }
   seek(target);

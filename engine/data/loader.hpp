@@ -12,7 +12,7 @@
 
 namespace kindling {
 
-/// Where data that is given on the CPU stays, when its batches are wanted on an accelerator.
+/// Where a Loader keeps CPU data whose batches go to an accelerator. Resident data is copied whole to the device.
 enum class Placement {
   /// Resident if it takes at most half of the device's free memory.
   automatic,
@@ -24,29 +24,32 @@ enum class Placement {
 struct LoaderOptions {
   int64_t batch_size = 128;
   bool shuffle = false;
-  /// With the pass's number, decides its order and what a transform draws.
+  /// The seed and the number of the pass decide the order of the rows, and a transform's random numbers.
   uint64_t seed = 0;
   /// Leaves out a last batch that would be short.
   bool drop_last = false;
-  /// Where the batches are. By default, where the data is.
+  /// The device of the batches. The default is the data's device.
   std::optional<at::Device> device{};
-  /// One per row. A pass then draws as many rows as there are, with replacement and in proportion to these.
+  /// A sampling weight for each row. A pass then draws as many rows as the data has, with replacement.
   at::Tensor weights{};
   Transform transform{};
   Placement placement = Placement::automatic;
-  /// Whether several ranks, each with the same data and seed, divide each batch among them. Turn it off if each has its
-  /// own.
+  /// Whether the ranks divide each batch among them, which needs the same data and seed on every rank. Turn it off if
+  /// each rank has its own data.
   bool sharded = true;
   /// For rows of varying length: the name of a column `[rows, length]` that is 0 where a row is padded at its end. Rows
-  /// of like length then share a batch, even without `shuffle`, and each column whose second dimension has that length
-  /// is cut short.
+  /// of similar length then share a batch, even without `shuffle`. Excess padding is trimmed from each column whose
+  /// second dimension has that length.
   std::string mask{};
-  /// How many different lengths such batches may have. A replay needs few. With 0, each is cut to its longest row.
+  /// The maximum number of different batch lengths, since a replay needs a recording for each. With 0, each batch is
+  /// trimmed to its longest row.
   int64_t max_lengths = 8;
+  /// For a batch size that changes: that of the first pass, of the second, and so on. Later passes have `batch_size`.
+  std::vector<int64_t> first_batch_sizes{};
 };
 
-/// Batches of a data set that, if it fits, lies whole on the device: one gather per batch and column, and none until it
-/// is used.
+/// Makes batches from a data set, which it keeps whole on the device if it fits. A batch costs one gather per column,
+/// and a column is not gathered until it is used.
 class Loader : public Source {
  public:
   explicit Loader(const Dataset& data, LoaderOptions options = {});
@@ -68,11 +71,14 @@ class Loader : public Source {
   void begin_pass(int64_t pass) override;
   void group_by_length(detail::Pass& pass, std::optional<uint64_t> key);
   bool fetch(Batch& batch) override;
-  void skip(int64_t batches) override { next_row_ = batches * options_.batch_size; }
+  void skip(int64_t batches) override { next_row_ = batches * batch_size_; }
   [[nodiscard]] bool keeps_on_host(const Dataset& data) const;
-  [[nodiscard]] int64_t batches_in(int64_t rows) const;
+  [[nodiscard]] int64_t batches_in(int64_t rows, int64_t batch_size) const;
+  [[nodiscard]] int64_t batch_size_of(int64_t pass) const;
 
   LoaderOptions options_;
+  /// That of the current pass.
+  int64_t batch_size_;
   Dataset data_;
   at::Tensor cumulative_weights_;
   detail::PassOrders orders_;

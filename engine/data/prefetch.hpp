@@ -13,8 +13,8 @@ struct PrefetchOptions {
   int64_t depth = 2;
 };
 
-/// Reads any data on a background thread, and uploads the next batches while the step runs. What that thread throws
-/// comes out of the fetch of the batch concerned. Nothing else may use the data while a pass is open.
+/// Reads any data on a background thread, and uploads the next batches while the step runs. An exception on that thread
+/// is rethrown when the affected batch is fetched. Nothing else may use the data during a pass.
 class Prefetch : public Source {
  public:
   /// Borrows an lvalue, which must outlive this, and owns an rvalue.

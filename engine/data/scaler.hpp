@@ -14,7 +14,7 @@ class Scaler {
  public:
   /// Forgets what it has seen, and fits these rows.
   Scaler& fit(const at::Tensor& values);
-  /// Adds these rows to those it has seen. NaN is passed over, and an infinity is refused.
+  /// Updates the fit with these rows. NaN is ignored, and an infinity throws.
   Scaler& partial_fit(const at::Tensor& values);
 
   /// `(values - mean) / scale`, on the values' device. Integers give float32, and NaN stays NaN.
@@ -24,8 +24,8 @@ class Scaler {
   /// How many values each column has had.
   [[nodiscard]] const std::vector<int64_t>& counts() const noexcept { return counts_; }
   [[nodiscard]] const std::vector<double>& means() const noexcept { return means_; }
-  /// The population standard deviations, but 1 for a column that has had no value, or is constant but for float64's
-  /// rounding.
+  /// The population standard deviations. The scale is 1 for a column that has had no value, or that is constant apart
+  /// from float64 rounding errors.
   [[nodiscard]] std::vector<double> scales() const;
 
   [[nodiscard]] StateDict save() const;

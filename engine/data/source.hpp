@@ -17,7 +17,8 @@ struct Position {
   bool operator==(const Position&) const = default;
 };
 
-/// Batches, in passes. A subclass gives `begin_pass` and `fetch`, and if it can, `size` and `skip`.
+/// A source of batches, which is read in passes over the data. A subclass implements `begin_pass` and `fetch`, and if
+/// it can, `size` and `skip`.
 class Source : public Borrowable {
  public:
   class Iterator;
@@ -34,20 +35,20 @@ class Source : public Borrowable {
   /// The number of batches in the current pass, if it is known.
   [[nodiscard]] virtual std::optional<int64_t> size() const { return std::nullopt; }
 
-  /// An engine calls this before it runs. A source that can should then give just that rank's share of each batch,
-  /// which may be empty. By default it does nothing, and each rank needs data of its own.
+  /// An engine calls this before it runs. If possible, the source should then deliver only that rank's share of each
+  /// batch, which may be empty. The default does nothing, so each rank needs data of its own.
   virtual void shard(int /*rank*/, int /*ranks*/) {}
 
-  /// For a range-based `for`: the rest of this pass or, if that is used up, the next.
+  /// For a range-based `for`. It covers the rest of the current pass, or the next pass if the current one has ended.
   [[nodiscard]] Iterator begin();
   [[nodiscard]] static std::default_sentinel_t end() noexcept { return {}; }
 
  protected:
   /// Goes to the start of that pass. Whatever is random should derive from its number, so that resuming is exact.
   virtual void begin_pass(int64_t pass) = 0;
-  /// As `next`.
+  /// Implements `next`: replaces `batch` and returns true, or returns false at the end of the pass.
   virtual bool fetch(Batch& batch) = 0;
-  /// Passes over the first `batches` of a pass. By default it fetches them, and warns that this may be inexact.
+  /// Skips the first `batches` of a pass. The default fetches and discards them, and warns that this may be inexact.
   virtual void skip(int64_t batches);
   /// Makes the next `seek` begin its pass anew.
   void close_pass() noexcept { open_ = false; }

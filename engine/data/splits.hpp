@@ -9,7 +9,7 @@
 namespace kindling {
 
 struct SplitOptions {
-  /// Both are shares of all the rows. One above 0 gets at least a row.
+  /// `validation` and `test` are shares of all the rows. A share above 0 gets at least one row.
   double validation = 0.2;
   double test = 0;
   uint64_t seed = 0;
@@ -25,7 +25,7 @@ struct RowSplit {
 [[nodiscard]] RowSplit random_split(int64_t rows, const SplitOptions& options = {});
 /// Holds out about the same share of each integer label, and keeps at least one row of each for training.
 [[nodiscard]] RowSplit stratified_split(const at::Tensor& labels, const SplitOptions& options = {});
-/// Keeps the rows with the same integer together.
+/// Keeps rows that have the same integer in `groups` in the same part.
 [[nodiscard]] RowSplit group_split(const at::Tensor& groups, const SplitOptions& options = {});
 /// Tests on the latest rows, and validates on those before them. Equal times stay together.
 [[nodiscard]] RowSplit time_split(const at::Tensor& times, const SplitOptions& options = {});

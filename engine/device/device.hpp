@@ -19,7 +19,7 @@ namespace kindling {
 
 namespace detail {
 at::Device choose_device_among(std::string_view name, const std::vector<at::Device>& devices);
-/// Host memory that `device` can copy to and from in the background. LibTorch keeps it from reuse until it has.
+/// Pinned host memory, for asynchronous copies to and from a device. LibTorch does not reuse it until they are done.
 at::Tensor pinned_empty(at::IntArrayRef shape, at::ScalarType dtype);
 }  // namespace detail
 

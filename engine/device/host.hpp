@@ -14,7 +14,7 @@ bool flush_denormals();
 /// The process then stays at its peak size. Returns false if the C library is not glibc.
 bool keep_freed_memory();
 
-/// The cores worth a thread each: LibTorch's choice, but no more than a container's CPU quota allows.
+/// The number of threads worth using: LibTorch's choice, but no more than a container's CPU quota allows.
 [[nodiscard]] int usable_cores();
 
 namespace detail {
@@ -22,7 +22,7 @@ namespace detail {
 /// less.
 void prefer_huge_pages(void* block, size_t bytes);
 
-/// The most bytes that this process could ever hold: the machine's memory and swap, or a lower limit that it is under.
+/// The maximum bytes that this process could hold: the machine's memory and swap, or a lower limit set on the process.
 int64_t usable_memory();
 }  // namespace detail
 

@@ -14,7 +14,7 @@ enum class OnStall { warn, raise, count };
 
 struct SyncCheckOptions {
   OnStall on_stall = OnStall::warn;
-  /// Where the work is. On the CPU, every tensor stands for one on a GPU. By default, what "auto" chooses.
+  /// Where the work runs. On the CPU, every tensor is treated as if it were on a GPU. By default, what "auto" chooses.
   std::optional<c10::Device> device{};
 };
 
@@ -59,7 +59,7 @@ class SyncGuard {
 
 namespace detail {
 
-/// Marks work on tensors that are on the host in any case, which a guard on the CPU could not tell from the rest.
+/// Marks work on tensors that stay on the host even in a GPU run. A guard on the CPU would otherwise flag that work.
 class HostWork {
  public:
   HostWork() noexcept;

@@ -13,14 +13,15 @@
 
 namespace kindling {
 
-/// Another rank has failed, is gone, does not answer, or is doing something else. The group is of no further use.
+/// Another rank has failed, has exited, does not answer, or has made a different collective call. The group cannot be
+/// used afterwards.
 class RankFailure : public Error {
  public:
   using Error::Error;
 };
 
-/// The processes that train one model together. This base is the group of one, whose collectives do nothing, so that
-/// callers never branch. Every rank must make the same collective calls in the same order.
+/// The processes that train one model together. This base class is a group of one process, whose collectives do
+/// nothing, so that callers need no special case. Every rank must make the same collective calls in the same order.
 class ProcessGroup {
  public:
   /// Makes later work on the tensor's device wait for a collective. The host waits only for one on the CPU.
@@ -30,7 +31,7 @@ class ProcessGroup {
 
   [[nodiscard]] virtual int rank() const { return 0; }
   [[nodiscard]] virtual int size() const { return 1; }
-  /// The same among the ranks on this machine.
+  /// The rank among the processes on this machine.
   [[nodiscard]] virtual int local_rank() const { return rank(); }
   [[nodiscard]] virtual int local_size() const { return size(); }
 
@@ -40,7 +41,7 @@ class ProcessGroup {
   }
   /// Replaces each tensor by its sum over the ranks.
   void sum(at::TensorList tensors);
-  /// Gives each tensor the first rank's values.
+  /// Gives each tensor rank 0's values.
   void broadcast(at::TensorList tensors);
 
   // These go between the hosts, and never wait for a device. Ranks whose purposes differ get a RankFailure that says
@@ -48,10 +49,11 @@ class ProcessGroup {
 
   /// Every rank's bytes, in the order of the ranks.
   [[nodiscard]] std::vector<std::string> gather(std::string_view purpose, std::string_view bytes);
-  /// The first rank's bytes.
+  /// Rank 0's bytes.
   [[nodiscard]] std::string from_first(std::string_view purpose, const std::string& bytes);
 
-  /// Leaves a word for the other ranks, who would otherwise only know that this one is gone. It waits for nobody.
+  /// Leaves an error message for the other ranks, which would otherwise only know that this rank is gone. It does not
+  /// wait.
   virtual void announce_failure(const std::string& /*cause*/) noexcept {}
 
  protected:
@@ -64,7 +66,8 @@ struct GroupOptions {
   std::chrono::duration<double> timeout = std::chrono::minutes(10);
 };
 
-/// Joins the other processes of a launch by torchrun, mpirun, srun or `launch_ranks`. Without one, the group of one.
+/// Joins the other processes of a launch by torchrun, mpirun, srun or `launch_ranks`. Without a launcher, it returns a
+/// group of one process.
 [[nodiscard]] std::shared_ptr<ProcessGroup> join_group(const GroupOptions& options = {});
 
 /// As `choose_device`, but "auto" and "cuda" are this rank's own GPU, which also becomes the thread's current one.

@@ -19,7 +19,7 @@ struct DenseNorm {
 
 /// Dropout, with the masks that `at::dropout` would draw.
 struct DenseDropout {
-  /// It is asked at each step, and must give 0 in evaluation mode.
+  /// The dropout probability. It is called at each step, and must return 0 in evaluation mode.
   std::function<double()> probability;
 };
 

@@ -12,18 +12,18 @@ namespace kindling {
 
 class Update;
 
-/// Forward, loss, backward and update of one kind of model, in code of its own.
+/// The forward pass, loss, backward pass and update of one kind of model, in one specialized routine.
 class FusedStep {
  public:
   virtual ~FusedStep() = default;
-  /// Does what `supervised_step` does. For a batch that it cannot take it changes nothing and returns nothing, and the
-  /// batch goes through autograd.
+  /// Does what `supervised_step` does. If it cannot take a batch, it changes nothing and returns nullopt, and the batch
+  /// falls back to autograd.
   virtual std::optional<Output> operator()(const Batch& batch) = 0;
   /// Whether `auto` should take it. This follows from shapes and never from timing, so that runs are repeatable.
   [[nodiscard]] virtual bool pays_off() const { return true; }
 };
 
-/// Says why there is no fused step.
+/// The exception that says why no fused step applies.
 class NotFused : public InputError {
  public:
   using InputError::InputError;

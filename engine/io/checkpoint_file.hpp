@@ -10,7 +10,7 @@ namespace kindling {
 /// The version that is written. Every earlier one can be read.
 inline constexpr int checkpoint_format = 1;
 
-/// A file that is cut short, altered, or no checkpoint at all.
+/// Thrown for a file that is truncated, altered, or not a checkpoint at all.
 class DamagedCheckpoint : public InputError {
  public:
   using InputError::InputError;

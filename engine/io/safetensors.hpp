@@ -17,9 +17,9 @@ struct Safetensors {
 
 /// Writes atomically. Tensors may be on any device and in any layout.
 void write_safetensors(const std::filesystem::path& path, const Safetensors& content);
-/// Returns tensors on the CPU. Overlaps, holes, repeated names and sizes that do not add up are refused. So
-/// is a header of over 100 MB, 100,000 tensors or 2,000,000 JSON values, or with a name of over 4,096 bytes.
-/// A path that ends in ".json" is the index of a sharded checkpoint, and gives the tensors of all its shards.
+/// Returns tensors on the CPU. Throws if tensors overlap, leave gaps, repeat a name, or have inconsistent sizes. The
+/// header may have at most 100 MB, 100,000 tensors and 2,000,000 JSON values, and a name at most 4,096 bytes. A path
+/// that ends in ".json" is the index of a sharded checkpoint, and gives the tensors of all its shards.
 [[nodiscard]] Safetensors read_safetensors(const std::filesystem::path& path);
 
 /// The same, in memory.

@@ -18,7 +18,7 @@
 namespace kindling {
 
 class ProcessGroup;
-/// What `compute()` throws when a metric has seen nothing that counts.
+/// What `compute()` throws when a metric has seen no samples, or only ignored ones.
 class EmptyMetric : public Error {
  public:
   using Error::Error;
@@ -28,8 +28,8 @@ class EmptyMetric : public Error {
 enum class Window {
   epoch,
   run,
-  /// Before the first step after it was read, by `Engine::metric` or a logger. Local reads, such as Progress's, do not
-  /// count.
+  /// The metric is reset before the first step after `Engine::metric` or a logger has read it. Local reads, such as
+  /// Progress's, do not count.
   since_read,
 };
 
@@ -62,7 +62,7 @@ class MetricSnapshot {
 
 /// A number, or a tensor of them, accumulated on the device of its inputs and read only by `compute()`.
 ///
-/// A subclass declares its accumulators and gives `accumulate` and `finish`. All the rest follows from those.
+/// A subclass declares its accumulators and overrides `accumulate` and `finish`. This class provides the rest.
 class Metric : public detail::Replayable {
  public:
   Metric(Metric&&) noexcept = default;
@@ -71,14 +71,14 @@ class Metric : public detail::Replayable {
 
   void reset();
 
-  /// Takes its inputs by name from `output`, or failing that from `batch`. It never reads a value.
+  /// Looks up its inputs by name, first in `output` and then in `batch`. It never reads a value from the device.
   void update(const Output& output, const Batch& batch = {});
   /// These take the inputs in their declared order.
   void update(const at::Tensor& value);
   void update(double value);
   void update(const at::Tensor& prediction, const at::Tensor& target);
 
-  /// The value, at the price of one transfer per device. It is kept until the next update. Throws if nothing was seen.
+  /// Computes the value, with one transfer per device, and caches it until the next update. Throws if nothing was seen.
   [[nodiscard]] Value compute();
   /// The value over all ranks. Every rank must call it.
   [[nodiscard]] Value compute(ProcessGroup& group);
@@ -89,13 +89,13 @@ class Metric : public detail::Replayable {
 
   /// Adds what another metric of the same kind has seen.
   void merge(const Metric& other);
-  /// The same, from what that one saved.
+  /// Adds what another metric of the same kind has seen, from that metric's saved state.
   void merge(const StateDict& saved);
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state);
 
   [[nodiscard]] bool empty() const noexcept;
-  /// What error messages call it.
+  /// The metric's name in error messages.
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] const std::vector<std::string>& inputs() const noexcept { return inputs_; }
   /// Makes it read other fields than those it declared, such as {"logits", "label"}.
@@ -104,7 +104,7 @@ class Metric : public detail::Replayable {
   [[nodiscard]] const MetricTransform& transform() const noexcept { return transform_; }
   /// The window that an engine gives it unless told otherwise.
   [[nodiscard]] virtual Window window() const { return Window::epoch; }
-  /// Which way it gets better, for the trainer's monitors.
+  /// Whether higher or lower values are better, for the trainer's monitors.
   [[nodiscard]] virtual Goal goal() const { return Goal::minimize; }
   /// Whether an update can be part of a graph: by default, if it has inputs and none of its state is appended to.
   [[nodiscard]] virtual bool capturable() const;
@@ -139,7 +139,7 @@ class Metric : public detail::Replayable {
   [[nodiscard]] double mean(const MetricState& state, Accumulator total, Accumulator count) const;
 
  private:
-  /// For a metric whose accumulators have changed their form: what an earlier release saved, in today's form.
+  /// For a metric whose accumulators have changed: converts the state that an earlier release saved to today's form.
   [[nodiscard]] virtual NamedTensors migrated(const NamedTensors& saved) const { return saved; }
 
   [[nodiscard]] std::optional<std::string> replay_obstacle() const final;
@@ -164,7 +164,7 @@ class Metric : public detail::Replayable {
   std::optional<Value> value_;
 };
 
-/// A metric that is taken over from an rvalue, or shared from a `shared_ptr`.
+/// A metric that is moved from an rvalue, or shared from a `shared_ptr`.
 struct SharedMetric : std::shared_ptr<Metric> {
   template <std::derived_from<Metric> M>
   SharedMetric(M&& metric)

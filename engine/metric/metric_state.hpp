@@ -31,12 +31,14 @@ struct Declaration {
 using Declarations = std::vector<Declaration>;
 }  // namespace detail
 
-/// A metric's accumulators on one device. Sums start at 0, minima and maxima at the far end of their type.
+/// A metric's accumulators on one device. A sum starts at 0, a minimum at the highest value of its type, and a maximum
+/// at the lowest.
 class MetricState {
  public:
   MetricState(std::shared_ptr<const detail::Declarations> declarations, at::Device device);
 
-  /// The accumulator, to be changed in place. An appended one is its rows so far, and undefined if there are none.
+  /// The accumulator, to be changed in place. For one that merges by `append`, this is its rows so far, or an undefined
+  /// tensor if there are none.
   [[nodiscard]] const at::Tensor& operator[](Accumulator which) const;
   /// The accumulator, created with this shape if it has none yet. Throws if it has another.
   const at::Tensor& shaped(Accumulator which, at::IntArrayRef shape);
@@ -57,7 +59,7 @@ class MetricState {
 
   MetricState(std::shared_ptr<const detail::Declarations> declarations, const MetricState& whole, size_t first);
 
-  /// Lends `work` the accumulators from `first` on, as the state of a metric with those declarations.
+  /// Calls `work` with the accumulators from `first` on, presented as the state of a metric with those declarations.
   void with_part(const std::shared_ptr<const detail::Declarations>& declarations, size_t first,
                  const std::function<void(MetricState&)>& work) const;
   [[nodiscard]] const detail::Declaration& declaration(Accumulator which) const;

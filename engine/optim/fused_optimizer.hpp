@@ -9,8 +9,8 @@
 
 namespace kindling {
 
-/// Other settings for some of the parameters. A parameter belongs to the first group that matches it, or else to
-/// group 0, which has the optimizer's own settings; so these are numbered from 1.
+/// Different settings for some of the parameters. A parameter belongs to the first group that matches it, or else to
+/// group 0, which has the optimizer's own settings. So the groups that you list are numbered from 1.
 struct ParameterGroup {
   /// A parameter's name, in which `*` stands for any text: "*.bias".
   std::string match;
@@ -20,8 +20,8 @@ struct ParameterGroup {
 
 namespace detail {
 
-/// What our optimizers share: groups, state kept by name, sparse gradients, and step counts and learning rates on the
-/// device. One that has no kernel in LibTorch derives from RuleOptimizer.
+/// The base of Kindling's optimizers. It provides groups, state saved by name, sparse gradients, and step counts and
+/// learning rates on the device. An optimizer that has no kernel in LibTorch derives from RuleOptimizer.
 class FusedOptimizer : public Optimizer {
  public:
   void step() final { step_unless({}); }
@@ -39,7 +39,8 @@ class FusedOptimizer : public Optimizer {
 
   /// Optional: the same arithmetic for the fused steps' own kernels. Without it, they leave the update to `apply`.
   [[nodiscard]] virtual std::optional<RuleSettings> rule_settings() const { return std::nullopt; }
-  /// For a fused CPU step: counts a step for the parameters at those places of `parameters()`, and says how to take it.
+  /// For a fused CPU step: counts a step for the parameters at those indices of `parameters()`, and describes their
+  /// updates in `updates`.
   void begin_host_step(const std::vector<size_t>& places, std::vector<HostUpdate>& updates);
   /// The same for a fused step on a device, whose kernel counts the step.
   [[nodiscard]] std::vector<DeviceUpdate> begin_device_step(const std::vector<size_t>& places);
@@ -95,7 +96,7 @@ class FusedOptimizer : public Optimizer {
     size_t group;
     at::TensorOptions options;
     std::vector<size_t> slots{};
-    /// The kernels want float32 step counts, which stick at 2^24, so the true ones are int64.
+    /// The kernels need float32 step counts, which stop growing at 2^24, so the true counts are kept as int64.
     at::Tensor counts{};
     at::Tensor steps{};
     at::Tensor lr{};

@@ -20,20 +20,21 @@ class Optimizer : public Borrowable {
 
   /// Updates each parameter that has a gradient.
   virtual void step() = 0;
-  /// The same, unless the 0-dim float32 `skip` is 1. The host does not read the flag.
+  /// Like `step`, but does nothing if the 0-dim float32 `skip` is 1. The host does not read the flag.
   virtual void step_unless(const at::Tensor& skip) = 0;
   /// Drops the gradients, so that the next backward pass need not add to zeros.
   void zero_grad() const;
 
   [[nodiscard]] virtual const NamedTensors& parameters() const = 0;
-  /// The gradients that are defined, to be read or changed in place. Of a sparse one that is its values, summed by row.
+  /// The gradients that are defined, to be read or changed in place. For a sparse gradient this gives its values,
+  /// summed by row.
   [[nodiscard]] std::vector<at::Tensor> gradients() const;
 
   /// The number of parameter groups.
   [[nodiscard]] virtual size_t groups() const = 0;
   [[nodiscard]] double lr(size_t group = 0) const { return group_lr(group); }
   void set_lr(double lr, size_t group);
-  /// Sets it for every group.
+  /// Sets the learning rate of every group.
   void set_lr(double lr);
 
   [[nodiscard]] virtual StateDict save() const = 0;

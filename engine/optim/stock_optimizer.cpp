@@ -33,7 +33,8 @@ void visit_fields(State& state, const Visit& visit) {
 
 [[noreturn]] void refuse_to_save(const optim::Optimizer& optimizer) {
   throw InputError("a checkpoint cannot save the state of the optimizer ", c10::demangle(typeid(optimizer).name()),
-                   "; of the stock optimizers, SGD, Adam, AdamW, Adagrad and RMSprop can be saved");
+                   "; of the stock optimizers, SGD, Adam, AdamW, Adagrad and RMSprop can be saved, and for L-BFGS "
+                   "there is kindling::Lbfgs");
 }
 
 // Calls `work` with the type of this optimizer's state per parameter.
@@ -54,7 +55,7 @@ class StockOptimizer final : public Optimizer {
   void step() override { stock_->step(); }
   void step_unless(const at::Tensor& /*skip*/) override {
     throw InputError("a stock optimizer cannot skip a step without waiting for the device, so it does not go with ",
-                     "loss scaling; use kindling::Sgd, Adam, AdamW or Adagrad");
+                     "loss scaling; use one of Kindling's own, such as kindling::Adam");
   }
 
   [[nodiscard]] const NamedTensors& parameters() const override {

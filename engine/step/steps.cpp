@@ -8,6 +8,7 @@
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/fused/detail/recognize.hpp>
 #include <kindling/engine/optim/fused_optimizer.hpp>
+#include <kindling/engine/step/sync_batch_norm.hpp>
 
 namespace kindling {
 namespace {
@@ -82,7 +83,8 @@ detail::StepRequest detail::supervised_request(const std::shared_ptr<const Forwa
     return output;
   };
   const auto make_fused = [forward, &update] {
-    if (forward->precision != Precision::float32) throw NotFused("it computes in float32");
+    if (forward->precision != Precision::float32)
+      throw NotFused("it computes in float32, and this run uses mixed precision");
     return fused_step_for(forward->model, forward->loss, update);
   };
   const NamedTensors& parameters = update.optimizer().parameters();
@@ -148,6 +150,8 @@ Output SupervisedStep::operator()(Engine& engine, const Batch& batch) {
     update_->pass();
     return detail::empty_output();
   }
+  std::optional<SyncBatchNorm> synced;
+  if (options_.sync_batch_norm) synced.emplace(engine.group(), *update_);
   return planner_.run(batch);
 }
 

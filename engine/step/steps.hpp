@@ -23,10 +23,12 @@ struct SupervisedOptions {
   Precision precision = Precision::float32;
   /// Used with float16.
   LossScaleOptions loss_scale{};
-  /// Naming one that cannot apply is an error that says why.
+  /// How to run the step. Requesting a path that cannot apply is an error that says why.
   StepPath path = StepPath::automatic;
   /// As `CaptureOptions::exact`, for a step that is replayed on the CPU.
   bool exact_replay = true;
+  /// On several ranks: whether BatchNorm takes its statistics over all of them, as under `SyncBatchNorm`.
+  bool sync_batch_norm = false;
 };
 
 struct EvaluationOptions {
@@ -80,16 +82,17 @@ class SupervisedStep {
   bool needs_plan_ = true;
 };
 
-/// Forward without gradients and in evaluation mode. Its output has "prediction", and if it can, "target" and "loss".
+/// The forward pass without gradients, in evaluation mode. Its output has "prediction", and where they are available,
+/// "target" and "loss".
 class EvaluationStep {
  public:
   EvaluationStep(Model model, LossFunction loss, const EvaluationOptions& options);
 
   /// Makes the engine an evaluator, and gives the model its modes back whenever a run ends.
   void attach(Engine& engine);
-  /// This one always runs eagerly, so a step of your own may change its output.
+  /// This overload always runs eagerly, so a step of your own may change its output.
   Output operator()(const Batch& batch);
-  /// The one that an engine calls. It may be replayed together with the updates of the engine's metrics.
+  /// The overload that an engine calls. It may be replayed together with the updates of the engine's metrics.
   Output operator()(Engine& engine, const Batch& batch);
 
  private:

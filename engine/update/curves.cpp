@@ -88,4 +88,30 @@ double Piecewise::operator()(const Point& at) const {
   return at.base_lr * std::lerp(value, next->second, share);
 }
 
+double Cyclic::operator()(const Point& at) const {
+  detail::require_at_least("period", period, 2);
+  detail::require_not_negative("min_lr", min_lr);
+  detail::require_fraction("rise", rise);
+  const double share = static_cast<double>(at.position % period) / static_cast<double>(period);
+  const double height = share < rise ? share / rise : (1 - share) / (1 - rise);
+  return min_lr + height * decayed({at.base_lr - min_lr, 0, 0}, gamma, at.position / period);
+}
+
+double Chain::operator()(const Point& at) const {
+  if (links.empty()) throw InputError("a chain of schedules needs at least one");
+  // Every link is asked, so that a mistake in a late one shows before the run.
+  double rate = 0;
+  int64_t start = 0;
+  for (const Link& link : links) {
+    const bool is_last = &link == &links.back();
+    if (link.length < (is_last ? 0 : 1))
+      throw InputError("each schedule of a chain but the last needs a length of at least 1");
+    const int64_t length = link.length > 0 || at.length == 0 ? link.length : std::max<int64_t>(at.length - start, 1);
+    const double own = link.curve({at.base_lr * link.factor, std::max<int64_t>(at.position - start, 0), length});
+    if (at.position >= start) rate = own;
+    start += link.length;
+  }
+  return rate;
+}
+
 }  // namespace kindling::schedule

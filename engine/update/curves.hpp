@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -16,9 +17,9 @@ enum class Unit { updates, epochs };
 struct Point {
   /// The parameter group's rate before any schedule.
   double base_lr;
-  /// Units done since the warm-up ended.
+  /// The number of updates or epochs completed since the warm-up ended.
   int64_t position;
-  /// Units from there to the end of the run; 0 if that is not known.
+  /// The number of updates or epochs from the end of the warm-up to the end of the run; 0 if that is not known.
   int64_t length;
 };
 
@@ -75,8 +76,8 @@ struct Restarts {
   double operator()(const Point& at) const;
 };
 
-/// Rises from the base rate / `start_divisor` to the base rate over the share `rise` of the run, then falls to its
-/// start / `end_divisor` (`OneCycleLR` with `cycle_momentum=False`).
+/// Rises from (base rate / `start_divisor`) to the base rate over the first `rise` of the run, as a fraction. It then
+/// falls to (starting rate / `end_divisor`). This is `OneCycleLR` with `cycle_momentum=False`.
 struct OneCycle {
   double rise = 0.3;
   double start_divisor = 25;
@@ -85,9 +86,38 @@ struct OneCycle {
   double operator()(const Point& at) const;
 };
 
-/// Straight lines between points of (position, share of the base rate), and level before the first and after the last.
+/// Straight lines between points of (position, fraction of the base rate). The rate is constant before the first point
+/// and after the last.
 struct Piecewise {
   std::vector<std::pair<int64_t, double>> points;
+
+  double operator()(const Point& at) const;
+};
+
+/// Triangles of `period` updates, which rise from `min_lr` to the base rate and fall back (`CyclicLR` with
+/// `cycle_momentum=False`).
+struct Cyclic {
+  int64_t period;
+  double min_lr = 0;
+  /// The share of a period in which the rate rises. With 0, the rate only falls, like a saw's teeth.
+  double rise = 0.5;
+  /// Each triangle is this many times as high as the one before.
+  double gamma = 1;
+
+  double operator()(const Point& at) const;
+};
+
+/// Curves one after another (`SequentialLR`). Each sees only its own stretch of the run, and all count the same unit.
+struct Chain {
+  struct Link {
+    std::function<double(const Point&)> curve;
+    /// The last link may leave it at 0, and then lasts to the end of the run.
+    int64_t length = 0;
+    /// The curve's base rate is the optimizer's times this.
+    double factor = 1;
+  };
+
+  std::vector<Link> links;
 
   double operator()(const Point& at) const;
 };
@@ -98,7 +128,7 @@ struct Plateau {
   MonitorOptions monitor{.threshold = 1e-4, .relative = true};
   double factor = 0.1;
   int64_t patience = 10;
-  /// After a cut, this many values do not count as failures.
+  /// After the rate is reduced, this many values do not count as failures to improve.
   int64_t cooldown = 0;
   double min_lr = 0;
 };

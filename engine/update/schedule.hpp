@@ -12,15 +12,16 @@ namespace kindling {
 struct ScheduleOptions {
   /// The number of updates over which the rate first rises in a straight line. The last of them has the full rate.
   int64_t warmup = 0;
-  /// The first update's share of the rate. By default 1 / warmup.
+  /// The first update's fraction of the full learning rate. By default 1 / warmup.
   std::optional<double> warmup_start{};
-  /// The schedule's length in its unit, with a warm-up that is counted in the same. By default, the run's.
+  /// The schedule's length in its unit. If the unit is updates, it includes the warm-up. By default, the run's length.
   std::optional<int64_t> length{};
   /// By default the curve's own: epochs for Step, MultiStep and Exponential, and otherwise updates.
   std::optional<schedule::Unit> unit{};
 };
 
-/// Sets an optimizer's learning rates from their values at construction. Attach it to the engine, or call `step()`.
+/// Schedules an optimizer's learning rates, with their values at construction as the base rates. Attach it to the
+/// engine, or call `step()`.
 class Schedule : public Borrowable, public detail::Replayable {
  public:
   static constexpr std::string_view name = "schedule";

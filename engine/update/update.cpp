@@ -108,6 +108,8 @@ void detail::count_terms(Update& update, const at::Tensor& count) {
   update.add_surplus(count.to(at::kLong).sub(update.batch_samples_));
 }
 
+int64_t detail::weight_among_ranks(const Update& update) { return update.expected_samples_; }
+
 void Update::add_surplus(const at::Tensor& surplus) {
   const at::Tensor placed = upload(surplus, optimizer_->parameters().begin()->tensor.device());
   if (std::exchange(has_surplus_, true)) {

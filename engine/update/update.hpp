@@ -15,11 +15,13 @@ class Update;
 namespace detail {
 class GradientSum;
 
-/// Whether a window must know how many terms each batch's loss has. Otherwise a batch's mean is the window's.
+/// Whether the Update needs the number of terms in each batch's loss. If not, one batch's mean is the window's mean.
 bool counts_terms(const Update& update);
-/// Gives it that number, between `begin_batch` and `end_batch`. The gradient must be that of the sum of the terms,
-/// divided by the batch's samples.
+/// Gives the Update that number of terms, between `begin_batch` and `end_batch`. The gradient must be that of (sum of
+/// the terms) / (the batch's samples).
 void count_terms(Update& update, const at::Tensor& count);
+/// During its backward pass: what this rank's gradient weighs in the mean over the ranks.
+int64_t weight_among_ranks(const Update& update);
 }  // namespace detail
 
 struct UpdateOptions {
@@ -33,10 +35,11 @@ struct UpdateOptions {
   std::optional<LossScaleOptions> loss_scale{};
 };
 
-/// All that lies between a loss and new weights: backward, accumulation, loss scaling, averaging over ranks, clipping
-/// and the optimizer's step. Call `update(loss)` in the step, and attach it to the engine.
+/// Turns a loss into new weights: backward pass, accumulation, loss scaling, averaging over ranks, clipping and the
+/// optimizer's step. Call `update(loss)` in the step, and attach the Update to the engine.
 ///
-/// Gradients are dropped when a window begins, not when it ends, so handlers see those that the optimizer took.
+/// A window is the batches of one optimizer step. Gradients are dropped when a window begins, not when it ends, so
+/// handlers see the gradients that the optimizer used.
 class Update : public Borrowable, public detail::Replayable {
  public:
   static constexpr std::string_view name = "update";
@@ -47,34 +50,34 @@ class Update : public Borrowable, public detail::Replayable {
   void operator()(const at::Tensor& loss);
   /// `loss` is the mean over that many samples.
   void operator()(const at::Tensor& loss, int64_t samples);
-  /// `loss` is the mean over `count` terms, such as the labels that are no padding. The count is a 0-dim integer tensor
-  /// on the device, and the host does not read it. `most` is the count without any padding, and by default the batch's
-  /// size. It does not change the result, but keeps float16 gradients in range.
+  /// `loss` is the mean over `count` terms, such as the labels that are not padding. The count is a 0-dim integer
+  /// tensor on the device, and the host does not read it. `most` is what the count would be without any padding, and
+  /// defaults to the batch's size. It does not change the result, but keeps float16 gradients in range.
   void operator()(const at::Tensor& loss, const at::Tensor& count, int64_t most = 0);
   /// Takes part in the step with no samples, for a rank whose share of the batch is empty. A loss over 0 samples does
   /// the same.
   void pass();
-  /// Steps on a window that is not full. An engine does so at the end of each epoch.
+  /// Takes an optimizer step for a partly filled window. An engine calls this at the end of each epoch.
   void flush();
 
-  /// What a batch's gradient is in its window.
+  /// How a batch's gradient contributes to its window.
   struct Share {
     /// What its mean loss is multiplied by.
     double weight;
     /// Whether it begins the window, so that there are no gradients to add to.
     bool is_first;
   };
-  /// For a fused step, which puts the gradients in place by itself between these two calls. If `is_plain_step`, it may
-  /// also take the optimizer's step, and says so.
+  /// For a fused step, which writes the gradients itself between `begin_batch` and `end_batch`. If `is_plain_step`, it
+  /// may also take the optimizer's step, and then tells `end_batch` so.
   [[nodiscard]] Share begin_batch(int64_t samples);
   void end_batch(bool has_stepped = false);
   /// Whether each batch's gradient goes to the optimizer as it is.
   [[nodiscard]] bool is_plain_step() const;
 
-  /// Tracks the optimizer, and makes the engine a trainer. When a run starts, all ranks get the first one's weights.
+  /// Tracks the optimizer, and makes the engine a trainer. When a run starts, all ranks get rank 0's weights.
   void attach(Engine& engine);
 
-  /// The number of optimizer steps so far, with those that the loss scaler skipped.
+  /// The number of optimizer steps so far, including those that the loss scaler skipped.
   [[nodiscard]] int64_t count() const noexcept { return count_; }
   /// The number of batches in the open window.
   [[nodiscard]] int64_t pending() const noexcept { return pending_; }
@@ -84,11 +87,12 @@ class Update : public Borrowable, public detail::Replayable {
   [[nodiscard]] Optimizer& optimizer() const { return *optimizer_; }
   [[nodiscard]] const UpdateOptions& options() const noexcept { return options_; }
 
-  /// Holds the gradients of an open window.
+  /// The saved state includes the gradients of a partly filled window.
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state);
 
  private:
+  friend int64_t detail::weight_among_ranks(const Update& update);
   friend bool detail::counts_terms(const Update& update);
   friend void detail::count_terms(Update& update, const at::Tensor& count);
 

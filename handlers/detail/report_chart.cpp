@@ -192,7 +192,8 @@ std::string scatter_card(const Scatter& scatter) {
   std::string dots;
   for (const auto& [x, y] : points)
     dots += c10::str("<circle cx=\"", pixels(plot.x_at(x)), "\" cy=\"", pixels(plot.y_at(y)), "\" r=\"2.4\"/>");
-  const std::string diagonal = scatter.has_diagonal ? svg_line(plot.left + 6, plot_bottom, plot_right - 6, plot_top, " class=\"best\"") : "";
+  const std::string diagonal =
+      scatter.has_diagonal ? svg_line(plot.left + 6, plot_bottom, plot_right - 6, plot_top, " class=\"best\"") : "";
   dots = html_element("g", dots, points.size() > 50 ? "class=\"s0 cloud\"" : "class=\"s0\"");
   return html_card(scatter.title, scatter.note, svg_image(plot.grid(scatter.x_label) + diagonal + dots, scatter.title));
 }

@@ -5,6 +5,7 @@
 #include <torch/library.h>
 #include <torch/nn/modules/batchnorm.h>
 
+#include <kindling/engine/step/sync_batch_norm.hpp>
 #include <kindling/models/detail/norm_block_kernels.hpp>
 
 namespace kindling::detail {
@@ -78,6 +79,7 @@ struct FusedBlock : torch::autograd::Function<FusedBlock> {
 };
 
 bool can_fuse(const torch::nn::BatchNorm2dImpl& norm, const at::Tensor& input, int64_t window) {
+  if (synchronizes_batch_norm()) return false;
   if (!has_norm_block_kernels() || !norm.is_training() || !norm.options.momentum() || input.dim() != 4) return false;
   const auto is_cpu_float = [](const at::Tensor& each) { return each.is_cpu() && each.scalar_type() == at::kFloat; };
   const auto is_per_channel = [&](const at::Tensor& each) {

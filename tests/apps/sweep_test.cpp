@@ -40,7 +40,8 @@ struct SweepFolder : TemporaryFolder {
     return kindling_in(*this, flags);
   }
 
-  json sweep(const std::string& out, const Strings& settings = {}, const Strings& flags = {}) const {  // NOLINT(modernize-use-nodiscard)
+  json sweep(const std::string& out, const Strings& settings = {},
+             const Strings& flags = {}) const {  // NOLINT(modernize-use-nodiscard)
     const Result result = attempt(out, settings, flags);
     INFO(result.err);
     REQUIRE(result.status == 0);
@@ -75,7 +76,9 @@ TEST_CASE("a sweep's score is that of its out-of-fold predictions, and its best 
       ++by_fold[key].second;
     }
   }
-  const auto error_in = [&](const std::string& key) { return Approx(by_fold[key].first / by_fold[key].second).margin(1e-5); };
+  const auto error_in = [&](const std::string& key) {
+    return Approx(by_fold[key].first / by_fold[key].second).margin(1e-5);
+  };
   CHECK(by_fold["all"].second == 119 - 12);
   CHECK(result["best"]["score"].get<double>() == error_in("all"));
   for (int fold = 0; fold < 3; ++fold)
@@ -88,7 +91,8 @@ TEST_CASE("a sweep's score is that of its out-of-fold predictions, and its best 
   CHECK_THAT(read_file(folder / "s/report.html"), has("<svg") && has("optimizer.lr") && has("test/mae"));
 }
 
-TEST_CASE("a fold's predictions owe nothing to its own targets, to other held-out rows, or to the test rows", "[sweep]") {
+TEST_CASE("a fold's predictions owe nothing to its own targets, to other held-out rows, or to the test rows",
+          "[sweep]") {
   const SweepFolder folder;
   const Strings settings{"data.test=0.2", "sweep.parameters={}", "train.select=val/loss", "optimizer.lr=0.3"};
   folder.sweep("before", settings);
@@ -108,7 +112,8 @@ TEST_CASE("a fold's predictions owe nothing to its own targets, to other held-ou
 TEST_CASE("a sweep's results depend on neither its workers, nor its shards, nor data.validation", "[sweep]") {
   const SweepFolder folder;
   const Strings settings{R"(sweep.parameters.optimizer.lr={"min": 0.001, "max": 0.1, "scale": "log"})",
-                         R"(sweep.parameters.train.batch_size={"min": 8, "max": 20})", "sweep.trials=7", "sweep.halving=2"};
+                         R"(sweep.parameters.train.batch_size={"min": 8, "max": 20})", "sweep.trials=7",
+                         "sweep.halving=2"};
   const json alone = folder.sweep("one", settings, {"--nproc", "1"});
   folder.sweep("three", settings, {"--nproc", "3", "--set", "data.validation=0.5"});
   CHECK(folder.results("three") == folder.results("one"));
@@ -124,12 +129,14 @@ TEST_CASE("a sweep's results depend on neither its workers, nor its shards, nor 
     CHECK((std::to_string(std::stoi(row[4])) == row[4] && std::stoi(row[4]) >= 8 && std::stoi(row[4]) <= 20));
     ends.insert(row[1] + row[5]);
   }
-  CHECK(ends == std::multiset<std::string>{"stopped1", "stopped1", "stopped1", "stopped2", "stopped2", "completed3", "completed3"});
+  CHECK(ends == std::multiset<std::string>{"stopped1", "stopped1", "stopped1", "stopped2", "stopped2", "completed3",
+                                           "completed3"});
 }
 
 TEST_CASE("without folds, a trial is scored on the validation data, as its run then is", "[sweep]") {
   const SweepFolder folder;
-  const json result = folder.sweep("s", {"sweep.folds=null", "sweep.metric=val/r2", "sweep.parameters.optimizer.lr=[0.001,1e30,0.1]"});
+  const json result =
+      folder.sweep("s", {"sweep.folds=null", "sweep.metric=val/r2", "sweep.parameters.optimizer.lr=[0.001,1e30,0.1]"});
   CHECK(result["best"]["trial"] == 3);
   CHECK(result["failed"] == 1);
   CHECK(result["best"]["score"] == read_json(folder / "s/best/summary.json")["metrics"]["val/r2"]);
@@ -141,11 +148,21 @@ TEST_CASE("without folds, a trial is scored on the validation data, as its run t
   CHECK_THAT(hopeless.err, has("no trial has a score; none/trials.csv"));
 }
 
+TEST_CASE("a parameter within another one counts, whichever is written first", "[sweep]") {
+  const SweepFolder folder;
+  const json result = folder.sweep("s", {R"(sweep.parameters.optimizer=["adam","sgd"])"});
+  const json trained = read_json(folder / "s/best/config.json")["optimizer"];
+  CHECK(result["best"]["parameters"] == json{{"optimizer.lr", trained["lr"]}, {"optimizer", trained["type"]}});
+  CHECK(trained["lr"] == 0.1);
+}
+
 TEST_CASE("a trial that takes its worker down is recorded, and the others go on", "[sweep]") {
   const SweepFolder folder;
   // The limit on processor time ends each worker that takes up the endless trial.
-  const Result result = shell_in(folder, "ulimit -c 0; ulimit -t 3; \"$0\" sweep c.json --out s --nproc 1 --set sweep.folds=null "
-                                 "--set 'sweep.parameters={\"train.epochs\": [1e9, 2]}'");
+  const Result result =
+      shell_in(folder,
+               "ulimit -c 0; ulimit -t 3; \"$0\" sweep c.json --out s --nproc 1 --set sweep.folds=null "
+               "--set 'sweep.parameters={\"train.epochs\": [1e9, 2]}'");
   INFO(result.err);
   REQUIRE(result.status == 0);
   CHECK(json::parse(result.out)["best"]["trial"] == 2);
@@ -189,7 +206,8 @@ TEST_CASE("a sweep is resumed only if it is asked to, and only with its own conf
   CHECK_THAT(folder.attempt("s").err, has("already holds a sweep"));
   CHECK_THAT(folder.attempt("s/best", {}, {"--resume"}).err, has("has files that a sweep would replace"));
   CHECK_THAT(folder.attempt("s", {"train.clip_norm=1"}, {"--resume"}).err, has("train.clip_norm has changed"));
-  CHECK_THAT(folder.attempt("s", {"sweep.parameters.optimizer.lr=[0.001]"}, {"--resume"}).err, has("it has other trials"));
+  CHECK_THAT(folder.attempt("s", {"sweep.parameters.optimizer.lr=[0.001]"}, {"--resume"}).err,
+             has("it has other trials"));
   CHECK(kindling_in(folder, {"train", "c.json", "--out", "s", "--resume"}).status == 2);
   folder.write("a.csv", csv_of("row,a,b,y", 121, sweep_row));
   CHECK_THAT(folder.attempt("s", {}, {"--resume"}).err, has("a.csv has changed"));
@@ -223,10 +241,12 @@ TEST_CASE("a mistake in any trial is refused before the first one starts", "[swe
 TEST_CASE("compare shows the scores and only the settings that differ", "[sweep]") {
   const SweepFolder folder;
   REQUIRE(kindling_in(folder, {"train", "c.json", "--out", "<a>"}).status == 0);
-  REQUIRE(kindling_in(folder, {"train", "c.json", "--out", "b", "--set", "optimizer=sgd", "--set", "train.clip_norm=2"}).status == 0);
+  REQUIRE(kindling_in(folder, {"train", "c.json", "--out", "b", "--set", "optimizer=sgd", "--set", "train.clip_norm=2"})
+              .status == 0);
   const Result result = kindling_in(folder, {"compare", "<a>", "b", "--out", "page.html"});
-  CHECK_THAT(result.out, has("val/mae") && has("optimizer.type") && has("train.clip_norm\n") && has("adam            -\n") &&
-                             has("sgd             2.0\n") && !has("train.epochs") && !has("betas"));
+  CHECK_THAT(result.out, has("val/mae") && has("optimizer.type") && has("train.clip_norm\n") &&
+                             has("adam            -\n") && has("sgd             2.0\n") && !has("train.epochs") &&
+                             !has("betas"));
   CHECK_THAT(read_file(folder / "page.html"), has("<h3>val/mae</h3>") && has("&lt;a&gt;") && !has("<a>"));
   CHECK_THAT(kindling_in(folder, {"compare", "b", "c"}).err, has("c is not a run's folder"));
   CHECK_THAT(kindling_in(folder, {"compare", "b", "--out", "b/config.json"}).err, has("must end in .html"));

@@ -30,6 +30,7 @@ TEST_CASE("a label that is no class passes the update, and is reported by comput
 TEST_CASE("a NaN among the predictions shows in every metric", "[metrics]") {
   const kd::Dataset data = sample_outputs(9, 0);
   for (const MetricCase& each : all_metrics()) {
+    if (!data[each.inputs.front()].values.is_floating_point()) continue;
     CAPTURE(each.name);
     kd::Output output;
     for (const kd::Column& column : data) output.set({column.name, column.values.clone()});
@@ -38,7 +39,8 @@ TEST_CASE("a NaN among the predictions shows in every metric", "[metrics]") {
     output[each.inputs.front()].view({-1})[1].fill_(std::nan(""));
     const auto metric = each.make();
     metric->update(output);
-    CHECK(metric->compute().tensor().isnan().all().item<bool>());
+    const at::Tensor value = metric->compute().tensor();
+    CHECK((each.name == "per_group" ? value[0] : value).isnan().all().item<bool>());
   }
 }
 

@@ -6,7 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "apps" / "python"))
@@ -30,3 +32,25 @@ def train(tmp_path, binaries):
         return tmp_path / out
 
     return run
+
+
+@pytest.fixture
+def expect(tmp_path, binaries):
+    """Collects cases. Calling it with nothing has Kindling compute them all, in batches, and compares."""
+    tensors, cases, expected = {}, {}, {}
+
+    def add(metric=None, inputs=(), value=None, tolerance=1e-9, **options):
+        if metric:
+            name = str(len(cases))
+            tensors.update({f"{name}/{i}": np.ascontiguousarray(each).copy() for i, each in enumerate(inputs)})
+            cases[name] = json.dumps({"metric": metric, **options})
+            expected[name] = np.asarray(value, dtype=float), tolerance
+            return
+        save_file(tensors, tmp_path / "cases", cases)
+        subprocess.run([binaries / "score_metrics", tmp_path / "cases", tmp_path / "results"], check=True)
+        results = load_file(tmp_path / "results")
+        assert expected
+        for name, (value, tolerance) in expected.items():
+            np.testing.assert_allclose(results[name], value, tolerance, tolerance, err_msg=cases[name], strict=True)
+
+    return add

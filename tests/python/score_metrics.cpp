@@ -1,5 +1,5 @@
 // Computes metrics for the Python checks: score_metrics CASES RESULTS. Each case of the safetensors file CASES has a
-// name in the metadata, with the metric and its options as JSON, and the tensors NAME/0 and perhaps NAME/1.
+// name in the metadata, with the metric and its options as JSON, and the tensors NAME/0, NAME/1 and so on.
 #include <iostream>
 
 #include <nlohmann/json.hpp>
@@ -29,6 +29,10 @@ kd::SharedMetric make(const Json& o) {
   const kd::CurveOptions curve{kind, integer(o, "ignore"), integer(o, "bins")};
   const int64_t k = o.value("k", 1);
   const kd::RankingOptions ranking{o.value("skip_empty", false)};
+  const kd::Model features([](const kd::Batch& batch) { return batch["input"].flatten(1).tanh().cumsum(1); },
+                           kd::NamedTensors());
+  const kd::DetectionOptions detection{o.value("thresholds", kd::DetectionOptions().iou_thresholds),
+                                       o.value("most", 100), o.value("min_area", 0.0), o.value("max_area", 1e10)};
   const std::vector<kd::SharedMetric> all{
       kd::Accuracy(decisions),
       kd::TopKAccuracy(k),
@@ -76,6 +80,31 @@ kd::SharedMetric make(const Json& o) {
       kd::Perplexity({integer(o, "ignore")}),
       kd::PeakSignalToNoiseRatio(2),
       kd::StructuralSimilarity(2),
+      kd::FractionalBias(),
+      kd::MeanNormalizedBias(),
+      kd::GeometricMeanAbsoluteError(),
+      kd::GeometricMeanRelativeAbsoluteError(),
+      kd::MedianRelativeAbsoluteError(),
+      kd::ManhattanDistance(),
+      kd::CanberraDistance(),
+      kd::WaveHedgesDistance(),
+      kd::MutualInformation(),
+      kd::FrechetInceptionDistance(features),
+      kd::InceptionScore(features),
+      kd::MaximumMeanDiscrepancy(o.value("variance", 1.0)),
+      kd::Hsic(o.contains("variance") ? kd::HsicOptions{o["variance"].get<double>(), 1} : kd::HsicOptions()),
+      kd::SilhouetteScore(),
+      kd::DaviesBouldinScore(),
+      kd::CalinskiHarabaszScore(),
+      kd::SelectionRate(),
+      kd::PerGroup(kd::Accuracy()),
+      o.contains("parity") ? kd::GroupDifference(kd::SelectionRate()) : kd::GroupDifference(kd::Accuracy()),
+      kd::Bleu({o.value("n", 4), choice<kd::BleuSmoothing>(o, "smooth", {"no_smooth", "smooth1", "smooth2"}),
+                o.at("metric") == "Bleu" ? average : kd::Averaging::micro}),
+      kd::Rouge({integer(o, "n"), o.value("alpha", 0.5), o.value("best", false)}),
+      kd::TokenErrorRate(),
+      kd::DetectionAveragePrecision(detection),
+      kd::DetectionAverageRecall(detection),
       kd::Average(),
       kd::Sum(),
       kd::Minimum(),
@@ -97,8 +126,10 @@ int main(int argc, char** argv) try {
     const kd::SharedMetric metric = make(Json::parse(each.second));
     constexpr int64_t batch = 17;
     for (int64_t from = 0; from < cases.tensors[name + "/0"].size(0); from += batch) {
-      const auto rows = [&](const char* input) { return cases.tensors[name + input].slice(0, from, from + batch); };
-      metric->inputs().size() == 1 ? metric->update(rows("/0")) : metric->update(rows("/0"), rows("/1"));
+      kd::Output rows;
+      for (int place = 0; const std::string& input : metric->inputs())
+        rows.set({input, cases.tensors[c10::str(name, '/', place++)].slice(0, from, from + batch)});
+      metric->update(rows);
     }
     results.tensors.add(name, metric->compute().tensor().to(at::kDouble));
   }

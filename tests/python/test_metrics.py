@@ -1,13 +1,9 @@
 """Every metric against scikit-learn, SciPy or torchmetrics, on seeded random and awkward inputs."""
 
-import json
-import subprocess
-
 import numpy as np
 import pytest
 import torch
 import torchmetrics.functional as tm
-from safetensors.numpy import load_file, save_file
 from scipy import spatial, special, stats
 from sklearn import metrics as sk
 
@@ -20,28 +16,6 @@ RATIOS = {
     "FBetaScore": lambda *pair, **options: sk.fbeta_score(*pair, beta=2, **options),
     "IntersectionOverUnion": sk.jaccard_score,
 }
-
-
-@pytest.fixture
-def expect(tmp_path, binaries):
-    """Collects cases. Calling it with nothing has Kindling compute them all, in batches, and compares."""
-    tensors, cases, expected = {}, {}, {}
-
-    def add(metric=None, inputs=(), value=None, tolerance=1e-9, **options):
-        if metric:
-            name = str(len(cases))
-            tensors.update({f"{name}/{i}": np.ascontiguousarray(each).copy() for i, each in enumerate(inputs)})
-            cases[name] = json.dumps({"metric": metric, **options})
-            expected[name] = np.asarray(value, dtype=float), tolerance
-            return
-        save_file(tensors, tmp_path / "cases", cases)
-        subprocess.run([binaries / "score_metrics", tmp_path / "cases", tmp_path / "results"], check=True)
-        results = load_file(tmp_path / "results")
-        assert expected
-        for name, (value, tolerance) in expected.items():
-            np.testing.assert_allclose(results[name], value, tolerance, tolerance, err_msg=cases[name], strict=True)
-
-    return add
 
 
 def classifier(kind, classes=5):

@@ -178,7 +178,9 @@ def test_a_run_of_release_0_1_0(name, tmp_path, export):
     else:
         header, *rows = (tmp_path / "new.csv").read_bytes().splitlines(keepends=True)
         (tmp_path / "new.csv").write_bytes(header + b"".join((rows * ROWS)[:ROWS]))
-        exported.check_table(tmp_path / "new.csv", encoding="cp1252")
+        # That release has garbled the name of the sheet's second column.
+        names = {"names": [*exported.types, "answer"], "header": 0} if name == "windows_table" else {}
+        exported.check_table(tmp_path / "new.csv", encoding="cp1252", **names)
 
 
 def test_text_goes_in_as_token_ids(tmp_path, export):

@@ -12,6 +12,8 @@ OPTIMIZERS = {
     "adam": torch.optim.Adam,
     "adamw": torch.optim.AdamW,
     "adagrad": torch.optim.Adagrad,
+    "rmsprop": torch.optim.RMSprop,
+    "radam": torch.optim.RAdam,
 }
 
 
@@ -78,11 +80,86 @@ def follow(steps, script, options, make_scheduler=None, per_epoch=False):
             "groups": [{"match": "bias", "lr": 0.005, "weight_decay": 0}],
         },
         {"type": "adagrad", "lr": 0.1, "lr_decay": 0.05, "weight_decay": 0.02, "initial_accumulator_value": 0.3},
+        {"type": "rmsprop", "lr": 0.002, "alpha": 0.9, "momentum": 0.5, "centered": True, "weight_decay": 0.1},
+        {"type": "radam", "lr": 0.02, "betas": [0.8, 0.9], "eps": 1e-3, "weight_decay": 0.1},
+        {"type": "radam", "lr": 0.02, "weight_decay": 0.1, "decoupled_weight_decay": True},
     ],
     ids=str,
 )
 def test_optimizer_follows_python(train, script, options):
     follow(ours(train, options), script, options)
+
+
+@pytest.mark.parametrize("options", [{}, {"lr": 0.01, "betas": [0.5, 0.8], "weight_decay": 0.3}], ids=str)
+def test_each_step_of_lion_is_the_papers(train, script, options):
+    steps = ours(train, {"type": "lion", **options})
+    lr, (first, second), decay = ({"lr": 1e-4, "betas": [0.9, 0.99], "weight_decay": 0} | options).values()
+    for name in ("weight", "bias"):
+        before, momentum = script[name], 0
+        for after, gradient in zip(steps[name], script[f"{name}_gradient"].double(), strict=True):
+            expected = before - lr * (torch.sign(first * momentum + (1 - first) * gradient) + decay * before)
+            torch.testing.assert_close(after.double(), expected, rtol=0, atol=1e-6)
+            before, momentum = after, second * momentum + (1 - second) * gradient
+
+
+@pytest.mark.parametrize("is_tall", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"lr": 0.02, "momentum": 0.8, "nesterov": False, "ns_steps": 3}, {"lr": 0.02, "match_rms_adamw": True}],
+    ids=str,
+)
+def test_each_step_of_muon_is_pythons_from_the_same_weights(tmp_path, train, script, options, is_tall):
+    if is_tall:
+        script |= {name: script[name].mT.contiguous() for name in ("weight", "weight_gradient")}
+        save_file(script, tmp_path / "script.safetensors")
+    steps = ours(train, {"type": "muon", **options})
+    options = dict(options)
+    adjustment = "match_rms_adamw" if options.pop("match_rms_adamw", False) else None
+    weights = {name: script[name].clone() for name in ("weight", "bias")}
+    optimizers = {
+        "weight": torch.optim.Muon([weights["weight"]], adjust_lr_fn=adjustment, **options),
+        "bias": torch.optim.AdamW([weights["bias"]], options.get("lr", 1e-3), weight_decay=0.1),
+    }
+    for step in range(STEPS):
+        for name, weight in weights.items():
+            weight.grad = script[f"{name}_gradient"][step].clone()
+            optimizers[name].step()
+            torch.testing.assert_close(steps[name][step], weight, rtol=0, atol=1e-6)
+            weight.copy_(steps[name][step])
+
+
+@pytest.mark.parametrize("name", ["rmsprop", "radam", "lbfgs"])
+def test_a_tanh_mlp_follows_python(tmp_path, train, name):
+    torch.manual_seed(0)
+    x = torch.randn(64, 3)
+    y = x.prod(1, keepdim=True).sin()
+    model = torch.nn.Sequential(torch.nn.Linear(3, 16), torch.nn.Tanh(), torch.nn.Linear(16, 1))
+    save_file({"x": x, "y": y}, tmp_path / "data.safetensors")
+    save_file(model.state_dict(), tmp_path / "start.safetensors")
+    # L-BFGS magnifies rounding too much for a long comparison.
+    steps, options = (2, {"max_iter": 4}) if name == "lbfgs" else (40, {})
+    config = {
+        "data": {"type": "safetensors", "path": "data.safetensors", "target": "y", "validation": 0},
+        "model": {"type": "mlp", "hidden": [16], "activation": "tanh", "weights": "start.safetensors"},
+        "optimizer": {"type": name, **options},
+        "train": {"epochs": steps, "batch_size": 64, "shuffle": False},
+        "device": "cpu",
+    }
+    found = load_file(train(config) / "model.safetensors")
+    if name == "lbfgs":
+        optimizer = torch.optim.LBFGS(model.parameters(), line_search_fn="strong_wolfe", **options)
+    else:
+        optimizer = OPTIMIZERS[name](model.parameters())
+
+    def loss():
+        optimizer.zero_grad()
+        value = torch.nn.functional.mse_loss(model(x), y)
+        value.backward()
+        return value
+
+    for _ in range(steps):
+        optimizer.step(loss)
+    torch.testing.assert_close(found, dict(model.state_dict()), rtol=0, atol=1e-4)
 
 
 # Each: our config, Python's scheduler for a given length, and whether it is stepped per epoch.
@@ -100,6 +177,16 @@ SCHEDULES = [
         False,
     ),
     ({"type": "one_cycle"}, lambda o, n: lrs.OneCycleLR(o, [0.03, 0.01], total_steps=n, cycle_momentum=False), False),
+    (
+        {"type": "cyclic", "period": 20, "min_lr": 0.002, "rise": 0.25, "gamma": 0.5},
+        lambda o, n: lrs.CyclicLR(o, 0.002, [0.03, 0.01], 5, 15, "triangular2", cycle_momentum=False),
+        False,
+    ),
+    (
+        {"type": "chain", "schedules": [{"type": "constant", "length": 30, "factor": 0.1}, "cosine"]},
+        lambda o, n: lrs.SequentialLR(o, [lrs.ConstantLR(o, 0.1, 30), lrs.CosineAnnealingLR(o, n - 30)], [30]),
+        False,
+    ),
     ({"type": "step", "period": 6}, lambda o, n: lrs.StepLR(o, 6), True),
     (
         {"type": "multi_step", "milestones": [2, 3, 20], "gamma": 0.3},

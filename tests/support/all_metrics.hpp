@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ATen/ops/cat.h>
+
 #include "support/common.hpp"
 
 namespace test {
@@ -32,6 +34,9 @@ inline std::vector<MetricCase> all_metrics() {
   const Strings multiclass{"scores", "label"};
   const Strings binary{"estimate", "flags"};
   const Strings images{"picture", "original"};
+  const Strings clusters{"estimate", "group"};
+  const Strings text{"tokens", "reference"};
+  const Strings boxes{"detections", "boxes"};
   const Options logits{kd::Predictions::binary_logits};
   const auto derived = [] {
     return std::make_shared<kd::DerivedMetric>(2 * kd::R2Score() - kd::MedianAbsoluteError() / kd::MaximumError());
@@ -91,6 +96,14 @@ inline std::vector<MetricCase> all_metrics() {
       {"rae", maker<kd::RelativeAbsoluteError>(), regression},
       {"spearman", maker<kd::SpearmanCorrelation>(), regression},
       {"kendall", maker<kd::KendallCorrelation>(), regression},
+      {"fractional_bias", maker<kd::FractionalBias>(), images},
+      {"normalized_bias", maker<kd::MeanNormalizedBias>(), images},
+      {"geometric_error", maker<kd::GeometricMeanAbsoluteError>(), regression},
+      {"geometric_relative", maker<kd::GeometricMeanRelativeAbsoluteError>(), regression},
+      {"median_relative", maker<kd::MedianRelativeAbsoluteError>(), regression},
+      {"manhattan", maker<kd::ManhattanDistance>(), regression},
+      {"canberra", maker<kd::CanberraDistance>(), regression},
+      {"wave_hedges", maker<kd::WaveHedgesDistance>(), images},
 
       {"hit_rate", maker<kd::HitRate>(2), multiclass},
       {"precision_at_k", maker<kd::PrecisionAtK>(1), binary},
@@ -104,6 +117,28 @@ inline std::vector<MetricCase> all_metrics() {
       {"perplexity", maker<kd::Perplexity>(kd::PerplexityOptions{0}), multiclass},
       {"psnr", maker<kd::PeakSignalToNoiseRatio>(1), images},
       {"ssim", maker<kd::StructuralSimilarity>(1, kd::StructuralSimilarityOptions{.window = 2}), images},
+
+      {"mutual_information", maker<kd::MutualInformation>(), {"scores"}},
+      {"inception_score", maker<kd::InceptionScore>(), {"scores"}},
+      {"fid", maker<kd::FrechetInceptionDistance>(), regression},
+      {"mmd", maker<kd::MaximumMeanDiscrepancy>(), {"estimate", "flags"}},
+      {"hsic", maker<kd::Hsic>(), regression},
+      {"silhouette", maker<kd::SilhouetteScore>(), clusters},
+      {"davies_bouldin", maker<kd::DaviesBouldinScore>(), clusters},
+      {"calinski_harabasz", maker<kd::CalinskiHarabaszScore>(), clusters},
+      {"selection_rate", maker<kd::SelectionRate>(), {"scores"}},
+      {"per_group", [] { return std::make_shared<kd::PerGroup>(kd::SelectionRate()); }, {"scores", "group"}},
+      {"group_difference",
+       [] { return std::make_shared<kd::GroupDifference>(kd::Accuracy()); },
+       {"scores", "label", "group"}},
+
+      {"bleu", maker<kd::Bleu>(), text},
+      {"sentence_bleu", maker<kd::Bleu>(kd::BleuOptions{2, kd::BleuSmoothing::add_one, macro}), text},
+      {"rouge_2", maker<kd::Rouge>(kd::RougeOptions{.n = 2, .best_reference = true}), text},
+      {"rouge_l", maker<kd::Rouge>(), text},
+      {"token_error_rate", maker<kd::TokenErrorRate>(), text},
+      {"detection_precision", maker<kd::DetectionAveragePrecision>(), boxes},
+      {"detection_recall", maker<kd::DetectionAverageRecall>(), boxes},
   };
 }
 
@@ -111,13 +146,24 @@ inline std::vector<MetricCase> all_metrics() {
 inline kd::Dataset sample_outputs(int64_t rows, uint64_t seed) {
   const at::Generator random = seeded(seed);
   const at::Tensor quantity = at::randn({rows, 2}, random);
-  return {{"quantity", quantity},
-          {"estimate", quantity.add(at::randn({rows, 2}, random), 0.5)},
-          {"flags", quantity.gt(0).to(at::kFloat)},
-          {"scores", at::randn({rows, 4}, random)},
-          {"label", at::randint(4, {rows}, random, at::kLong)},
-          {"picture", at::randn({rows, 1, 3, 3}, random).sigmoid()},
-          {"original", at::randn({rows, 1, 3, 3}, random).sigmoid()}};
+  kd::Dataset data{{"quantity", quantity},
+                   {"estimate", quantity.add(at::randn({rows, 2}, random), 0.5)},
+                   {"flags", quantity.gt(0).to(at::kFloat)},
+                   {"scores", at::randn({rows, 4}, random)},
+                   {"label", at::randint(4, {rows}, random, at::kLong)},
+                   {"picture", at::randn({rows, 1, 3, 3}, random).sigmoid()},
+                   {"original", at::randn({rows, 1, 3, 3}, random).sigmoid()}};
+  data.add({"group", at::arange(rows, at::kLong).remainder(3)});
+  const at::Tensor places = at::arange(7, at::kLong);
+  for (const char* name : {"tokens", "reference"})
+    data.add({name,
+              at::randint(3, {rows, 7}, random, at::kLong).where(places.lt(at::randint(1, 8, {rows, 1}, random)), -1)});
+  const at::Tensor corners = at::randint(4, {rows, 3, 4}, random).add(floats({0, 0, 6, 6}));
+  const at::Tensor classes = at::randint(-1, 2, {rows, 3, 1}, random);
+  const at::Tensor shifted = corners.add(at::randint(2, {rows, 3, 4}, random));
+  data.add({"detections", at::cat({shifted, at::randint(9, {rows, 3, 1}, random), classes}, 2)});
+  data.add({"boxes", at::cat({corners, classes}, 2)});
+  return data;
 }
 
 /// Whether two values have the same shape and nearly the same numbers, with NaN like NaN.

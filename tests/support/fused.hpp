@@ -54,6 +54,8 @@ inline std::vector<std::pair<std::string, OptimizerMaker>> all_optimizers() {
                    kd::AdamOptions{.betas = {0.8, 0.9}, .eps = 1e-3, .weight_decay = 0.01, .amsgrad = true})},
       {"adamw",
        optimizer_with<kd::AdamW>(kd::AdamOptions{.eps = 1e-3, .weight_decay = 0.5, .groups = {{"*bias*", 0.003, 0}}})},
+      {"rmsprop", optimizer_with<kd::RmsProp>(kd::RmsPropOptions{.lr = 0.0003, .eps = 1e-2, .momentum = 0.5})},
+      {"radam", optimizer_with<kd::RAdam>(kd::RAdamOptions{.lr = 0.003, .betas = {0.8, 0.9}, .eps = 1e-3})},
       {"rule", optimizer_with<RmsProp>(RmsProp::Options{.lr = 0.003})},
       {"adagrad", optimizer_with<kd::Adagrad>(
                       kd::AdagradOptions{.lr = 0.003, .lr_decay = 0.01, .initial_accumulator_value = 0.001})},

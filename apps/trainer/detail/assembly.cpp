@@ -37,7 +37,7 @@ Splits load_splits(const Recipe& recipe, std::shared_ptr<const InputReader> stor
     const bool has_targets = kindling::detail::find_named(data.train.rows, "target") != nullptr;
     if (!request.has_own_loss && (recipe.has_no_loss || !has_targets)) {
       if (request.kind || !recipe.own_step.value)
-        throw InputError(R"(the key "target" is missing; only a model that returns its own loss can do without)");
+        throw InputError(R"(the key "target" is missing; it is required unless the model returns its own loss)");
       data.validation = data.test = {};
       data.notes.emplace_back("with no loss, nothing is validated or tested");
     }

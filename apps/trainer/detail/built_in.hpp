@@ -12,7 +12,11 @@ void add_optimizers(Catalogue<OptimizerFactory>& optimizers);
 void add_schedules(Catalogue<HandlerFactory>& schedules);
 void add_handlers(Catalogue<HandlerFactory>& handlers);
 void add_metric_types(Catalogue<MetricFactory>& metrics);
+void add_regression_metrics(Catalogue<MetricFactory>& metrics);
 void add_loggers(Catalogue<HandlerFactory>& handlers);
+
+inline Rule not_negative() { return {.at_least = 0}; }
+inline Rule fraction() { return {.at_least = 0, .below = 1}; }
 
 std::shared_ptr<Metric> confusion_matrix_for(const Task& task);
 

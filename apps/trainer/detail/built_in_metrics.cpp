@@ -5,12 +5,11 @@
 #include <kindling/metrics/accuracy.hpp>
 #include <kindling/metrics/calibration.hpp>
 #include <kindling/metrics/classification.hpp>
+#include <kindling/metrics/clustering.hpp>
 #include <kindling/metrics/curves.hpp>
 #include <kindling/metrics/device_memory.hpp>
 #include <kindling/metrics/distributions.hpp>
-#include <kindling/metrics/moments.hpp>
-#include <kindling/metrics/order_statistics.hpp>
-#include <kindling/metrics/regression.hpp>
+#include <kindling/metrics/ranking.hpp>
 #include <kindling/metrics/throughput.hpp>
 
 namespace kindling::trainer::detail {
@@ -126,15 +125,6 @@ MetricFactory read_area(Section& section) {
   };
 }
 
-template <class M>
-MetricFactory read_regression_metric(Section& /*section*/) {
-  return [](const Task& task) {
-    if (task.kind != TaskKind::regression)
-      throw InputError("this metric is for regression, but the loss is for classification");
-    return std::make_shared<M>();
-  };
-}
-
 void add_classification_metrics(Catalogue<MetricFactory>& metrics) {
   metrics.add("accuracy", "The share of labels that are predicted right.",
               [](Section&) { return of_decisions<Accuracy>; });
@@ -183,32 +173,47 @@ void add_classification_metrics(Catalogue<MetricFactory>& metrics) {
     return
         [](const Task& task) { return of_class_scores<Perplexity>(task, PerplexityOptions{ignored_label_of(task)}); };
   });
-  metrics.add("entropy", "The entropy of the predicted distribution.", [](Section&) {
-    return [](const Task& task) {
-      if (ignored_label_of(task))
-        throw InputError("this metric needs one label per row, as it cannot leave out padding");
-      return of_class_scores<Entropy>(task);
-    };
-  });
 }
 
-void add_regression_metrics(Catalogue<MetricFactory>& metrics) {
-  metrics.add("mae", "Mean absolute error.", read_regression_metric<MeanAbsoluteError>);
-  metrics.add("mse", "Mean squared error.", read_regression_metric<MeanSquaredError>);
-  metrics.add("rmse", "The root of the mean squared error.", read_regression_metric<RootMeanSquaredError>);
-  metrics.add("r2", "The coefficient of determination, averaged over the targets.", read_regression_metric<R2Score>);
-  metrics.add("mean_error", "The mean of prediction - target.", read_regression_metric<MeanError>);
-  metrics.add("max_error", "The largest absolute error.", read_regression_metric<MaximumError>);
-  metrics.add("median_error", "The median absolute error.", read_regression_metric<MedianAbsoluteError>);
-  metrics.add("mape", "The mean of |error / target|, as a fraction.",
-              read_regression_metric<MeanAbsolutePercentageError>);
-  metrics.add("smape", "The mean of 2 |error| / (|prediction| + |target|).",
-              read_regression_metric<SymmetricMeanAbsolutePercentageError>);
-  metrics.add("pearson", "Pearson's correlation.", read_regression_metric<PearsonCorrelation>);
-  metrics.add("spearman", "Spearman's rank correlation.", read_regression_metric<SpearmanCorrelation>);
-  metrics.add("kendall", "Kendall's tau-b.", read_regression_metric<KendallCorrelation>);
-  metrics.add("cosine_similarity", "The cosine between a sample's predictions and its targets.",
-              read_regression_metric<CosineSimilarity>);
+// A metric of each sample's scores as a whole, against its one label or against nothing.
+template <class M>
+MetricFactory read_label_metric(Section& /*section*/) {
+  return [](const Task& task) {
+    if (ignored_label_of(task)) throw InputError("this metric needs one label per row, as it cannot leave out padding");
+    return of_class_scores<M>(task);
+  };
+}
+
+// The items are the classes, or else the targets, whose values are then their relevances.
+template <class M>
+MetricFactory read_ranking_metric(Section& section) {
+  const auto k = section.get<int64_t>("k", 10, "How many of the highest scores count.", {.at_least = 1});
+  const RankingOptions options{section.get("skip_empty", false, "Whether a row with no relevant item is left out.")};
+  return [=](const Task& task) {
+    if (task.outputs < 2 || !task.label_shape.empty())
+      throw InputError(
+          "this metric ranks a row's scores, so it needs one label of several classes, or several targets");
+    return std::make_shared<M>(k, options);
+  };
+}
+
+void add_ranking_metrics(Catalogue<MetricFactory>& metrics) {
+  metrics.add("hit_rate", "The share of rows with a relevant item among the top k.", read_ranking_metric<HitRate>);
+  metrics.add("precision_at_k", "The share of the top k that is relevant.", read_ranking_metric<PrecisionAtK>);
+  metrics.add("recall_at_k", "The share of the relevant items that is among the top k.",
+              read_ranking_metric<RecallAtK>);
+  metrics.add("mrr", "The mean reciprocal rank of the first relevant item.", read_ranking_metric<MeanReciprocalRank>);
+  metrics.add("ndcg", "Normalized discounted cumulative gain.", read_ranking_metric<Ndcg>);
+}
+
+void add_score_metrics(Catalogue<MetricFactory>& metrics) {
+  metrics.add("entropy", "The entropy of the predicted distribution.", read_label_metric<Entropy>);
+  metrics.add("mutual_information", "The mutual information between the rows and their predicted classes.",
+              read_label_metric<MutualInformation>);
+  metrics.add("silhouette", "How well the logits cluster by the true class.", read_label_metric<SilhouetteScore>);
+  metrics.add("davies_bouldin", "The same by Davies and Bouldin; lower is better.",
+              read_label_metric<DaviesBouldinScore>);
+  metrics.add("calinski_harabasz", "The same as a ratio of variances.", read_label_metric<CalinskiHarabaszScore>);
 }
 
 }  // namespace
@@ -217,6 +222,8 @@ std::shared_ptr<Metric> confusion_matrix_for(const Task& task) { return of_decis
 
 void add_metric_types(Catalogue<MetricFactory>& metrics) {
   add_classification_metrics(metrics);
+  add_score_metrics(metrics);
+  add_ranking_metrics(metrics);
   add_regression_metrics(metrics);
   metrics.add("throughput", "Samples per second.",
               [](Section&) { return [](const Task&) { return std::make_shared<Throughput>(); }; });

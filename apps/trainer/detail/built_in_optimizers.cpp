@@ -1,13 +1,8 @@
-// The config's optimizers and schedules.
 #include <kindling/apps/trainer/detail/built_in.hpp>
 #include <kindling/engine/optim/optimizers.hpp>
-#include <kindling/engine/update/schedule.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
-
-Rule not_negative() { return {.at_least = 0}; }
-Rule fraction() { return {.at_least = 0, .below = 1}; }
 
 // Reads the keys that all optimizers have, after their own.
 template <class Optimizer, class Options>
@@ -31,11 +26,15 @@ OptimizerFactory read_sgd(Section& section) {
   return with_common_keys<Sgd>(section, options);
 }
 
+void read_betas(Section& section, std::array<double, 2>& betas, const char* summary) {
+  const auto given =
+      section.get("betas", std::vector(betas.begin(), betas.end()), summary, {.at_least = 0, .below = 1, .length = 2});
+  betas = {given[0], given[1]};
+}
+
 AdamOptions adam_keys(Section& section) {
   AdamOptions options;
-  const auto betas = section.get("betas", std::vector(options.betas.begin(), options.betas.end()),
-                                 "The decay rates of the two moments.", {.at_least = 0, .below = 1, .length = 2});
-  options.betas = {betas[0], betas[1]};
+  read_betas(section, options.betas, "The decay rates of the two moments.");
   options.eps = section.get("eps", options.eps, "Added to the denominator.", not_negative());
   options.amsgrad = section.get("amsgrad", options.amsgrad, "Whether to use the AMSGrad variant.");
   return options;
@@ -51,54 +50,58 @@ OptimizerFactory read_adagrad(Section& section) {
   return with_common_keys<Adagrad>(section, options);
 }
 
-ScheduleOptions warmup_keys(Section& section) {
-  return {section.get<int64_t>("warmup", 0, "The updates over which the rate first rises in a straight line.",
-                               not_negative()),
-          section.optional<double>("warmup_start", "The first update's share of the rate. By default 1 / warmup.",
-                                   {.at_least = 0, .at_most = 1})};
+OptimizerFactory read_rms_prop(Section& section) {
+  RmsPropOptions options;
+  options.alpha = section.get("alpha", options.alpha, "The decay rate of the gradient's mean square.", fraction());
+  options.eps = section.get("eps", options.eps, "Added to the denominator.", not_negative());
+  options.momentum = section.get("momentum", options.momentum, "The momentum.", not_negative());
+  options.centered =
+      section.get("centered", options.centered, "Whether to divide by the gradient's standard deviation.");
+  return with_common_keys<RmsProp>(section, options);
 }
 
-template <class Curve>
-HandlerFactory scheduled(Section& section, const Curve& curve) {
-  using schedule::Unit;
-  ScheduleOptions options = warmup_keys(section);
-  std::vector<std::pair<std::string, Unit>> units{{"updates", Unit::updates}, {"epochs", Unit::epochs}};
-  if constexpr (requires { Curve::unit; }) std::ranges::reverse(units);
-  if constexpr (!std::same_as<Curve, schedule::Constant>)
-    options.unit = section.choice("unit", units, "What the schedule counts.");
-  return [=](const Run& run) { run.trainer.attach(Schedule(run.optimizer, curve, options)); };
+OptimizerFactory read_radam(Section& section) {
+  RAdamOptions options;
+  read_betas(section, options.betas, "The decay rates of the two moments.");
+  options.eps = section.get("eps", options.eps, "Added to the denominator.", not_negative());
+  options.decoupled_weight_decay = section.get("decoupled_weight_decay", options.decoupled_weight_decay,
+                                               "Whether the weights decay as under adamw.");
+  return with_common_keys<RAdam>(section, options);
 }
 
-double gamma_key(Section& section, double fallback) {
-  return section.get("gamma", fallback, "What the rate is multiplied by.", not_negative());
+OptimizerFactory read_lion(Section& section) {
+  LionOptions options;
+  read_betas(section, options.betas, "The momentum's share in the direction, and its decay rate.");
+  return with_common_keys<Lion>(section, options);
 }
 
-double min_lr_key(Section& section) { return section.get("min_lr", 0.0, "The lowest rate.", not_negative()); }
-
-HandlerFactory read_one_cycle(Section& section) {
-  schedule::OneCycle curve;
-  curve.rise = section.get("rise", curve.rise, "The share of the run in which the rate rises.", fraction());
-  curve.start_divisor =
-      section.get("start_divisor", curve.start_divisor, "The first rate is lr over this.", {.above = 0});
-  curve.end_divisor =
-      section.get("end_divisor", curve.end_divisor, "The last rate is the first over this.", {.above = 0});
-  return scheduled(section, curve);
+OptimizerFactory read_muon(Section& section) {
+  MuonOptions options;
+  options.momentum = section.get("momentum", options.momentum, "The momentum of the matrices.", fraction());
+  options.nesterov = section.get("nesterov", options.nesterov, "Whether the momentum is Nesterov's.");
+  options.ns_steps =
+      section.get("ns_steps", options.ns_steps, "The Newton-Schulz iterations.", {.at_least = 1, .at_most = 99});
+  options.match_rms_adamw = section.get("match_rms_adamw", options.match_rms_adamw,
+                                        "Whether a matrix's step is scaled to the size of AdamW's.");
+  read_betas(section, options.betas, "AdamW's decay rates, for the parameters that are not matrices.");
+  return with_common_keys<Muon>(section, options, options.weight_decay);
 }
 
-HandlerFactory read_plateau(Section& section) {
-  schedule::Plateau plateau;
-  const auto monitor = monitor_keys(section, plateau.monitor);
-  plateau.factor = section.get("factor", plateau.factor, "What the rate is multiplied by.", fraction());
-  plateau.patience = section.get(
-      "patience", plateau.patience,
-      "How many epochs in a row may fail to improve. As in PyTorch, the cut comes with the next.", not_negative());
-  plateau.cooldown =
-      section.get("cooldown", plateau.cooldown, "The epochs after a cut that do not count.", not_negative());
-  plateau.min_lr = min_lr_key(section);
-  return [=, options = warmup_keys(section)](const Run& run) mutable {
-    plateau.monitor = monitor(run);
-    run.trainer.attach(Schedule(run.optimizer, plateau, options));
-  };
+OptimizerFactory read_lbfgs(Section& section) {
+  LbfgsOptions options;
+  options.max_iter =
+      section.get("max_iter", options.max_iter, "The most iterations on one batch.", {.at_least = 1, .at_most = 1e9});
+  options.history_size =
+      section.get("history_size", options.history_size, "How many earlier iterations estimate the curvature.",
+                  {.at_least = 1, .at_most = 1e4});
+  options.line_search =
+      section.get("line_search", options.line_search, "Whether each iteration searches for its step length.");
+  options.tolerance_grad = section.get("tolerance_grad", options.tolerance_grad,
+                                       "A step ends once no element of the gradient is larger.", not_negative());
+  options.tolerance_change = section.get("tolerance_change", options.tolerance_change,
+                                         "A step ends once the loss or the weights change by less.", not_negative());
+  options.lr = section.get("lr", options.lr, "The learning rate.", not_negative());
+  return [options](const NamedTensors& parameters) { return std::make_shared<Lbfgs>(parameters, options); };
 }
 
 }  // namespace
@@ -109,35 +112,11 @@ void add_optimizers(Catalogue<OptimizerFactory>& optimizers) {
                  [](Section& s) { return with_common_keys<AdamW>(s, adam_keys(s), 0.01); });
   optimizers.add("sgd", "Stochastic gradient descent.", read_sgd);
   optimizers.add("adagrad", "Adagrad.", read_adagrad);
-}
-
-void add_schedules(Catalogue<HandlerFactory>& schedules) {
-  using namespace schedule;
-  schedules.add("constant", "The rate stays as it is.", [](Section& s) { return scheduled(s, Constant()); });
-  schedules.add("linear", "A straight line to the end of the run.", [](Section& s) {
-    return scheduled(s, Linear{s.get("end_factor", 0.0, "The last rate's share of lr.", not_negative())});
-  });
-  schedules.add("step", "A cut at regular intervals.", [](Section& s) {
-    return scheduled(s, Step{s.required<int64_t>("period", "The time between two cuts.", {.at_least = 1}),
-                             gamma_key(s, Step().gamma)});
-  });
-  schedules.add("multi_step", "A cut at each milestone.", [](Section& s) {
-    return scheduled(
-        s, MultiStep{s.required<std::vector<int64_t>>("milestones", "The times after which to cut.", {.at_least = 1}),
-                     gamma_key(s, MultiStep().gamma)});
-  });
-  schedules.add("exponential", "A small cut each time.",
-                [](Section& s) { return scheduled(s, Exponential{gamma_key(s, Exponential().gamma)}); });
-  schedules.add("cosine", "Half a cosine wave to the end of the run.",
-                [](Section& s) { return scheduled(s, Cosine{min_lr_key(s)}); });
-  schedules.add("restarts", "Cosine waves, each of which starts again at lr.", [](Section& s) {
-    return scheduled(s, Restarts{s.required<int64_t>("period", "The first wave's length.", {.at_least = 1}),
-                                 s.get<int64_t>("multiplier", 1, "Each wave is this many times as long as the last.",
-                                                {.at_least = 1}),
-                                 min_lr_key(s)});
-  });
-  schedules.add("one_cycle", "A rise to lr, then a fall to nearly zero.", read_one_cycle);
-  schedules.add("plateau", "A cut whenever a metric has stopped improving.", read_plateau);
+  optimizers.add("rmsprop", "RMSprop.", read_rms_prop);
+  optimizers.add("radam", "Rectified Adam, which needs no warm-up.", read_radam);
+  optimizers.add("lion", "Lion, which steps by the sign of its momentum.", read_lion);
+  optimizers.add("muon", "Muon for the matrices, and AdamW for the other parameters.", read_muon);
+  optimizers.add("lbfgs", "L-BFGS, for a smooth loss. Set train.batch_size to the number of rows.", read_lbfgs);
 }
 
 }  // namespace kindling::trainer::detail

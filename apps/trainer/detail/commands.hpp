@@ -57,6 +57,7 @@ int compare(const Arguments& arguments, const Registry& registry);
 int eval(const Arguments& arguments, const Registry& registry);
 int predict(const Arguments& arguments, const Registry& registry);
 int export_model(const Arguments& arguments, const Registry& registry);
+int find_learning_rate(const Arguments& arguments, const Registry& registry);
 int profile(const Arguments& arguments, const Registry& registry);
 int check(const Arguments& arguments, const Registry& registry);
 int schema(const Arguments& arguments, const Registry& registry);

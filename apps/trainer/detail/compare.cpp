@@ -8,6 +8,7 @@
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/apps/trainer/detail/sweep/folder.hpp>
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/table/detail/cells.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>
 #include <kindling/handlers/detail/report_chart.hpp>
 #include <kindling/handlers/detail/report_markup.hpp>
@@ -49,8 +50,10 @@ ComparedRun read_compared_run(const std::filesystem::path& given) {
 
   // A sweep's summary has the best run's scores over the folds.
   const Json summary = summary_in(given);
+  if (const Json folds = summary.value("folds", Json(0)); folds != 0) run.settings["sweep.folds"] = to_text(folds);
   run.status = plain_text(summary.value("status", Json("unfinished")));
-  const Json metrics = summary.value(Json::json_pointer(run.folder == given ? "/metrics" : "/best/metrics"), Json::object());
+  const Json metrics =
+      summary.value(Json::json_pointer(run.folder == given ? "/metrics" : "/best/metrics"), Json::object());
   for (const auto& [name, value] : metrics.items()) {
     if (value.is_number()) run.scores[name] = html::readable_number(value, 5);
   }
@@ -82,8 +85,8 @@ std::vector<std::string> differing_keys(const std::vector<ComparedRun>& runs) {
     for (const auto& [key, value] : run.settings) {
       const std::string type = key.substr(0, key.find('.')) + ".type";
       const auto differs = [&](const ComparedRun& other) {
-        const bool is_comparable = key == type || other.settings.contains(key) ||
-                                   cell_in(other.settings, type) == cell_in(run.settings, type);
+        const bool is_comparable =
+            key == type || other.settings.contains(key) || cell_in(other.settings, type) == cell_in(run.settings, type);
         return is_comparable && cell_in(other.settings, key) != value;
       };
       if (std::ranges::any_of(runs, differs)) keys.insert(key);
@@ -112,7 +115,10 @@ void print_aligned(TextRows rows) {
   };
   std::vector<int64_t> widths(rows.front().size());
   for (auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], letters(row[i] = html::printable(row[i])));
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = html::printable(row[i].starts_with("[{") ? html::shortened(row[i]) : row[i]);  // The page has it whole.
+      widths[i] = std::max(widths[i], letters(row[i]));
+    }
   }
   for (auto& row : rows) {
     for (size_t i = 0; i + 1 < row.size(); ++i) row[i].append(widths[i] - letters(row[i]), ' ');
@@ -140,7 +146,8 @@ std::string comparison_page(const std::vector<ComparedRun>& runs, const TextRows
   std::map<std::string, html::Chart> charts;
   for (int place = 0; const ComparedRun& run : runs) {
     for (auto& [name, points] : curves_of(run))
-      charts.try_emplace(name, html::Chart{name}).first->second.lines.push_back({run.name, place % 8, std::move(points.items)});
+      charts.try_emplace(name, html::Chart{name})
+          .first->second.lines.push_back({run.name, place % 8, std::move(points.items)});
     ++place;
   }
   std::string cards;
@@ -156,6 +163,8 @@ std::string comparison_page(const std::vector<ComparedRun>& runs, const TextRows
 int compare(const Arguments& arguments, const Registry& /*registry*/) {
   if (!arguments.out.empty() && arguments.out.extension() != ".html")
     throw InputError("--out names the page to write, so it must end in .html, unlike ", arguments.out.string());
+  if (arguments.out.filename() == run_file::report && std::filesystem::exists(arguments.out))
+    throw InputError("--out would replace ", arguments.out.string(), ", which may be a run's own report");
   std::vector<ComparedRun> runs;
   std::ranges::transform(arguments.operands, std::back_inserter(runs), read_compared_run);
   const TextRows rows = comparison_of(runs);

@@ -195,7 +195,8 @@ Json& Document::reach(const std::string& key, const std::function<void(const std
       size_t index = 0;
       const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), index);
       if (error != std::errc() || end != name.data() + name.size() || index > node->size())
-        throw InputError(key, ": ", reached, " is a list, so \"", name, "\" should be a position from 0 to ", node->size());
+        throw InputError(key, ": ", reached, " is a list, so \"", name, "\" should be a position from 0 to ",
+                         node->size());
       node = &(*node)[index];
     } else {
       if (!node->is_object()) *node = Json::object();

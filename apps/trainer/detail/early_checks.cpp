@@ -10,6 +10,7 @@
 #include <kindling/engine/device/host.hpp>
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/optim/fused_optimizer.hpp>
+#include <kindling/metrics/order_statistics.hpp>
 #include <kindling/metrics/regression.hpp>
 
 namespace kindling::trainer::detail {
@@ -62,7 +63,9 @@ void require_nonzero(const Dataset& rows, const char* set, const Task& task, int
 bool divides_by_target(Engine& engine, const std::string& name) {
   const Metric* metric =
       kindling::detail::find_named(kindling::detail::parts_of(engine).values.metrics, name)->metric.get();
-  return dynamic_cast<const MeanAbsolutePercentageError*>(metric) != nullptr;
+  return dynamic_cast<const MeanAbsolutePercentageError*>(metric) != nullptr ||
+         dynamic_cast<const MedianAbsolutePercentageError*>(metric) != nullptr ||
+         dynamic_cast<const MeanNormalizedBias*>(metric) != nullptr;
 }
 
 // The training rows that the first epoch does not reach.
@@ -107,11 +110,17 @@ void require_room_to_train(const Recipe& recipe, const Model& model, const Optim
 }
 
 void require_trainable_batches(const Recipe& recipe, const Model& model, const Loader& loader, int ranks) {
-  const auto leaves_one = [ranks](int64_t samples) { return samples > 0 && samples < 2 * ranks; };
+  const bool is_synced = recipe.step.sync_batch_norm && ranks > 1;
+  const auto leaves_one = [&](int64_t samples) { return samples > 0 && samples < (is_synced ? ranks : 2 * ranks); };
   const int64_t rows = loader.data().rows();
   const int64_t size = recipe.batch_size.value;
   const bool in_each_batch = rows >= size && leaves_one(size);
   const bool in_last_batch = rows_left_out(recipe, rows) == 0 && leaves_one(rows % size);
+  if (is_synced && (in_each_batch || in_last_batch)) {
+    throw InputError(recipe.batch_size.place,
+                     ": with train.sync_batch_norm, each batch needs a sample for each of the ", ranks, " ranks; ",
+                     in_each_batch ? "raise the size" : "set train.drop_last to true, or choose another size");
+  }
   if (!(in_each_batch || in_last_batch) || !fails_in_batch_norm(model, loader)) return;
   throw InputError(recipe.batch_size.place, ": ", in_each_batch ? "each" : "an epoch's last", " batch has one sample",
                    ranks > 1 ? " on some rank" : "", ", which leaves a BatchNorm layer one value per channel; ",

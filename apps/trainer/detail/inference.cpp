@@ -38,7 +38,8 @@ void prepare_output_file(const std::filesystem::path& out, const std::filesystem
   std::error_code ignored;
   if (is_part_of_model(out, run_folder))
     throw InputError("--out would replace ", out.string(), ", which is part of a trained model");
-  if (std::filesystem::is_directory(out, ignored)) throw InputError("--out needs a file, but ", out.string(), " is a folder");
+  if (std::filesystem::is_directory(out, ignored))
+    throw InputError("--out needs a file, but ", out.string(), " is a folder");
   std::filesystem::create_directories(out.parent_path(), ignored);
 }
 
@@ -46,8 +47,7 @@ void prepare_output_file(const std::filesystem::path& out, const std::filesystem
 
 int eval(const Arguments& arguments, const Registry& registry) {
   const std::filesystem::path folder = run_in(arguments.subject);
-  const TrainedRun run(folder, arguments.checkpoint, choose_device(ProcessGroup(), arguments.device),
-                       registry);
+  const TrainedRun run(folder, arguments.checkpoint, choose_device(ProcessGroup(), arguments.device), registry);
   if (!run.recipe.loss) throw InputError("this run has no loss, so it cannot be scored");
   set_up_arithmetic(run.recipe);
   Engine evaluator(
@@ -81,8 +81,7 @@ int eval(const Arguments& arguments, const Registry& registry) {
 
 int predict(const Arguments& arguments, const Registry& registry) {
   const std::filesystem::path folder = run_in(arguments.subject);
-  const Predictor predictor(folder, registry,
-                            {arguments.checkpoint, choose_device(ProcessGroup(), arguments.device)});
+  const Predictor predictor(folder, registry, {arguments.checkpoint, choose_device(ProcessGroup(), arguments.device)});
   std::error_code ignored;
   if (arguments.out.empty()) {
     predictor.write_csv(arguments.input, data_output());
@@ -109,8 +108,8 @@ int export_model(const Arguments& arguments, const Registry& registry) {
   const std::filesystem::path folder = run_in(arguments.subject);
   const Predictor predictor(folder, registry, {arguments.checkpoint});
   const std::filesystem::path out = arguments.out.empty() ? folder / run_file::onnx : arguments.out;
-  if (std::error_code ignored; std::filesystem::is_other(out, ignored))
-    throw InputError("--out needs a file, but ", out.string(), " is a pipe or a device");
+  if (std::error_code ignored; out.extension() != ".onnx" && std::filesystem::exists(out, ignored))
+    throw InputError("--out would replace ", out.string(), ", whose name does not end in .onnx");
   prepare_output_file(out, folder);
   predictor.write_onnx(out);
   print_line(std::cerr, "wrote " + out.string());

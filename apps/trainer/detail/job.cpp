@@ -52,12 +52,16 @@ bool only_reports(std::string_view handler) {
   return std::ranges::count(types, handler) > 0;
 }
 
+bool has_sign(const Metric* metric) {
+  return dynamic_cast<const MeanError*>(metric) != nullptr || dynamic_cast<const FractionalBias*>(metric) != nullptr ||
+         dynamic_cast<const MeanNormalizedBias*>(metric) != nullptr;
+}
+
 // Tensor-valued metrics and signed errors have no best direction. This goes by the values for the trial batch.
 void mark_unranked(Engine& evaluator, std::map<std::string, std::optional<Goal>>& goals) {
   for (const auto& entry : kindling::detail::parts_of(evaluator).values.metrics) {
     try {
-      const bool has_sign = dynamic_cast<const MeanError*>(entry.metric.get()) != nullptr;
-      if (!has_sign && evaluator.metric(entry.name).is_number()) continue;
+      if (!has_sign(entry.metric.get()) && evaluator.metric(entry.name).is_number()) continue;
     } catch (const InputError&) {
       continue;  // Those rows may not be among the ones that it scores.
     } catch (const EmptyMetric&) {
@@ -157,7 +161,7 @@ void Job::attach_handlers() {
 void Job::try_one_batch() {
   const StateDict generators = save_generators();
   recipe_.model.use([&](const ModelChoice& choice) {
-    const char* hint = learner_.own_step ? R"(; if the model cannot be scored, set the loss to "none")" : "";
+    const char* hint = recipe_.own_step.value ? R"(; if the model cannot be scored, set the loss to "none")" : "";
     const Dataset& rows = data_.splits().train;
     const at::Tensor trial = at::tensor(trial_rows(data_.splits(), /*has_unchecked_ids=*/choice.form != nullptr));
     try {

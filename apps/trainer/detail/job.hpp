@@ -19,7 +19,7 @@ struct JobOptions {
   std::optional<Preprocessing> stored{};
   /// What `load_splits` has given for the same data, loss and classes. Without it, the job loads its own.
   std::optional<Splits> splits{};
-  /// A sweep's trial has none of the built-in handlers that print or write.
+  /// A trial, as of a sweep, has none of the built-in handlers that print or write.
   bool is_trial = false;
 };
 
@@ -47,6 +47,7 @@ class Job {
   [[nodiscard]] at::Device device() const noexcept { return data_.task().device; }
   [[nodiscard]] const JobData& data() const noexcept { return data_; }
   [[nodiscard]] const Model& model() const noexcept { return learner_.model; }
+  [[nodiscard]] const std::vector<OptimizerRef>& optimizers() const noexcept { return learner_.optimizers; }
   [[nodiscard]] const Summary& epochs() const noexcept { return summary_; }
   [[nodiscard]] RunHandlers handlers() const { return RunHandlers::of(trainer_); }
   [[nodiscard]] Engine& trainer() noexcept { return trainer_; }

@@ -47,8 +47,8 @@ std::string Job::plan() const {
   const int64_t batches = *loader_.size();
   const int64_t by_epochs = batches * *recipe_.limits.epochs;
   const auto type_of = [&](const char* key) { return config()[key]["type"].get<std::string>(); };
-  const std::string objective =
-      learner_.own_step ? "the step " + type_of("step") : (learner_.loss ? type_of("loss") : "the model's own loss");
+  const std::string objective = recipe_.own_step.value ? "the step " + type_of("step")
+                                                       : (learner_.loss ? type_of("loss") : "the model's own loss");
   std::vector<std::string> logged;
   logged.reserve(goals_.size());
   for (const auto& each : goals_) logged.push_back(each.first);

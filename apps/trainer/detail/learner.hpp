@@ -19,9 +19,14 @@ struct Learner {
   LossFunction loss;
   /// There is at least one.
   std::vector<OptimizerRef> optimizers;
-  /// If the recipe has a step of the user's: that step, and an Update for each optimizer.
+  /// If the recipe has a step of the user's: that step, and an Update for each optimizer. L-BFGS always has a step of
+  /// its own, and no Update.
   std::function<Output(const Batch&)> own_step;
   std::vector<std::shared_ptr<Update>> updates;
+
+ private:
+  /// Under L-BFGS, the step's update only leaves the loss in `latest_loss`.
+  void make_own_step(const Recipe& recipe, const Task& task, const std::shared_ptr<at::Tensor>& latest_loss);
 };
 
 /// An engine that trains with the recipe's step.

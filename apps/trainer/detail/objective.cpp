@@ -8,6 +8,8 @@
 
 #include <kindling/engine/base/detail/ignored_label.hpp>
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/metrics/distributions.hpp>
+#include <kindling/metrics/ranking.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -37,6 +39,12 @@ void warn_of_imbalance(const Task& task, const at::Tensor& rows) {
                 rows.max().item<int64_t>(), " training rows and \"",
                 class_label(task, present.argmin().item<int64_t>()), "\" has ", present.min().item<int64_t>(),
                 ", so accuracy says little; consider the metric f1, and classes.weights \"balanced\""));
+}
+
+// Such a metric says nothing of one target alone.
+bool compares_targets(const Metric& metric) {
+  return dynamic_cast<const kindling::detail::RankingMetric*>(&metric) != nullptr ||
+         dynamic_cast<const KlDivergence*>(&metric) != nullptr || dynamic_cast<const JsDivergence*>(&metric) != nullptr;
 }
 
 }  // namespace
@@ -120,7 +128,7 @@ std::map<std::string, Goal> add_task_metric(Engine& engine, const std::string& n
   const auto add = [&](const std::string& label, std::optional<int64_t> target) {
     const std::shared_ptr<Metric> metric = make(task);
     const bool scores = metric->inputs() == std::vector<std::string>{"prediction", "target"};
-    if (target && !scores) return;
+    if (target && (!scores || compares_targets(*metric))) return;
     if (scores && (target || !task.targets.scales.empty())) {
       if (!task.targets.scales.empty()) metric->set_inputs({"prediction", kindling::detail::raw_target});
       metric->set_transform([target, convert = to_own_units(task), own = metric->transform()](auto& inputs) {

@@ -40,7 +40,8 @@ std::vector<std::string> column_names(std::vector<std::string> names, const Task
 
 class CsvPredictions final : public PredictionTable {
  public:
-  CsvPredictions(const Task& task, std::ostream& out, bool leaves_nan_empty) : task_(task), out_(out), leaves_nan_empty_(leaves_nan_empty) {}
+  CsvPredictions(const Task& task, std::ostream& out, bool leaves_nan_empty)
+      : task_(task), out_(out), leaves_nan_empty_(leaves_nan_empty) {}
 
   void begin(const std::vector<std::string>& id_names, int64_t targets) override {
     std::vector<std::string> names = column_names(id_names, task_, targets);
@@ -85,12 +86,7 @@ class CsvPredictions final : public PredictionTable {
 
 // The type that the target most likely had.
 ParquetColumn::Type type_of_labels(const std::vector<std::string>& labels) {
-  const auto is_integer = [](const std::string& label) {
-    int64_t value = 0;
-    std::from_chars(label.data(), label.data() + label.size(), value);
-    return std::to_string(value) == label;
-  };
-  if (std::ranges::all_of(labels, is_integer)) return ParquetColumn::Type::integer;
+  if (as_integers(labels)) return ParquetColumn::Type::integer;
   return labels == std::vector<std::string>{"False", "True"} ? ParquetColumn::Type::boolean : ParquetColumn::Type::text;
 }
 
@@ -136,6 +132,15 @@ class ParquetPredictions final : public PredictionTable {
 };
 
 }  // namespace
+
+std::optional<std::vector<int64_t>> as_integers(const std::vector<std::string>& labels) {
+  std::vector<int64_t> values;
+  for (const std::string& label : labels) {
+    std::from_chars(label.data(), label.data() + label.size(), values.emplace_back());
+    if (std::to_string(values.back()) != label) return std::nullopt;
+  }
+  return values;
+}
 
 std::unique_ptr<PredictionTable> csv_predictions(const Task& task, std::ostream& out, bool leaves_nan_empty) {
   return std::make_unique<CsvPredictions>(task, out, leaves_nan_empty);

@@ -17,6 +17,9 @@ class PredictionTable {
   virtual void end() = 0;
 };
 
+/// Nothing unless each label is an integer, in its shortest spelling.
+std::optional<std::vector<int64_t>> as_integers(const std::vector<std::string>& labels);
+
 std::unique_ptr<PredictionTable> csv_predictions(const Task& task, std::ostream& out, bool leaves_nan_empty = false);
 /// The ids keep the types that they have in `input`.
 std::unique_ptr<PredictionTable> parquet_predictions(const Task& task, const std::filesystem::path& out,

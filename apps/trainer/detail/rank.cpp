@@ -43,6 +43,8 @@ bool Rank::open_folder(const Job& job) {
 }
 
 void Rank::check_folder() const {
+  if (std::error_code ignored; is_first() && std::filesystem::exists(folder_ / run_file::sweep, ignored))
+    throw InputError(folder_.string(), " holds a sweep; choose another folder with --out");
   if (is_first()) resumes_ ? void(holds_run(folder_)) : require_no_run(folder_);
 }
 
@@ -52,9 +54,8 @@ int on_ranks(const Arguments& arguments, const Registry& registry, const std::fi
   const Recipe recipe = read_recipe(document, registry);
   const int ranks = arguments.nproc.value_or(1);
   if (ranks > 1) {
-    recipe.device.use([&](const std::string& name) {
-      kindling::detail::require_device_for_each(choose_device(name), ranks);
-    });
+    recipe.device.use(
+        [&](const std::string& name) { kindling::detail::require_device_for_each(choose_device(name), ranks); });
   }
   if (const auto status = launch_ranks(ranks, arguments.argv)) return *status;
   const auto group = join_group(recipe.group);

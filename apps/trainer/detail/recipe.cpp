@@ -192,6 +192,8 @@ class RecipeReader {
     recipe_.step.exact_replay = train.get(
         "exact_replay", true,
         "If false, a step that is replayed on the CPU is faster, and differs from the eager step by rounding.");
+    recipe_.step.sync_batch_norm = train.get(
+        "sync_batch_norm", false, "On several ranks: whether BatchNorm takes its statistics over the whole batch.");
     recipe_.step_place = train.place("step");
     recipe_.placement = train.choice<Placement>(
         "placement",

@@ -37,7 +37,8 @@ std::filesystem::path default_run_folder(const std::filesystem::path& config, co
 std::filesystem::path latest_run_folder(const std::filesystem::path& config, const std::string& suffix) {
   std::error_code ignored;
   auto beside = config.has_parent_path() ? config.parent_path() : ".";
-  if (suffix.empty() && config.filename() == run_file::config && std::filesystem::exists(beside / run_file::preprocessing, ignored))
+  if (suffix.empty() && config.filename() == run_file::config &&
+      std::filesystem::exists(beside / run_file::preprocessing, ignored))
     return beside;
   const std::string prefix = folder_prefix(config, suffix);
   std::string latest;
@@ -55,7 +56,7 @@ bool holds_run(const std::filesystem::path& folder) {
   if (!std::filesystem::is_directory(folder, ignored))
     throw InputError(folder.string(), " is a file, but the run needs a folder");
   constexpr std::array files{run_file::config,  run_file::json_log, run_file::csv_log, run_file::summary,
-                             run_file::weights, run_file::report,   run_file::trace, run_file::sweep};
+                             run_file::weights, run_file::report,   run_file::trace,   run_file::sweep};
   return std::ranges::any_of(files,
                              [&](const char* name) { return std::filesystem::exists(folder / name, ignored); }) ||
          !checkpoints_in(folder / run_file::checkpoints).empty();

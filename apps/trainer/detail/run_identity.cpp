@@ -51,7 +51,8 @@ void require_same(const Json& before, const Json& now, const std::string& key) {
                      to_text(now), "; set train.select to the former");
   } else {
     throw InputError(key, " was ", to_text(before), " and is now ", to_text(now),
-                     ", so this is another run; give it a folder of its own, and model.weights to start from");
+                     ", which cannot change on a resume; use a new folder with --out, and set model.weights to start "
+                     "from this run's weights");
   }
 }
 
@@ -66,7 +67,9 @@ bool averages_weights(const Json& config) {
 void require_same_run(const Json& before, const Json& now) {
   require_same(before, now, "");
   if (averages_weights(before) != averages_weights(now))
-    throw InputError("the handler weight_average cannot come or go, as it decides which weights were scored");
+    throw InputError(
+        "the handler weight_average cannot be added or removed on a resume, because it decides which weights are "
+        "scored");
 }
 
 std::string checksum_of_file(const std::filesystem::path& path) {

@@ -12,6 +12,7 @@
 
 #include <kindling/engine/data/table/detail/cell_encoder.hpp>
 #include <kindling/engine/data/table/detail/rich_inputs.hpp>
+#include <kindling/engine/io/detail/text.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -21,7 +22,12 @@ std::map<std::string, int64_t> label_codes(kindling::detail::CellEncoder& encode
   const kindling::detail::MissingWords is_missing(encoding.missing);
   std::vector<std::string> cells{"", "True", "true", "TRUE", "False", "false", "FALSE"};
   cells.insert(cells.end(), encoding.missing.begin(), encoding.missing.end());
-  for (const std::string& label : encoder.column->labels) cells.insert(cells.end(), {label, label + ".0"});
+  for (const std::string& label : encoder.column->labels) {
+    cells.insert(cells.end(), {label, label + ".0"});
+    // Release 0.1.0 has garbled some labels of Windows-1252 files, and this is how they were spelt.
+    if (const std::string bytes = kindling::detail::windows_bytes(label); bytes != label)
+      kindling::detail::TextDecoder("WINDOWS-1252").decode(bytes, /*last=*/true, cells.emplace_back());
+  }
   std::map<std::string, int64_t> codes;
   for (const std::string& cell : cells) {
     if (const double place = encoder.place_of(cell, is_missing); !std::isnan(place)) codes[cell] = std::llround(place);
@@ -119,7 +125,8 @@ at::Tensor encode_columns(const TableEncoding& encoding, const std::vector<at::T
   std::vector<at::Tensor> parts;
   parts.reserve(columns.size());
   for (size_t i = 0; i < columns.size(); ++i)
-    parts.push_back(encode_column(encoding.inputs[i], columns[i]).to(encoding.has_id_inputs() ? at::kLong : at::kFloat));
+    parts.push_back(
+        encode_column(encoding.inputs[i], columns[i]).to(encoding.has_id_inputs() ? at::kLong : at::kFloat));
   return at::cat(parts, 1);
 }
 

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include <kindling/apps/trainer/detail/assembly.hpp>
+#include <kindling/apps/trainer/detail/closing_words.hpp>
 #include <kindling/apps/trainer/detail/explanation.hpp>
 #include <kindling/apps/trainer/detail/failure.hpp>
 #include <kindling/apps/trainer/detail/rank.hpp>
@@ -143,7 +144,12 @@ Ending train_rank(Rank& rank, Job& job, bool prints_result) {
   const bool was_interrupted = job.trainer().state().status == Status::interrupted;
   if (rank.is_first() && prints_result) {
     print_result(*summary, folder);
-    if (was_interrupted) print_line(std::cerr, how_to_go_on(job, folder));
+    if (was_interrupted) {
+      print_line(std::cerr, how_to_go_on(job, folder));
+    } else {
+      print_closing_words(headline_of(*summary, job.selection().rule()), summary->value("metrics", Json::object()),
+                          folder, job.config()["data"]);
+    }
   }
   // A launcher ends the other ranks when one exits with a signal's status, so none does until all is written.
   int signal = 0;

@@ -14,7 +14,8 @@ using Blocks = std::vector<int32_t>;
 
 void require_enough(size_t found, int64_t needed, int64_t folds, const char* what) {
   if (std::cmp_less(found, needed))
-    throw InputError(std::to_string(folds), " folds need at least ", needed, ' ', what, " besides the test's, but there are ", found);
+    throw InputError(std::to_string(folds), " folds need at least ", needed, ' ', what,
+                     " besides the test's, but there are ", found);
 }
 
 // The rows are shuffled, sorted by label if they have one, and dealt out in turn.
@@ -99,8 +100,8 @@ Folds::Folds(SplitKeys keys, int64_t count, double test, uint64_t seed)
   using enum SplitKeys::Kind;
   const std::vector<size_t> rows = training_rows(keys_.parts({0, test, seed}));
   const SplitKeys rest = keys_.select(rows);
-  const Blocks blocks =
-      rest.kind == time ? time_blocks(rest, count) : (rest.kind == group ? group_folds : dealt_folds)(rest, count, seed_);
+  const Blocks blocks = rest.kind == time ? time_blocks(rest, count)
+                                          : (rest.kind == group ? group_folds : dealt_folds)(rest, count, seed_);
   for (size_t i = 0; i < rows.size(); ++i) blocks_[rows[i]] = blocks[i];
 }
 

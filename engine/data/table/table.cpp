@@ -65,7 +65,8 @@ detail::SplitKeys split_keys(const ParsedTable& table, const TableOptions& optio
   const size_t slot = options.split_column.empty() ? first_target(table) : table.columns.size() - 1;
   const bool labelled = table.columns[slot].type == ParsedColumn::Type::labels;
   const size_t rows = table.rows.size();
-  if (options.split == SplitBy::random || (options.split == SplitBy::automatic && !labelled)) return {Kind::random, rows};
+  if (options.split == SplitBy::random || (options.split == SplitBy::automatic && !labelled))
+    return {Kind::random, rows};
   if (options.split == SplitBy::time) {
     std::vector<double> times(rows);
     for (size_t row = 0; row < rows; ++row) times[row] = table.rows[row][slot];
@@ -120,8 +121,8 @@ detail::ParsedFile parse_file(const std::filesystem::path& path, const TableOpti
   std::unique_ptr<detail::TableReader> reader = detail::open_table(path, detail::hints_for(options));
   TableData data;
   if (reader->first_line() > 1) {
-    data.notes.push_back(
-        c10::str(reader->header_line() > 0 ? "the header is on line " : "the rows begin on line ", reader->first_line()));
+    data.notes.push_back(c10::str(reader->header_line() > 0 ? "the header is on line " : "the rows begin on line ",
+                                  reader->first_line()));
   }
   std::vector<ParsedColumn> columns = choose_columns(*reader, options, data.notes);
   if (stored != nullptr) give_stored_labels(*stored, columns);
@@ -186,9 +187,9 @@ detail::LoadedTable detail::load_table(const std::filesystem::path& path, const 
 }
 
 detail::TableFolds::TableFolds(const std::filesystem::path& path, const TableOptions& options, int64_t count)
-    : options_(options),
-      file_(parse_file(path, options, nullptr)),
-      folds_(split_rows_of(file_, [&] { return Folds(split_keys(file_.table, options), count, options.test, options.seed); })) {}
+    : options_(options), file_(parse_file(path, options, nullptr)), folds_(split_rows_of(file_, [&] {
+        return Folds(split_keys(file_.table, options), count, options.test, options.seed);
+      })) {}
 
 detail::LoadedTable detail::TableFolds::load(int64_t fold, double validation) const {
   TableData data = file_.unfitted;

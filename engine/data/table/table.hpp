@@ -25,7 +25,7 @@ enum class TableInputs {
   basic,
   /// Numbers are scaled robustly and ranked, blanks are flagged, and dates give a trend and calendar features.
   rich,
-  /// The same, but a category is one input, which holds its id. It is for a model that embeds them.
+  /// Like `rich`, but a category is one input that holds its id. It is for a model that embeds categories.
   rich_with_ids,
 };
 
@@ -34,33 +34,35 @@ struct TableOptions {
   /// By default, every named column that has no other use.
   std::vector<std::string> features{};
   std::vector<std::string> ignore{};
-  /// Never features. They come back from `TableEncoding::read`.
+  /// Columns that are never features. `TableEncoding::read` returns their cells with the rows.
   std::vector<std::string> id{};
-  /// With these two, "input" is their ids as int64 `[rows, 2]`, and the target is not standardized.
+  /// A recommender's columns. If they are set, "input" is their ids as int64 `[rows, 2]`, and the target is not
+  /// standardized.
   std::string user{};
   std::string item{};
-  /// These overrule what a column looks like.
+  /// These override a column's detected type.
   std::vector<std::string> numeric{};
   std::vector<std::string> categorical{};
-  /// By default text is classes, and so is a column of only 0 and 1. Several such columns are binary.
+  /// By default, a target of text or of only 0 and 1 is `classes`, and several columns of 0 and 1 are `binary`.
   std::optional<TargetKind> target_kind{};
 
-  /// For each of these three, 0 finds it out. Lines count from 1.
+  /// For each of these three, 0 means that it is detected from the file. Lines count from 1.
   char delimiter = 0;
   char decimal = 0;
   int64_t header_line = 0;
-  /// What stands for no value, besides an empty cell.
+  /// The texts that mark a missing value. An empty cell is always missing.
   std::vector<std::string> missing{"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N", "?"};
 
   /// Shares of the rows that have a target.
   double validation = 0.2;
   double test = 0;
   SplitBy split = SplitBy::automatic;
-  /// The groups or the times, or what to stratify by if not the target.
+  /// The column with the groups or the times. For a stratified split, the column to use instead of the target.
   std::string split_column{};
   uint64_t seed = 0;
 
-  /// A name that iconv knows, such as "shift_jis". Empty takes UTF-8, UTF-16 and Windows-1252.
+  /// A character encoding that iconv knows, such as "shift_jis". If it is empty, the file may be UTF-8, UTF-16 or
+  /// Windows-1252.
   std::string encoding{};
   /// As in TableReadOptions.
   bool raw_targets = false;
@@ -68,7 +70,7 @@ struct TableOptions {
   TableInputs inputs = TableInputs::basic;
   /// The names of all the columns, for a CSV file that has no header.
   std::vector<std::string> columns{};
-  /// By default, the first date that has only one reading tells.
+  /// By default, the first unambiguous date decides the order.
   DateOrder date_order = DateOrder::automatic;
 };
 
@@ -78,9 +80,9 @@ struct TableData {
   Dataset validation;
   Dataset test;
   TableEncoding encoding;
-  /// What was done to the data, a line each.
+  /// Messages that say how the data was preprocessed, one line each.
   std::vector<std::string> notes;
-  /// Whether the one target was taken as a quantity unasked, though it has only a few whole values.
+  /// Whether the only target was treated as regression by default, although it has only a few distinct whole numbers.
   bool target_may_be_classes = false;
 };
 

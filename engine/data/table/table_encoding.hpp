@@ -40,9 +40,9 @@ struct ColumnEncoding {
   enum class Type {
     /// `(value - offset) / scale`, and 0 for a missing cell.
     number,
-    /// As an input, one-hot, and all zeros if it is unseen. As a target, the label's place.
+    /// An input is one-hot, or all zeros for a label not seen in training. A target is the label's index in `labels`.
     category,
-    /// The label's place plus 1, and 0 if it is unseen.
+    /// The label's index in `labels` plus 1, or 0 for a label not seen in training.
     id,
     /// With z = `(value - offset) / scale`: `z / sqrt(1 + (z / 3)^2)`, which stays between -3 and 3. If there are
     /// `quantiles`, the value's rank among them follows, from -1.5 to 1.5. Both are 0 for a missing cell.
@@ -57,9 +57,9 @@ struct ColumnEncoding {
   Type type = Type::number;
   double offset = 0;
   double scale = 1;
-  /// An empty one stands for missing cells.
+  /// An empty label stands for missing cells.
   std::vector<std::string> labels{};
-  /// For numbers: the lowest and the highest of the training rows, if they are known.
+  /// For numbers: the minimum and the maximum in the training rows, if they are known.
   std::optional<std::pair<double, double>> range{};
   /// Training values in ascending order, at evenly spaced ranks.
   std::vector<double> quantiles{};
@@ -81,14 +81,14 @@ using TableRecord = std::map<std::string, std::variant<std::string, double, int6
 struct TableReadOptions {
   /// Whether the targets are wanted. Rows that lack one are then left out.
   bool with_targets = false;
-  /// Whether targets that are standardized also come as they are in the file, in the float64 column "raw_target".
+  /// Whether standardized targets also come with their original values, in the float64 column "raw_target".
   bool raw_targets = false;
 };
 
 /// Some consecutive rows of a file.
 struct TableChunk {
   Dataset rows;
-  /// For each of the file's id columns, a cell per row, as it came.
+  /// For each of the file's id columns, the original text of each row's cell.
   std::vector<std::vector<std::string>> ids{};
 };
 
@@ -97,20 +97,20 @@ struct TableEncoding {
   std::vector<ColumnEncoding> inputs{};
   std::vector<ColumnEncoding> targets{};
   TargetKind target_kind = TargetKind::numbers;
-  /// The columns that come back with the rows.
+  /// The columns whose cells `read` returns in `TableChunk::ids`.
   std::vector<std::string> id_columns{};
   std::vector<std::string> missing{};
-  /// The training file's, or 0 if it had none.
+  /// The training file's delimiter and decimal mark, or 0 if it had none.
   char delimiter = 0;
   char decimal = 0;
   /// The option `encoding`, which holds for further files too.
   std::string text_encoding{};
   /// The option `columns`, for further files that have no header.
   std::vector<std::string> columns{};
-  /// The training file's. If it is automatic, each further file must show its own.
+  /// The training file's date order. If it is automatic, the order is detected in each further file.
   DateOrder date_order = DateOrder::automatic;
 
-  /// The values in one row of "input".
+  /// The number of values in one row of "input".
   [[nodiscard]] int64_t input_width() const;
   /// Whether "input" is int64 ids, and not float32.
   [[nodiscard]] bool has_id_inputs() const;
@@ -118,11 +118,11 @@ struct TableEncoding {
   /// Hands a CSV or Parquet file's rows to `take` in order, a bounded number at a time.
   void read(const std::filesystem::path& path, const TableReadOptions& options,
             const std::function<void(const TableChunk&)>& take) const;
-  /// All of its rows at once. Throws if it has none.
+  /// Reads all of a file's rows at once. Throws if the file has no rows.
   [[nodiscard]] Dataset read(const std::filesystem::path& path, const TableReadOptions& options = {}) const;
-  /// Those of the `id_columns` that the file has. It reads the header, so it refuses a pipe.
+  /// Returns the `id_columns` that the file has. This reads the file's header, so the file cannot be a pipe.
   [[nodiscard]] std::vector<std::string> id_columns_in(const std::filesystem::path& path) const;
-  /// "input" for rows in memory.
+  /// Encodes rows that are in memory, and returns them as "input".
   [[nodiscard]] Dataset encode(const std::vector<TableRecord>& records) const;
 
   [[nodiscard]] nlohmann::json to_json() const;

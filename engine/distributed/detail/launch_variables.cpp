@@ -107,7 +107,7 @@ Launch launch_in(const Environment& environment) {
   if (launch.host.empty())
     throw InputError(
         "this is rank ", launch.rank, " of ", launch.size,
-        ", but the launcher does not say where they meet; set MASTER_ADDR to the address of rank 0's machine");
+        ", but the launcher gives no address at which they meet; set MASTER_ADDR to the address of rank 0's machine");
   return launch;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 #include <kindling/engine/optim/fused_optimizer.hpp>
@@ -20,6 +21,19 @@ class RuleOptimizer : public FusedOptimizer {
     at::Tensor number;
     at::Tensor lr;
     double weight_decay;
+
+    /// The gradient plus `weight_decay` times the weights.
+    [[nodiscard]] at::Tensor gradient_with_decay() const {
+      return weight_decay == 0 ? gradient : gradient.add(weights, weight_decay);
+    }
+    /// Decoupled weight decay: multiplies the weights by 1 - lr * weight_decay.
+    void shrink_weights() const {
+      if (weight_decay != 0) weights.mul_(lr.mul(-weight_decay).add_(1));
+    }
+    /// 1 - beta^number, in float64, which corrects a moment that has started at 0.
+    [[nodiscard]] at::Tensor bias_correction(double beta) const {
+      return number.to(at::kDouble).mul(std::log(beta)).expm1_().neg_();
+    }
   };
 
   using FusedOptimizer::FusedOptimizer;

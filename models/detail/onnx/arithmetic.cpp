@@ -50,14 +50,15 @@ void add_formulas(Translations& all) {
       {"add", [](const Value& x, const Call& c) { return x + times(c.in("other"), c.number("alpha", 1)); }},
       {"sub", [](const Value& x, const Call& c) { return x - times(c.in("other"), c.number("alpha", 1)); }},
       {"rsub", [](const Value& x, const Call& c) { return c.in("other") - times(x, c.number("alpha", 1)); }},
-      {"mul", [](const Value& x, const Call& c) { return x.op(x.dtype == at::kBool ? "And" : "Mul", {c.in("other")}); }},
+      {"mul",
+       [](const Value& x, const Call& c) { return x.op(x.dtype == at::kBool ? "And" : "Mul", {c.in("other")}); }},
       {"div", divide},
       {"floor_divide", floor_divide},
       {"remainder", [](const Value& x, const Call& c) { return x - floor_divide(x, c) * c.in("other"); }},
       {"maximum", [](const Value& x, const Call& c) { return x.op("Max", {c.in("other")}); }},
       {"minimum", [](const Value& x, const Call& c) { return x.op("Min", {c.in("other")}); }},
-      {"addcmul",
-       [](const Value& x, const Call& c) { return x + times(c.in("tensor1") * c.in("tensor2"), c.number("value", 1)); }},
+      {"addcmul", [](const Value& x,
+                     const Call& c) { return x + times(c.in("tensor1") * c.in("tensor2"), c.number("value", 1)); }},
       {"clamp", clamp},
       {"clamp_min", clamp},
       {"clamp_max", clamp},
@@ -82,8 +83,7 @@ void add_formulas(Translations& all) {
        }},
       {"softmax", [](const Value& x, const Call& c) { return x.op("Softmax", {}, {{"axis", c.dim()}}); }},
       {"log_softmax", [](const Value& x, const Call& c) { return x.op("LogSoftmax", {}, {{"axis", c.dim()}}); }},
-      {"cumsum",
-       [](const Value& x, const Call& c) { return x.op("CumSum", {c.in("dim", at::kLong)}); }}};
+      {"cumsum", [](const Value& x, const Call& c) { return x.op("CumSum", {c.in("dim", at::kLong)}); }}};
   for (const auto& [name, formula] : formulas) all[name] = {[formula](const Call& c) { return formula(c.input(), c); }};
   all["_softmax"] = all["softmax"];
   all["_log_softmax"] = all["log_softmax"];
@@ -92,12 +92,23 @@ void add_formulas(Translations& all) {
     if (!c.has("other")) throw Unsupported(" with only a condition");
     return c.in("self").where(c.in("condition", at::kBool), c.in("other"));
   }};
-  for (const auto& [name, type] :
-       NamePairs{{"abs", "Abs"},     {"ceil", "Ceil"},       {"cos", "Cos"},   {"erf", "Erf"},
-                 {"exp", "Exp"},     {"floor", "Floor"},     {"log", "Log"},   {"hardswish", "HardSwish"},
-                 {"mish", "Mish"},   {"neg", "Neg"},         {"relu", "Relu"}, {"reciprocal", "Reciprocal"},
-                 {"sign", "Sign"},   {"sigmoid", "Sigmoid"}, {"sin", "Sin"},   {"sqrt", "Sqrt"},
-                 {"tanh", "Tanh"}}) {
+  for (const auto& [name, type] : NamePairs{{"abs", "Abs"},
+                                            {"ceil", "Ceil"},
+                                            {"cos", "Cos"},
+                                            {"erf", "Erf"},
+                                            {"exp", "Exp"},
+                                            {"floor", "Floor"},
+                                            {"log", "Log"},
+                                            {"hardswish", "HardSwish"},
+                                            {"mish", "Mish"},
+                                            {"neg", "Neg"},
+                                            {"relu", "Relu"},
+                                            {"reciprocal", "Reciprocal"},
+                                            {"sign", "Sign"},
+                                            {"sigmoid", "Sigmoid"},
+                                            {"sin", "Sin"},
+                                            {"sqrt", "Sqrt"},
+                                            {"tanh", "Tanh"}}) {
     all[name] = {[type](const Call& c) { return c.input().op(type); }};
   }
 }
@@ -110,8 +121,8 @@ Value compare(const Call& call, const char* type) {
 }
 
 void add_logic(Translations& all) {
-  for (const auto& [name, type] : NamePairs{
-           {"eq", "Equal"}, {"lt", "Less"}, {"le", "LessOrEqual"}, {"gt", "Greater"}, {"ge", "GreaterOrEqual"}}) {
+  for (const auto& [name, type] :
+       NamePairs{{"eq", "Equal"}, {"lt", "Less"}, {"le", "LessOrEqual"}, {"gt", "Greater"}, {"ge", "GreaterOrEqual"}}) {
     all[name] = {[type](const Call& c) { return compare(c, type); }};
   }
   all["ne"] = {[](const Call& c) { return compare(c, "Equal").op("Not"); }};

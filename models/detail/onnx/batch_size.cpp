@@ -31,7 +31,8 @@ struct Linear {
     if (versions[0].scalar_type() != at::kLong) refuse_dependence("it computes other numbers for another batch size");
     slope = versions[1].sub(versions[0]);
     base = versions[0].sub(slope, sizes[0]);
-    if (!base.add(slope, sizes[2]).equal(versions[2])) refuse_dependence("a size is not proportional to the batch size");
+    if (!base.add(slope, sizes[2]).equal(versions[2]))
+      refuse_dependence("a size is not proportional to the batch size");
   }
 
   [[nodiscard]] Value at(const Value& batch_size) const {
@@ -53,7 +54,8 @@ Value stretched(const Versions& versions, const Value& batch_size) {
   for (int64_t dimension = 0; dimension < first.dim(); ++dimension) {
     if (versions[0].size(dimension) != versions[1].size(dimension)) first = first.narrow(varying = dimension, 0, 1);
   }
-  if (std::ranges::all_of(versions, [&](const at::Tensor& each) { return has_same_values(first.expand_as(each), each); }))
+  if (std::ranges::all_of(versions,
+                          [&](const at::Tensor& each) { return has_same_values(first.expand_as(each), each); }))
     return graph.constant(first).op("Expand", {shape.at(batch_size)});
 
   if (first.scalar_type() != at::kLong) refuse_dependence("it computes other numbers for another batch size");
@@ -91,7 +93,8 @@ Graph with_free_batch_size(const std::array<Graph, 3>& traces, const std::string
       graph.nodes.push_back({"Identity", {stretched(versions, batch_size).name}, name});
     } else if (has_same_values(constant, versions[1]) && has_same_values(constant, versions[2])) {
       graph.constants[name] = constant;
-    } else if (const Linear rule(versions); is_only_reshape_target[name] && rule.slope.count_nonzero().item<int64_t>() == 1) {
+    } else if (const Linear rule(versions);
+               is_only_reshape_target[name] && rule.slope.count_nonzero().item<int64_t>() == 1) {
       graph.constants[name] = constant.masked_fill(rule.slope.ne(0), -1);
     } else {
       graph.nodes.push_back({"Identity", {rule.at(batch_size).name}, name});

@@ -38,7 +38,8 @@ Value read_input(const Input& input, const std::string& name, Graph& graph) {
 Node label_node(const std::vector<std::string>& labels, const std::string& input, const std::string& output) {
   Integers codes(labels.size());
   std::iota(codes.begin(), codes.end(), 0);
-  return {"LabelEncoder", {input}, output, {{"keys_int64s", codes}, {"values_strings", labels}, {"default_string", ""}}};
+  return {
+      "LabelEncoder", {input}, output, {{"keys_int64s", codes}, {"values_strings", labels}, {"default_string", ""}}};
 }
 
 // Returns the outputs' types and shapes.
@@ -46,15 +47,18 @@ std::vector<FileTensor> trace(const Function& function, const std::vector<std::s
                               Graph& graph) {
   const std::vector<at::Tensor> batch = batch_of(function, size);
   Tracer tracer(graph);
-  for (size_t i = 0; i < batch.size(); ++i) tracer.bind(batch[i], read_input(function.inputs[i], input_names[i], graph));
+  for (size_t i = 0; i < batch.size(); ++i)
+    tracer.bind(batch[i], read_input(function.inputs[i], input_names[i], graph));
   std::vector<FileTensor> outputs;
   for (const auto& [name, tensor] : function.run(batch)) {
     if (tensor.dim() == 0 || tensor.size(0) != size)
-      throw InputError("the output \"", name, "\" needs a row per sample, but for ", size, " it has shape ", tensor.sizes());
+      throw InputError("the output \"", name, "\" needs a row per sample, but for ", size, " it has shape ",
+                       tensor.sizes());
     const std::string value = tracer.output(tensor).name;
     const bool is_text = outputs.empty() && !function.labels.empty();
     graph.nodes.push_back(is_text ? label_node(function.labels, value, name) : Node{"Identity", {value}, name});
-    outputs.push_back({name, is_text ? string_type : element_type(tensor.scalar_type()), tensor.sizes().slice(1).vec()});
+    outputs.push_back(
+        {name, is_text ? string_type : element_type(tensor.scalar_type()), tensor.sizes().slice(1).vec()});
   }
   graph.keep_only(names_of(outputs));
   return outputs;

@@ -31,8 +31,8 @@ struct Function {
   std::map<std::string, std::string> metadata{};
 };
 
-/// Writes the function as an ONNX file for any batch size. The file lacks the inputs that no output depends on. An input
-/// that has an output's name gets the ending "_input".
+/// Writes the function as an ONNX file for any batch size. The file lacks the inputs that no output depends on. An
+/// input that has an output's name gets the ending "_input".
 void export_function(const Function& function, const std::filesystem::path& path);
 
 }  // namespace kindling::detail::onnx

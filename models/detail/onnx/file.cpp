@@ -80,7 +80,8 @@ std::string encode(const FileContent& content) {
     write_node(node, written);
     has_labels = has_labels || written.has_domain();
   }
-  if (has_labels) import(machine_learning_domain, 3);  // Some runtimes lack that domain, so it is not named for nothing.
+  if (has_labels)
+    import(machine_learning_domain, 3);  // Some runtimes lack that domain, so it is not named for nothing.
   for (const FileTensor& weight : content.weights) write_weight(weight, *graph.add_initializer());
   for (const FileTensor& input : content.inputs) write_port(input, *graph.add_input());
   for (const FileTensor& output : content.outputs) write_port(output, *graph.add_output());

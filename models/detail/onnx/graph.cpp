@@ -85,7 +85,8 @@ void Graph::keep_only(const std::vector<std::string>& outputs) {
   for (const Node& node : nodes) {
     if (node.type == unsupported_type) reasons.insert(std::get<std::string>(node.attributes.at("reason")));
   }
-  if (!reasons.empty()) throw InputError("the export to ONNX does not support ", join({reasons.begin(), reasons.end()}));
+  if (!reasons.empty())
+    throw InputError("the export to ONNX does not support ", join({reasons.begin(), reasons.end()}));
 }
 
 bool Graph::reads(const std::string& name) const {

@@ -158,7 +158,8 @@ Value attention(const Call& call) {
   Value scores = (call.input() * call.number("scale", 1 / std::sqrt(keys.size(-1)))).op("MatMul", {turned});
   const Value hidden = scores.like(-HUGE_VAL);
   if (call.flag("is_causal"))
-    scores = scores.where(call.graph.constant(at::ones({call.self().size(-2), keys.size(-2)}, at::kBool).tril()), hidden);
+    scores =
+        scores.where(call.graph.constant(at::ones({call.self().size(-2), keys.size(-2)}, at::kBool).tril()), hidden);
   if (!call.has("attn_mask")) return scores.op("Softmax").op("MatMul", {with_all_heads(call, "value")});
   const bool is_boolean = call["attn_mask"].toTensor().scalar_type() == at::kBool;
   scores = is_boolean ? scores.where(call.in("attn_mask", at::kBool), hidden) : scores + call.in("attn_mask");
@@ -172,8 +173,8 @@ void add_pooling(Translations& all) {
     for (const auto& [kind, type] : {std::pair{"max", "MaxPool"}, {"avg", "AveragePool"}}) {
       const std::string name = c10::str(kind, "_pool", dimensions, 'd');
       all[name] = all[name + "_with_indices"] = {[=](const Call& c) { return window_pool(c, type, dimensions); }};
-      all["adaptive_" + name] = all["_adaptive_" + name] = {
-          [=](const Call& c) { return adaptive_pool(c, type, dimensions); }};
+      all["adaptive_" + name] =
+          all["_adaptive_" + name] = {[=](const Call& c) { return adaptive_pool(c, type, dimensions); }};
     }
   }
 }

@@ -29,7 +29,8 @@ Value permuted(const Call& call) {
 Value slice(const Call& call) {
   const int64_t start = call.has("start") ? call["start"].toInt() : 0;
   const int64_t end = call.has("end") ? call["end"].toInt() : std::numeric_limits<int64_t>::max();
-  return call.input().op("Slice", {Integers{start}, Integers{end}, Integers{call.dim()}, Integers{call["step"].toInt()}});
+  return call.input().op("Slice",
+                         {Integers{start}, Integers{end}, Integers{call.dim()}, Integers{call["step"].toInt()}});
 }
 
 Value piece(const Call& call) {
@@ -118,7 +119,8 @@ void add_rearrangements(Translations& all) {
   for (const auto& [name, type] : {std::pair{"index_select", "Gather"}, {"gather", "GatherElements"}})
     all[name] = {[type](const Call& c) { return c.input().op(type, {c.in("index", at::kLong)}, {{"axis", c.dim()}}); }};
   for (const auto& [name, upper] : {std::pair{"tril", int64_t{0}}, {"triu", 1}})
-    all[name] = {[upper](const Call& c) { return c.input().op("Trilu", {c.in("diagonal", at::kLong)}, {{"upper", upper}}); }};
+    all[name] = {
+        [upper](const Call& c) { return c.input().op("Trilu", {c.in("diagonal", at::kLong)}, {{"upper", upper}}); }};
   all["constant_pad_nd"] = {[](const Call& c) { return padded(c, "constant"); }};
   all["reflection_pad1d"] = all["reflection_pad2d"] = {[](const Call& c) { return padded(c, "reflect"); }};
   all["replication_pad1d"] = all["replication_pad2d"] = {[](const Call& c) { return padded(c, "edge"); }};

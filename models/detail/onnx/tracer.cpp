@@ -29,17 +29,18 @@ std::string_view short_name(std::string_view name) {
 // These look only at their argument's shape, dtype or layout.
 bool ignores_values(std::string_view name) {
   static const std::set<std::string_view> names{
-      "empty_like", "full_like",  "ones_like", "zeros_like", "new_empty", "new_full",          "new_ones",
-      "new_zeros",  "size",       "sym_size",  "stride",     "numel",     "sym_numel",         "dim",
-      "is_complex", "is_same_size", "result_type", "is_floating_point", "_assert_async", "_assert_tensor_metadata"};
+      "empty_like",   "full_like",   "ones_like",         "zeros_like",    "new_empty",
+      "new_full",     "new_ones",    "new_zeros",         "size",          "sym_size",
+      "stride",       "numel",       "sym_numel",         "dim",           "is_complex",
+      "is_same_size", "result_type", "is_floating_point", "_assert_async", "_assert_tensor_metadata"};
   return names.contains(name);
 }
 
 }  // namespace
 
 void Tracer::bind(const at::Tensor& tensor, Value value) {
-  computed_.insert_or_assign(tensor.unsafeGetTensorImpl(),
-                             Binding{decltype(Binding::tensor)(tensor.getIntrusivePtr()), std::move(value), write_count_});
+  computed_.insert_or_assign(tensor.unsafeGetTensorImpl(), Binding{decltype(Binding::tensor)(tensor.getIntrusivePtr()),
+                                                                   std::move(value), write_count_});
 }
 
 Value Tracer::output(const at::Tensor& tensor) {

@@ -1,7 +1,7 @@
+#include <kindling/engine/data/detail/folds.hpp>
+
 #include <random>
 #include <set>
-
-#include <kindling/engine/data/detail/folds.hpp>
 
 #include "support/common.hpp"
 

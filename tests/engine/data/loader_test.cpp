@@ -169,4 +169,21 @@ TEST_CASE("synthetic targets follow the documented function", "[data]") {
   CHECK(counts.min().item<int64_t>() > 800);
 }
 
+TEST_CASE("a batch size that changes from pass to pass resumes at any batch", "[data]") {
+  const auto sizes_with_stop_at = [](int64_t stop) {
+    Ints sizes;
+    kd::StateDict saved;
+    for (const bool resumes : {false, true}) {
+      kd::Engine engine([&](const kd::Batch& batch) { sizes.push_back(batch.size()); });
+      engine.on(kd::iteration_completed.once(stop), [](kd::Engine& e) { e.interrupt(); });
+      if (resumes) engine.load(saved);
+      engine.run(kd::Loader({{"input", at::zeros({5})}}, {.batch_size = 4, .first_batch_sizes = {2, 5, 3}}),
+                 {.epochs = 5});
+      saved = engine.save();
+    }
+    return sizes;
+  };
+  for (int64_t stop = 1; stop < 10; ++stop) CHECK(sizes_with_stop_at(stop) == Ints{2, 2, 1, 5, 3, 2, 4, 1, 4, 1});
+}
+
 }  // namespace test

@@ -92,6 +92,30 @@ TEST_CASE("an optimizer that is only a rule is replayed, and follows its schedul
   CHECK(trained(kd::StepPath::graph) == Approx(trained(kd::StepPath::eager)));
 }
 
+TEST_CASE("RMSprop, RAdam, Lion and Muon are replayed under a schedule, and wait for nothing", "[accelerator]") {
+  const at::Device device = accelerator();
+  const auto check = [&]<class Optimizer>(std::type_identity<Optimizer> /*type*/) {
+    const auto trained = [&](kd::StepPath path) {
+      const at::Tensor w = at::randn({3, 1}, seeded(0)).to(device).requires_grad_();
+      const at::Tensor b = at::zeros({1}, device).requires_grad_();
+      const kd::Model model([&](const kd::Batch& batch) { return batch["input"].mm(w).add(b); }, {{"w", w}, {"b", b}});
+      Optimizer optimizer(model.parameters(), {.lr = 0.01, .weight_decay = 0.1});
+      kd::Loader loader(kd::synthetic({.rows = 48}), {.batch_size = 4, .device = device});
+      kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse, {.path = path}),
+                         {.check_sync = kd::SyncCheckOptions{kd::OnStall::raise, device}});
+      trainer.attach(kd::Schedule(optimizer, kd::schedule::Cosine()));
+      trainer.run(loader, {.epochs = 1});
+      CHECK(trainer.step_report().path == path);
+      return model.save().tensors();
+    };
+    CHECK(identical(trained(kd::StepPath::graph), trained(kd::StepPath::eager)));
+  };
+  check(std::type_identity<kd::RmsProp>());
+  check(std::type_identity<kd::RAdam>());
+  check(std::type_identity<kd::Lion>());
+  check(std::type_identity<kd::Muon>());
+}
+
 TEST_CASE("every metric gives on the device what it gives on the host, and waits for nothing", "[accelerator]") {
   const at::Device device = accelerator();
   const int fault = GENERATE(0, 1, 2);

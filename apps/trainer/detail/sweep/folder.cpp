@@ -26,7 +26,8 @@ void SweepFolder::require_usable(bool resumes) const {
   const bool has_files = holds_run(path);
   if (std::error_code ignored; std::filesystem::exists(path / run_file::sweep, ignored)) {
     if (resumes) return;
-    throw InputError(path.string(), " already holds a sweep; continue it with --resume, or choose another folder with --out");
+    throw InputError(path.string(),
+                     " already holds a sweep; continue it with --resume, or choose another folder with --out");
   }
   if (has_files || holds_run(path / sweep_file::best) || std::filesystem::exists(path / sweep_file::table) ||
       std::filesystem::exists(path / sweep_file::out_of_fold))
@@ -88,7 +89,8 @@ Json identity_of(const SweepPlan& plan) {
     if (config.is_null()) config = recipe.resolved;
     for (const char* part : {"data", "model"}) {
       for (const auto& [key, value] : flattened(recipe.resolved[part])) {
-        if (std::error_code ignored; value.starts_with('/') && !files.contains(value) && std::filesystem::is_regular_file(value, ignored))
+        if (std::error_code ignored;
+            value.starts_with('/') && !files.contains(value) && std::filesystem::is_regular_file(value, ignored))
           files[value] = checksum_of_file(value);
       }
     }
@@ -103,7 +105,11 @@ Json identity_of(const SweepPlan& plan) {
 
 std::filesystem::path run_in(const std::filesystem::path& folder) {
   std::error_code ignored;
-  return std::filesystem::exists(folder / run_file::sweep, ignored) ? folder / sweep_file::best : folder;
+  if (!std::filesystem::exists(folder / run_file::sweep, ignored)) return folder;
+  if (!std::filesystem::exists(folder / run_file::summary, ignored))
+    throw InputError("the sweep in ", folder.string(),
+                     " has not finished; continue it with kindling sweep and --resume");
+  return folder / sweep_file::best;
 }
 
 }  // namespace kindling::trainer::detail

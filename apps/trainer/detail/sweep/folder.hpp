@@ -45,7 +45,7 @@ struct SweepFolder {
 /// trial's config, as far as that goes without the data.
 Json identity_of(const SweepPlan& plan);
 
-/// The folder itself, or the best run's if it is a sweep's.
+/// The folder itself, or the best run's if it is a sweep's. Throws for a sweep that has not finished.
 std::filesystem::path run_in(const std::filesystem::path& folder);
 
 }  // namespace kindling::trainer::detail

@@ -35,7 +35,8 @@ std::pair<std::vector<std::string>, std::vector<std::vector<std::string>>> ids_o
   if (names.empty()) return {};
   try {
     reader.read(input, [&](const InputChunk& chunk) {
-      for (size_t i = 0; i < cells.size(); ++i) cells[i].insert(cells[i].end(), chunk.ids[i].begin(), chunk.ids[i].end());
+      for (size_t i = 0; i < cells.size(); ++i)
+        cells[i].insert(cells[i].end(), chunk.ids[i].begin(), chunk.ids[i].end());
     });
   } catch (const InputError&) {
     return {};  // A row with no target, which training has passed over, may hold anything.
@@ -79,7 +80,8 @@ Json score_folds(const std::vector<Safetensors>& folds, const Recipe& recipe, co
     const Json own = Json::parse(fold.metadata.at("metrics"));
     const double share = static_cast<double>(fold.tensors["target"].size(0)) / static_cast<double>(all.size());
     for (const auto& [name, value] : own.items())
-      result["metrics"][name] = result["metrics"].value(name, 0.0) + share * (value.is_number() ? value.get<double>() : NAN);
+      result["metrics"][name] =
+          result["metrics"].value(name, 0.0) + share * (value.is_number() ? value.get<double>() : NAN);
     result["folds"].push_back(own);
   }
 
@@ -103,7 +105,8 @@ void write_out_of_fold(const std::vector<Safetensors>& folds, const std::vector<
   const at::Tensor numbers = at::tensor(folds_of_rows);
   for (int64_t fold = 1; fold <= std::ssize(folds); ++fold)
     outputs.index_copy_(0, numbers.eq(fold).nonzero().flatten(), folds[fold - 1].tensors["prediction"]);
-  const PredictorResult predictions = task.kind == TaskKind::regression ? PredictorResult{outputs} : classify(outputs, task);
+  const PredictorResult predictions =
+      task.kind == TaskKind::regression ? PredictorResult{outputs} : classify(outputs, task);
 
   auto [names, cells] = ids_of(recipe, *splits.reader, folds_of_rows.size());
   names.emplace_back("fold");

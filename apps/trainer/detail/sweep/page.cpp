@@ -21,8 +21,10 @@ std::string best_trial_cards(const SweepPlan& plan, const Standings& standings, 
   for (const auto& [name, value] : best["metrics"].items()) {
     if (value.is_number()) facts.push_back({name, score_text(value)});
   }
-  std::string cards = html::facts_card(c10::str("The best of ", plan.outline(), ", by ", standings.maximizes ? "highest " : "lowest ",
-                                                standings.metric, ": trial ", to_text(best["trial"])), facts);
+  std::string cards =
+      html::facts_card(c10::str("The best of ", plan.outline(), ", by ", standings.maximizes ? "highest " : "lowest ",
+                                standings.metric, ": trial ", to_text(best["trial"])),
+                       facts);
   const std::vector<double> scores = standings.fold_scores_of(last_record(standings, best["trial"].get<size_t>() - 1));
   if (scores.empty()) return cards;
   std::vector<std::string> names;
@@ -37,7 +39,8 @@ std::string parameter_card(const std::string& key, const SweepPlan& plan, const 
   const auto value_of = [&](size_t trial) -> const Json& { return plan.settings()[trial][key]; };
   const auto score_of = [&](size_t trial) { return standings.score_of(standings.rounds.front().at(trial)); };
   if (std::ranges::all_of(ranking, [&](size_t trial) { return value_of(trial).is_number(); })) {
-    html::Scatter scatter{.title = key, .note = standings.metric + " of each trial.", .x_label = key, .has_diagonal = false};
+    html::Scatter scatter{
+        .title = key, .note = standings.metric + " of each trial.", .x_label = key, .has_diagonal = false};
     for (const size_t trial : ranking) scatter.points.emplace_back(value_of(trial), score_of(trial));
     return html::scatter_card(scatter);
   }
@@ -70,20 +73,24 @@ std::string ranking_card(const SweepPlan& plan, const Standings& standings) {
     if (plan.options().folds > 0) row.push_back(score_text(deviation_of(standings.fold_scores_of(record))));
     for (const Json& value : plan.settings()[trial]) row.push_back(plain_text(value));
     const bool is_stopped = record["status"] == "stopped";
-    row.push_back(plain_text(record["status"]) + (is_stopped ? c10::str(" after round ", standings.round_reached(trial) + 1) : ""));
+    row.push_back(plain_text(record["status"]) +
+                  (is_stopped ? c10::str(" after round ", standings.round_reached(trial) + 1) : ""));
     rows.push_back(std::move(row));
   }
-  return html::table_card("From the best down", "trials.csv has all their metrics, and the cause of each failure.", rows);
+  return html::table_card("From the best down", "trials.csv has all their metrics, and the cause of each failure.",
+                          rows);
 }
 
 }  // namespace
 
-std::string sweep_page(const std::string& title, const SweepPlan& plan, const Standings& standings, const Json& summary) {
+std::string sweep_page(const std::string& title, const SweepPlan& plan, const Standings& standings,
+                       const Json& summary) {
   std::string body = html::html_element("header", html::html_element("h1", html::html_escape(title)));
   body += html::html_element("div", best_trial_cards(plan, standings, summary), "class=\"cards wide\"");
   std::string parameters;
   for (const auto& item : plan.settings().front().items()) parameters += parameter_card(item.key(), plan, standings);
-  const char* note = standings.rounds.size() > 1 ? "These are the scores of the first round, which all trials had." : "";
+  const char* note =
+      standings.rounds.size() > 1 ? "These are the scores of the first round, which all trials had." : "";
   body += html::card_section("Parameters", note, parameters, "cards");
   return html::html_page(title, body + html::card_section("Trials", {}, ranking_card(plan, standings), "cards wide"));
 }

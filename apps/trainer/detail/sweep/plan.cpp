@@ -32,7 +32,8 @@ void require_fixed_test_rows(const Json& setting, const Json& data) {
   if (!share.is_number() || share == 0) return;
   for (const char* key : {"seed", "data.test", "data.split", "data.split_column"}) {
     if (setting.contains(key))
-      throw InputError(key, " decides which rows are the test rows, so it can be swept only if data.test is 0 or a file");
+      throw InputError(key,
+                       " decides which rows are the test rows, so it can be swept only if data.test is 0 or a file");
   }
 }
 
@@ -49,7 +50,8 @@ SweepPlan::SweepPlan(const Document& config, const Registry& registry)
 
 Document SweepPlan::config_of(size_t trial) const {
   Document config = config_;
-  for (const auto& [key, value] : settings_[trial].items()) config.assign(key, value);
+  // In this order "optimizer" comes before "optimizer.lr", which it would otherwise replace.
+  for (const auto& [key, value] : settings_[trial].get<std::map<std::string, Json>>()) config.assign(key, value);
   // The number of threads changes the rounding, so it must not depend on the machine or on the number of workers.
   if (config.root().value("threads", Json("auto")) == "auto") config.assign("threads", 1);
   if (options_.folds > 0 && read_recipe(config, *registry_).resolved["data"].contains("validation"))

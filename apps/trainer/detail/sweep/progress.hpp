@@ -25,7 +25,9 @@ class SweepProgress {
     done_ += work;
     if (is_terminal_) std::cerr << clear_line << state() << std::flush;
   }
-  void print(const std::string& line) const { print_line(std::cerr << (is_terminal_ ? clear_line : ""), line + "; " + state()); }
+  void print(const std::string& line) const {
+    print_line(std::cerr << (is_terminal_ ? clear_line : ""), line + "; " + state());
+  }
 
  private:
   static constexpr const char* clear_line = "\r\x1b[K";

@@ -12,7 +12,8 @@ std::string trials_table(const SweepPlan& plan, const Standings& standings);
 Json sweep_summary(const SweepPlan& plan, const Standings& standings, size_t best);
 
 /// The content of report.html.
-std::string sweep_page(const std::string& title, const SweepPlan& plan, const Standings& standings, const Json& summary);
+std::string sweep_page(const std::string& title, const SweepPlan& plan, const Standings& standings,
+                       const Json& summary);
 
 /// A trial's last record, in which the status is "stopped" if successive halving has ended it early.
 Json last_record(const Standings& standings, size_t trial);

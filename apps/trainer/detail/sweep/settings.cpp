@@ -92,7 +92,8 @@ class ParameterReader {
       probe.assign(key, min);
       std::ranges::replace(key, '.', '/');
       return read_recipe(probe, registry_).resolved.at(Json::json_pointer('/' + key)).is_number_integer();
-    } catch (const std::exception&) {  // The key may depend on another parameter. If it is wrong, the trials will say so.
+    } catch (
+        const std::exception&) {  // The key may depend on another parameter. If it is wrong, the trials will say so.
       return min.is_number_integer() && max.is_number_integer();
     }
   }
@@ -141,8 +142,8 @@ std::vector<Json> trial_settings(const SweepOptions& options, const Document& co
   }
   if (combinations <= static_cast<double>(options.trials.value_or(max_trials))) return grid_of(reader.parameters);
   if (!options.trials) {
-    throw InputError(config.place("sweep.parameters"), ": the lists give more than ", kindling::detail::with_commas(max_trials),
-                     " combinations; set sweep.trials to draw some of them");
+    throw InputError(config.place("sweep.parameters"), ": the lists give more than ",
+                     kindling::detail::with_commas(max_trials), " combinations; set sweep.trials to draw some of them");
   }
   const Json seed = config.root().value("seed", Json());
   return draws_of(reader.parameters, *options.trials, seed.is_number() ? seed.get<uint64_t>() : 0);

@@ -1,6 +1,7 @@
 // The command "sweep".
 #include <set>
 
+#include <kindling/apps/trainer/detail/closing_words.hpp>
 #include <kindling/apps/trainer/detail/failure.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/apps/trainer/detail/sweep/results.hpp>
@@ -26,7 +27,8 @@ void show_each_warning_once() {
 std::filesystem::path choose_sweep_folder(const Arguments& arguments) {
   if (!arguments.out.empty()) return arguments.out;
   if (arguments.shard) throw InputError("--shard needs --out, the folder that the shards share");
-  return arguments.resume ? latest_run_folder(arguments.subject, "-sweep") : default_run_folder(arguments.subject, "-sweep");
+  return arguments.resume ? latest_run_folder(arguments.subject, "-sweep")
+                          : default_run_folder(arguments.subject, "-sweep");
 }
 
 size_t count_workers(const Arguments& arguments, const SweepPlan& plan) {
@@ -50,6 +52,7 @@ void print_sweep_result(Json result, const SweepFolder& folder) {
   if (result.contains("best")) result["best"]["folder"] = (folder.path / sweep_file::best).string();
   result["folder"] = folder.path.string();
   print_line(std::cout, to_text(result));
+  std::cout.flush();
 }
 
 // Writes all results but the best run's.
@@ -67,7 +70,9 @@ Json conclude(TrialRunner& runner, const SweepPlan& plan, const SweepFolder& fol
 
 int train_best(Json summary, const Standings& standings, const SweepPlan& plan, const SweepFolder& folder,
                const std::string& title) {
-  const auto write_page = [&] { write_file(folder.path / run_file::report, sweep_page(title, plan, standings, summary)); };
+  const auto write_page = [&] {
+    write_file(folder.path / run_file::report, sweep_page(title, plan, standings, summary));
+  };
   write_page();
   const size_t best = summary["best"]["trial"].get<size_t>() - 1;
   print_line(std::cerr, c10::str("the best is ", plan.name_of(best), ", with ", standings.metric, ' ',
@@ -83,6 +88,8 @@ int train_best(Json summary, const Standings& standings, const SweepPlan& plan, 
   write_page();
   write_file(folder.path / run_file::summary, to_text(summary, 2) + '\n');
   print_sweep_result(summary, folder);
+  print_closing_words("The best of " + plan.outline() + " is " + plan.name_of(best) + '.', summary["best"]["metrics"],
+                      folder.path, read_recipe(plan.config_of(best), plan.registry()).resolved["data"]);
   return 0;
 }
 
@@ -95,9 +102,14 @@ int sweep(const Arguments& arguments, const Registry& registry) {
   const SweepPlan plan(config, registry);
   for (const std::string& assignment : arguments.overrides) {
     if (const std::string key = assignment.substr(0, assignment.find('=')); plan.settings().front().contains(key))
-      throw InputError("--set ", key, ": the sweep varies this key; to fix it, use --set sweep.parameters.", key, "=[VALUE]");
+      throw InputError("--set ", key, ": the sweep varies this key; to fix it, use --set sweep.parameters.", key,
+                       "=[VALUE]");
   }
   const Json identity = identity_of(plan);
+  for (const char* key : {"data.target", "data.validation"}) {
+    if (plan.settings().front().contains(key))
+      warn(c10::str("the sweep varies ", key, ", so its trials' scores are not of the same rows and targets"));
+  }
   const SweepFolder folder{choose_sweep_folder(arguments)};
   const bool is_shard = arguments.shard.has_value();
   folder.require_usable(arguments.resume || is_shard);
@@ -109,7 +121,8 @@ int sweep(const Arguments& arguments, const Registry& registry) {
   folder.claim(identity);
   print_line(std::cerr, c10::str("sweep      ", plan.outline(), ", by ", runner->standings().metric, ", in ",
                                  kindling::detail::counted(static_cast<int64_t>(workers), "worker")));
-  print_line(std::cerr, c10::str("folder     ", folder.path.string(), "; if the sweep is stopped, --resume continues it"));
+  print_line(std::cerr,
+             c10::str("folder     ", folder.path.string(), "; if the sweep is stopped, --resume continues it"));
   runner->run_first_round(own_trials(plan, arguments.shard.value_or(Shard())), /*and_the_rest=*/!is_shard);
 
   // No shard waits for another, which may not have begun. The one that ends last does the rest.

@@ -48,9 +48,12 @@ void TrialRunner::check() {
   for (const Json& check : checks) epochs = std::max(epochs, check["epochs"].get<int64_t>());
   standings_.halving = plan_.options().halving.value_or(1);
   standings_.rounds.resize(1);
-  for (size_t trials = survivors_of(plan_.settings().size()); standings_.halving > 1 && trials >= 2; trials = survivors_of(trials)) {
+  for (size_t trials = survivors_of(plan_.settings().size()); standings_.halving > 1 && trials >= 2;
+       trials = survivors_of(trials)) {
     if (standings_.shortening(0) * standings_.halving <= epochs) standings_.rounds.emplace_back();
   }
+  if (standings_.halving > 1 && standings_.rounds.size() == 1)
+    warn("there is no halving, which needs more trials than sweep.halving, and at least that many epochs");
 }
 
 void TrialRunner::settle_metric(const std::vector<Json>& checks) {
@@ -146,10 +149,11 @@ void TrialRunner::start(Attempt attempt) {
       receive({{"status", "completed"}});
       continue;
     }
-    ask({RequestKind::train, attempt, fold, standings_.shortening(attempt.round)}, [this, work, receive](const Json& answer) {
-      progress_.advance(work);
-      receive(answer);
-    });
+    ask({RequestKind::train, attempt, fold, standings_.shortening(attempt.round)},
+        [this, work, receive](const Json& answer) {
+          progress_.advance(work);
+          receive(answer);
+        });
   }
 }
 
@@ -160,7 +164,9 @@ void TrialRunner::score(Attempt attempt, const std::vector<Json>& folds) {
     failure["error"] = c10::str("fold ", failed - folds.begin() + 1, ": ", failure["error"].get<std::string>());
     return record(attempt, failure);
   }
-  ask({RequestKind::score, attempt}, [this, attempt](const Json& answer) { record(attempt, answer); }, /*is_urgent=*/true);
+  ask(
+      {RequestKind::score, attempt}, [this, attempt](const Json& answer) { record(attempt, answer); },
+      /*is_urgent=*/true);
 }
 
 void TrialRunner::record(Attempt attempt, Json record) {
@@ -168,9 +174,9 @@ void TrialRunner::record(Attempt attempt, Json record) {
   if (has_completed(record) && std::isnan(score))
     record = {{"status", "diverged"}, {"error", standings_.metric + " is not a finite number"}};
   folder_.write_record(attempt, record);
-  const std::string outcome =
-      has_completed(record) ? c10::str(standings_.metric, ' ', kindling::detail::readable_number(score, 5))
-                            : c10::str(plain_text(record["status"]), ": ", plain_text(record["error"]));
+  const std::string outcome = has_completed(record)
+                                  ? c10::str(standings_.metric, ' ', kindling::detail::readable_number(score, 5))
+                                  : c10::str(plain_text(record["status"]), ": ", plain_text(record["error"]));
   progress_.print(plan_.name_of(attempt.trial) + ": " + outcome);
 
   auto& records = standings_.rounds[attempt.round];
@@ -184,7 +190,8 @@ void TrialRunner::record(Attempt attempt, Json record) {
 
 void TrialRunner::write_out_of_fold(size_t trial) {
   ask({RequestKind::write_out_of_fold, {trial, standings_.rounds.size() - 1}}, [](const Json& answer) {
-    if (!has_completed(answer)) throw Error("cannot write ", sweep_file::out_of_fold, ": ", plain_text(answer["error"]));
+    if (!has_completed(answer))
+      throw Error("cannot write ", sweep_file::out_of_fold, ": ", plain_text(answer["error"]));
   });
   workers_.wait_for_all();
 }

@@ -13,7 +13,8 @@ class TrialRunner {
   TrialRunner(const Document& config, const SweepPlan& plan, const SweepFolder& folder, size_t workers,
               const char* const* argv);
 
-  /// Assembles every trial with its data, and throws for the first that is refused. It settles the metric and the rounds.
+  /// Assembles every trial with its data, and throws for the first that is refused. It settles the metric and the
+  /// rounds.
   void check();
   /// Runs those of the trials that have no record of the first round. With `and_the_rest`, the time left counts the
   /// later rounds too.

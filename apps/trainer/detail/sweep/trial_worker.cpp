@@ -34,7 +34,8 @@ class TrialWorker {
     if (message["config"] != checksum_) throw Error("the config has changed while the sweep was running");
     const std::vector<char> bytes = message["folder"];
     folder_.path = std::string(bytes.begin(), bytes.end());
-    const TrialRequest request{message["kind"], {message["trial"], message["round"]}, message["fold"], message["shortening"]};
+    const TrialRequest request{
+        message["kind"], {message["trial"], message["round"]}, message["fold"], message["shortening"]};
     if (request.kind == TrialRequest::Kind::check || request.kind == TrialRequest::Kind::train) return run(request);
 
     std::vector<Safetensors> folds;
@@ -115,7 +116,8 @@ class TrialWorker {
     } catch (const InputError&) {
       return failed_with(request.kind == TrialRequest::Kind::check ? "refused" : "failed", std::current_exception());
     } catch (...) {
-      return failed_with("failed", job ? with_remedies(std::current_exception(), job->recipe()) : std::current_exception());
+      return failed_with("failed",
+                         job ? with_remedies(std::current_exception(), job->recipe()) : std::current_exception());
     }
     write_safetensors(folder_.predictions(request.attempt, request.fold), fold);
     return {{"status", "completed"}};
@@ -132,9 +134,12 @@ class TrialWorker {
 
 Json message_for(const TrialRequest& request, const Document& config, const SweepFolder& folder) {
   const std::string& path = folder.path.native();  // It need not be UTF-8, as JSON's text must.
-  return {{"kind", request.kind},           {"trial", request.attempt.trial},
-          {"round", request.attempt.round}, {"fold", request.fold},
-          {"shortening", request.shortening}, {"config", checksum_of(config)},
+  return {{"kind", request.kind},
+          {"trial", request.attempt.trial},
+          {"round", request.attempt.round},
+          {"fold", request.fold},
+          {"shortening", request.shortening},
+          {"config", checksum_of(config)},
           {"folder", std::vector<char>(path.begin(), path.end())}};
 }
 

@@ -8,7 +8,8 @@ namespace kindling::trainer::detail {
 /// What a sweep asks of a worker.
 struct TrialRequest {
   enum class Kind {
-    /// Assembles the trial. The answer has its "epochs", its "warnings", and the "goals" of the metrics that can decide.
+    /// Assembles the trial. The answer has its "epochs", its "warnings", and the "goals" of the metrics that can
+    /// decide.
     check,
     /// Without folds, the answer is the attempt's record. With them, the predictions go into the folder.
     train,

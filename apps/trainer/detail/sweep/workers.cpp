@@ -64,8 +64,9 @@ struct Workers::Process {
     int how = 0;
     waitpid(std::exchange(id, 0), &how, 0);
     if (!WIFSIGNALED(how)) return c10::str("its worker exited with status ", WEXITSTATUS(how));
-    return c10::str("its worker was killed by signal ", WTERMSIG(how),
-                    WTERMSIG(how) == SIGKILL ? ", as happens when the memory runs out; --nproc sets fewer workers" : "");
+    return c10::str(
+        "its worker was killed by signal ", WTERMSIG(how),
+        WTERMSIG(how) == SIGKILL ? ", as happens when the memory runs out; --nproc sets fewer workers" : "");
   }
 
   int socket;

@@ -51,10 +51,11 @@ class Recommender : public torch::nn::Module, public OffersFusedStep, public det
       throw NotFused("the tables' sizes do not fit together");
     }
     if (const auto kind = detail::bundled_loss(loss); kind != detail::LossKind::mse && kind != detail::LossKind::l1)
-      throw NotFused("the recommender's takes the losses mse and l1");
+      throw NotFused("the recommender's fused step supports only the losses mse and l1");
     if (!trained.can_update_directly())
       throw NotFused(
-          "the recommender's needs one of Kindling's optimizers, on one rank, with no clipping or accumulation");
+          "the recommender's fused step needs SGD, Adam, AdamW or Adagrad, on one rank, with no clipping or "
+          "accumulation");
     const auto make = trained.device().is_cpu() ? detail::recommender_step : detail::cuda::recommender_step;
     return make(tables, mean_, loss, update);
   }

@@ -54,7 +54,6 @@ TEST_CASE("a fused recommender stays with the sparse optimizers, and refuses an 
   const kd::Dataset data{{"input", at::randint(400, {900, 2}, random, at::kLong)},
                          {"target", at::randn({900, 1}, random)}};
   for (const auto& [name, make_optimizer] : all_optimizers()) {
-    if (name == "rule") continue;  // This step needs `rule_settings`.
     const auto changes = [&, make = make_optimizer](kd::StepPath path) {
       at::manual_seed(0);
       const kd::Model model = kd::recommender({.users = 400, .items = 400, .factors = 5});
@@ -69,7 +68,11 @@ TEST_CASE("a fused recommender stays with the sparse optimizers, and refuses an 
       return differences;
     };
     CAPTURE(name);
-    CHECK(relative_error(changes(kd::StepPath::fused), changes(kd::StepPath::eager)) < 1e-3);
+    if (has_fused_rule(name)) {
+      CHECK(relative_error(changes(kd::StepPath::fused), changes(kd::StepPath::eager)) < 1e-3);
+    } else {
+      CHECK_THROWS_WITH(changes(kd::StepPath::fused), has("needs SGD, Adam, AdamW or Adagrad"));
+    }
   }
 }
 

@@ -51,8 +51,8 @@ def test_distributions_of_samples(expect, rows):
     expect("FrechetInceptionDistance", (fake, real), value_of(ignite.FID(4, Features()), fake, real), 1e-6)
     classifier = nn.Sequential(Features(), nn.Softmax(1))
     expect("InceptionScore", (fake,), value_of(ignite.InceptionScore(4, classifier), fake))
-    expect("MutualInformation", (logits,), value_of(ignite.MutualInformation(), logits), LOOSE)
-    expect("MutualInformation", (fake,), value_of(ignite.MutualInformation(), fake), LOOSE)
+    expect("MutualInformation", (logits,), value_of(ignite.MutualInformation(), logits, None), LOOSE)
+    expect("MutualInformation", (fake,), value_of(ignite.MutualInformation(), fake, None), LOOSE)
     for variance in (1, 4):
         value = value_of(ignite.MaximumMeanDiscrepancy(variance), fake, real)
         expect("MaximumMeanDiscrepancy", (fake, real), value, LOOSE, variance=variance)

@@ -62,4 +62,7 @@ inline std::vector<std::pair<std::string, OptimizerMaker>> all_optimizers() {
   };
 }
 
+/// Whether the fused kernels can apply that optimizer's update themselves, which the recommender's step needs.
+inline bool has_fused_rule(const std::string& name) { return name != "rmsprop" && name != "radam" && name != "rule"; }
+
 }  // namespace test

@@ -51,7 +51,7 @@ TEST_CASE("a fused recommender on a device stays with the sparse optimizers, and
   const kd::Dataset data{{"input", at::randint(400, {900, 2}, random, at::kLong)},
                          {"target", at::randn({900, 1}, random)}};
   for (const auto& [name, make_optimizer] : all_optimizers()) {
-    if (name == "rule") continue;  // This step needs `rule_settings`.
+    if (!has_fused_rule(name)) continue;
     const auto changes = [&, make = make_optimizer](at::Device where, kd::StepPath path, kd::StateDict& state) {
       at::manual_seed(0);
       const kd::Model model = kd::recommender({.users = 400, .items = 400, .factors = 8});

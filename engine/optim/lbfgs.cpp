@@ -110,7 +110,7 @@ void Lbfgs::load(const StateDict& saved) {
       history->resize(saved.integer("history"));
     visit_tensors(*state, [&](const std::string& name, at::Tensor& tensor) {
       if (!saved.contains(name)) return;
-      const at::Tensor stored = saved.tensor(name);
+      const at::Tensor& stored = saved.tensor(name);
       // Until there is a history, LibTorch keeps h_diag on the host.
       tensor =
           stored.to(name == "h_diag" && state->ro().empty() ? at::kCPU : parameters_.begin()->tensor.device()).clone();

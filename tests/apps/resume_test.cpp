@@ -116,7 +116,8 @@ TEST_CASE("--resume reruns a finished run, takes more epochs, and refuses anothe
     CHECK_THAT(refused.err, has(std::string(change, std::strchr(change, '=')) + " was "));
   }
   CHECK_THAT(kindling_in(folder, train_into("run", {"train.epochs=2"})).err, has("has reached 3"));
-  CHECK_THAT(kindling_in(folder, train_into("run", {"handlers.2=weight_average"})).err, has("cannot come or go"));
+  CHECK_THAT(kindling_in(folder, train_into("run", {"handlers.2=weight_average"})).err,
+             has("cannot be added or removed"));
   folder.write("mine/metrics.csv", "mine");
   CHECK(kindling_in(folder, train_into("mine")).status == 2);
   CHECK(folder.list("mine") == Strings{"metrics.csv"});

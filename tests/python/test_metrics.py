@@ -1,5 +1,8 @@
 """Every metric against scikit-learn, SciPy or torchmetrics, on seeded random and awkward inputs."""
 
+import json
+import subprocess
+
 import numpy as np
 import pytest
 import torch

@@ -82,12 +82,13 @@ std::string cell_in(const Cells& cells, const std::string& key) { return cells.c
 std::vector<std::string> differing_keys(const std::vector<ComparedRun>& runs) {
   std::set<std::string> keys;
   for (const ComparedRun& run : runs) {
-    for (const auto& [key, value] : run.settings) {
+    for (const auto& setting : run.settings) {
+      const std::string& key = setting.first;
       const std::string type = key.substr(0, key.find('.')) + ".type";
       const auto differs = [&](const ComparedRun& other) {
         const bool is_comparable =
             key == type || other.settings.contains(key) || cell_in(other.settings, type) == cell_in(run.settings, type);
-        return is_comparable && cell_in(other.settings, key) != value;
+        return is_comparable && cell_in(other.settings, key) != setting.second;
       };
       if (std::ranges::any_of(runs, differs)) keys.insert(key);
     }

@@ -67,7 +67,7 @@ at::Tensor calendar_phase(const at::Tensor& days, int months_per_period) {
 }
 
 at::Tensor cycle_phase(const at::Tensor& seconds, Cycle cycle) {
-  const at::Tensor exact_days = seconds.div(86'400);
+  at::Tensor exact_days = seconds.div(86'400);
   if (cycle == Cycle::day) return exact_days;  // Whole turns change no sine.
   // ONNX Runtime's older releases have no Floor for float64.
   const at::Tensor truncated = exact_days.to(at::kLong);

@@ -84,7 +84,8 @@ void add_formulas(Translations& all) {
       {"softmax", [](const Value& x, const Call& c) { return x.op("Softmax", {}, {{"axis", c.dim()}}); }},
       {"log_softmax", [](const Value& x, const Call& c) { return x.op("LogSoftmax", {}, {{"axis", c.dim()}}); }},
       {"cumsum", [](const Value& x, const Call& c) { return x.op("CumSum", {c.in("dim", at::kLong)}); }}};
-  for (const auto& [name, formula] : formulas) all[name] = {[formula](const Call& c) { return formula(c.input(), c); }};
+  for (const auto& [name, formula] : formulas)
+    all[name] = {[formula = formula](const Call& c) { return formula(c.input(), c); }};
   all["_softmax"] = all["softmax"];
   all["_log_softmax"] = all["log_softmax"];
   all["pow"] = {[](const Call& c) { return c.in("self").op("Pow", {c.in("exponent")}); }};
@@ -109,7 +110,7 @@ void add_formulas(Translations& all) {
                                             {"sin", "Sin"},
                                             {"sqrt", "Sqrt"},
                                             {"tanh", "Tanh"}}) {
-    all[name] = {[type](const Call& c) { return c.input().op(type); }};
+    all[name] = {[type = type](const Call& c) { return c.input().op(type); }};
   }
 }
 
@@ -123,12 +124,12 @@ Value compare(const Call& call, const char* type) {
 void add_logic(Translations& all) {
   for (const auto& [name, type] :
        NamePairs{{"eq", "Equal"}, {"lt", "Less"}, {"le", "LessOrEqual"}, {"gt", "Greater"}, {"ge", "GreaterOrEqual"}}) {
-    all[name] = {[type](const Call& c) { return compare(c, type); }};
+    all[name] = {[type = type](const Call& c) { return compare(c, type); }};
   }
   all["ne"] = {[](const Call& c) { return compare(c, "Equal").op("Not"); }};
   all["isnan"] = {[](const Call& c) { return c.value_of(c.self()).op("Equal", {c.value_of(c.self())}).op("Not"); }};
   for (const auto& [name, type] : NamePairs{{"and", "And"}, {"or", "Or"}, {"xor", "Xor"}, {"not", "Not"}}) {
-    const auto logical = [type](const Call& c) {
+    const auto logical = [type = type](const Call& c) {
       const Value x = c.in("self", at::kBool);
       return c.has("other") ? x.op(type, {c.in("other", at::kBool)}) : x.op(type);
     };
@@ -177,7 +178,7 @@ void add_reductions(Translations& all) {
                                             {"any", "ReduceMax"},
                                             {"all", "ReduceMin"},
                                             {"logsumexp", "ReduceLogSumExp"}}) {
-    all[name] = {[type](const Call& c) { return reduce(c.input(), type, c); }};
+    all[name] = {[type = type](const Call& c) { return reduce(c.input(), type, c); }};
   }
   for (const auto& [name, type] : NamePairs{{"max", "Max"}, {"min", "Min"}}) {
     const auto place = [type = std::string("Arg") + type](const Call& c) { return place_of_extreme(type.c_str(), c); };

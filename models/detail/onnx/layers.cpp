@@ -172,9 +172,10 @@ void add_pooling(Translations& all) {
   for (const int64_t dimensions : {1, 2, 3}) {
     for (const auto& [kind, type] : {std::pair{"max", "MaxPool"}, {"avg", "AveragePool"}}) {
       const std::string name = c10::str(kind, "_pool", dimensions, 'd');
-      all[name] = all[name + "_with_indices"] = {[=](const Call& c) { return window_pool(c, type, dimensions); }};
-      all["adaptive_" + name] =
-          all["_adaptive_" + name] = {[=](const Call& c) { return adaptive_pool(c, type, dimensions); }};
+      all[name] = all[name + "_with_indices"] = {
+          [dimensions, type = type](const Call& c) { return window_pool(c, type, dimensions); }};
+      all["adaptive_" + name] = all["_adaptive_" + name] = {
+          [dimensions, type = type](const Call& c) { return adaptive_pool(c, type, dimensions); }};
     }
   }
 }

@@ -117,10 +117,12 @@ void add_rearrangements(Translations& all) {
   all["stack"] = {[](const Call& c) { return joined(c, /*stacks=*/true); }};
   all["index"] = {indexed};
   for (const auto& [name, type] : {std::pair{"index_select", "Gather"}, {"gather", "GatherElements"}})
-    all[name] = {[type](const Call& c) { return c.input().op(type, {c.in("index", at::kLong)}, {{"axis", c.dim()}}); }};
-  for (const auto& [name, upper] : {std::pair{"tril", int64_t{0}}, {"triu", 1}})
     all[name] = {
-        [upper](const Call& c) { return c.input().op("Trilu", {c.in("diagonal", at::kLong)}, {{"upper", upper}}); }};
+        [type = type](const Call& c) { return c.input().op(type, {c.in("index", at::kLong)}, {{"axis", c.dim()}}); }};
+  for (const auto& [name, upper] : {std::pair{"tril", int64_t{0}}, {"triu", 1}})
+    all[name] = {[upper = upper](const Call& c) {
+      return c.input().op("Trilu", {c.in("diagonal", at::kLong)}, {{"upper", upper}});
+    }};
   all["constant_pad_nd"] = {[](const Call& c) { return padded(c, "constant"); }};
   all["reflection_pad1d"] = all["reflection_pad2d"] = {[](const Call& c) { return padded(c, "reflect"); }};
   all["replication_pad1d"] = all["replication_pad2d"] = {[](const Call& c) { return padded(c, "edge"); }};

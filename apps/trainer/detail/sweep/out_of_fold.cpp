@@ -74,7 +74,7 @@ Safetensors settle_fold(Job& job) {
 }
 
 Json score_folds(const std::vector<Safetensors>& folds, const Recipe& recipe, const Task& task) {
-  const Output all{{"prediction", all_of_folds(folds, "prediction")}, {"target", all_of_folds(folds, "target")}};
+  Output all{{"prediction", all_of_folds(folds, "prediction")}, {"target", all_of_folds(folds, "target")}};
   Json result{{"metrics", Json::object()}, {"folds", Json::array()}};
   for (const Safetensors& fold : folds) {
     const Json own = Json::parse(fold.metadata.at("metrics"));

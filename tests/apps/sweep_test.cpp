@@ -40,8 +40,8 @@ struct SweepFolder : TemporaryFolder {
     return kindling_in(*this, flags);
   }
 
-  json sweep(const std::string& out, const Strings& settings = {},
-             const Strings& flags = {}) const {  // NOLINT(modernize-use-nodiscard)
+  // NOLINTNEXTLINE(modernize-use-nodiscard): some tests want only the folder.
+  json sweep(const std::string& out, const Strings& settings = {}, const Strings& flags = {}) const {
     const Result result = attempt(out, settings, flags);
     INFO(result.err);
     REQUIRE(result.status == 0);

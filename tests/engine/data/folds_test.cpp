@@ -42,7 +42,7 @@ TEST_CASE("folds hold each row but the test's out once, and keep to the kind of 
       CHECK(*train.rbegin() < *held_out.begin());
       CHECK((validation.empty() || *validation.rbegin() < *held_out.begin()));
     } else if (kind == group) {
-      CHECK(std::ranges::none_of(held_out, [&](int32_t key) { return train.count(key) + validation.count(key) > 0; }));
+      for (const int32_t key : held_out) CHECK(train.count(key) + validation.count(key) == 0);
     } else if (kind == stratified) {
       for (const int32_t label : {0, 1, 2}) {
         const size_t all = train.count(label) + validation.count(label) + held_out.count(label);

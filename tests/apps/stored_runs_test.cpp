@@ -1,4 +1,6 @@
 // The files in tests/fixtures stand for what users have on their disks, so they are never made anew.
+#include <regex>
+
 #include "support/command.hpp"
 
 namespace test {
@@ -55,6 +57,23 @@ TEST_CASE("a run of tabular in format 2 evaluates, predicts and resumes", "[trai
   CHECK(resumed.status == 0);
   CHECK_THAT(resumed.err, has("resuming   after iteration 20"));
   CHECK(read_json_lines(folder / "run/metrics.jsonl").size() == 11);
+}
+
+// Both sweeps were stored in the folder /project. The unfinished one has the first round of two trials.
+TEST_CASE("a sweep in format 1 predicts, is compared, and resumes", "[sweep]") {
+  const TemporaryFolder folder;
+  std::filesystem::copy(KINDLING_FIXTURES "/sweep_format_1", folder.path, std::filesystem::copy_options::recursive);
+  check_same_csv(kindling_in(folder, {"predict", "finished", "new.csv"}).out, read_file(folder / "predictions.csv"));
+  CHECK_THAT(kindling_in(folder, {"compare", "finished"}).out, has("0.47461"));
+
+  folder.write("unfinished/sweep.json", std::regex_replace(read_file(folder / "unfinished/sweep.json"),
+                                                           std::regex("/project"), canonical(folder.path).string()));
+  const Result resumed = kindling_in(folder, {"sweep", "config.json", "--out", "unfinished", "--resume"});
+  INFO(resumed.err);
+  REQUIRE(resumed.status == 0);
+  CHECK_THAT(resumed.err, has("trial 2 (") && !has("trial 1 ("));
+  for (const std::string file : {"trials.csv", "out_of_fold.csv"})
+    check_same_csv(read_file(folder / "unfinished" / file), read_file(folder / "finished" / file));
 }
 
 // The folder "expected" has what release 0.1.0 itself made of each run.

@@ -1,4 +1,4 @@
-"""Draws each side's speed over tuned Ignite, as the README shows it."""
+"""Draws each side's speed over tuned Ignite, as the README shows it. Hand-written steps have a table instead."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from results import OURS, Results
+from workloads import WORKLOADS
 
 # Colours that readers with any colour vision can tell apart.
 STYLES = {
@@ -22,10 +23,11 @@ def make_figure(results: Results) -> Figure:
     speedups = {
         name: {side: speedup for side in STYLES if (speedup := results.speedup(name, side))}
         for name in results.workloads
+        if not WORKLOADS[name].is_custom
     }
     speedups = {name: sides for name, sides in speedups.items() if sides}
     if not speedups:
-        raise SystemExit("the chart needs a workload with times for ignite-tuned and for another side")
+        raise SystemExit("the chart needs a bundled model with times for ignite-tuned and for another side")
     values = [speedup for sides in speedups.values() for speedup in sides.values()]
     figure = Figure(figsize=(8, 1.3 + 0.14 * (len(values) + len(speedups))), layout="constrained", facecolor="white")
     axes = figure.subplots()

@@ -91,6 +91,16 @@ TEST_CASE("a sweep's score is that of its out-of-fold predictions, and its best 
   CHECK_THAT(read_file(folder / "s/report.html"), has("<svg") && has("optimizer.lr") && has("test/mae"));
 }
 
+TEST_CASE("a sweep says so if its out-of-fold predictions lose their ids", "[sweep]") {
+  const SweepFolder folder;
+  CHECK_THAT(folder.attempt("clean").err, !has("no id columns"));
+  folder.write("a.csv", csv_of("row,a,b,y", 120, [](int i) { return i == 5 ? "5,oops,1," : sweep_row(i); }));
+  const Result result = folder.attempt("s");
+  CHECK(result.status == 0);
+  CHECK_THAT(result.err, has("out_of_fold.csv has no id columns"));
+  CHECK(rows_in(folder / "s/out_of_fold.csv").size() == 120);
+}
+
 TEST_CASE("a fold's predictions owe nothing to its own targets, to other held-out rows, or to the test rows",
           "[sweep]") {
   const SweepFolder folder;

@@ -22,27 +22,30 @@ at::Tensor all_of_folds(const std::vector<Safetensors>& folds, const char* name)
   return at::cat(parts);
 }
 
-// The names and the cells of the data's id columns, if it is a file with that many rows.
-std::pair<std::vector<std::string>, std::vector<std::vector<std::string>>> ids_of(const Recipe& recipe,
-                                                                                  const InputReader& reader,
-                                                                                  size_t rows) {
+struct IdColumns {
+  std::vector<std::string> names;
+  std::vector<std::vector<std::string>> cells;
+};
+
+// Nothing if the data has id columns, but they cannot be read for just that many rows.
+std::optional<IdColumns> ids_of(const Recipe& recipe, const InputReader& reader, size_t rows) {
   const Json path = recipe.resolved["data"].value("path", Json());
-  if (!path.is_string()) return {};
+  if (!path.is_string()) return IdColumns{};
   const Input input{path.get<std::string>()};
   const auto restore = c10::make_scope_exit([sink = set_warning_sink(nullptr)] { set_warning_sink(sink); });
   const std::vector<std::string> names = reader.id_names(input);
   std::vector<std::vector<std::string>> cells(names.size());
-  if (names.empty()) return {};
+  if (names.empty()) return IdColumns{};
   try {
     reader.read(input, [&](const InputChunk& chunk) {
       for (size_t i = 0; i < cells.size(); ++i)
         cells[i].insert(cells[i].end(), chunk.ids[i].begin(), chunk.ids[i].end());
     });
   } catch (const InputError&) {
-    return {};  // A row with no target, which training has passed over, may hold anything.
+    return std::nullopt;  // A row with no target, which training has passed over, may hold anything.
   }
-  if (cells.front().size() != rows) return {};
-  return {names, std::move(cells)};
+  if (cells.front().size() != rows) return std::nullopt;
+  return IdColumns{names, std::move(cells)};
 }
 
 }  // namespace
@@ -98,7 +101,7 @@ Json score_folds(const std::vector<Safetensors>& folds, const Recipe& recipe, co
   return result;
 }
 
-void write_out_of_fold(const std::vector<Safetensors>& folds, const std::vector<int32_t>& folds_of_rows,
+bool write_out_of_fold(const std::vector<Safetensors>& folds, const std::vector<int32_t>& folds_of_rows,
                        const Recipe& recipe, const Splits& splits, const std::filesystem::path& path) {
   const Task& task = splits.task;
   at::Tensor outputs = at::full({std::ssize(folds_of_rows), task.outputs}, NAN, at::kDouble);
@@ -108,7 +111,9 @@ void write_out_of_fold(const std::vector<Safetensors>& folds, const std::vector<
   const PredictorResult predictions =
       task.kind == TaskKind::regression ? PredictorResult{outputs} : classify(outputs, task);
 
-  auto [names, cells] = ids_of(recipe, *splits.reader, folds_of_rows.size());
+  std::optional<IdColumns> ids = ids_of(recipe, *splits.reader, folds_of_rows.size());
+  const bool lacks_ids = !ids;
+  auto [names, cells] = std::move(ids).value_or(IdColumns{});
   names.emplace_back("fold");
   std::ranges::transform(folds_of_rows, std::back_inserter(cells.emplace_back()),
                          [](int32_t fold) { return fold == 0 ? "" : std::to_string(fold); });
@@ -119,6 +124,7 @@ void write_out_of_fold(const std::vector<Safetensors>& folds, const std::vector<
   table->add(cells, predictions);
   table->end();
   file.commit();
+  return lacks_ids;
 }
 
 }  // namespace kindling::trainer::detail

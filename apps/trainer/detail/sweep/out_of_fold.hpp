@@ -14,8 +14,9 @@ Safetensors settle_fold(Job& job);
 /// predictions and targets, such as the loss, is the mean of the folds', weighted by their rows.
 Json score_folds(const std::vector<Safetensors>& folds, const Recipe& recipe, const Task& task);
 
-/// Writes a line for each row, with the data's id columns. A row whose fold is 0 has nothing else.
-void write_out_of_fold(const std::vector<Safetensors>& folds, const std::vector<int32_t>& folds_of_rows,
+/// Writes a line for each row, with the data's id columns. A row whose fold is 0 has nothing else. Returns
+/// whether the id columns had to be left out.
+bool write_out_of_fold(const std::vector<Safetensors>& folds, const std::vector<int32_t>& folds_of_rows,
                        const Recipe& recipe, const Splits& splits, const std::filesystem::path& path);
 
 }  // namespace kindling::trainer::detail

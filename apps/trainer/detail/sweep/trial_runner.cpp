@@ -192,6 +192,9 @@ void TrialRunner::write_out_of_fold(size_t trial) {
   ask({RequestKind::write_out_of_fold, {trial, standings_.rounds.size() - 1}}, [](const Json& answer) {
     if (!has_completed(answer))
       throw Error("cannot write ", sweep_file::out_of_fold, ": ", plain_text(answer["error"]));
+    if (answer["lacks_ids"] == true) {
+      warn(c10::str(sweep_file::out_of_fold, " has no id columns, because some of the data's rows were left out"));
+    }
   });
   workers_.wait_for_all();
 }

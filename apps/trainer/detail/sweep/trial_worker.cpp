@@ -46,7 +46,8 @@ class TrialWorker {
     const Recipe recipe = read_recipe(config, plan_.registry(), &splits);
     Json result{{"status", "completed"}};
     if (request.kind == TrialRequest::Kind::write_out_of_fold) {
-      write_out_of_fold(folds, data_.folds_of_rows(), recipe, splits, folder_.path / sweep_file::out_of_fold);
+      result["lacks_ids"] =
+          write_out_of_fold(folds, data_.folds_of_rows(), recipe, splits, folder_.path / sweep_file::out_of_fold);
     } else {
       result.update(score_folds(folds, recipe, splits.task));
     }

@@ -121,7 +121,8 @@ TEST_CASE("a disk that is full from the start leaves a folder in which the same 
   const std::string verb = GENERATE("train", "resume");
   const LineRun run;
   {
-    const FullDisk full(GENERATE(700, 1500));
+    // With less room, LLVM's OpenMP leaves an empty file in /dev/shm, which crashes the next process with the same id.
+    const FullDisk full(GENERATE(1024, 1500));
     CHECK(run_config(run.folder, verb).status == 1);
   }
   run.folder.write("run/.config.json.1-1.partial", "of a process that was killed");

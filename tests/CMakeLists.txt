@@ -28,56 +28,49 @@ endfunction()
 add_test(NAME layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layering.cmake)
 
 kindling_test_executable(unit_tests engine data device io optim metrics handlers models distributed replay)
+# The units are few, because each one spends about half its time on what the headers bring along.
 kindling_sources(unit_tests engine
-  engine/events_test.cpp
-  engine/loop_test.cpp
-  engine/resume_test.cpp
-  engine/stopping_test.cpp)
-kindling_sources(unit_tests data
   engine/data/files_test.cpp
   engine/data/loader_test.cpp
   engine/device/device_test.cpp
+  engine/distributed/agreement_test.cpp
+  engine/distributed/training_test.cpp
+  engine/events_test.cpp
   engine/io/checkpoint_file_test.cpp
-  engine/io/safetensors_test.cpp)
-kindling_sources(unit_tests tables
+  engine/io/safetensors_test.cpp
+  engine/loop_test.cpp
+  engine/optim/optimizer_test.cpp
+  engine/resume_test.cpp
+  engine/step/ignored_labels_test.cpp
+  engine/stopping_test.cpp
+  engine/update/schedule_test.cpp
+  engine/update/update_test.cpp)
+kindling_sources(unit_tests readers
+  engine/data/augment_test.cpp
   engine/data/folds_test.cpp
+  engine/data/mapped_test.cpp
   engine/data/splits_test.cpp
   engine/data/table/csv_test.cpp
   engine/data/table/misleading_tables_test.cpp
   engine/data/table/rich_inputs_test.cpp
   engine/data/table/table_test.cpp)
-kindling_sources(unit_tests arrays_and_images
-  engine/data/augment_test.cpp
-  engine/data/mapped_test.cpp)
-kindling_sources(unit_tests optim
-  engine/optim/optimizer_test.cpp
-  engine/step/ignored_labels_test.cpp
-  engine/update/schedule_test.cpp
-  engine/update/update_test.cpp)
-kindling_sources(unit_tests distributed
-  engine/distributed/agreement_test.cpp
-  engine/distributed/training_test.cpp)
-kindling_sources(unit_tests metrics
+kindling_sources(unit_tests handlers
+  handlers/checkpoint_test.cpp
   handlers/logging_test.cpp
   handlers/nan_guard_test.cpp
   handlers/profiler_test.cpp
+  handlers/report_test.cpp
+  handlers/sinks_test.cpp
+  handlers/stopping_test.cpp
+  handlers/tensorboard_test.cpp
+  handlers/training_aids_test.cpp
   metrics/building_blocks_test.cpp
   metrics/faults_test.cpp
   metrics/laws_test.cpp
   metrics/values_test.cpp)
-kindling_sources(unit_tests handlers
-  handlers/checkpoint_test.cpp
-  handlers/sinks_test.cpp
-  handlers/stopping_test.cpp
-  handlers/training_aids_test.cpp)
-kindling_sources(unit_tests dashboards
-  handlers/report_test.cpp
-  handlers/tensorboard_test.cpp)
-kindling_sources(unit_tests pretrained
-  models/resnet_test.cpp
-  models/weights_test.cpp)
 # These need torch::nn, torch::optim or torch::data.
 kindling_sources(unit_tests torch
+  engine/data/lengths_test.cpp
   engine/data/torch_loader_test.cpp
   engine/device/sync_guard_test.cpp
   engine/optim/sparse_test.cpp
@@ -86,49 +79,48 @@ kindling_sources(unit_tests torch
   engine/step/truncated_step_test.cpp
   handlers/silent_faults_test.cpp
   handlers/validation_test.cpp
-  models/models_test.cpp)
-kindling_sources(unit_tests exported
-  engine/data/lengths_test.cpp
-  models/exported_test.cpp)
+  models/exported_test.cpp
+  models/models_test.cpp
+  models/resnet_test.cpp
+  models/weights_test.cpp)
 kindling_sources(unit_tests replay
   engine/step/random_steps_test.cpp
   engine/step/replay_test.cpp)
 if(TARGET hwy::hwy)
-  kindling_sources(unit_tests fused
+  kindling_sources(unit_tests replay
     engine/fused/cpu/dense_step_test.cpp
     models/norm_block_test.cpp
     models/recommender_step_test.cpp)
   add_test(NAME fused COMMAND unit_tests "[fused]")
 endif()
 if(TARGET utf8proc::utf8proc AND TARGET PCRE2::8BIT)
-  kindling_sources(unit_tests exported engine/data/tokenizer_test.cpp)
+  kindling_sources(unit_tests torch engine/data/tokenizer_test.cpp)
   if(KINDLING_BUILD_TRAINER)
-    kindling_sources(unit_tests tasks apps/text_test.cpp)
+    kindling_sources(unit_tests trainer apps/text_test.cpp)
   endif()
 endif()
 if(TARGET kindling_onnx_file)
-  kindling_sources(unit_tests exported models/onnx_test.cpp)
+  kindling_sources(unit_tests torch models/onnx_test.cpp)
   if(KINDLING_BUILD_TRAINER)
-    kindling_sources(unit_tests results apps/export_test.cpp)
+    kindling_sources(unit_tests trainer apps/export_test.cpp)
   endif()
 endif()
 if(TARGET CURL::libcurl)
-  kindling_sources(unit_tests dashboards handlers/mlflow_test.cpp)
+  kindling_sources(unit_tests handlers handlers/mlflow_test.cpp)
 endif()
 if(TARGET CURL::libcurl AND TARGET OpenSSL::Crypto)
-  kindling_sources(unit_tests data engine/io/download_test.cpp)
+  kindling_sources(unit_tests engine engine/io/download_test.cpp)
 endif()
 
 # The same tests of the device path run on a GPU, where they are skipped without one, and on the simulated device. That
 # displaces CUDA, and so has an executable of its own.
 kindling_test_executable(gpu_tests)
-target_sources(gpu_tests PRIVATE engine/device/accelerator_test.cpp)
-kindling_sources(gpu_tests arrays_and_replay
+kindling_sources(gpu_tests device
+  engine/device/accelerator_test.cpp
   engine/device/mapped_view_test.cpp
-  engine/step/every_device_test.cpp)
-kindling_sources(gpu_tests fused_cuda
   engine/fused/cuda/dense_step_test.cpp
-  engine/fused/cuda/recommender_step_test.cpp)
+  engine/fused/cuda/recommender_step_test.cpp
+  engine/step/every_device_test.cpp)
 add_test(NAME gpu COMMAND gpu_tests)
 set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 4)
 
@@ -141,9 +133,9 @@ target_sources(sim_tests PRIVATE sim/launcher.cpp)
 set_source_files_properties(sim/launcher.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang>:-O2>)
 kindling_sources(sim_tests sim
   sim/fused_test.cpp
+  sim/models_test.cpp
   sim/profiler_test.cpp
   sim/sim_test.cpp)
-kindling_sources(sim_tests sim_models sim/models_test.cpp)
 target_sources(sim_tests PRIVATE $<TARGET_OBJECTS:gpu_tests>)
 
 # Driven by the Python checks, which compare them with other libraries.
@@ -173,28 +165,25 @@ if(KINDLING_BUILD_TRAINER)
 
   kindling_sources(unit_tests trainer
     apps/bad_input_test.cpp
-    apps/profile_test.cpp
-    apps/resume_test.cpp
-    apps/trainer_test.cpp)
-  kindling_sources(unit_tests inference
     apps/inference_test.cpp
-    apps/ranks_test.cpp
-    apps/run_folder_test.cpp
-    apps/stored_runs_test.cpp)
-  kindling_sources(unit_tests results
     apps/job_test.cpp
     apps/kept_weights_test.cpp
-    apps/sweep_test.cpp
-    apps/true_scores_test.cpp)
-  kindling_sources(unit_tests tasks
     apps/optimizers_test.cpp
     apps/own_step_test.cpp
-    apps/tasks_test.cpp)
-  kindling_sources(unit_tests tables
+    apps/profile_test.cpp
+    apps/ranks_test.cpp
+    apps/resume_test.cpp
+    apps/run_folder_test.cpp
+    apps/stored_runs_test.cpp
+    apps/sweep_test.cpp
+    apps/tasks_test.cpp
+    apps/trainer_test.cpp
+    apps/true_scores_test.cpp)
+  kindling_sources(unit_tests readers
     apps/csv_source_test.cpp
+    apps/readers_test.cpp
     apps/tabular_test.cpp)
-  kindling_sources(unit_tests arrays_and_images apps/readers_test.cpp)
-  kindling_sources(unit_tests pretrained apps/starting_weights_test.cpp)
+  kindling_sources(unit_tests torch apps/starting_weights_test.cpp)
   target_link_libraries(unit_tests PRIVATE kindling::trainer)
   target_compile_definitions(unit_tests PRIVATE KINDLING_COMMAND="$<TARGET_FILE_NAME:kindling_cli>")
   add_dependencies(unit_tests kindling_cli)
@@ -215,15 +204,15 @@ if(KINDLING_BUILD_TRAINER)
   target_link_libraries(replay_trainer PRIVATE kindling::trainer)
 
   if(TARGET kindling_examples)
-    kindling_sources(unit_tests inference apps/examples_test.cpp)
+    kindling_sources(unit_tests trainer apps/examples_test.cpp)
     add_dependencies(kindling_tests kindling_examples)
     add_test(NAME examples COMMAND unit_tests "[examples]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   endif()
 endif()
 
 if(TARGET JPEG::JPEG AND TARGET PNG::PNG)
-  kindling_sources(unit_tests arrays_and_images engine/data/images_test.cpp)
+  kindling_sources(unit_tests readers engine/data/images_test.cpp)
   if(KINDLING_BUILD_TRAINER)
-    kindling_sources(unit_tests arrays_and_images apps/image_source_test.cpp)
+    kindling_sources(unit_tests readers apps/image_source_test.cpp)
   endif()
 endif()

@@ -4,6 +4,7 @@ import argparse
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -55,11 +56,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("--tidy", "--build", "--cache"):
         parser.add_argument(name, required=True)
-    parser.add_argument("--only", default="", help="just the units with this in their path")
+    parser.add_argument("--only", default="", help="just the units whose path has a match of this expression")
     options = parser.parse_args()
     os.makedirs(options.cache, exist_ok=True)
     units = json.loads(Path(options.build, "compile_commands.json").read_text())
-    units = [unit for unit in units if options.only in os.path.relpath(unit["file"], options.build)]
+    units = [unit for unit in units if re.search(options.only, os.path.relpath(unit["file"], options.build))]
     units = [unit for unit in units if not unit["file"].endswith(".pb.cc")]  # protoc has written it.
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(lambda unit: check(unit, options), units))

@@ -6,6 +6,8 @@ option(KINDLING_BUILD_TRAINER "Build the trainer library and the kindling comman
 option(KINDLING_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(KINDLING_FETCH "Download the small libraries that the system lacks" ON)
 option(KINDLING_UNITY_BUILD "Compile many sources as one unit, so that LibTorch's headers are parsed once" ON)
+option(KINDLING_PRECOMPILE_HEADERS "Parse the headers of LibTorch once, for a build that is not a unity build" OFF)
+option(KINDLING_SHARED "Build shared libraries, so that an edit relinks no program. They are not for installing." OFF)
 option(KINDLING_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -15,7 +17,7 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-add_library(kindling STATIC)
+add_library(kindling ${kindling_library_type})
 add_library(kindling::kindling ALIAS kindling)
 kindling_configure(kindling)
 set_target_properties(kindling PROPERTIES KINDLING_FEATURES "")

@@ -1,3 +1,19 @@
+set(kindling_library_type STATIC)
+if(KINDLING_SHARED)
+  set(kindling_library_type SHARED)
+endif()
+
+if(KINDLING_PRECOMPILE_HEADERS)
+  # All targets share one precompiled header, so all need the options that it was compiled with.
+  add_compile_options(-fPIC ${OpenMP_CXX_FLAGS})
+  file(CONFIGURE OUTPUT headers.cpp CONTENT "")
+  add_library(kindling_headers OBJECT ${PROJECT_BINARY_DIR}/headers.cpp)
+  set_target_properties(kindling_headers PROPERTIES CXX_STANDARD 20 CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
+  target_link_libraries(kindling_headers PRIVATE torch nlohmann_json::nlohmann_json)
+  target_precompile_headers(kindling_headers PRIVATE
+    <ATen/core/dispatch/Dispatcher.h> <nlohmann/json.hpp> <torch/nn/module.h> <filesystem> <fstream> <future> <ranges>)
+endif()
+
 # Gives one of our targets our warnings and build settings. None of them reaches a consumer.
 function(kindling_configure target)
   set_target_properties(${target} PROPERTIES
@@ -7,6 +23,9 @@ function(kindling_configure target)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
     UNITY_BUILD ${KINDLING_UNITY_BUILD}
     UNITY_BUILD_MODE GROUP)
+  if(KINDLING_PRECOMPILE_HEADERS AND NOT "WITHOUT_LIBTORCH" IN_LIST ARGN)
+    target_precompile_headers(${target} REUSE_FROM kindling_headers)
+  endif()
   if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
     target_compile_options(${target} PRIVATE
       -Wall -Wextra -Wpedantic -Wnon-virtual-dtor -Woverloaded-virtual -Wfloat-conversion

@@ -243,6 +243,7 @@ if(TARGET hwy::hwy)
     fused/cpu/detail/simd_norms.cpp)
   target_sources(kindling PRIVATE ${kernels})
   set_source_files_properties(${kernels} TARGET_DIRECTORY kindling PROPERTIES
+    SKIP_PRECOMPILE_HEADERS ON
     # Their vectors must stay in registers, or a debug or sanitized build is many times slower.
     COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU,Clang>:-O2>;$<$<CXX_COMPILER_ID:GNU>:-fno-sanitize-address-use-after-scope>"
     COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")

@@ -52,7 +52,7 @@ if(TARGET protobuf::libprotobuf AND TARGET protobuf::protoc)
     COMMAND protobuf::protoc --cpp_out=${generated} -I${CMAKE_CURRENT_SOURCE_DIR}/detail/onnx model.proto)
   # A target of its own, so that it does not see the protobuf headers in LibTorch's wheel.
   add_library(kindling_onnx_file OBJECT detail/onnx/file.cpp ${generated}/model.pb.cc)
-  kindling_configure(kindling_onnx_file)
+  kindling_configure(kindling_onnx_file WITHOUT_LIBTORCH)
   set_source_files_properties(${generated}/model.pb.cc PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang>:-w>)
   target_compile_features(kindling_onnx_file PRIVATE cxx_std_20)
   target_include_directories(kindling_onnx_file PRIVATE ${PROJECT_BINARY_DIR}/include)

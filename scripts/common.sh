@@ -113,19 +113,22 @@ use_preset() {
   build_dir=$root/build${KINDLING_PRESET:+-$KINDLING_PRESET}
   case $preset in
     cpu | asan | tsan) KINDLING_PREFIX=$(environment cpu) ;;
+    dev) KINDLING_PREFIX=$(environment cpu) && KINDLING_LLVM=$(environment dev) && export KINDLING_LLVM ;;
     cuda) KINDLING_PREFIX=$(CONDA_OVERRIDE_CUDA=13.0 environment cuda) ;;
     wheel) KINDLING_PREFIX=$(wheel_environment) ;;
-    *) fail "there is no preset \"$preset\"; the presets are cpu, cuda, wheel, asan and tsan" ;;
+    *) fail "there is no preset \"$preset\"; the presets are cpu, cuda, wheel, dev, asan and tsan" ;;
   esac || exit 1
   export KINDLING_PREFIX PATH=$KINDLING_PREFIX/bin:$PATH
   export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 }
 
 configure_and_build() {
-  local stamp=$build_dir/.configured wanted="$root $KINDLING_PREFIX ${KINDLING_WERROR:-OFF}" log
+  local stamp=$build_dir/.configured wanted="$root $KINDLING_PREFIX ${KINDLING_WERROR:-OFF}" log launcher=
+  # ccache would take longer to hash the precompiled header than Clang takes to compile a file.
+  [ "$preset" = dev ] || launcher=$(command -v ccache || true)
   if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
     if ! log=$(cmake --fresh -S "$root" -B "$build_dir" --preset "$preset" -DKINDLING_WERROR="${KINDLING_WERROR:-OFF}" \
-      -DKINDLING_DOWNLOADS="$cache/downloads" -DCMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache)" 2>&1); then
+      -DKINDLING_DOWNLOADS="$cache/downloads" -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" 2>&1); then
       grep -o 'kindling: install .*' <<<"$log" >&2 && exit 1
       fail "$log"
     fi

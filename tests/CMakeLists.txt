@@ -13,6 +13,16 @@ function(kindling_test_program name)
   target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
 endfunction()
 
+# Adds a test, and the target `for_NAME`, which builds just the programs that it needs.
+function(kindling_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "NEEDS")
+  add_test(NAME ${name} ${test_UNPARSED_ARGUMENTS})
+  add_custom_target(for_${name})
+  if(test_NEEDS)
+    add_dependencies(for_${name} ${test_NEEDS})
+  endif()
+endfunction()
+
 # An executable of Catch2 tests. ctest runs it once for each tag.
 function(kindling_test_executable name)
   kindling_test_program(${name})
@@ -21,11 +31,11 @@ function(kindling_test_executable name)
   target_compile_definitions(${name} PRIVATE KINDLING_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
   add_dependencies(kindling_tests ${name})
   foreach(tag IN LISTS ARGN)
-    add_test(NAME ${tag} COMMAND ${name} "[${tag}]")
+    kindling_test(${tag} COMMAND ${name} "[${tag}]" NEEDS ${name})
   endforeach()
 endfunction()
 
-add_test(NAME layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layering.cmake)
+kindling_test(layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layering.cmake)
 
 kindling_test_executable(unit_tests engine data device io optim metrics handlers models distributed replay)
 # The units are few, because each one spends about half its time on what the headers bring along.
@@ -91,7 +101,7 @@ if(TARGET hwy::hwy)
     engine/fused/cpu/dense_step_test.cpp
     models/norm_block_test.cpp
     models/recommender_step_test.cpp)
-  add_test(NAME fused COMMAND unit_tests "[fused]")
+  kindling_test(fused COMMAND unit_tests "[fused]" NEEDS unit_tests)
 endif()
 if(TARGET utf8proc::utf8proc AND TARGET PCRE2::8BIT)
   kindling_sources(unit_tests torch engine/data/tokenizer_test.cpp)
@@ -121,7 +131,7 @@ kindling_sources(gpu_tests device
   engine/fused/cuda/dense_step_test.cpp
   engine/fused/cuda/recommender_step_test.cpp
   engine/step/every_device_test.cpp)
-add_test(NAME gpu COMMAND gpu_tests)
+kindling_test(gpu COMMAND gpu_tests NEEDS gpu_tests)
 set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 4)
 
 kindling_test_executable(sim_tests sim accelerator fused_cuda)
@@ -130,7 +140,8 @@ kindling_sources(sim_tests sim_device
   sim/kernels.cpp
   sim/runtime.cpp)
 target_sources(sim_tests PRIVATE sim/launcher.cpp)
-set_source_files_properties(sim/launcher.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang>:-O2>)
+set_source_files_properties(sim/launcher.cpp PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang>:-O2>)
 kindling_sources(sim_tests sim
   sim/fused_test.cpp
   sim/models_test.cpp
@@ -187,18 +198,18 @@ if(KINDLING_BUILD_TRAINER)
   target_link_libraries(unit_tests PRIVATE kindling::trainer)
   target_compile_definitions(unit_tests PRIVATE KINDLING_COMMAND="$<TARGET_FILE_NAME:kindling_cli>")
   add_dependencies(unit_tests kindling_cli)
-  add_test(NAME trainer COMMAND unit_tests "[trainer]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  add_test(NAME own_step COMMAND unit_tests "[own_step]")
-  add_test(NAME ranks COMMAND unit_tests "[ranks]")
-  add_test(NAME sweep COMMAND unit_tests "[sweep]")
-  add_test(NAME killed COMMAND unit_tests "[killed]")
+  kindling_test(trainer COMMAND unit_tests "[trainer]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} NEEDS unit_tests)
+  kindling_test(own_step COMMAND unit_tests "[own_step]" NEEDS unit_tests)
+  kindling_test(ranks COMMAND unit_tests "[ranks]" NEEDS unit_tests)
+  kindling_test(sweep COMMAND unit_tests "[sweep]" NEEDS unit_tests)
+  kindling_test(killed COMMAND unit_tests "[killed]" NEEDS unit_tests)
 
   add_subdirectory(docs)
 
   kindling_test_program(released_0_1_0 released/program_0_1_0.cpp)
   target_link_libraries(released_0_1_0 PRIVATE kindling::trainer)
   add_dependencies(kindling_tests released_0_1_0)
-  add_test(NAME released COMMAND released_0_1_0 ${CMAKE_CURRENT_BINARY_DIR})
+  kindling_test(released COMMAND released_0_1_0 ${CMAKE_CURRENT_BINARY_DIR} NEEDS released_0_1_0)
 
   kindling_test_program(replay_trainer EXCLUDE_FROM_ALL python/replay_trainer.cpp)
   target_link_libraries(replay_trainer PRIVATE kindling::trainer)
@@ -206,7 +217,7 @@ if(KINDLING_BUILD_TRAINER)
   if(TARGET kindling_examples)
     kindling_sources(unit_tests trainer apps/examples_test.cpp)
     add_dependencies(kindling_tests kindling_examples)
-    add_test(NAME examples COMMAND unit_tests "[examples]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    kindling_test(examples COMMAND unit_tests "[examples]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} NEEDS unit_tests kindling_examples)
   endif()
 endif()
 

@@ -1,4 +1,4 @@
-add_library(kindling_trainer STATIC)
+add_library(kindling_trainer ${kindling_library_type})
 add_library(kindling::trainer ALIAS kindling_trainer)
 kindling_configure(kindling_trainer)
 set_target_properties(kindling_trainer PROPERTIES EXPORT_NAME trainer)

@@ -10,6 +10,7 @@
 #include <kindling/apps/trainer/detail/array_reader.hpp>
 #include <kindling/engine/base/detail/ignored_label.hpp>
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/table/detail/cells.hpp>
 #include <kindling/engine/device/host.hpp>
 

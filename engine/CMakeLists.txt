@@ -141,11 +141,12 @@ kindling_sources(kindling readers
   data/table/detail/encode_table.cpp
   data/table/detail/dates.cpp
   data/table/detail/dictionary.cpp
+  data/table/detail/even_tabs.cpp
   data/table/detail/fit_table.cpp
   data/table/detail/further_files.cpp
   data/table/detail/giveaways.cpp
+  data/table/detail/labels.cpp
   data/table/detail/layout.cpp
-  data/table/detail/lost_labels.cpp
   data/table/detail/parse_table.cpp
   data/table/detail/read_ahead.cpp
   data/table/detail/reader.cpp
@@ -154,7 +155,8 @@ kindling_sources(kindling readers
   data/table/detail/row_store.cpp
   data/table/detail/row_writer.cpp
   data/table/detail/rows.cpp
-  data/table/detail/table_reader.cpp)
+  data/table/detail/table_reader.cpp
+  data/table/detail/time_order.cpp)
 if(TARGET Parquet::parquet_shared)
   kindling_sources(kindling parquet
     data/table/detail/parquet_reader.cpp

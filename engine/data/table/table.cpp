@@ -7,7 +7,6 @@
 #include <kindling/engine/data/table/detail/encode_table.hpp>
 #include <kindling/engine/data/table/detail/giveaways.hpp>
 #include <kindling/engine/data/table/detail/load_table.hpp>
-#include <kindling/engine/io/detail/text.hpp>
 
 namespace kindling {
 namespace {
@@ -65,8 +64,9 @@ detail::SplitKeys split_keys(const ParsedTable& table, const TableOptions& optio
   const size_t slot = options.split_column.empty() ? first_target(table) : table.columns.size() - 1;
   const bool labelled = table.columns[slot].type == ParsedColumn::Type::labels;
   const size_t rows = table.rows.size();
-  if (options.split == SplitBy::random || (options.split == SplitBy::automatic && !labelled))
-    return {Kind::random, rows};
+  if (table.time_order) return {Kind::time, rows, {}, table.time_order->times};
+  const bool is_shuffled = options.split == SplitBy::automatic || options.split == SplitBy::shuffled;
+  if (options.split == SplitBy::random || (is_shuffled && !labelled)) return {Kind::random, rows};
   if (options.split == SplitBy::time) {
     std::vector<double> times(rows);
     for (size_t row = 0; row < rows; ++row) times[row] = table.rows[row][slot];
@@ -91,33 +91,36 @@ auto split_rows_of(const detail::ParsedFile& file, const Split& split) {
   }
 }
 
-bool is_same_name(const std::string& a, const std::string& b) {
-  return a == b || detail::windows_bytes(a) == detail::windows_bytes(b);
-}
-
-void give_stored_labels(const TableEncoding& stored, std::vector<detail::ParsedColumn>& columns) {
-  for (const auto* some : {&stored.inputs, &stored.targets}) {
-    for (const ColumnEncoding& before : *some) {
-      if (before.labels.empty()) continue;
-      const auto column =
-          std::ranges::find_if(columns, [&](const auto& any) { return is_same_name(any.name, before.name); });
-      if (column == columns.end()) continue;
-      for (const std::string& label : before.labels) column->stored.add(label);
-    }
-  }
-}
-
 bool have_same_columns(const TableEncoding& a, const TableEncoding& b) {
-  const auto is_same = [](const ColumnEncoding& one, const ColumnEncoding& other) {
-    return is_same_name(one.name, other.name) && one.type == other.type && one.labels == other.labels &&
-           one.width() == other.width();
+  const auto sorted = [](std::vector<std::string> labels) {
+    std::ranges::sort(labels);
+    return labels;
+  };
+  const auto is_same = [&](const ColumnEncoding& one, const ColumnEncoding& other) {
+    return one.name == other.name && one.type == other.type && one.width() == other.width() &&
+           (one.labels == other.labels || sorted(one.labels) == sorted(other.labels));
   };
   return a.target_kind == b.target_kind && std::ranges::equal(a.inputs, b.inputs, is_same) &&
          std::ranges::equal(a.targets, b.targets, is_same);
 }
 
-detail::ParsedFile parse_file(const std::filesystem::path& path, const TableOptions& options,
-                              const TableEncoding* stored) {
+// A stored run may have its labels in another order than they would get now.
+void take_stored_order(const TableEncoding& stored, const TableEncoding& fitted,
+                       std::vector<detail::ColumnSource>& sources) {
+  const auto column = [](const TableEncoding& of, size_t i) -> const ColumnEncoding& {
+    return i < of.inputs.size() ? of.inputs[i] : of.targets[i - of.inputs.size()];
+  };
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (column(stored, i).labels == column(fitted, i).labels) continue;
+    detail::Dictionary places;
+    for (const std::string& label : column(stored, i).labels) places.add(label);
+    for (double& place : sources[i].places) {
+      if (!std::isnan(place)) place = places.find(column(fitted, i).labels[static_cast<size_t>(place)]);
+    }
+  }
+}
+
+detail::ParsedFile parse_file(const std::filesystem::path& path, const TableOptions& options) {
   std::unique_ptr<detail::TableReader> reader = detail::open_table(path, detail::hints_for(options));
   TableData data;
   if (reader->first_line() > 1) {
@@ -125,7 +128,6 @@ detail::ParsedFile parse_file(const std::filesystem::path& path, const TableOpti
                                   reader->first_line()));
   }
   std::vector<ParsedColumn> columns = choose_columns(*reader, options, data.notes);
-  if (stored != nullptr) give_stored_labels(*stored, columns);
   ParsedTable table = parse_table(*reader, std::move(columns), options);
   if (reader->decimal() == ',') data.notes.emplace_back("numbers have decimal commas");
   if (!table.dropped_rows.empty()) {
@@ -144,6 +146,8 @@ detail::ParsedFile parse_file(const std::filesystem::path& path, const TableOpti
   encoding.text_encoding = options.encoding;
   encoding.columns = options.columns;
   encoding.date_order = table.date_order;
+  encoding.label_case = options.label_case;
+  encoding.missing_is_certain = detail::has_certain_missing(options);
   settle_target_kind(table, options, data);
   return {std::move(reader), std::move(table), std::move(data)};
 }
@@ -151,13 +155,16 @@ detail::ParsedFile parse_file(const std::filesystem::path& path, const TableOpti
 }  // namespace
 
 TableData read_table(const std::filesystem::path& path, const TableOptions& options) {
-  return detail::load_table(path, options, nullptr).data;
+  detail::LoadedTable loaded = detail::load_table(path, options, nullptr);
+  std::ranges::for_each(loaded.giveaways, warn);
+  return std::move(loaded.data);
 }
 
 detail::CsvHints detail::hints_for(const TableOptions& options) {
   CsvHints hints{
       {options.user, options.item, options.split_column}, options.delimiter, options.decimal, options.header_line};
   hints.encoding = options.encoding;
+  hints.quotes_span_lines = options.quotes_span_lines;
   for (const auto* names : {&options.target, &options.features, &options.id, &options.ignore})
     hints.names.insert(hints.names.end(), names->begin(), names->end());
   if (!options.columns.empty()) {
@@ -170,12 +177,17 @@ detail::CsvHints detail::hints_for(const TableOptions& options) {
 
 detail::LoadedTable detail::load_table(const std::filesystem::path& path, const TableOptions& options,
                                        const TableEncoding* stored) {
-  ParsedFile file = parse_file(path, options, stored);
+  ParsedFile file = parse_file(path, options);
   TableData& data = file.unfitted;
   RowParts parts = split_rows_of(
       file, [&] { return split_keys(file.table, options).parts({options.validation, options.test, options.seed}); });
-  const std::vector<ColumnSource> sources = fit_table(*file.reader, file.table, parts, options, data);
+  if (file.table.time_order && options.validation + options.test > 0) {
+    data.notes.push_back("split by time: the rows are in the order of " + in_quotes(file.table.time_order->column) +
+                         R"(, so the latest are held out; if they are no series, set "split" to "shuffled")");
+  }
+  std::vector<ColumnSource> sources = fit_table(*file.reader, file.table, parts, options, data);
   if (stored != nullptr && have_same_columns(*stored, data.encoding)) {
+    take_stored_order(*stored, data.encoding, sources);
     data.encoding = *stored;
     data.encoding.text_encoding = options.encoding;
   }
@@ -183,11 +195,12 @@ detail::LoadedTable detail::load_table(const std::filesystem::path& path, const 
       find_giveaways(file.table, parts, std::span(sources).first(data.encoding.inputs.size()));
   encode_table(file.table, parts, sources, options.raw_targets, data,
                [&](size_t block) { file.table.rows.release(block); });
-  return {std::move(data), std::move(parts), std::move(giveaways)};
+  return {std::move(data), std::move(parts), std::move(giveaways),
+          options.split == SplitBy::time || file.table.time_order};
 }
 
 detail::TableFolds::TableFolds(const std::filesystem::path& path, const TableOptions& options, int64_t count)
-    : options_(options), file_(parse_file(path, options, nullptr)), folds_(split_rows_of(file_, [&] {
+    : options_(options), file_(parse_file(path, options)), folds_(split_rows_of(file_, [&] {
         return Folds(split_keys(file_.table, options), count, options.test, options.seed);
       })) {}
 

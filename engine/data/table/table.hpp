@@ -11,12 +11,14 @@
 namespace kindling {
 
 enum class SplitBy {
-  /// Stratified for one column of labels, and otherwise random.
+  /// By time if the rows are in the order of a column of dates, and otherwise `shuffled`.
   automatic,
   random,
   stratified,
   group,
   time,
+  /// Stratified for one column of labels, and otherwise random.
+  shuffled,
 };
 
 /// How the features become inputs.
@@ -61,8 +63,7 @@ struct TableOptions {
   std::string split_column{};
   uint64_t seed = 0;
 
-  /// A character encoding that iconv knows, such as "shift_jis". If it is empty, the file may be UTF-8, UTF-16 or
-  /// Windows-1252.
+  /// A character encoding that iconv knows, such as "windows-1252". By default, UTF-8. A byte-order mark overrules it.
   std::string encoding{};
   /// As in TableReadOptions.
   bool raw_targets = false;
@@ -72,6 +73,11 @@ struct TableOptions {
   std::vector<std::string> columns{};
   /// By default, the first unambiguous date decides the order.
   DateOrder date_order = DateOrder::automatic;
+  LabelCase label_case = LabelCase::automatic;
+  /// A word of the default `missing` may be a class, and is an error among them. This says that it is none.
+  bool missing_is_certain = false;
+  /// Whether a quoted cell may hold tabs and line breaks even in a file whose lines all have the same number of tabs.
+  bool quotes_span_lines = false;
 };
 
 struct TableData {
@@ -86,7 +92,8 @@ struct TableData {
   bool target_may_be_classes = false;
 };
 
-/// Reads a CSV or Parquet file, splits its rows, fits an encoding to the training rows, and applies it to all.
+/// Reads a CSV or Parquet file, splits its rows, fits an encoding to the training rows, and applies it to all. It
+/// warns of a column that gives a target away.
 [[nodiscard]] TableData read_table(const std::filesystem::path& path, const TableOptions& options);
 
 }  // namespace kindling

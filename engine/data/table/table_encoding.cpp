@@ -10,7 +10,7 @@
 #include <kindling/engine/data/table/detail/cell_encoder.hpp>
 #include <kindling/engine/data/table/detail/dates.hpp>
 #include <kindling/engine/data/table/detail/further_files.hpp>
-#include <kindling/engine/data/table/detail/lost_labels.hpp>
+#include <kindling/engine/data/table/detail/labels.hpp>
 #include <kindling/engine/data/table/detail/row_writer.hpp>
 #include <kindling/engine/data/table/detail/rows.hpp>
 
@@ -22,28 +22,32 @@ using detail::in_quotes;
 
 constexpr const char* iso_advice = "; a date such as 2024-03-31 is always understood";
 
-// A run that was trained on ISO dates has no order. The file's own then comes into `order`.
-double encode_date(const detail::TableReader& reader, size_t column, const TableEncoding& encoding, DateOrder& order) {
-  const std::string_view cell = reader.cell(column);
-  double seconds = detail::parse_date(cell, order);
-  if (std::isnan(seconds) && order == DateOrder::automatic && detail::is_date(cell, order)) {
-    order = detail::order_shown_by(cell);
-    if (order == DateOrder::automatic) order = detail::find_date_order(encoding, reader.path());
-    if (order == DateOrder::automatic && detail::suggests_day_first(cell)) order = DateOrder::day_first;
-    seconds = detail::parse_date(cell, order);
+// The order of a further file's dates. A run that was trained on ISO dates has none, and the file's own then counts.
+struct FileDates {
+  double encode(const detail::TableReader& reader, size_t column) {
+    const std::string_view cell = reader.cell(column);
+    double seconds = detail::parse_date(cell, order);
+    if (std::isnan(seconds) && order == DateOrder::automatic && detail::is_date(cell, order)) {
+      order = detail::find_date_order(encoding, reader.path(), options, cell);
+      seconds = detail::parse_date(cell, order);
+    }
+    if (std::isnan(seconds)) reader.fail_at(reader.line(), column, detail::date_fault(cell, order), iso_advice);
+    return seconds;
   }
-  if (std::isnan(seconds)) reader.fail_at(reader.line(), column, detail::date_fault(cell, order), iso_advice);
-  return seconds;
-}
+
+  const TableEncoding& encoding;
+  const TableReadOptions& options;
+  DateOrder order = encoding.date_order;
+};
 
 double encode_cell(detail::TableReader& reader, CellEncoder& encoder, const detail::MissingWords& is_missing,
-                   const TableEncoding& encoding, DateOrder& order) {
+                   FileDates& dates) {
   const std::string_view cell = reader.cell(encoder.index);
-  if (encoder.takes_dates())
-    return is_missing(cell) ? std::nan("") : encode_date(reader, encoder.index, encoding, order);
+  if (encoder.takes_dates()) return is_missing(cell) ? std::nan("") : dates.encode(reader, encoder.index);
   if (!encoder.takes_numbers()) return encoder.place_of(cell, is_missing);
   if (is_missing(cell)) return std::nan("");
-  const double value = reader.number(cell, encoder.index, reader.line());
+  double value = reader.number(cell, encoder.index, reader.line());
+  if (std::isnan(value)) value = encoder.tick_of(cell);
   if (std::isnan(value)) {
     reader.fail_at(
         reader.line(), encoder.index, in_quotes(cell),
@@ -68,11 +72,12 @@ int64_t TableEncoding::input_width() const {
 
 bool TableEncoding::has_id_inputs() const { return !inputs.empty() && inputs[0].type == ColumnEncoding::Type::id; }
 
-std::vector<std::string> TableEncoding::id_columns_in(const std::filesystem::path& path) const {
+std::vector<std::string> TableEncoding::id_columns_in(const std::filesystem::path& path,
+                                                      const TableReadOptions& options) const {
   if (id_columns.empty()) return {};
   if (std::error_code ignored; std::filesystem::is_other(path, ignored))
     throw InputError(path.string(), ": a table with id columns is read twice, so save it to a file instead of a pipe");
-  const auto reader = detail::open_like(*this, path, /*warns_of_guess=*/false);  // Reading the rows will.
+  const auto reader = detail::open_like(*this, path, options);
   std::vector<std::string> names = id_columns;
   std::erase_if(names, [&](const std::string& name) { return !reader->has_column(name); });
   return names;
@@ -81,11 +86,12 @@ std::vector<std::string> TableEncoding::id_columns_in(const std::filesystem::pat
 void TableEncoding::read(const std::filesystem::path& path, const TableReadOptions& options,
                          const std::function<void(const TableChunk&)>& take) const {
   const bool with_targets = options.with_targets;
-  const auto opened = detail::open_like(*this, path);
+  const auto opened = detail::open_like(*this, path, options);
   detail::TableReader& reader = *opened;
   const detail::MissingWords is_missing(missing);
   std::vector<CellEncoder> encoders(inputs.begin(), inputs.end());
-  for (size_t i = 0; with_targets && i < targets.size(); ++i) encoders.emplace_back(targets[i]);
+  for (size_t i = 0; with_targets && i < targets.size(); ++i)
+    encoders.emplace_back(targets[i]).folds_case = label_case == LabelCase::fold;
   const std::span<const CellEncoder> target_encoders = std::span(encoders).subspan(inputs.size());
   std::vector<size_t> numeric;
   for (CellEncoder& encoder : encoders) {
@@ -106,8 +112,8 @@ void TableEncoding::read(const std::filesystem::path& path, const TableReadOptio
   double last_target = 0;
   double earlier_sum = 0;
   int64_t total_line = 0;
-  DateOrder order = date_order;
-  detail::LostLabels lost_labels;
+  FileDates dates{*this, options};
+  const bool doubts_markers = with_targets && !missing_is_certain && detail::marker_may_be_class(targets.back().labels);
   for (bool more = true; more;) {
     detail::RowWriter writer(*this, capacity, options);
     std::vector<std::vector<std::string>> ids(id_indices.size());
@@ -116,12 +122,13 @@ void TableEncoding::read(const std::filesystem::path& path, const TableReadOptio
       more = reader.next();
       if (!more) break;
       if (std::ranges::any_of(target_encoders, [&](const auto& each) { return is_missing(reader.cell(each.index)); })) {
-        lost_labels.add(reader.cell(encoders.back().index));
+        if (const size_t target = encoders.back().index; doubts_markers && !reader.cell(target).empty())
+          reader.fail_at(reader.line(), target, detail::marker_fault(reader.cell(target)), "; or empty the cell");
         continue;
       }
       for (size_t i = 0; i < encoders.size(); ++i) {
         CellEncoder& each = encoders[i];
-        values[i] = encode_cell(reader, each, is_missing, *this, order);
+        values[i] = encode_cell(reader, each, is_missing, dates);
         if (each.column->range || (each.takes_numbers() && i < inputs.size()))
           each.check_range(values[i], reader.cell(each.index));
         if (i < inputs.size()) continue;
@@ -142,9 +149,9 @@ void TableEncoding::read(const std::filesystem::path& path, const TableReadOptio
     if (!more && total_line > 0) reader.refuse_total(total_line, encoders.back().index, last_target, earlier_sum);
     if (writer.size() > 0) take({writer.rows(), std::move(ids)});
   }
-  warn_of_unseen(path.string() + (text_encoding.empty() ? "" : ", read in training's \"encoding\" " + text_encoding),
+  const bool assumes_encoding = options.encoding.empty() && !text_encoding.empty();
+  warn_of_unseen(path.string() + (assumes_encoding ? ", read in training's \"encoding\" " + text_encoding : ""),
                  encoders, has_id_inputs());
-  if (with_targets && !encoders.back().takes_numbers()) lost_labels.warn(path, targets.back().name, missing);
   if (!with_targets && reader.first_gap() > 0)
     warn(c10::str(path.string(), ": rows of only empty cells get no prediction; the first is line ",
                   reader.first_gap()));
@@ -182,14 +189,15 @@ Dataset TableEncoding::encode(const std::vector<TableRecord>& records) const {
       } else if (is_missing(cell)) {
         values[i] = std::nan("");
       } else if (encoders[i].takes_dates()) {
-        values[i] =
-            detail::parse_date(cell, date_order == DateOrder::automatic ? detail::order_shown_by(cell) : date_order);
+        const bool shows_order = date_order == DateOrder::automatic && !detail::may_have_year_first(cell);
+        values[i] = detail::parse_date(cell, shows_order ? detail::order_shown_by(cell) : date_order);
         if (std::isnan(values[i])) fail(detail::date_fault(cell, date_order), iso_advice);
         encoders[i].check_range(values[i], cell);
       } else {
         const bool comma = decimal == ',' && std::holds_alternative<std::string>(found->second);
         values[i] = detail::parse_number(cell, comma ? ',' : '.');
         if (std::isnan(values[i])) values[i] = detail::parse_number(cell, comma ? '.' : ',');
+        if (std::isnan(values[i])) values[i] = encoders[i].tick_of(cell);
         if (std::isnan(values[i])) fail(in_quotes(cell), " is not a number");
         encoders[i].check_range(values[i], cell);
       }

@@ -32,6 +32,16 @@ enum class TargetKind {
 /// How to read a date such as 03/04/05.
 enum class DateOrder { automatic, day_first, month_first, year_first };
 
+/// What becomes of labels that differ only in case.
+enum class LabelCase {
+  /// The spellings of true, false, yes and no are one label each. Any other such classes of a target are an error.
+  automatic,
+  /// All stay apart.
+  keep,
+  /// Like `automatic`, but such classes are one.
+  fold,
+};
+
 /// A period of the calendar.
 enum class Cycle { day, week, month, year };
 
@@ -83,6 +93,10 @@ struct TableReadOptions {
   bool with_targets = false;
   /// Whether standardized targets also come with their original values, in the float64 column "raw_target".
   bool raw_targets = false;
+  /// The file's character encoding, if it is not the training file's.
+  std::string encoding{};
+  /// As in TableOptions.
+  bool quotes_span_lines = false;
 };
 
 /// Some consecutive rows of a file.
@@ -109,6 +123,9 @@ struct TableEncoding {
   std::vector<std::string> columns{};
   /// The training file's date order. If it is automatic, the order is detected in each further file.
   DateOrder date_order = DateOrder::automatic;
+  LabelCase label_case = LabelCase::automatic;
+  /// Whether a row whose class is in `missing` is left out. If not, it is an error.
+  bool missing_is_certain = true;
 
   /// The number of values in one row of "input".
   [[nodiscard]] int64_t input_width() const;
@@ -121,7 +138,8 @@ struct TableEncoding {
   /// Reads all of a file's rows at once. Throws if the file has no rows.
   [[nodiscard]] Dataset read(const std::filesystem::path& path, const TableReadOptions& options = {}) const;
   /// Returns the `id_columns` that the file has. This reads the file's header, so the file cannot be a pipe.
-  [[nodiscard]] std::vector<std::string> id_columns_in(const std::filesystem::path& path) const;
+  [[nodiscard]] std::vector<std::string> id_columns_in(const std::filesystem::path& path,
+                                                       const TableReadOptions& options = {}) const;
   /// Encodes rows that are in memory, and returns them as "input".
   [[nodiscard]] Dataset encode(const std::vector<TableRecord>& records) const;
 

@@ -7,6 +7,7 @@
 
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/table/detail/dates.hpp>
+#include <kindling/engine/data/table/detail/labels.hpp>
 #include <kindling/engine/data/table/table_encoding.hpp>
 
 namespace kindling {
@@ -109,7 +110,9 @@ nlohmann::json TableEncoding::to_json() const {
           {"decimal", letter_text(decimal)},
           {"text_encoding", text_encoding},
           {"columns", columns},
-          {"date_order", detail::date_order_names.at(static_cast<size_t>(date_order))}};
+          {"date_order", detail::date_order_names.at(static_cast<size_t>(date_order))},
+          {"label_case", detail::label_case_names.at(static_cast<size_t>(label_case))},
+          {"missing_is_certain", missing_is_certain}};
 }
 
 TableEncoding TableEncoding::from_json(const nlohmann::json& saved) {
@@ -130,6 +133,8 @@ TableEncoding TableEncoding::from_json(const nlohmann::json& saved) {
     encoding.text_encoding = saved.value("text_encoding", "");
     encoding.columns = saved.value("columns", encoding.columns);
     encoding.date_order = enum_named<DateOrder>(detail::date_order_names, saved.value("date_order", "auto"));
+    encoding.label_case = enum_named<LabelCase>(detail::label_case_names, saved.value("label_case", "keep"));
+    encoding.missing_is_certain = saved.value("missing_is_certain", true);
   } catch (const nlohmann::json::exception& error) {
     require_sound(/*holds=*/false, error.what());
   }

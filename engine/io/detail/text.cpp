@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <clocale>
 #include <cstdint>
 #include <cstring>
+#include <cwctype>
+#include <functional>
+#include <numeric>
 #include <utility>
 
 #include <iconv.h>
@@ -23,7 +27,7 @@ std::shared_ptr<void> open_converter(const std::string& from, const char* to = "
 
 // Moves `bytes` past all that it could convert. Returns 0, or EILSEQ, or EINVAL if they end within a character.
 int run_converter(const std::shared_ptr<void>& converter, std::string_view& bytes, std::string& text) {
-  std::array<char, 1024> buffer{};
+  std::array<char, 4096> buffer{};
   for (int error = E2BIG;;) {
     if (error != E2BIG) return error;
     char* in = const_cast<char*>(bytes.data());
@@ -36,92 +40,69 @@ int run_converter(const std::shared_ptr<void>& converter, std::string_view& byte
   }
 }
 
-size_t leading_ascii(std::string_view bytes) {
-  size_t at = 0;
-  for (uint64_t word = 0; at + sizeof word <= bytes.size(); at += sizeof word) {
-    std::memcpy(&word, bytes.data() + at, sizeof word);
-    if ((word & 0x8080808080808080) != 0) break;
-  }
-  while (at < bytes.size() && (bytes[at] & 0x80) == 0) ++at;
-  return at;
+// Most tables are, and iconv would take as long to copy them as it takes to parse them.
+bool is_ascii(std::string_view bytes) {
+  return std::accumulate(bytes.begin(), bytes.end(), uint8_t{0}, std::bit_or()) < 0x80;
 }
 
 }  // namespace
 
-TextDecoder::TextDecoder(std::string encoding)
-    : encoding_(std::move(encoding)), converter_(open_converter(encoding_.empty() ? "WINDOWS-1252" : encoding_)) {}
+TextDecoder::TextDecoder(const std::string& encoding)
+    : encoding_(encoding.empty() ? "UTF-8" : encoding), converter_(open_converter(encoding_)) {}
 
-void TextDecoder::begin(std::string_view& bytes) {
-  const bool has_utf8_mark = bytes.starts_with("\xef\xbb\xbf");
-  const bool has_utf16_mark =
-      (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) && !encoding_.ends_with("32");
-  if (has_utf16_mark || (encoding_.empty() && bytes.size() >= 2 && (bytes[0] == 0) != (bytes[1] == 0))) {
-    converter_ = open_converter(bytes[0] == '\xfe' || bytes[0] == 0 ? "UTF-16BE" : "UTF-16LE");
-    unit_ = 2;
-  } else if (encoding_.empty()) {
-    utf8_check_ = open_converter("UTF-8", "UTF-16LE");
-  } else if (has_utf8_mark) {
-    converter_ = open_converter("UTF-8");
+bool TextDecoder::decode(std::string_view bytes, bool last, std::string& text) {
+  using namespace std::string_view_literals;
+  constexpr std::array marks{std::pair{"\xef\xbb\xbf"sv, "UTF-8"}, std::pair{"\xff\xfe\0\0"sv, "UTF-32LE"},
+                             std::pair{"\0\0\xfe\xff"sv, "UTF-32BE"}, std::pair{"\xff\xfe"sv, "UTF-16LE"},
+                             std::pair{"\xfe\xff"sv, "UTF-16BE"}};
+  const auto* mark = std::ranges::find_if(marks, [&](const auto& each) { return bytes.starts_with(each.first); });
+  if (!std::exchange(has_begun_, true) && mark != marks.end()) {
+    has_mark_ = true;
+    converter_ = open_converter(encoding_ = mark->second);
+    bytes.remove_prefix(mark->first.size());
   }
-  bytes.remove_prefix(has_utf8_mark ? 3 : (has_utf16_mark ? 2 : 0));
-}
-
-size_t TextDecoder::convert(std::string_view& bytes, bool last, std::string& text) const {
-  // Windows itself takes the five bytes that its encoding leaves undefined.
-  const bool forgives = encoding_.empty() || encoding_.ends_with("1252");
-  size_t flaw = std::string::npos;
-  while (!bytes.empty()) {
-    const int error = run_converter(converter_, bytes, text);
-    if (error == 0 || (error == EINVAL && !last) || bytes.size() < unit_) break;
-    if (!forgives) flaw = std::min(flaw, text.size());
-    text += "\ufffd";
-    bytes.remove_prefix(unit_);
-  }
-  return flaw;
-}
-
-size_t TextDecoder::convert_lines(std::string_view& bytes, bool last, std::string& text) const {
-  constexpr size_t most_line_bytes = size_t{1} << 24;  // No reader takes a longer line.
-  const size_t whole = last || bytes.size() > most_line_bytes ? bytes.size() : bytes.find_last_of("\r\n") + 1;
-  std::string_view lines = bytes.substr(0, whole);
-  bytes.remove_prefix(whole);
-  size_t flaw = std::string::npos;
-  std::string unused;
-  while (true) {
-    const size_t ascii = leading_ascii(lines);
-    text += lines.substr(0, ascii);
-    lines.remove_prefix(ascii);
-    if (lines.empty()) return flaw;
-    std::string_view rest_of_line(lines.begin(),
-                                  std::ranges::find_if(lines, [](char c) { return c == '\n' || c == '\r'; }));
-    lines.remove_prefix(rest_of_line.size());
-    unused.clear();
-    if (std::string_view checked = rest_of_line; run_converter(utf8_check_, checked, unused) == 0) {
-      text += rest_of_line;
-    } else {
-      flaw = std::min(flaw, text.size());
-      convert(rest_of_line, /*last=*/true, text);
-    }
-  }
-}
-
-size_t TextDecoder::decode(std::string_view bytes, bool last, std::string& text) {
-  if (!std::exchange(has_begun_, true)) begin(bytes);
   std::string joined = std::exchange(unfinished_, {});
   if (!joined.empty()) bytes = joined.append(bytes);
-  const size_t flaw = utf8_check_ ? convert_lines(bytes, last, text) : convert(bytes, last, text);
+  if (encoding_ == "UTF-8" && is_ascii(bytes)) text += std::exchange(bytes, {});
+  const int error = run_converter(converter_, bytes, text);
   unfinished_ = bytes;
   // Given no input, iconv hands out a letter that it has held back for a combining accent.
   if (std::string_view none; last) run_converter(converter_, none, text);
-  return flaw;
+  return error == 0 || (error == EINVAL && !last);
 }
 
-std::string windows_bytes(std::string_view text) {
-  if (leading_ascii(text) == text.size()) return std::string(text);
-  thread_local const auto converter = open_converter("UTF-8", "WINDOWS-1252");
-  std::string bytes;
-  for (; run_converter(converter, text, bytes) != 0; text.remove_prefix(1)) bytes += text.front();
-  return bytes;
+std::string TextDecoder::fault() const {
+  const std::string invalid = "is not valid " + encoding_;
+  if (has_mark_) return invalid + R"(, which the byte-order mark gives as the "encoding")";
+  return invalid + R"(; name the file's "encoding", or for eval and predict give --encoding)" +
+         (encoding_ == "UTF-8" ? R"(; that of a file from Excel is often "windows-1252")" : "");
+}
+
+std::string unicode_text(std::string_view bytes, const std::string& origin) {
+  std::string text;
+  if (TextDecoder().decode(bytes, /*last=*/true, text) && text.find('\0') == std::string::npos) return text;
+  throw InputError(origin, ':', 1 + line_breaks_in(std::string_view(text).substr(0, text.find('\0'))),
+                   ": this line is not UTF-8; save the file in that encoding");
+}
+
+int64_t line_breaks_in(std::string_view text) {
+  return std::max(std::ranges::count(text, '\n'), std::ranges::count(text, '\r'));
+}
+
+std::wstring without_case(std::string_view text) {
+  static auto* const unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const std::string wide = convert_text(text, "UTF-8", "WCHAR_T");
+  std::wstring letters(wide.size() / sizeof(wchar_t), L' ');
+  std::memcpy(letters.data(), wide.data(), wide.size());
+  for (wchar_t& letter : letters)
+    letter = static_cast<wchar_t>(unicode != nullptr ? towupper_l(letter, unicode) : std::towupper(letter));
+  return letters;
+}
+
+std::string convert_text(std::string_view& bytes, const std::string& from, const char* to) {
+  std::string text;
+  run_converter(open_converter(from, to), bytes, text);
+  return text;
 }
 
 }  // namespace kindling::detail

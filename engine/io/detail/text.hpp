@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -10,32 +11,37 @@ namespace kindling::detail {
 /// end.
 class TextDecoder {
  public:
-  /// `encoding` is a name that iconv knows, and only a byte-order mark overrules it. With no name, a file with a NUL in
-  /// one of its first two bytes is UTF-16. In any other file, a line that is not UTF-8 is Windows-1252.
-  explicit TextDecoder(std::string encoding = {});
+  /// `encoding` is a name that iconv knows, or empty for UTF-8. Only a byte-order mark overrules it.
+  explicit TextDecoder(const std::string& encoding = {});
 
-  /// Appends what is complete so far to `text`. The first piece must have three bytes, unless it is the last. Returns
-  /// the place in `text` of the first bytes that were not valid in the named encoding, or with no name of the first
-  /// line that was taken as Windows-1252. That is `npos` if there are none.
-  size_t decode(std::string_view bytes, bool last, std::string& text);
+  /// Appends what is complete so far to `text`. At invalid bytes it stops, and returns false. The first piece must have
+  /// four bytes, unless it is the last.
+  [[nodiscard]] bool decode(std::string_view bytes, bool last, std::string& text);
+  /// The end of a message about a line for which `decode` has returned false.
+  [[nodiscard]] std::string fault() const;
 
  private:
-  void begin(std::string_view& bytes);
-  size_t convert(std::string_view& bytes, bool last, std::string& text) const;
-  size_t convert_lines(std::string_view& bytes, bool last, std::string& text) const;
-
   std::string encoding_;
   std::shared_ptr<void> converter_;
-  /// Null unless each line is guessed at.
-  std::shared_ptr<void> utf8_check_;
-  /// How many bytes are passed over where the encoding has no character.
-  size_t unit_ = 1;
   bool has_begun_ = false;
+  bool has_mark_ = false;
   std::string unfinished_;
 };
 
-/// The text with each character that Windows-1252 has as its byte there. Release 0.1.0 read some runs of Windows-1252
-/// bytes as one UTF-8 character, and the names and labels that it stored give the same bytes here as the right ones.
-std::string windows_bytes(std::string_view text);
+/// A message about decoded text that has a NUL.
+inline constexpr const char* nul_fault =
+    R"(this is not a text file: it holds NUL bytes; for UTF-16 with no byte-order mark, set "encoding" to "utf-16le")";
+
+/// A whole file that is UTF-8, or what its byte-order mark says. The error for any other names `origin` and the line.
+std::string unicode_text(std::string_view bytes, const std::string& origin);
+
+/// How many lines end in this text, whichever line breaks it has.
+int64_t line_breaks_in(std::string_view text);
+
+/// The same for two texts in UTF-8 that differ only in case.
+std::wstring without_case(std::string_view text);
+
+/// Converts as much as it can, and moves `bytes` past that. Throws for a name that iconv does not know.
+std::string convert_text(std::string_view& bytes, const std::string& from, const char* to = "UTF-8");
 
 }  // namespace kindling::detail

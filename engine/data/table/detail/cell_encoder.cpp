@@ -5,7 +5,10 @@
 
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
+#include <kindling/engine/data/table/detail/labels.hpp>
+#include <kindling/engine/data/table/detail/rich_inputs.hpp>
 #include <kindling/engine/io/detail/csv_text.hpp>
+#include <kindling/engine/io/detail/text.hpp>
 
 namespace kindling::detail {
 namespace {
@@ -17,30 +20,36 @@ std::string with_plain_spaces(std::string text) {
   return text;
 }
 
-// Programs spell their booleans in different ways. It is -1 unless the cell is one, and the labels have it.
-int32_t place_of_boolean(std::string_view cell, const Dictionary& labels, bool blank_may_be_false) {
-  using Spellings = std::array<std::string_view, 3>;
-  constexpr Spellings yes{"True", "true", "TRUE"};
-  constexpr Spellings no{"False", "false", "FALSE"};
-  const auto place = [&](const Spellings& any) {
-    return std::max({labels.find(any[0]), labels.find(any[1]), labels.find(any[2])});
-  };
-  if (std::ranges::count(yes, cell) > 0) return place(yes);
-  if (std::ranges::count(no, cell) == 0) return -1;
-  return blank_may_be_false && place(no) < 0 && place(yes) >= 0 ? labels.find("") : place(no);
-}
-
 }  // namespace
 
 CellEncoder::CellEncoder(const ColumnEncoding& encoding) : column(&encoding) {
   for (const std::string& label : encoding.labels) labels.add(label);
 }
 
+int32_t CellEncoder::place_of_other_spelling(std::string_view cell) {
+  const auto& all = column->labels;
+  if (column->type == ColumnEncoding::Type::id) return -1;
+  if (folds_case || truth_of(cell).has_value()) {
+    for (size_t i = by_key_.empty() ? 0 : all.size(); i < all.size(); ++i)
+      by_key_.emplace(label_key(all[i], folds_case ? LabelCase::fold : LabelCase::automatic), i);
+    if (const auto found = by_key_.find(without_case(cell)); found != by_key_.end()) return found->second;
+  }
+  // In a column of ticks and blanks, these are boxes that are not ticked.
+  const bool is_no = as_label(cell) == "0" || truth_of(cell) == false;
+  return is_no && all.size() == 2 && all[1].empty() && truth_of(all[0]) != false ? 1 : -1;
+}
+
+double CellEncoder::tick_of(std::string_view cell) const {
+  const std::optional<bool> truth = truth_of(cell);
+  if (!truth || !takes_zero_as_blank(*column)) return std::nan("");
+  return *truth ? column->offset : 0;
+}
+
 double CellEncoder::place_of(std::string_view cell, const MissingWords& is_missing) {
   if (column->type != ColumnEncoding::Type::id && is_missing(cell)) cell = {};
-  int32_t place = labels.find_stored(as_label(cell));
+  int32_t place = labels.find(as_label(cell));
   if (place < 0) place = labels.find(with_plain_spaces(std::string(cell)));
-  if (place < 0) place = place_of_boolean(cell, labels, column->type == ColumnEncoding::Type::category_id);
+  if (place < 0) place = place_of_other_spelling(cell);
   if (place < 0 && column->labels == std::vector<std::string>{"0", "1"}) {  // Training took them as numbers.
     const double number = parse_number(cell, cell.find(',') == std::string_view::npos ? '.' : ',');
     if (number == 0 || number == 1) place = static_cast<int32_t>(number);
@@ -49,7 +58,7 @@ double CellEncoder::place_of(std::string_view cell, const MissingWords& is_missi
   return place < 0 ? std::nan("") : place;
 }
 
-// An encoding of release 0.1.0 has no range, but only a deviation.
+// A stored encoding may have no range, but only a deviation.
 void CellEncoder::check_range(double value, std::string_view cell) {
   constexpr double seconds_per_year = 365 * 86'400;
   const double reach = 25 * column->scale;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include <kindling/engine/data/table/detail/cells.hpp>
 #include <kindling/engine/data/table/detail/dictionary.hpp>
 #include <kindling/engine/data/table/table_encoding.hpp>
@@ -16,6 +18,8 @@ struct CellEncoder {
   }
   /// The label's place, or NaN if it is unseen.
   double place_of(std::string_view cell, const MissingWords& is_missing);
+  /// In a column of numbers that had only ticks and blanks: the value of a word such as FALSE. Otherwise NaN.
+  [[nodiscard]] double tick_of(std::string_view cell) const;
   /// Counts a number or a date that is further from the training range than that is wide.
   void check_range(double value, std::string_view cell);
 
@@ -26,6 +30,14 @@ struct CellEncoder {
   /// Labels that training has not seen, or numbers far outside its range.
   int64_t unseen = 0;
   std::string first_unseen;
+  /// Whether a cell matches a label in any case.
+  bool folds_case = false;
+
+ private:
+  int32_t place_of_other_spelling(std::string_view cell);
+
+  /// The places by `label_key`, once a cell has needed them.
+  std::map<std::wstring, int32_t> by_key_;
 };
 
 void warn_of_unseen(const std::string& origin, const std::vector<CellEncoder>& encoders, bool ids);

@@ -18,7 +18,8 @@ void check_table_options(const TableOptions& options) {
     throw InputError("classes come from one target column, but there are ", options.target.size());
   if ((options.split == SplitBy::group || options.split == SplitBy::time) && options.split_column.empty())
     throw InputError(R"(a split by group or time needs a "split_column")");
-  if ((options.split == SplitBy::automatic || options.split == SplitBy::random) && !options.split_column.empty())
+  if ((options.split == SplitBy::automatic || options.split == SplitBy::shuffled || options.split == SplitBy::random) &&
+      !options.split_column.empty())
     throw InputError(R"("split_column" needs a "split": "group", "time" or "stratified")");
 }
 

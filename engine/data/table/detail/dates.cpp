@@ -160,10 +160,14 @@ DateOrder order_shown_by(std::string_view cell) {
   return fits_day_first ? DateOrder::day_first : DateOrder::month_first;
 }
 
+bool may_have_year_first(std::string_view cell) { return !std::isnan(parse_date(cell, DateOrder::year_first)); }
+
 bool suggests_day_first(std::string_view cell) { return cell.substr(leading_digits(cell)).starts_with('.'); }
 
 std::string date_fault(std::string_view cell, DateOrder order) {
   if (!is_date(cell, order)) return in_quotes(cell) + " is not a date";
+  if (order == DateOrder::automatic && may_have_year_first(cell))
+    return in_quotes(cell) + " may have the year first or last, and no other date tells its \"date_order\"";
   if (order == DateOrder::automatic)
     return in_quotes(cell) + " may have the day or the month first, and no other date tells which";
   return in_quotes(cell) + " is not a date in the \"date_order\" " +

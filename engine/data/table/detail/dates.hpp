@@ -16,6 +16,9 @@ double parse_date(std::string_view cell, DateOrder order = DateOrder::automatic)
 bool is_date(std::string_view cell, DateOrder order);
 /// The order of a date such as 31/01/2024, which has only one reading. It is automatic for any other cell.
 DateOrder order_shown_by(std::string_view cell);
+/// Whether it is a date such as 24/03/31, which may also be read with the year first.
+bool may_have_year_first(std::string_view cell);
+
 /// Whether it is a date such as 03.04.2024. Those who write points put the day first.
 bool suggests_day_first(std::string_view cell);
 /// The end of a message about a cell that is no date in this order.

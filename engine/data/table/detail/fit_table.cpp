@@ -10,6 +10,7 @@
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/random.hpp>
 #include <kindling/engine/data/scaler.hpp>
+#include <kindling/engine/data/table/detail/labels.hpp>
 #include <kindling/engine/data/table/detail/rich_inputs.hpp>
 #include <kindling/engine/data/table/detail/rounding_noise.hpp>
 
@@ -102,34 +103,31 @@ class TableFitter {
       moments_[begin + i] = {scaler.counts()[i], scaler.means()[i], scales[i], moments[i].lowest, moments[i].highest};
   }
 
-  // Labels are sorted, by value if all are numbers, and a missing cell comes last.
+  // A missing cell comes last.
   ColumnEncoding label_encoding(size_t slot, ColumnEncoding::Type type, bool training_only) {
     const ParsedColumn& column = table_.columns[slot];
     const std::vector<std::string>& texts = column.labels.texts();
-    std::vector<std::pair<double, size_t>> order;
+    std::vector<std::string> kept;
+    std::vector<size_t> codes;
     int64_t unseen = 0;
     for (size_t code = 0; code < texts.size(); ++code) {
       if (trained_[slot][code] > 0 || !training_only) {
-        const double value = parse_number(texts[code], reader_.decimal() == ',' ? ',' : '.');
-        order.emplace_back(std::isnan(value) ? parse_number(texts[code], ',') : value, code);
+        kept.push_back(texts[code]);
+        codes.push_back(code);
       } else {
         unseen += column.counts[code];
       }
     }
-    const bool numeric = std::ranges::none_of(order, [](const auto& each) { return std::isnan(each.first); });
-    std::ranges::sort(order, [&](const auto& one, const auto& other) {
-      return numeric && one.first != other.first ? one.first < other.first : texts[one.second] < texts[other.second];
-    });
     if (unseen > 0) unseen_.push_back(with_count(column, unseen));
-
     ColumnEncoding encoding{column.name, type};
     sources_.push_back({slot, std::vector(texts.size() + 1, std::nan(""))});
-    if (trained_[slot].back() > 0) order.emplace_back(0, texts.size());
-    encoding.labels.reserve(order.size());
-    for (const auto& [value, code] : order) {
+    const auto add = [&](size_t code, std::string label) {
       sources_.back().places[code] = static_cast<double>(encoding.labels.size());
-      encoding.labels.push_back(code < texts.size() ? texts[code] : "");
-    }
+      encoding.labels.push_back(std::move(label));
+    };
+    for (const size_t i : class_order(kept, reader_.decimal() == ',' ? ',' : '\0', options_.label_case))
+      add(codes[i], std::move(kept[i]));
+    if (trained_[slot].back() > 0) add(texts.size(), "");
     return encoding;
   }
 

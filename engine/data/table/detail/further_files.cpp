@@ -8,12 +8,12 @@
 namespace kindling::detail {
 
 std::unique_ptr<TableReader> open_like(const TableEncoding& encoding, const std::filesystem::path& path,
-                                       bool warns_of_guess) {
+                                       const TableReadOptions& options) {
   CsvHints hints{.names = names_of(encoding.inputs),
                  .likely_delimiter = encoding.delimiter,
                  .likely_decimal = encoding.decimal,
-                 .encoding = encoding.text_encoding,
-                 .warns_of_guess = warns_of_guess};
+                 .encoding = options.encoding.empty() ? encoding.text_encoding : options.encoding,
+                 .quotes_span_lines = options.quotes_span_lines};
   if (!encoding.columns.empty()) {
     // All the columns, or all but the targets, or just those that a prediction needs.
     hints.columns.assign(3, encoding.columns);
@@ -23,20 +23,28 @@ std::unique_ptr<TableReader> open_like(const TableEncoding& encoding, const std:
   return open_table(path, hints);
 }
 
-DateOrder find_date_order(const TableEncoding& encoding, const std::filesystem::path& path) {
-  if (std::error_code ignored; std::filesystem::is_other(path, ignored)) return DateOrder::automatic;
-  const auto reader = open_like(encoding, path, /*warns_of_guess=*/false);
-  std::vector<size_t> dates;
-  for (const ColumnEncoding& input : encoding.inputs) {
-    if (input.type == ColumnEncoding::Type::date) dates.push_back(reader->column(input.name));
-  }
-  reader->select(dates, {}, MissingWords({}));
-  while (reader->next()) {
-    for (const size_t column : dates) {
-      if (const DateOrder order = order_shown_by(reader->cell(column)); order != DateOrder::automatic) return order;
+DateOrder find_date_order(const TableEncoding& encoding, const std::filesystem::path& path,
+                          const TableReadOptions& options, std::string_view cell) {
+  DateOrder order = order_shown_by(cell);
+  bool year_may_be_first = may_have_year_first(cell);
+  const auto is_settled = [&] { return order != DateOrder::automatic && !year_may_be_first; };
+  if (std::error_code ignored; !is_settled() && !std::filesystem::is_other(path, ignored)) {
+    const auto reader = open_like(encoding, path, options);
+    std::vector<size_t> dates;
+    for (const ColumnEncoding& input : encoding.inputs) {
+      if (input.type == ColumnEncoding::Type::date) dates.push_back(reader->column(input.name));
+    }
+    reader->select(dates, {}, MissingWords({}));
+    while (!is_settled() && reader->next()) {
+      for (const size_t column : dates) {
+        const std::string_view other = reader->cell(column);
+        if (order == DateOrder::automatic) order = order_shown_by(other);
+        if (is_date(other, order) && !may_have_year_first(other)) year_may_be_first = false;
+      }
     }
   }
-  return DateOrder::automatic;
+  if (year_may_be_first) return DateOrder::automatic;
+  return order == DateOrder::automatic && suggests_day_first(cell) ? DateOrder::day_first : order;
 }
 
 std::vector<WrittenRow> read_written_rows(const TableEncoding& encoding, TableReader& reader,

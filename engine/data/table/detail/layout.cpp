@@ -39,20 +39,20 @@ size_t width_without_empty_end(const std::vector<std::string_view>& cells) {
 
 }  // namespace
 
-CsvLayout find_layout(std::string_view sample, bool last, const std::vector<std::string>& names,
-                      std::string_view delimiters, int64_t header_line) {
+CsvLayout find_layout(const CsvSample& sample, const std::vector<std::string>& names, std::string_view delimiters,
+                      int64_t header_line) {
   const std::unordered_set<std::string_view> known(names.begin(), names.end());
   HeaderCandidate best{{delimiters.front(), std::max<int64_t>(header_line, 1)}};
   for (const char delimiter : delimiters) {
     // Any sentence has spaces, so they are the last resort, and need a name and a row that fits below it.
     const bool is_guess = delimiter == aligning_spaces && delimiters.size() > 1;
     if (is_guess && best.layout.known > 0) continue;
-    RowSplitter splitter(delimiter);
+    RowSplitter splitter(delimiter, sample.has_even_tabs);
     HeaderCandidate own;
-    std::string_view text = sample;
+    std::string_view text = sample.text;
     for (int64_t line = 1; !text.empty() && line <= (header_line > 0 ? header_line : lines_searched);
          line += splitter.lines()) {
-      const auto outcome = splitter.split(text, last);
+      const auto outcome = splitter.split(text, sample.last);
       // Reading will then stop at this row, and say why.
       if (outcome == RowSplitter::Outcome::too_many_cells && own.layout.known == 0 && !is_guess)
         return {delimiter, line};
@@ -65,7 +65,7 @@ CsvLayout find_layout(std::string_view sample, bool last, const std::vector<std:
         row.filled += trim_cell(cell).empty() ? 0 : 1;
       }
       row.layout.known = found.size();
-      if (is_guess && (found.empty() || next_width(delimiter, text, last, row.filled) != row.filled)) continue;
+      if (is_guess && (found.empty() || next_width(delimiter, text, sample.last, row.filled) != row.filled)) continue;
       if (row.beats_earlier(own)) own = row;
     }
     if (std::pair(own.layout.known, own.filled) > std::pair(best.layout.known, best.filled)) best = own;
@@ -74,16 +74,15 @@ CsvLayout find_layout(std::string_view sample, bool last, const std::vector<std:
   return best.layout;
 }
 
-CsvLayout find_layout_without_header(std::string_view sample, bool last,
-                                     const std::vector<std::vector<std::string>>& columns, std::string_view delimiters,
-                                     int64_t header_line) {
+CsvLayout find_layout_without_header(const CsvSample& sample, const std::vector<std::vector<std::string>>& columns,
+                                     std::string_view delimiters, int64_t header_line) {
   std::vector<CsvLayout> misfits;
   std::vector<CsvLayout> fits;
   for (const char delimiter : delimiters) {
-    RowSplitter splitter(delimiter);
-    std::string_view text = sample;
+    RowSplitter splitter(delimiter, sample.has_even_tabs);
+    std::string_view text = sample.text;
     for (int64_t line = 1; !text.empty() && line <= header_line + lines_searched; line += splitter.lines()) {
-      if (splitter.split(text, last) != RowSplitter::Outcome::row) break;
+      if (splitter.split(text, sample.last) != RowSplitter::Outcome::row) break;
       const size_t cells = splitter.cells().size();
       const size_t filled = width_without_empty_end(splitter.cells());
       if (line <= header_line || filled == 0) continue;

@@ -12,6 +12,7 @@ struct LoadedTable {
   RowParts parts;
   /// A sentence for each column that gives a target away.
   std::vector<std::string> giveaways;
+  bool holds_out_latest = false;
 };
 
 /// What `load_table` opens the file with.

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cmath>
+#include <ranges>
+#include <utility>
 
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/detail/dates.hpp>
-#include <kindling/engine/data/table/detail/lost_labels.hpp>
+#include <kindling/engine/data/table/detail/labels.hpp>
 #include <kindling/engine/data/table/detail/parsed_table.hpp>
 #include <kindling/engine/data/table/detail/read_ahead.hpp>
 
@@ -18,10 +20,9 @@ class TableParser {
   TableParser(TableReader& reader, ParsedTable& table, const TableOptions& options)
       : reader_(reader),
         table_(table),
-        missing_(options.missing),
+        options_(options),
         is_missing_(options.missing),
-        flags_only_(options.target_kind == TargetKind::binary),
-        inputs_(options.inputs) {
+        flags_only_(options.target_kind == TargetKind::binary) {
     table_.date_order = options.date_order;
   }
 
@@ -34,7 +35,9 @@ class TableParser {
       if (column.role == Role::target || column.role == Role::id) needed_.push_back(wanted.size());
       wanted.push_back(column.index);
     }
+    watch_for_time_order(wanted);
     reader_.select(wanted, numeric, is_missing_);
+    first_column_slot_ = wanted.size();
     wanted.push_back(0);  // It may call the row a total.
     read_ahead(reader_, wanted, [&](const RowBatch& batch) {
       for (size_t row = 0; row < batch.size(); ++row) add_row(batch, row);
@@ -43,10 +46,14 @@ class TableParser {
       if (column.type == Type::undecided) decide(column);
       if (column.type != Type::numbers && !column.declared && !reader_.is_text(column.index)) refuse_stray_word(column);
       if (column.type == Type::numbers && column.role == Role::target) refuse_totals(column);
-      if (column.type == Type::labels && column.role == Role::target)
-        lost_labels_.warn(reader_.path(), column.name, missing_);
+      if (column.type == Type::labels && column.role == Role::target) refuse_doubtful_classes(column);
+      if (column.type == Type::labels && (column.role == Role::target || column.role == Role::feature))
+        merge_spellings(column);
     }
     settle_unsure_dates();
+    for (const Watched& each : watched_) {
+      if (!table_.time_order) table_.time_order = each.watcher.result();
+    }
   }
 
  private:
@@ -57,6 +64,52 @@ class TableParser {
     double* value;
     double with_day_first;
   };
+
+  struct Watched {
+    size_t slot;
+    TimeOrderWatcher watcher;
+  };
+
+  // Even a column that is no feature may tell that the rows are a series.
+  void watch_for_time_order(std::vector<size_t>& wanted) {
+    if (options_.split != SplitBy::automatic || !options_.user.empty()) return;
+    std::vector<size_t> slots(reader_.header().size(), SIZE_MAX);
+    for (size_t slot = 0; slot < wanted.size(); ++slot) slots[wanted[slot]] = slot;
+    for (size_t index = 0; index < slots.size(); ++index) {
+      if (!reader_.may_hold_dates(index)) continue;
+      watched_.push_back({std::min(slots[index], wanted.size()), {reader_.header()[index], options_.date_order}});
+      if (slots[index] == SIZE_MAX) wanted.push_back(index);
+    }
+  }
+
+  void refuse_doubtful_classes(const ParsedColumn& column) const {
+    const std::vector<std::string>& classes = column.labels.texts();
+    const auto& [marker, line] = first_marker_;
+    if (line > 0 && !has_certain_missing(options_) && marker_may_be_class(classes))
+      reader_.fail_at(line, column.index, marker_fault(marker));
+    if (const auto doubt = find_case_doubt(classes, options_.label_case))
+      reader_.fail_at(column.lines[doubt->place], column.index, doubt->fault);
+  }
+
+  void merge_spellings(ParsedColumn& column) {
+    const bool spares_feature = options_.label_case == LabelCase::fold && column.role != Role::target;
+    const std::vector<std::string> texts = column.labels.texts();
+    std::vector<size_t> codes = first_spellings(texts, spares_feature ? LabelCase::automatic : options_.label_case);
+    if (std::ranges::equal(codes, std::views::iota(size_t{0}, codes.size()))) return;
+    const std::vector<int64_t> counts = std::exchange(column.counts, {});
+    column.labels = {};
+    column.lines = {};
+    for (size_t old = 0; old < codes.size(); ++old) {
+      codes[old] = column.labels.add(texts[codes[old]]);
+      column.counts.resize(column.labels.texts().size());
+      column.counts[codes[old]] += counts[old];
+    }
+    const auto slot = &column - table_.columns.data();
+    for (size_t row = 0; row < table_.rows.size(); ++row) {
+      if (double& code = table_.rows[row][slot]; !std::isnan(code))
+        code = static_cast<double>(codes[static_cast<size_t>(code)]);
+    }
+  }
 
   // "NA" is as good a name for a user or a group as any.
   [[nodiscard]] bool lacks_value(const ParsedColumn& column, std::string_view cell) const {
@@ -78,11 +131,17 @@ class TableParser {
     const auto is_lacking = [&](size_t slot) { return lacks_value(table_.columns[slot], batch.cell(row, slot)); };
     if (std::ranges::any_of(needed_, is_lacking)) {
       table_.dropped_rows.push_back(table_.rows.size() + table_.dropped_rows.size());
-      if (is_lacking(needed_.back())) lost_labels_.add(batch.cell(row, needed_.back()));
+      const std::string_view target = batch.cell(row, needed_.back());
+      if (first_marker_.second == 0 && !target.empty() && is_missing_(target))
+        first_marker_ = {std::string(target), batch.line(row)};
       return;
     }
+    std::erase_if(watched_, [&](Watched& each) {
+      const std::string_view cell = batch.cell(row, each.slot);
+      return !each.watcher.add(is_missing_(cell) ? "" : cell);
+    });
     line_ = batch.line(row);
-    total_line_ = TableReader::names_total(batch.cell(row, table_.columns.size())) ? line_ : 0;
+    total_line_ = TableReader::names_total(batch.cell(row, first_column_slot_)) ? line_ : 0;
     double* value = table_.rows.add();
     for (size_t slot = 0; ParsedColumn& column : table_.columns) {
       const std::string_view cell = batch.cell(row, slot++);
@@ -109,7 +168,7 @@ class TableParser {
   }
 
   double code_of(ParsedColumn& column, std::string_view cell) {
-    const auto code = static_cast<size_t>(column.labels.add(column.stored.as_stored(as_label(cell))));
+    const auto code = static_cast<size_t>(column.labels.add(as_label(cell)));
     if (code == column.counts.size()) {
       column.counts.push_back(0);
       column.lines.push_back(line_);
@@ -127,15 +186,24 @@ class TableParser {
 
   [[nodiscard]] size_t most_labels(Role role) const {
     if (role == Role::id || role == Role::split) return most_table_ids;
-    return role == Role::feature && inputs_ == TableInputs::rich_with_ids ? most_embedded_categories : most_categories;
+    return role == Role::feature && options_.inputs == TableInputs::rich_with_ids ? most_embedded_categories
+                                                                                  : most_categories;
   }
 
   void set_date(const ParsedColumn& column, std::string_view cell, int64_t line, double& value) {
     DateOrder& order = table_.date_order;
+    if (year_may_be_first_ && std::isnan(parse_date(cell)) && is_date(cell, order)) {
+      year_may_be_first_ = may_have_year_first(cell);
+      if (std::get<1>(first_with_short_year_) == 0) first_with_short_year_ = {std::string(cell), line, column.index};
+    }
     value = parse_date(cell, order);
     if (!std::isnan(value)) return;
     if (order != DateOrder::automatic || !is_date(cell, order)) {
-      reader_.fail_at(line, column.index, date_fault(cell, order), "; correct it",
+      reader_.fail_at(line, column.index, date_fault(cell, order),
+                      may_have_year_first(cell) && options_.date_order == DateOrder::automatic
+                          ? R"(; if the year comes first, set "date_order" to "ymd")"
+                          : "",
+                      "; correct it",
                       column.role == Role::split
                           ? ", as a split by time needs one in every row"
                           : R"(, or list it in "missing", or the column in "categorical" or "ignore")");
@@ -148,6 +216,8 @@ class TableParser {
   }
 
   void settle_unsure_dates() {
+    if (const auto& [cell, line, column] = first_with_short_year_; year_may_be_first_ && line > 0)
+      reader_.fail_at(line, column, date_fault(cell, DateOrder::automatic), R"(; set it to "ymd", "dmy" or "mdy")");
     if (unsure_dates_.empty()) return;
     const auto& [cell, line, column] = first_unsure_;
     if (table_.date_order == DateOrder::automatic && suggests_day_first(cell)) table_.date_order = DateOrder::day_first;
@@ -168,7 +238,7 @@ class TableParser {
   }
 
   [[nodiscard]] bool is_mostly_dates(const ParsedColumn& column) const {
-    if (inputs_ == TableInputs::basic || column.role != Role::feature) return false;
+    if (options_.inputs == TableInputs::basic || column.role != Role::feature) return false;
     int64_t dates = 0;
     for (size_t code = 0; const std::string& text : column.labels.texts()) {
       if (is_date(text, table_.date_order)) dates += column.counts[code];
@@ -229,15 +299,19 @@ class TableParser {
 
   TableReader& reader_;
   ParsedTable& table_;
-  const std::vector<std::string>& missing_;
+  const TableOptions& options_;
   MissingWords is_missing_;
-  /// Of the last target. Where there are labels, that is the only one.
-  LostLabels lost_labels_;
+  /// The text and the line of the first target that is a word for no value.
+  std::pair<std::string, int64_t> first_marker_;
   bool flags_only_;
-  TableInputs inputs_;
   std::vector<UnsureDate> unsure_dates_;
   /// The first one's text, line and column.
   std::tuple<std::string, int64_t, size_t> first_unsure_;
+  /// Whether all dates so far that need an order may have the year first, and the first of them.
+  bool year_may_be_first_ = options_.date_order == DateOrder::automatic;
+  std::tuple<std::string, int64_t, size_t> first_with_short_year_;
+  std::vector<Watched> watched_;
+  size_t first_column_slot_ = 0;
   /// The slots that a row must fill to be kept.
   std::vector<size_t> needed_;
   int64_t line_ = 0;

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <optional>
+
 #include <kindling/engine/data/table/detail/row_store.hpp>
 #include <kindling/engine/data/table/detail/table_reader.hpp>
+#include <kindling/engine/data/table/detail/time_order.hpp>
 #include <kindling/engine/data/table/table.hpp>
 
 namespace kindling::detail {
@@ -33,8 +36,6 @@ struct ParsedColumn {
   int64_t filled = 0;
   /// For times: whether they are dates.
   bool dates = false;
-  /// The labels of a run that has begun. A cell that matches one takes its spelling.
-  Dictionary stored{};
 };
 
 /// A file's cells, each a number, a date's seconds or a label's code, or NaN where it is missing.
@@ -46,7 +47,14 @@ struct ParsedTable {
   std::vector<size_t> dropped_rows{};
   /// The order of its dates, if any of them needed one.
   DateOrder date_order = DateOrder::automatic;
+  /// If the options leave the split open, and the rows are in the order of a column of dates.
+  std::optional<TimeOrder> time_order{};
 };
+
+/// Whether the user has said which words stand for no value.
+inline bool has_certain_missing(const TableOptions& options) {
+  return options.missing_is_certain || options.missing != TableOptions().missing;
+}
 
 /// Checks the options against the header, and says in `notes` what goes unused.
 std::vector<ParsedColumn> choose_columns(const TableReader& reader, const TableOptions& options,

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/table/detail/even_tabs.hpp>
 #include <kindling/engine/data/table/detail/layout.hpp>
 
 namespace kindling::detail {
@@ -46,18 +47,12 @@ std::string_view as_column_name(std::string_view cell) { return cell.starts_with
 
 }  // namespace
 
-void report_encoding_flaw(const InputFile& file, const std::string& encoding, int64_t line) {
-  if (!encoding.empty()) file.fail("line ", line, " is not valid in the \"encoding\" ", encoding);
-  warn(c10::str(file.path().string(), ": line ", line, " is not UTF-8, so such lines are read as Windows-1252; ",
-                R"(to name the file's encoding, set "encoding")"));
-}
-
 CsvReader::CsvReader(const std::filesystem::path& path, const CsvHints& hints)
     : TableReader(path, hints.decimal),
       file_(path),
       encoding_(hints.encoding),
       decoder_(encoding_),
-      warns_of_guess_(hints.warns_of_guess),
+      has_even_tabs_(hints.quotes_span_lines ? std::optional(false) : std::nullopt),
       most_bytes_(most_csv_bytes(path)),
       likely_decimal_(hints.likely_decimal),
       likely_delimiter_(hints.likely_delimiter) {
@@ -87,17 +82,14 @@ void CsvReader::read_more() {
     fail("it unpacks to more than the limit of ", with_commas(most_bytes_),
          " bytes for a file of its size; if that is ", "right, unpack it first");
   }
-  const size_t flaw = decoder_.decode(bytes, ended_, text_);
-  if (text_.find('\0') != std::string::npos) fail("this is not a text file: it holds NUL bytes");
-  if (flaw != std::string::npos) report_flaw(flaw);
+  const bool is_valid = decoder_.decode(bytes, ended_, text_);
+  if (text_.find('\0') != std::string::npos) fail(nul_fault);
+  if (!is_valid) fail("line ", next_line_ + line_breaks_in(text_), ' ', decoder_.fault());
   if (ended_ && text_.ends_with('\x1a')) text_.pop_back();  // DOS programs end a file with it.
   rest_ = text_;
-}
-
-void CsvReader::report_flaw(size_t place) {
-  const std::string_view before = std::string_view(text_).substr(0, place);
-  const int64_t line = next_line_ + std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r'));
-  if (!encoding_.empty() || std::exchange(warns_of_guess_, false)) report_encoding_flaw(file_, encoding_, line);
+  if (has_even_tabs_ || text_.find('"') == std::string::npos) return;
+  has_even_tabs_ = has_even_tabs(path(), encoding_, text_);
+  splitter_ = RowSplitter(splitter_.delimiter(), *has_even_tabs_);
 }
 
 bool CsvReader::next_row() {
@@ -128,10 +120,11 @@ bool CsvReader::next_row() {
 }
 
 void CsvReader::find_header(const CsvHints& hints, std::string_view delimiters) {
-  CsvLayout layout = find_layout(rest_, ended_, hints.names, delimiters, hints.header_line);
+  const CsvSample sample{rest_, ended_, has_even_tabs_.value_or(false)};
+  CsvLayout layout = find_layout(sample, hints.names, delimiters, hints.header_line);
   const std::vector<std::string>* names = nullptr;
   if (!hints.columns.empty() && (hints.header_line > 0 || 2 * layout.known <= hints.names.size())) {
-    layout = find_layout_without_header(rest_, ended_, hints.columns, delimiters, hints.header_line);
+    layout = find_layout_without_header(sample, hints.columns, delimiters, hints.header_line);
     const auto fits = [&](const auto& list) { return list.size() == layout.cells; };
     const auto found = std::ranges::find_if(hints.columns, fits);
     if (layout.cells > 0 && found == hints.columns.end()) {
@@ -140,7 +133,7 @@ void CsvReader::find_header(const CsvHints& hints, std::string_view delimiters) 
     }
     names = layout.cells > 0 ? &*found : &hints.columns.front();
   }
-  splitter_ = RowSplitter(layout.delimiter);
+  splitter_ = RowSplitter(layout.delimiter, sample.has_even_tabs);
   delimiter_ = layout.delimiter == no_delimiter ? '\0' : layout.delimiter;
   first_line_ = layout.line;
   header_line_ = names == nullptr ? layout.line : 0;
@@ -159,7 +152,7 @@ void CsvReader::select(const std::vector<size_t>& /*columns*/, const std::vector
                        const MissingWords& is_missing) {
   if (decimal_ != 0) return;
   constexpr int64_t enough = 1000;
-  RowSplitter ahead(splitter_.delimiter());
+  RowSplitter ahead(splitter_.delimiter(), has_even_tabs_.value_or(false));
   std::vector<MarkVotes> votes(numeric.size());
   int64_t shown = 0;
   for (std::string_view text = rest_;

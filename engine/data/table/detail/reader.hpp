@@ -1,14 +1,13 @@
 #pragma once
 
+#include <optional>
+
 #include <kindling/engine/data/table/detail/rows.hpp>
 #include <kindling/engine/data/table/detail/table_reader.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
 #include <kindling/engine/io/detail/text.hpp>
 
 namespace kindling::detail {
-
-/// For a line in which a TextDecoder has found a flaw. It throws if the encoding was named, and otherwise warns.
-void report_encoding_flaw(const InputFile& file, const std::string& encoding, int64_t line);
 
 /// Streams the rows of a CSV file. All of its columns can be read, whether or not they are selected.
 class CsvReader final : public TableReader {
@@ -19,11 +18,11 @@ class CsvReader final : public TableReader {
               const MissingWords& is_missing) override;
   /// It passes over rows that are empty, or the header again.
   bool next() override;
+  [[nodiscard]] bool may_hold_dates(size_t column) const override { return column < named_width_; }
   [[nodiscard]] std::string place(int64_t line) const override { return "line " + std::to_string(line); }
 
  private:
   void read_more();
-  void report_flaw(size_t place);
   bool next_row();
   void find_header(const CsvHints& hints, std::string_view delimiters);
   [[nodiscard]] bool repeats_header() const;
@@ -32,7 +31,8 @@ class CsvReader final : public TableReader {
   InputFile file_;
   std::string encoding_;
   TextDecoder decoder_;
-  bool warns_of_guess_;
+  /// Nothing until a quote has come, as it takes a pass over the file to learn.
+  std::optional<bool> has_even_tabs_;
   std::string bytes_;
   std::string text_;
   std::string_view rest_;

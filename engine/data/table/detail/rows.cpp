@@ -25,9 +25,11 @@ inline const char* end_of_cell(const char* at, const char* end, char delimiter) 
 }  // namespace
 
 RowSplitter::Outcome RowSplitter::take_quoted(const char* quote, const char* end, bool last, const char*& at) {
+  if (confines_quotes_) end = end_of_cell(quote, end, delimiter_);
   bool doubled = false;
   const char* close = std::find(quote + 1, end, '"');
   for (; close != end && close[1] == '"'; close = std::find(close + 2, end, '"')) doubled = true;
+  if (close == end && confines_quotes_) return Outcome::row;
   if (close == end) return last ? Outcome::open_quote : Outcome::needs_more;
   int64_t breaks = 0;
   for (const char* in = quote; in != close; ++in) breaks += *in == '\n' || (*in == '\r' && in[1] != '\n') ? 1 : 0;

@@ -21,7 +21,10 @@ class RowSplitter {
  public:
   enum class Outcome { row, needs_more, open_quote, too_many_cells };
 
-  explicit RowSplitter(char delimiter) : delimiter_(delimiter) {}
+  /// `has_even_tabs` is for a file whose lines all have the same number of tabs. If tabs part its cells, or it has one
+  /// column, then no quote reaches past a tab or a line break.
+  explicit RowSplitter(char delimiter, bool has_even_tabs = false)
+      : delimiter_(delimiter), confines_quotes_(has_even_tabs && (delimiter == '\t' || delimiter == no_delimiter)) {}
 
   /// Takes the first row off `text`, which a NUL must follow. `last` says that no more text will come.
   Outcome split(std::string_view& text, bool last);
@@ -39,6 +42,7 @@ class RowSplitter {
   Outcome split_at_spaces(const char*& at, const char* end, bool last);
 
   char delimiter_;
+  bool confines_quotes_;
   std::vector<std::string_view> cells_;
   /// For cells with doubled quotes.
   std::deque<std::string> unescaped_;

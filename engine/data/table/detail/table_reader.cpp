@@ -34,7 +34,7 @@ size_t TableReader::column(std::string_view name) const {
              ? c10::str("; if those are values, ", no_header)
              : "");
   }
-  const auto [first, last] = places_[names_.find_stored(name)];
+  const auto [first, last] = places_[names_.find(name)];
   if (first != last) {
     fail(header_line_ > 0 ? place(header_line_) + ": " : "", "columns ", first + 1, " and ", last + 1,
          " are both named ", in_quotes(name));

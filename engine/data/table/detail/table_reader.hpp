@@ -24,7 +24,8 @@ struct CsvHints {
   char likely_decimal = 0;
   /// As for a TextDecoder.
   std::string encoding{};
-  bool warns_of_guess = true;
+  /// As in TableOptions.
+  bool quotes_span_lines = false;
   /// For a file that has no header with most of the `names`: lists of names for its columns. The first list that has
   /// the right length is taken. They also replace the names on a `header_line`.
   std::vector<std::vector<std::string>> columns{};
@@ -40,11 +41,14 @@ class TableReader {
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
   /// The columns' names. That of an unnamed one is empty.
   [[nodiscard]] const std::vector<std::string>& header() const noexcept { return header_; }
-  [[nodiscard]] bool has_column(std::string_view name) const { return !name.empty() && names_.find_stored(name) >= 0; }
+  [[nodiscard]] bool has_column(std::string_view name) const { return !name.empty() && names_.find(name) >= 0; }
   /// Throws unless exactly one column has this name.
   [[nodiscard]] size_t column(std::string_view name) const;
   /// Whether the file itself says that the column is text, so that digits in it are no quantity.
   [[nodiscard]] virtual bool is_text(size_t /*column*/) const { return false; }
+
+  /// Whether the column can be read, and is of a type that may spell dates.
+  [[nodiscard]] virtual bool may_hold_dates(size_t column) const { return is_text(column); }
 
   /// Says which columns will be read, and which of those may be numbers. Call it once, before `next`.
   virtual void select(const std::vector<size_t>& columns, const std::vector<size_t>& numeric,

@@ -50,26 +50,31 @@ kindling_sources(kindling_trainer commands
   detail/learner.cpp
   detail/objective.cpp
   detail/onnx_inputs.cpp
+  detail/output_file.cpp
   detail/padding.cpp
   detail/prediction_table.cpp
   detail/preprocessing.cpp
   detail/profile.cpp
   detail/rank.cpp
   detail/recipe.cpp
+  detail/refit.cpp
   detail/resume.cpp
   detail/run_folder.cpp
   detail/run_identity.cpp
   detail/selection.cpp
   detail/splits.cpp
   detail/standard_streams.cpp
+  detail/stored_run.cpp
   detail/summary.cpp
   detail/table_graph.cpp
   detail/targets.cpp
   detail/train.cpp
-  detail/trained_run.cpp)
+  detail/trained_run.cpp
+  detail/twins.cpp)
 kindling_sources(kindling_trainer sweep
   detail/compare.cpp
   detail/sweep/folder.cpp
+  detail/sweep/input_files.cpp
   detail/sweep/out_of_fold.cpp
   detail/sweep/page.cpp
   detail/sweep/plan.cpp

@@ -48,6 +48,8 @@ struct Data {
   std::string mask{};
   /// As in `Task`.
   std::vector<std::vector<int64_t>> category_rows{};
+  /// Whether the validation rows are the latest of a series. `train.refit` is then on by default.
+  bool validates_on_latest = false;
 };
 
 /// What the rest of the config wants of a data source.

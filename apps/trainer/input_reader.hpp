@@ -19,6 +19,8 @@ struct Input {
   bool with_targets = false;
   /// For formats that keep the targets in a file of their own.
   std::filesystem::path target_path{};
+  /// For text: its character encoding, if that is not the training data's.
+  std::string encoding{};
 };
 
 /// Some consecutive rows of an input.

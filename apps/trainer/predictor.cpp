@@ -61,13 +61,14 @@ PredictorResult result_of(at::Tensor kept, const Task& task) {
 
 struct Predictor::Parts {
   Parts(const std::filesystem::path& folder, const Registry& registry, const PredictorOptions& options)
-      : run(folder, options.checkpoint, options.device, registry), mode({run.model.module()}) {
+      : run(folder, options, registry), mode({run.model.module()}), encoding(options.encoding) {
     const auto& form = run.recipe.model.value.form;
     if (form && !form().prediction_shape) throw InputError("the model returns only a loss, so it cannot predict");
   }
 
   detail::TrainedRun run;
   EvaluationMode mode;
+  std::string encoding;
 };
 
 Predictor::Predictor(const std::filesystem::path& run_folder, const PredictorOptions& options)
@@ -108,9 +109,10 @@ PredictorResult Predictor::predict(const at::Tensor& samples) const {
 void Predictor::predict_file(const std::filesystem::path& input, detail::PredictionTable& table) const {
   const InputReader& reader = *parts_->run.fitted.reader;
   // The header waits for the first rows, so that an input that is refused gives no output.
-  const std::vector<std::string> ids = reader.id_names({input});
+  const Input file{.path = input, .encoding = parts_->encoding};
+  const std::vector<std::string> ids = reader.id_names(file);
   int64_t row = 0;
-  reader.read({input}, [&](const InputChunk& chunk) {
+  reader.read(file, [&](const InputChunk& chunk) {
     const PredictorResult result = predict_rows(chunk.rows, detail::origin_from(input, row));
     if (row == 0) table.begin(ids, result.values.size(1));
     table.add(chunk.ids, result);

@@ -20,6 +20,8 @@ struct PredictorOptions {
   /// A checkpoint file to take the weights from. By default, the run's exported weights are used.
   std::filesystem::path checkpoint{};
   c10::Device device = c10::kCPU;
+  /// The character encoding of the files to predict, as iconv names it. By default, the run's.
+  std::string encoding{};
 };
 
 /// A row per sample, on the CPU.

@@ -38,6 +38,7 @@ std::vector<Command> make_commands() {
                  "Change a key, as in train.epochs=3; the value is JSON or bare text; may be repeated"};
   const Flag ranks{"nproc", "N", "Train on this many ranks of this machine, one per GPU or with a share of the cores"};
   const Flag checkpoint{"checkpoint", "FILE", "Take this checkpoint's weights instead of the exported ones"};
+  const Flag encoding{"encoding", "NAME", "The character encoding of INPUT, such as windows-1252 (default: the run's)"};
   const Flag device{"device", "NAME", "cpu, cuda, cuda:1 and so on (default: a GPU if there is one)"};
   return {
       {"train",
@@ -66,12 +67,12 @@ std::vector<Command> make_commands() {
       {"eval",
        "Print a run's metrics on a file, or on its validation data",
        {"RUN_DIR", "[INPUT]"},
-       {{"target", "FILE", "The targets, if INPUT is an array"}, checkpoint, device},
+       {{"target", "FILE", "The targets, if INPUT is an array"}, encoding, checkpoint, device},
        detail::eval},
       {"predict",
        "Write a run's predictions for a file or folder, as CSV or to a .parquet file",
        {"RUN_DIR", "INPUT"},
-       {{"out", "FILE", "The file to write (default: stdout)"}, checkpoint, device},
+       {{"out", "FILE", "The file to write (default: stdout)"}, encoding, checkpoint, device},
        detail::predict},
       {"export",
        "Write a run's model and its preprocessing as an ONNX file",
@@ -167,6 +168,7 @@ Arguments arguments_of(const Command& command, const cxxopts::ParseResult& parse
     if (given.key() == "device") arguments.device = given.value();
     if (given.key() == "nproc") arguments.nproc = number_of_ranks(given.value());
     if (given.key() == "shard") arguments.shard = shard_in(given.value());
+    if (given.key() == "encoding") arguments.encoding = given.value();
     if (given.key() == "out") arguments.out = given.value();
   }
   return arguments;

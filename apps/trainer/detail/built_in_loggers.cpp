@@ -36,13 +36,13 @@ HandlerFactory read_mlflow(Section& section) {
   MlflowOptions server;
   server.uri =
       section.optional<std::string>("uri", "The tracking server. By default MLFLOW_TRACKING_URI.").value_or("");
+  if (server.uri.find('@') != std::string::npos) {
+    throw InputError(section.place("uri"), ": the config is saved with the run, so give credentials in ",
+                     "MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, not in the uri");
+  }
   server.experiment = section.get("experiment", server.experiment, "It is created if need be.");
   const auto name = section.optional<std::string>("run_name", "By default, the name of the run's folder.");
   return [server, name, options = logger_keys(section)](const Run& run) {
-    if (server.uri.find('@') != std::string::npos)
-      throw InputError(
-          "the config is saved with the run, so give credentials in MLFLOW_TRACKING_USERNAME and "
-          "MLFLOW_TRACKING_PASSWORD, not in the uri");
     MlflowOptions own = server;
     own.run_name = name.value_or(full_path_of(run).filename());
     own.run_key = full_path_of(run);
@@ -53,6 +53,8 @@ HandlerFactory read_mlflow(Section& section) {
 
 // A classifier's report has a confusion matrix, whether or not the other logs do.
 HandlerFactory read_report(Section& section) {
+  section.get("cells", false,
+              "For a table: whether the page shows the cells of the worst rows, and not only their lines.");
   return [options = logger_keys(section)](const Run& run) {
     LoggerOptions logging = options;
     constexpr const char* matrix = "val/confusion_matrix";

@@ -39,6 +39,11 @@ std::string headline_of(const Json& summary, const std::string& selection_rule) 
   const std::string stopper = summary.value("stopped_by", "");
   const char* ending =
       stopper.empty() ? "Trained for " : (stopper == "time_limit" ? "The time ran out after " : "Stopped early after ");
+  if (summary.contains("refit")) {
+    return c10::str("The saved weights are those of a refit for ",
+                    kindling::detail::counted(summary["refit"]["epochs"], "epoch"),
+                    " with the validation rows too. Only the test scores are its own; the others are the first fit's.");
+  }
   return c10::str(ending, kindling::detail::counted(summary.value("epochs", 0), "epoch"),
                   ". The saved weights are those of epoch ", summary.value("selected_epoch", 0),
                   selection_rule == "last" ? ", the last." : ", the best by " + selection_rule + '.');

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,7 @@ struct Arguments {
   std::filesystem::path target;
   std::filesystem::path checkpoint;
   std::string device = "auto";
+  std::string encoding;
   std::vector<std::string> overrides;
   std::filesystem::path out;
   bool check_sync = false;
@@ -47,8 +49,10 @@ struct Ending {
   int status = 0;
 };
 
-/// Trains in this process as `kindling train --resume` does, but prints nothing on stdout.
-Ending train_in_folder(const Document& document, const Registry& registry, const std::filesystem::path& folder);
+/// Trains in this process as `kindling train --resume` does, but prints nothing on stdout. `on_loaded` is as in
+/// JobOptions.
+Ending train_in_folder(const Document& document, const Registry& registry, const std::filesystem::path& folder,
+                       const std::function<void()>& on_loaded);
 
 // Each returns the exit status. An InputError that leaves one means bad usage, config or data.
 int train(const Arguments& arguments, const Registry& registry);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include <kindling/apps/trainer/detail/commands.hpp>
+#include <kindling/apps/trainer/detail/output_file.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/apps/trainer/detail/sweep/folder.hpp>
 #include <kindling/engine/base/detail/names.hpp>
@@ -164,13 +165,11 @@ std::string comparison_page(const std::vector<ComparedRun>& runs, const TextRows
 int compare(const Arguments& arguments, const Registry& /*registry*/) {
   if (!arguments.out.empty() && arguments.out.extension() != ".html")
     throw InputError("--out names the page to write, so it must end in .html, unlike ", arguments.out.string());
-  if (arguments.out.filename() == run_file::report && std::filesystem::exists(arguments.out))
-    throw InputError("--out would replace ", arguments.out.string(), ", which may be a run's own report");
   std::vector<ComparedRun> runs;
   std::ranges::transform(arguments.operands, std::back_inserter(runs), read_compared_run);
   const TextRows rows = comparison_of(runs);
-  if (std::error_code ignored; !arguments.out.empty()) {
-    std::filesystem::create_directories(arguments.out.parent_path(), ignored);
+  if (!arguments.out.empty()) {
+    prepare_output_file(arguments.out, OutputKind::page);
     kindling::detail::write_file(arguments.out, comparison_page(runs, rows));
   }
   print_aligned(rows);

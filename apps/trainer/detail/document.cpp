@@ -173,12 +173,9 @@ std::map<std::string, std::string> flattened(const Json& object, const std::stri
 
 Document::Document(const std::filesystem::path& path) : path_(path) {
   const std::string bytes = kindling::detail::InputFile(path).read_rest(most_config_bytes);
-  std::string text;
-  const bool is_guessed = kindling::detail::TextDecoder().decode(bytes, /*last=*/true, text) != std::string::npos;
-  Parser parser(with_plain_blanks(text), path.string());
+  Parser parser(with_plain_blanks(kindling::detail::unicode_text(bytes, path.string())), path.string());
   root_ = parser.parse();
   lines_ = std::move(parser.lines);
-  if (is_guessed) warn(path.string() + ": lines that are not UTF-8 are read as Windows-1252; save the file as UTF-8");
   if (!root_.is_object())
     throw InputError(path.string(), ": a config is a JSON object, {...}, not a ", root_.type_name());
 }
@@ -226,6 +223,12 @@ void Document::assign(const std::string& key, Json value) {
 }
 
 void Document::fill_in(const Json& defaults) { fill_in_keys(root_, defaults); }
+
+Json Document::value(std::string key) const {
+  std::ranges::replace(key, '.', '/');
+  const Json::json_pointer pointer('/' + key);
+  return root_.contains(pointer) ? root_[pointer] : Json();
+}
 
 Document Document::only(const std::string& key) const {
   Document part = *this;

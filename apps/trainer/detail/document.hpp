@@ -21,6 +21,9 @@ class Document {
   /// Reads a file of at most 1 MB and 32 levels. Comments are allowed, and a repeated key is an error.
   explicit Document(const std::filesystem::path& path);
 
+  /// A config that no file has. Messages name `origin`.
+  Document(Json root, std::filesystem::path origin) : path_(std::move(origin)), root_(std::move(root)) {}
+
   /// Applies one `KEY=VALUE` of the command line.
   void set(const std::string& assignment);
   /// Gives a key a value, as if the file had it.
@@ -31,6 +34,8 @@ class Document {
   [[nodiscard]] Document only(const std::string& key) const;
 
   [[nodiscard]] const Json& root() const noexcept { return root_; }
+  /// Null if the key is absent.
+  [[nodiscard]] Json value(std::string key) const;
   /// The start of a message about that key: `config.json:4: train.epochs` or `--set train.epochs`.
   [[nodiscard]] std::string place(const std::string& key) const;
   /// A path given under that key, made absolute: from the file's folder, or for `--set` from the working directory.

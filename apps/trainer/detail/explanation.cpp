@@ -58,11 +58,12 @@ at::Tensor sample_of(int64_t rows, int64_t most) { return permutation(rows, 0).s
 
 class Explainer {
  public:
-  Explainer(const Model& model, const JobData& data, const TableInputReader& reader)
+  Explainer(const Model& model, const JobData& data, const TableInputReader& reader, bool shows_cells)
       : model_(model),
         data_(data),
         encoding_(reader.encoding()),
         origin_(reader.origin()),
+        shows_cells_(shows_cells),
         validates_(data.splits().validation.rows() > 0),
         rows_(validates_ ? data.splits().validation : data.splits().test),
         guesses_(guess(rows_)) {}
@@ -187,15 +188,14 @@ class Explainer {
     std::vector<int64_t> rows(worst.const_data_ptr<int64_t>(), worst.const_data_ptr<int64_t>() + worst.numel());
     if (own_file.empty()) rows = rows_in_training_file(rows);
 
-    kindling::detail::CsvHints hints = origin_.hints;
-    hints.warns_of_guess = false;
-    const auto reader =
-        own_file.empty() ? open_table(path, hints) : kindling::detail::open_like(encoding_, path, false);
+    const auto reader = own_file.empty() ? open_table(path, origin_.hints)
+                                         : kindling::detail::open_like(
+                                               encoding_, path, {.quotes_span_lines = origin_.hints.quotes_span_lines});
     std::vector<std::string> columns{encoding_.targets.front().name};
     std::ranges::copy_if(encoding_.id_columns, std::back_inserter(columns),
                          [&](const auto& name) { return reader->has_column(name); });
     for (const ColumnEncoding& input : encoding_.inputs) columns.push_back(input.name);
-    columns.resize(std::min(columns.size(), max_columns));
+    columns.resize(shows_cells_ ? std::min(columns.size(), max_columns) : 0);
 
     std::vector<std::vector<std::string>> table{{"", "prediction"}};
     table.front().insert(table.front().end(), columns.begin(), columns.end());
@@ -203,7 +203,11 @@ class Explainer {
       table.push_back({place, prediction_text(worst[i++].item<int64_t>())});
       for (const std::string& cell : cells) table.back().push_back(kindling::detail::shortened(cell));
     }
-    return kindling::detail::table_card("The worst rows", "As they are in " + path.filename().string() + '.', table);
+    return kindling::detail::table_card("The worst rows",
+                                        shows_cells_ ? "As they are in " + path.filename().string() + '.'
+                                                     : "Their places in " + path.filename().string() +
+                                                           R"(. The report's key "cells" adds their cells.)",
+                                        table);
   }
 
   [[nodiscard]] std::vector<int64_t> rows_in_training_file(std::vector<int64_t> held_out) const {
@@ -227,6 +231,7 @@ class Explainer {
   const JobData& data_;
   const TableEncoding& encoding_;
   const TableOrigin& origin_;
+  bool shows_cells_;
   bool validates_;
   const Dataset& rows_;
   Guesses guesses_;
@@ -234,7 +239,7 @@ class Explainer {
 
 }  // namespace
 
-std::string explain_table(const Model& model, const JobData& data) {
+std::string explain_table(const Model& model, const JobData& data, bool shows_cells) {
   const Splits& splits = data.splits();
   const auto* reader = dynamic_cast<const TableInputReader*>(splits.reader.get());
   if (reader == nullptr || reader->encoding().has_id_inputs() || !splits.task.has_targets ||
@@ -247,7 +252,7 @@ std::string explain_table(const Model& model, const JobData& data) {
     warnings +=
         kindling::detail::html_element("p", kindling::detail::html_escape("Warning: " + text + '.'), "class=\"warn\"");
   if (!warnings.empty()) warnings = kindling::detail::html_card("Too good to be true?", {}, warnings);
-  return warnings + Explainer(model, data, *reader).cards();
+  return warnings + Explainer(model, data, *reader, shows_cells).cards();
 }
 
 }  // namespace kindling::trainer::detail

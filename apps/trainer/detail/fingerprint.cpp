@@ -32,8 +32,6 @@ void add_whole(const Column& column, Checksum& checksum) {
     add_rows(column, first, std::min(rows, first + piece), 1, checksum);
 }
 
-}  // namespace
-
 std::string sampled_checksum(const Splits& data) {
   Checksum checksum;
   for (const Dataset* set : {&data.train, &data.validation}) {
@@ -44,6 +42,8 @@ std::string sampled_checksum(const Splits& data) {
   }
   return checksum.text();
 }
+
+}  // namespace
 
 Fingerprint fingerprint_of(const Splits& data) {
   Checksum rest;

@@ -19,7 +19,6 @@ struct Fingerprint {
   }
 };
 
-[[nodiscard]] std::string sampled_checksum(const Splits& data);
 [[nodiscard]] Fingerprint fingerprint_of(const Splits& data);
 
 }  // namespace kindling::trainer::detail

@@ -4,6 +4,8 @@
 
 #include <kindling/apps/trainer/detail/assembly.hpp>
 #include <kindling/apps/trainer/detail/commands.hpp>
+#include <kindling/apps/trainer/detail/output_file.hpp>
+#include <kindling/apps/trainer/detail/resume.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/apps/trainer/detail/standard_streams.hpp>
 #include <kindling/apps/trainer/detail/sweep/folder.hpp>
@@ -17,37 +19,23 @@
 namespace kindling::trainer::detail {
 namespace {
 
+PredictorOptions predictor_options(const Arguments& arguments) {
+  return {arguments.checkpoint, choose_device(ProcessGroup(), arguments.device), arguments.encoding};
+}
+
 Dataset own_validation_data(const TrainedRun& run, const std::filesystem::path& folder) {
   const Splits splits = load_splits(run.recipe, run.fitted.reader);
-  if (!run.fitted.describes(splits) || sampled_checksum(splits) != run.fitted.data.sampled)
+  if (!run.fitted.describes(splits) || !fingerprint_of(splits).matches(run.fitted.data))
     throw InputError("the data has changed since ", folder.string(), " was trained; name the file to evaluate on");
   if (splits.validation.rows() == 0) throw InputError("this run has no validation data; name the file to evaluate on");
   return splits.validation;
-}
-
-bool is_part_of_model(const std::filesystem::path& file, const std::filesystem::path& folder) {
-  std::error_code ignored;
-  const auto is_own = [&](const char* name) { return std::filesystem::equivalent(file, folder / name, ignored); };
-  return (file.extension() == ".safetensors" && std::filesystem::exists(file, ignored)) ||
-         std::ranges::any_of(
-             std::array{run_file::weights, run_file::config, run_file::preprocessing, run_file::model_source}, is_own);
-}
-
-// Throws unless `out` may be written or replaced, and makes its folder.
-void prepare_output_file(const std::filesystem::path& out, const std::filesystem::path& run_folder) {
-  std::error_code ignored;
-  if (is_part_of_model(out, run_folder))
-    throw InputError("--out would replace ", out.string(), ", which is part of a trained model");
-  if (std::filesystem::is_directory(out, ignored))
-    throw InputError("--out needs a file, but ", out.string(), " is a folder");
-  std::filesystem::create_directories(out.parent_path(), ignored);
 }
 
 }  // namespace
 
 int eval(const Arguments& arguments, const Registry& registry) {
   const std::filesystem::path folder = run_in(arguments.subject);
-  const TrainedRun run(folder, arguments.checkpoint, choose_device(ProcessGroup(), arguments.device), registry);
+  const TrainedRun run(folder, predictor_options(arguments), registry);
   if (!run.recipe.loss) throw InputError("this run has no loss, so it cannot be scored");
   set_up_arithmetic(run.recipe);
   Engine evaluator(
@@ -59,16 +47,21 @@ int eval(const Arguments& arguments, const Registry& registry) {
   };
   if (arguments.input.empty()) {
     if (!arguments.target.empty()) throw InputError("--target goes with an INPUT");
+    if (arguments.checkpoint.empty() && stored_summary(folder).contains("refit")) {
+      throw InputError("the exported weights are those of a refit, which has trained on the validation rows; name the ",
+                       "file to evaluate on, or see summary.json for the validation scores of the first fit");
+    }
     score(own_validation_data(run, folder));
   } else {
     const auto& targets = arguments.target.empty() ? arguments.input : arguments.target;
     int64_t row = 0;
     const bool has_target_file = run.fitted.reader->type() == "array";
     const bool with_targets = run.fitted.task.has_targets || !has_target_file || !arguments.target.empty();
-    run.fitted.reader->read({arguments.input, with_targets, arguments.target}, [&](const InputChunk& chunk) {
-      score(run.checked({chunk.rows, origin_from(arguments.input, row), origin_from(targets, row)}));
-      row += chunk.rows.rows();
-    });
+    run.fitted.reader->read(
+        {arguments.input, with_targets, arguments.target, arguments.encoding}, [&](const InputChunk& chunk) {
+          score(run.checked({chunk.rows, origin_from(arguments.input, row), origin_from(targets, row)}));
+          row += chunk.rows.rows();
+        });
   }
   evaluator.finish();
   if (evaluator.iteration() == 0) throw InputError(arguments.input.string(), " has no row with a target");
@@ -81,7 +74,7 @@ int eval(const Arguments& arguments, const Registry& registry) {
 
 int predict(const Arguments& arguments, const Registry& registry) {
   const std::filesystem::path folder = run_in(arguments.subject);
-  const Predictor predictor(folder, registry, {arguments.checkpoint, choose_device(ProcessGroup(), arguments.device)});
+  const Predictor predictor(folder, registry, predictor_options(arguments));
   std::error_code ignored;
   if (arguments.out.empty()) {
     predictor.write_csv(arguments.input, data_output());
@@ -91,7 +84,7 @@ int predict(const Arguments& arguments, const Registry& registry) {
     std::ofstream stream(arguments.out);
     predictor.write_csv(arguments.input, stream);
   } else {
-    prepare_output_file(arguments.out, folder);
+    prepare_output_file(arguments.out, OutputKind::predictions, Document(folder / run_file::config));
     kindling::detail::AtomicFile file(arguments.out);
     if (arguments.out.extension() == ".parquet") {
       predictor.write_parquet(arguments.input, file.temporary());
@@ -108,9 +101,7 @@ int export_model(const Arguments& arguments, const Registry& registry) {
   const std::filesystem::path folder = run_in(arguments.subject);
   const Predictor predictor(folder, registry, {arguments.checkpoint});
   const std::filesystem::path out = arguments.out.empty() ? folder / run_file::onnx : arguments.out;
-  if (std::error_code ignored; out.extension() != ".onnx" && std::filesystem::exists(out, ignored))
-    throw InputError("--out would replace ", out.string(), ", whose name does not end in .onnx");
-  prepare_output_file(out, folder);
+  prepare_output_file(out, OutputKind::onnx, Document(folder / run_file::config));
   predictor.write_onnx(out);
   print_line(std::cerr, "wrote " + out.string());
   return 0;

@@ -7,6 +7,7 @@
 #include <kindling/apps/trainer/detail/early_checks.hpp>
 #include <kindling/apps/trainer/detail/padding.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
+#include <kindling/apps/trainer/detail/twins.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/detail/engine_parts.hpp>
 #include <kindling/engine/device/device.hpp>
@@ -32,7 +33,9 @@ Splits load_data(Recipe& recipe, const Document& document, const Registry& regis
   Splits splits =
       options.splits ? *options.splits : load_splits(recipe, options.stored ? options.stored->reader : nullptr);
   splits.task.device = device;
-  if (!options.splits && !recipe.metrics.empty() && splits.validation.rows() == 0 && splits.test.rows() == 0) {
+  if (!options.splits && !options.stored) note_twins(splits);
+  if (!options.splits && options.stored_config.empty() && !recipe.metrics.empty() && splits.validation.rows() == 0 &&
+      splits.test.rows() == 0) {
     warn("\"metrics\" are for the validation data, and there is none; \"train.metrics\" are for the training batches");
   }
   recipe = read_recipe(document, registry, &splits);
@@ -87,6 +90,7 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
   check_before_training();
   attach_handlers();
   identity_ = std::make_shared<RunIdentity>(recipe_.resolved, data_.splits(), recipe_.model.value.source_file);
+  if (options_.on_loaded) options_.on_loaded();
   identity_->require_on_all(*options_.group);
   trainer_.track("run", identity_);
   // Or else every rank would draw the same dropout.
@@ -153,7 +157,7 @@ void Job::attach_handlers() {
     recipe_.handlers.front()(run_with(learner_.optimizers[i]));
   const RunHandlers attached = handlers();
   for (Report* report : attached.reports) report->set_class_names(data_.task().targets.classes);
-  selection_ = std::make_unique<Selection>(run, evaluator_, attached, summary_, recipe_.select);
+  selection_ = std::make_unique<Selection>(run, evaluator_, attached, summary_, recipe_.select, recipe_.usual_select);
   recipe_.resolved["train"]["select"] = selection_->rule();
 }
 
@@ -177,11 +181,17 @@ void Job::try_one_batch() {
   load_generators(generators);
 }
 
+std::string Job::preprocessing() const {
+  return Preprocessing{data_.task(), data_.splits().reader, identity_->fingerprint()}.text();
+}
+
 void Job::write_inputs() const {
   using kindling::detail::write_file;
   // The config comes last, as a folder that has one counts as a run's.
-  write_file(options_.folder / run_file::preprocessing,
-             Preprocessing{data_.task(), data_.splits().reader, identity_->fingerprint()}.text());
+  const auto has = [&](const char* name) { return std::filesystem::exists(options_.folder / name); };
+  const bool has_two_fits = refits() || has(run_file::first_preprocessing);
+  if (has_two_fits) write_file(options_.folder / run_file::first_preprocessing, preprocessing());
+  if (!has_two_fits || !has(run_file::weights)) write_file(options_.folder / run_file::preprocessing, preprocessing());
   if (const auto& source = recipe_.model.value.source_file; !source.empty()) {
     write_file(options_.folder / run_file::model_source,
                kindling::detail::InputFile(source).read_rest(kindling::detail::most_tensor_bytes));
@@ -192,6 +202,7 @@ void Job::write_inputs() const {
 }
 
 void Job::require_stored_inputs() const {
+  if (!options_.stored_config.empty()) require_same_run(options_.stored_config, Json::parse(to_text(config())));
   if (!options_.stored) return;
   if (!options_.stored->describes(data_.splits()))
     throw InputError("the data has changed: it has other columns or labels");

@@ -12,7 +12,7 @@
 namespace kindling::trainer::detail {
 
 struct JobOptions {
-  std::filesystem::path folder;
+  std::filesystem::path folder{};
   bool check_sync = false;
   std::shared_ptr<ProcessGroup> group = std::make_shared<ProcessGroup>();
   /// What the run that is resumed has fitted.
@@ -21,6 +21,10 @@ struct JobOptions {
   std::optional<Splits> splits{};
   /// A trial, as of a sweep, has none of the built-in handlers that print or write.
   bool is_trial = false;
+  /// The config of the run that is resumed, as `StoredRun` gives it. It is empty if there is none.
+  Json stored_config = Json::object();
+  /// If set, it is called once the job has read its data and its model, and may throw.
+  std::function<void()> on_loaded{};
 };
 
 /// Joins the parts that a config describes into a run. Making one writes nothing to the run's folder.
@@ -30,8 +34,13 @@ class Job {
 
   /// Writes all that the folder needs besides weights: the config, the preprocessing and a model's source.
   void write_inputs() const;
-  /// Throws unless the data and the model's file are those of the stored run.
+  /// Throws unless the config, the data and the model's file are those of the stored run.
   void require_stored_inputs() const;
+  /// The content of preprocessing.json.
+  [[nodiscard]] std::string preprocessing() const;
+
+  /// Whether another fit follows this one, which also has the validation rows.
+  [[nodiscard]] bool refits() const { return recipe_.refit && validates(); }
   void train() { trainer_.run(loader_, recipe_.limits); }
 
   /// What a run would do, for `kindling check`.
@@ -42,6 +51,7 @@ class Job {
   [[nodiscard]] Json summary() const;
 
   [[nodiscard]] bool has_stored_inputs() const noexcept { return options_.stored.has_value(); }
+  [[nodiscard]] const JobOptions& options() const noexcept { return options_; }
   [[nodiscard]] const Recipe& recipe() const noexcept { return recipe_; }
   [[nodiscard]] const Json& config() const noexcept { return recipe_.resolved; }
   [[nodiscard]] at::Device device() const noexcept { return data_.task().device; }

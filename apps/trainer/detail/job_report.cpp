@@ -62,6 +62,7 @@ std::string Job::plan() const {
                   by_epochs < 100
                       ? indented({"that is too few for most models: raise train.epochs, or lower train.batch_size"})
                       : "",
+                  refits() ? indented({"then a refit with the validation rows too, which is exported"}) : "",
                   "\nmetrics    ", printable(kindling::detail::join(logged)), "\nhandlers   ",
                   kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ",
                   options_.group->size() > 1 ? c10::str(options_.group->size(), " ranks, the first on ") : "", device(),

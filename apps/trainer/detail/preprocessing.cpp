@@ -2,8 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <kindling/apps/trainer/detail/run_folder.hpp>
-#include <kindling/engine/io/detail/input_file.hpp>
 #include <kindling/engine/version.hpp>
 
 namespace kindling::trainer {
@@ -65,16 +63,6 @@ Preprocessing Preprocessing::parse(const std::string& text, const Registry& regi
     return result;
   } catch (const nlohmann::json::exception& error) {
     throw InputError("it is damaged: ", error.what());
-  }
-}
-
-Preprocessing Preprocessing::read(const std::filesystem::path& folder, const Registry& registry) {
-  kindling::detail::InputFile source(folder / run_file::preprocessing);
-  const std::string text = source.read_rest(most_bytes);
-  try {
-    return parse(text, registry);
-  } catch (const InputError& error) {
-    source.fail(error.what());
   }
 }
 

@@ -18,7 +18,6 @@ struct Preprocessing {
   /// The fingerprint of the data that it was fitted to.
   Fingerprint data{};
 
-  static Preprocessing read(const std::filesystem::path& folder, const Registry& registry);
   static Preprocessing parse(const std::string& text, const Registry& registry);
   [[nodiscard]] std::string text() const;
 

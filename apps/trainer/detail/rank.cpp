@@ -3,12 +3,13 @@
 #include <iostream>
 
 #include <kindling/apps/trainer/detail/failure.hpp>
+#include <kindling/apps/trainer/detail/output_file.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/apps/trainer/detail/standard_streams.hpp>
+#include <kindling/apps/trainer/detail/stored_run.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/distributed/launch.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>
-#include <kindling/engine/io/detail/input_file.hpp>
 
 namespace kindling::trainer::detail {
 
@@ -17,19 +18,22 @@ Rank::Rank(bool resumes, std::shared_ptr<ProcessGroup> group, const std::filesys
   check_folder();  // Before the data is loaded, and again under the lock.
 }
 
-std::optional<Preprocessing> Rank::stored_preprocessing(const Registry& registry) const {
-  const auto path = folder_ / run_file::preprocessing;
-  const bool is_stored = is_first() && resumes_ && holds_training(folder_) && std::filesystem::exists(path);
-  const std::string text =
-      group_->from_first("read the preprocessing",
-                         is_stored ? kindling::detail::InputFile(path).read_rest(Preprocessing::most_bytes) : "");
-  if (text.empty()) return std::nullopt;
+std::unique_ptr<Job> Rank::make_job(const Document& config, const Registry& registry, JobOptions options) const {
+  const char* name = preprocessing_of_checkpoints(folder_);
+  const StoredRun run =
+      is_first() && resumes_ && holds_training(folder_) ? StoredRun::open(folder_, name, config) : StoredRun();
+  const Json stored = Json::parse(group_->from_first("read the config", to_text(run.config.root())));
+  const std::string preprocessing = group_->from_first("read the preprocessing", run.preprocessing);
+  options.folder = folder_;
+  options.group = group_;
+  options.stored_config = stored;
   try {
-    return Preprocessing::parse(text, registry);
+    if (!preprocessing.empty()) options.stored = Preprocessing::parse(preprocessing, registry);
   } catch (const InputError& error) {  // A checkpoint can still tell whether the data is the same.
-    warn(c10::str(path.string(), " is fitted anew, because ", error.what()));
-    return std::nullopt;
+    warn(c10::str((folder_ / name).string(), " is fitted anew, because ", error.what()));
   }
+  return std::make_unique<Job>(stored.empty() ? config : with_stored_values(config, stored, folder_), registry,
+                               std::move(options));
 }
 
 bool Rank::open_folder(const Job& job) {
@@ -49,9 +53,16 @@ void Rank::check_folder() const {
 }
 
 int on_ranks(const Arguments& arguments, const Registry& registry, const std::filesystem::path& default_folder,
-             int (*work)(Rank&, Job&)) {
+             const std::function<int(Rank&, Job&)>& work) {
   const Document document = read_config(arguments);
-  const Recipe recipe = read_recipe(document, registry);
+  const auto folder = arguments.out.empty() ? default_folder : arguments.out;
+  if (is_trainers_own(folder) && !holds_run(folder))
+    throw InputError("--out ", folder.string(), " is a part of another run's folder; choose another");
+  // The ranks start with what the run has stored of its device and its timeout, as far as they see its folder.
+  const bool sees_run =
+      arguments.resume && holds_training(folder) && std::filesystem::exists(folder / run_file::config);
+  const Recipe recipe = read_recipe(
+      sees_run ? with_stored_values(document, Document(folder / run_file::config).root(), folder) : document, registry);
   const int ranks = arguments.nproc.value_or(1);
   if (ranks > 1) {
     recipe.device.use(
@@ -61,9 +72,8 @@ int on_ranks(const Arguments& arguments, const Registry& registry, const std::fi
   const auto group = join_group(recipe.group);
   if (group->rank() != 0) set_warning_sink(nullptr);  // They would repeat the first one's.
   try {
-    Rank rank(arguments.resume, group, arguments.out.empty() ? default_folder : arguments.out);
-    Job job(document, registry, {rank.folder(), arguments.check_sync, group, rank.stored_preprocessing(registry)});
-    return work(rank, job);
+    Rank rank(arguments.resume, group, folder);
+    return work(rank, *rank.make_job(document, registry, {.check_sync = arguments.check_sync}));
   } catch (...) {
     // The message comes first, because taking the group down may hang, or end the process.
     const std::exception_ptr failure = with_remedies(std::current_exception(), recipe);

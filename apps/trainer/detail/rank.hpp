@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <memory>
 #include <optional>
 
 #include <kindling/apps/trainer/detail/commands.hpp>
@@ -18,8 +20,10 @@ class Rank {
 
   [[nodiscard]] bool is_first() const { return group_->rank() == 0; }
   [[nodiscard]] const std::filesystem::path& folder() const noexcept { return folder_; }
-  /// The preprocessing of the run that is to be resumed, if there is one. It is collective.
-  [[nodiscard]] std::optional<Preprocessing> stored_preprocessing(const Registry& registry) const;
+  /// The job for that config in this folder. If it resumes a run, it has that run's preprocessing, and its values for
+  /// the keys that the config leaves out. It is collective.
+  [[nodiscard]] std::unique_ptr<Job> make_job(const Document& config, const Registry& registry,
+                                              JobOptions options = {}) const;
 
   /// Locks the folder, and shows the plan. Returns whether there is a run to resume.
   bool open_folder(const Job& job);
@@ -35,6 +39,6 @@ class Rank {
 
 /// Starts the ranks if it is asked to, or else joins those of a launcher, if there is one. Returns the exit status.
 int on_ranks(const Arguments& arguments, const Registry& registry, const std::filesystem::path& default_folder,
-             int (*work)(Rank&, Job&));
+             const std::function<int(Rank&, Job&)>& work);
 
 }  // namespace kindling::trainer::detail

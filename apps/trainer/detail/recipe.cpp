@@ -31,12 +31,6 @@ class RecipeReader {
     read_machine(root);
     read_parts(root);
     root.section("train", "How to train.", [this](Section& train) { read_training(train); });
-    read_metrics(
-        root,
-        "A list of what to compute on the validation data, beside the loss. By default accuracy, or mae, rmse and r2. "
-        "Next-token prediction also gets perplexity.",
-        {.types = registry_.metrics.types(), .fallback = default_metrics(), .always = metric_of_model()},
-        recipe_.metrics);
     root.parts(
         "handlers", "A list of what else to do while training. An entry replaces the default of its type.",
         {.types = registry_.handlers.types(), .always = {"progress", "jsonl", "nan_guard", "checkpoint", "report"}},
@@ -47,6 +41,13 @@ class RecipeReader {
             throw InputError(handler.place, ": there is already a handler \"", type, "\", and a run can have only one");
           recipe_.handlers.push_back(std::move(handler));
         });
+    recipe_.usual_select = usual_select();
+    read_metrics(
+        root,
+        "A list of what to compute on the validation data, beside the loss. By default accuracy, or mae, rmse and r2. "
+        "Next-token prediction also gets perplexity.",
+        {.types = registry_.metrics.types(), .fallback = default_metrics(), .always = metric_to_select_by()},
+        recipe_.metrics);
     static_cast<void>(sweep_keys(root));
   }
 
@@ -78,11 +79,22 @@ class RecipeReader {
     return data_->task.kind == TaskKind::regression ? Names{"mae", "rmse", "r2"} : Names{"accuracy"};
   }
 
-  // A model's defaults may select by a metric, which then has to be computed whatever others the config lists.
-  [[nodiscard]] Names metric_of_model() const {
-    if (!recipe_.model.value.defaults) return {};
+  // On few rows, one or two confident mistakes raise the log loss while the model still improves. But only the loss
+  // knows of class weights.
+  [[nodiscard]] std::string usual_select() const {
+    if (data_ == nullptr || data_->validation.rows() == 0 || recipe_.own_step.value) return "last";
+    const Task& task = data_->task;
+    const bool has_plain_classes =
+        task.has_targets && task.kind != TaskKind::regression && task.label_shape.empty() && task.class_weights.empty();
+    return has_plain_classes && kindling::detail::find_named(recipe_.handlers, "early_stopping") == nullptr
+               ? "val/brier"
+               : "val/loss";
+  }
+
+  // It has to be computed, whatever others the config lists.
+  [[nodiscard]] Names metric_to_select_by() const {
     for (const PartType& type : registry_.metrics.types()) {
-      if (recipe_.select.value == "val/" + type.name) return {type.name};
+      if (recipe_.select.value.value_or(recipe_.usual_select) == "val/" + type.name) return {type.name};
     }
     return {};
   }
@@ -203,8 +215,14 @@ class RecipeReader {
     recipe_.select = {
         train.optional<std::string>("select",
                                     "Whose weights are exported and tested: the last epoch's, or the best one's by a "
-                                    "metric such as val/loss. By default early stopping's metric, or else last."),
+                                    "metric such as val/loss. By default early stopping's metric, or else val/brier "
+                                    "for plain classes, val/loss for other tasks, and last with no validation data."),
         train.place("select")};
+    recipe_.refit = train
+                        .optional<bool>("refit",
+                                        "Whether to train again with the validation rows too, and export that model. "
+                                        "By default, if they are a table's latest rows.")
+                        .value_or(data_ != nullptr && data_->validates_on_latest);
     read_metrics(train, "A list of what to compute on the training batches, beside the loss.",
                  {.types = registry_.metrics.types()}, recipe_.train_metrics);
   }
@@ -238,6 +256,7 @@ Document with_defaults_of_model(Document document, const Registry& registry, con
 Recipe read_recipe(const Document& document, const Registry& registry, const Splits* data) {
   Recipe recipe;
   recipe.resolved = read_root(with_defaults_of_model(document, registry, data), RecipeReader(recipe, registry, data));
+  recipe.resolved["train"]["refit"] = recipe.refit;
   for (const char* not_of_the_run : {"$schema", "sweep"}) recipe.resolved.erase(not_of_the_run);
   return recipe;
 }

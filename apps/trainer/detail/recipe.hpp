@@ -70,6 +70,9 @@ struct Recipe {
 
   /// "last", or a metric's logged name.
   Chosen<std::optional<std::string>> select;
+  /// What is selected by, if neither that nor early stopping says.
+  std::string usual_select = "last";
+  bool refit = false;
 
   std::vector<Chosen<MetricFactory>> train_metrics;
   std::vector<Chosen<MetricFactory>> metrics;

@@ -17,8 +17,6 @@ void require_resumable(const Job& job, const std::filesystem::path& folder) {
     throw InputError(folder.string(), " has files that a run would replace, but no run or checkpoint to resume");
   if (!holds_training(folder)) return;
   try {
-    if (has(run_file::config))
-      require_same_run(Document(folder / run_file::config).root(), Json::parse(to_text(job.config())));
     job.require_stored_inputs();
   } catch (const InputError& error) {
     throw InputError("cannot resume the run in ", folder.string(), ": ", error.what());

@@ -50,13 +50,19 @@ std::filesystem::path latest_run_folder(const std::filesystem::path& config, con
   return latest.empty() ? default_run_folder(config, suffix) : std::filesystem::path(latest);
 }
 
+const char* preprocessing_of_checkpoints(const std::filesystem::path& folder) {
+  return std::filesystem::exists(folder / run_file::first_preprocessing) ? run_file::first_preprocessing
+                                                                         : run_file::preprocessing;
+}
+
 bool holds_run(const std::filesystem::path& folder) {
   std::error_code ignored;
   if (!std::filesystem::exists(folder, ignored)) return false;
   if (!std::filesystem::is_directory(folder, ignored))
     throw InputError(folder.string(), " is a file, but the run needs a folder");
-  constexpr std::array files{run_file::config,  run_file::json_log, run_file::csv_log, run_file::summary,
-                             run_file::weights, run_file::report,   run_file::trace,   run_file::sweep};
+  constexpr std::array files{run_file::config,  run_file::json_log, run_file::csv_log,
+                             run_file::summary, run_file::weights,  run_file::report,
+                             run_file::trace,   run_file::sweep,    run_file::refit};
   return std::ranges::any_of(files,
                              [&](const char* name) { return std::filesystem::exists(folder / name, ignored); }) ||
          !checkpoints_in(folder / run_file::checkpoints).empty();

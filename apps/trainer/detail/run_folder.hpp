@@ -9,6 +9,10 @@ namespace kindling::trainer::detail {
 namespace run_file {
 inline constexpr const char* config = "config.json";
 inline constexpr const char* preprocessing = "preprocessing.json";
+/// A run with a refit has two preprocessings. The one above goes with the exported weights, and this one with the
+/// checkpoints. The refit is a run of its own, in a folder of that name.
+inline constexpr const char* first_preprocessing = "preprocessing.first_fit.json";
+inline constexpr const char* refit = "refit";
 /// Only a sweep's folder has it.
 inline constexpr const char* sweep = "sweep.json";
 /// The copy of `ModelChoice::source_file`.
@@ -30,6 +34,9 @@ std::filesystem::path default_run_folder(const std::filesystem::path& config, co
 /// The folder that `--resume` means without `--out`: the run whose own config.json that is, or else the config's latest
 /// default folder, or else a new one.
 std::filesystem::path latest_run_folder(const std::filesystem::path& config, const std::string& suffix = {});
+
+/// The name of the preprocessing that goes with the folder's checkpoints.
+const char* preprocessing_of_checkpoints(const std::filesystem::path& folder);
 
 /// Throws if `folder` is a file.
 bool holds_run(const std::filesystem::path& folder);

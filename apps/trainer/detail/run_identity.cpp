@@ -3,31 +3,20 @@
 #include <algorithm>
 #include <set>
 
+#include <kindling/apps/trainer/detail/stored_run.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/io/checkpoint_file.hpp>
 #include <kindling/engine/io/detail/checksum.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
-#include <kindling/engine/io/detail/text.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
 
 bool may_change(const std::string& key) {
-  static const std::set<std::string> keys{"data.encoding",
-                                          "device",
-                                          "distributed",
-                                          "threads",
-                                          "tf32",
-                                          "cudnn_autotune",
-                                          "deterministic",
-                                          "train.epochs",
-                                          "train.iterations",
-                                          "train.step",
-                                          "train.exact_replay",
-                                          "train.eval_batch_size",
-                                          "handlers",
-                                          "train.placement",
-                                          "model.renames"};
+  static const std::set<std::string> keys{
+      "data.encoding",         "device",       "distributed",      "threads",      "tf32",       "cudnn_autotune",
+      "deterministic",         "train.epochs", "train.iterations", "train.refit",  "train.step", "train.exact_replay",
+      "train.eval_batch_size", "handlers",     "train.placement",  "model.renames"};
   return keys.contains(key);
 }
 
@@ -36,8 +25,6 @@ bool is_path(const Json& value) { return value.is_string() && value.get<std::str
 
 void require_same(const Json& before, const Json& now, const std::string& key) {
   if (may_change(key) || before == now || (before.is_string() && is_path(now))) return;
-  // Release 0.1.0 has garbled some names in a Windows-1252 config.
-  if (kindling::detail::windows_bytes(to_text(before)) == kindling::detail::windows_bytes(to_text(now))) return;
   if (key == "model.weights" && now.is_null()) return;  // Their file may be gone.
   // A key that only one side has comes from another release, unless the keys are the user's own labels.
   if (before.is_object() && now.is_object() && key != "classes.weights") {
@@ -107,7 +94,10 @@ StateDict RunIdentity::save() const {
 }
 
 void RunIdentity::load(const StateDict& state) const {
-  require_same_run(Json::parse(state.text("config")), Json::parse(to_text(config_)));
+  Json before = Json::parse(state.text("config"));
+  // Those keys have been migrated, and compared with the folder's config. The fingerprint covers what they decide.
+  if (has_older_defaults(before)) before["data"] = before["classes"] = Json::object();
+  require_same_run(before, Json::parse(to_text(config_)));
   if (!fingerprint().matches({state.text("data"), state.contains("data_rest") ? state.text("data_rest") : ""}))
     throw InputError("the data has changed");
   if (state.text("model_source") != model_source_) throw InputError("the model's file has changed");

@@ -5,7 +5,7 @@
 namespace kindling::trainer::detail {
 
 Selection::Selection(const Run& run, Engine& evaluator, const RunHandlers& handlers, Summary& summary,
-                     const Chosen<std::optional<std::string>>& select)
+                     const Chosen<std::optional<std::string>>& select, const std::string& usual)
     : trainer_(&run.trainer),
       evaluator_(&evaluator),
       summary_(&summary),
@@ -17,7 +17,7 @@ Selection::Selection(const Run& run, Engine& evaluator, const RunHandlers& handl
   }
   const auto stops_by =
       handlers.stoppers.empty() ? std::nullopt : std::optional(handlers.stoppers.front()->monitor().options());
-  rule_ = select.value.value_or(stops_by ? logged_name(run, *stops_by) : "last");
+  rule_ = select.value.value_or(stops_by ? logged_name(run, *stops_by) : usual);
   if (rule_ == "last") return;
   MonitorOptions monitor = select.use([&](const auto& /*given*/) { return monitor_of(run, rule_); });
   if (stops_by && stops_by->metric == monitor.metric) monitor.goal = stops_by->goal;

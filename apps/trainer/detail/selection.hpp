@@ -11,9 +11,9 @@ namespace kindling::trainer::detail {
 /// Picks the weights that a run exports, and scores them. All that it is given must outlive it.
 class Selection {
  public:
-  /// `select` is the config's `train.select`.
+  /// `select` is the config's `train.select`. If it is unset and there is no early stopping, `usual` counts.
   Selection(const Run& run, Engine& evaluator, const RunHandlers& handlers, Summary& summary,
-            const Chosen<std::optional<std::string>>& select);
+            const Chosen<std::optional<std::string>>& select, const std::string& usual);
 
   /// "last", or the logged name of the metric that decides.
   [[nodiscard]] const std::string& rule() const noexcept { return rule_; }

@@ -140,6 +140,7 @@ Splits prepare(const Data& data, const DataRequest& request) {
   if (task.has_targets && task.kind != TaskKind::multiclass)
     task.target_mean = splits.train["target"].values.mean(at::kDouble).item<double>();
   splits.task = task;
+  splits.validates_on_latest = data.validates_on_latest;
   return splits;
 }
 

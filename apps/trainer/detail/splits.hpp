@@ -15,6 +15,7 @@ struct Splits {
   std::shared_ptr<const InputReader> reader{};
   std::vector<std::string> notes{};
   bool has_own_loss = false;
+  bool validates_on_latest = false;
 };
 
 /// Checks every row: inputs and targets are finite, and labels are in range. Where the request leaves the kind of

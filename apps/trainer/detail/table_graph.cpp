@@ -24,9 +24,6 @@ std::map<std::string, int64_t> label_codes(kindling::detail::CellEncoder& encode
   cells.insert(cells.end(), encoding.missing.begin(), encoding.missing.end());
   for (const std::string& label : encoder.column->labels) {
     cells.insert(cells.end(), {label, label + ".0"});
-    // Release 0.1.0 has garbled some labels of Windows-1252 files, and this is how they were spelt.
-    if (const std::string bytes = kindling::detail::windows_bytes(label); bytes != label)
-      kindling::detail::TextDecoder("WINDOWS-1252").decode(bytes, /*last=*/true, cells.emplace_back());
   }
   std::map<std::string, int64_t> codes;
   for (const std::string& cell : cells) {

@@ -35,11 +35,11 @@ class TableInputReader final : public InputReader {
   void read(const Input& input, const std::function<void(const InputChunk&)>& take) const override {
     if (!input.target_path.empty())
       throw InputError(input.target_path.string(), ": a table's targets are columns of the same file");
-    encoding_.read(input.path, {input.with_targets, /*raw_targets=*/true},
+    encoding_.read(input.path, {input.with_targets, /*raw_targets=*/true, input.encoding},
                    [&](const TableChunk& chunk) { take({chunk.rows, chunk.ids}); });
   }
   [[nodiscard]] std::vector<std::string> id_names(const Input& input) const override {
-    return encoding_.id_columns_in(input.path);
+    return encoding_.id_columns_in(input.path, {.encoding = input.encoding});
   }
   [[nodiscard]] Dataset encode(const std::vector<TableRecord>& records) const override {
     return encoding_.encode(records);

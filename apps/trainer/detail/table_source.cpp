@@ -37,7 +37,13 @@ void read_cell_keys(Section& section, TableSource& source) {
       "inputs", {{"auto", std::nullopt}, {"basic", false}, {"rich", true}},
       "basic standardizes numbers. rich scales them robustly, flags blanks, and reads dates. auto takes rich for the "
       "model tabular.");
-  options.missing = section.get("missing", options.missing, "What stands for no value, besides an empty cell.");
+  const auto missing =
+      section.optional<std::vector<std::string>>("missing",
+                                                 "What stands for no value, besides an empty cell. By default NA, null "
+                                                 "and the like, which are an error among classes.");
+  options.missing_is_certain = missing.has_value();
+  options.missing = missing.value_or(options.missing);
+  options.label_case = label_case_key(section);
   options.date_order = section.choice<DateOrder>("date_order",
                                                  {{"auto", DateOrder::automatic},
                                                   {"dmy", DateOrder::day_first},
@@ -56,7 +62,8 @@ void read_dialect_keys(Section& section, TableSource& source) {
   options.header_line =
       section.integer_or_auto("header_line", "The line that names the columns, counting from 1.", {.at_least = 1})
           .value_or(0);
-  options.columns = section.names("columns", "For a file with no header: the names of all its columns, in order.");
+  options.columns = columns_key(section);
+  options.quotes_span_lines = quotes_key(section);
 }
 
 void read_split_keys(Section& section, TableSource& source) {
@@ -71,13 +78,16 @@ void read_split_keys(Section& section, TableSource& source) {
       share("validation", options.validation, "The share of the rows to validate on, 0 for none, or a file of its own.",
             source.validation_path);
   options.test = share("test", options.test, "The same for data that is scored once, at the end.", source.test_path);
-  options.split = section.choice<SplitBy>("split",
-                                          {{"auto", SplitBy::automatic},
-                                           {"random", SplitBy::random},
-                                           {"stratified", SplitBy::stratified},
-                                           {"group", SplitBy::group},
-                                           {"time", SplitBy::time}},
-                                          "How rows are held out. By default stratified for classes, else random.");
+  options.split =
+      section.choice<SplitBy>("split",
+                              {{"auto", SplitBy::automatic},
+                               {"random", SplitBy::random},
+                               {"stratified", SplitBy::stratified},
+                               {"group", SplitBy::group},
+                               {"time", SplitBy::time},
+                               {"shuffled", SplitBy::shuffled}},
+                              "How rows are held out. shuffled is stratified for classes, else random. auto is that, "
+                              "or by time if the rows are in the order of a column of dates.");
   options.split_column =
       section
           .optional<std::string>("split_column", "The groups or the times, or what to stratify by if not the target.")
@@ -149,7 +159,11 @@ Data data_of(kindling::detail::LoadedTable loaded, const TableSource& source, co
     return Table{rows, path.string(), path.string()};
   };
   const auto held_out = [&](const Dataset& share, const std::filesystem::path& own) {
-    if (!own.empty()) return HeldOut{named(table.encoding.read(own, {.with_targets = true, .raw_targets = true}), own)};
+    if (!own.empty())
+      return HeldOut{
+          named(table.encoding.read(
+                    own, {.with_targets = true, .raw_targets = true, .quotes_span_lines = options.quotes_span_lines}),
+                own)};
     return share.rows() > 0 ? HeldOut{named(share, source.path)} : HeldOut();
   };
   Data data{named(table.train, source.path), held_out(table.validation, source.validation_path),
@@ -159,6 +173,7 @@ Data data_of(kindling::detail::LoadedTable loaded, const TableSource& source, co
     if (input.type == ColumnEncoding::Type::id) data.id_counts.push_back(std::ssize(input.labels) + 1);
   }
   if (options.inputs == TableInputs::rich_with_ids) data.category_rows = count_categories(table);
+  data.validates_on_latest = loaded.holds_out_latest && table.validation.rows() > 0;
   data.notes = std::move(table.notes);
   if (table.target_may_be_classes) {
     data.notes.emplace_back(
@@ -210,8 +225,26 @@ std::optional<FoldedTable> folded_table(const DataFactory& factory, const DataRe
 
 std::string encoding_key(Section& section) {
   const auto name = section.get<std::string>(
-      "encoding", "auto", "A name that iconv knows, such as shift_jis. auto takes UTF-8, UTF-16 and Windows-1252.");
+      "encoding", "auto",
+      "A name that iconv knows, such as windows-1252. auto is UTF-8. A byte-order mark overrules it.");
   return name == "auto" ? "" : name;
+}
+
+std::vector<std::string> columns_key(Section& section) {
+  return section.names("columns", "For a file with no header: the names of all its columns, in order.");
+}
+
+bool quotes_key(Section& section) {
+  return section.get(
+      "quotes_span_lines", false,
+      "Whether a quoted cell may hold tabs and line breaks, even if all lines have the same number of tabs.");
+}
+
+LabelCase label_case_key(Section& section) {
+  return section.choice<LabelCase>(
+      "label_case", {{"auto", LabelCase::automatic}, {"keep", LabelCase::keep}, {"fold", LabelCase::fold}},
+      "Whether classes that differ only in case stay apart, or are one. auto folds true, false, yes and no, and "
+      "refuses others.");
 }
 
 void add_table_sources(Registry& registry) {

@@ -7,8 +7,13 @@ namespace kindling::trainer::detail {
 /// Adds the data types "csv" and "parquet", and the reader that both use.
 void add_table_sources(Registry& registry);
 
-/// Reads the key "encoding". The result is empty for auto.
+// The keys that tables share with text.
+
+/// Empty for auto.
 std::string encoding_key(Section& section);
+std::vector<std::string> columns_key(Section& section);
+bool quotes_key(Section& section);
+LabelCase label_case_key(Section& section);
 
 /// A table that is parsed once, and parted into folds.
 struct FoldedTable {

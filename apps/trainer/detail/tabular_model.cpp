@@ -10,7 +10,7 @@
 namespace kindling::trainer::detail {
 namespace {
 
-std::string tabular_defaults(const Task& task, int64_t training_rows, int64_t validation_rows) {
+std::string tabular_defaults(const Task& task, int64_t training_rows, int64_t /*validation_rows*/) {
   constexpr int64_t usual_steps = 2000;
   const int64_t rows = std::max<int64_t>(training_rows, 1);
   const auto batch_size = std::clamp<int64_t>(std::bit_floor<uint64_t>(rows / 16), 32, 256);
@@ -31,10 +31,6 @@ std::string tabular_defaults(const Task& task, int64_t training_rows, int64_t va
     defaults["optimizer"]["groups"].push_back(
         {{"match", "cosines.*"}, {"weight_decay", 0}});  // Only numbers have them.
   defaults["train"].update({{"epochs", epochs}, {"batch_size", batch_size}});
-  // On few rows, one or two confident mistakes raise the log loss while the model still improves. But only the loss
-  // knows of class weights.
-  const bool has_plain_classes = task.kind != TaskKind::regression && task.class_weights.empty();
-  if (validation_rows > 0) defaults["train"]["select"] = has_plain_classes ? "val/brier" : "val/loss";
   return to_text(defaults);
 }
 

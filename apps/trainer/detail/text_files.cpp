@@ -32,17 +32,13 @@ void for_each_line(const std::filesystem::path& path, const std::string& encodin
   std::string bytes(size_t{1} << 20, '\0');
   std::string text;
   int64_t number = 0;
-  bool has_warned = false;
   for (bool is_last = false; !is_last;) {
     const size_t count = file.read_some(bytes.data(), bytes.size());
     is_last = count < bytes.size();
     const size_t searched = text.empty() ? 0 : text.size() - 1;
-    const size_t flaw = decoder.decode({bytes.data(), count}, is_last, text);
-    if (text.find('\0', searched) != std::string::npos) file.fail("this is not a text file: it holds NUL bytes");
-    if (flaw != std::string::npos && !std::exchange(has_warned, true)) {
-      kindling::detail::report_encoding_flaw(
-          file, encoding, number + 1 + std::ranges::count(with_plain_line_breaks(text.substr(0, flaw)), '\n'));
-    }
+    const bool is_valid = decoder.decode({bytes.data(), count}, is_last, text);
+    if (text.find('\0', searched) != std::string::npos) file.fail(kindling::detail::nul_fault);
+    if (!is_valid) file.fail("line ", number + 1 + kindling::detail::line_breaks_in(text), ' ', decoder.fault());
     // A "\r" at the very end may be half of a line break.
     const std::string_view unsearched = std::string_view(text).substr(searched, text.size() - searched - 1);
     size_t end = is_last ? text.size() : unsearched.find_last_of("\r\n") + 1;

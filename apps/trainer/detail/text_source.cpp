@@ -43,8 +43,8 @@ std::shared_ptr<TextReader> make_reader(const TextSource& source, const DataRequ
         limit > 0 && (request.model->has_fixed_length || limit < default_max_length) ? limit : default_max_length;
   const bool is_folder = std::filesystem::is_directory(source.tokenizer);
   kindling::detail::InputFile file(is_folder ? source.tokenizer / "tokenizer.json" : source.tokenizer);
-  kindling::detail::TextDecoder().decode(file.read_rest(kindling::detail::Tokenizer::max_file_bytes), /*last=*/true,
-                                         settings.tokenizer);
+  settings.tokenizer =
+      kindling::detail::unicode_text(file.read_rest(kindling::detail::Tokenizer::max_file_bytes), file.path());
   try {
     return std::make_shared<TextReader>(std::move(settings));
   } catch (const InputError& error) {

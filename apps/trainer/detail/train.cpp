@@ -1,4 +1,5 @@
 // The command "train".
+#include <chrono>
 #include <iostream>
 
 #include <kindling/apps/trainer/detail/assembly.hpp>
@@ -6,6 +7,7 @@
 #include <kindling/apps/trainer/detail/explanation.hpp>
 #include <kindling/apps/trainer/detail/failure.hpp>
 #include <kindling/apps/trainer/detail/rank.hpp>
+#include <kindling/apps/trainer/detail/refit.hpp>
 #include <kindling/apps/trainer/detail/resume.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/apps/trainer/detail/standard_streams.hpp>
@@ -24,6 +26,7 @@ void complete_report(Report& report, const Json& summary, const Json& config) {
   report.set_fact("device", summary["device"]);
   report.set_fact("step", summary["step"]);
   report.set_fact("exported epoch", to_text(summary["selected_epoch"]));
+  if (summary.contains("refit")) report.set_fact("refit", summary["refit"]["note"]);
   for (const auto& [set, rows] : summary["rows"].items()) {
     if (rows > 0) report.set_fact(c10::str("rows (", set, ')'), kindling::detail::with_commas(rows));
   }
@@ -39,15 +42,22 @@ void explain_in_reports(const Job& job) {
   const RunHandlers handlers = job.handlers();
   if (handlers.reports.empty()) return;
   try {
-    const std::string cards = explain_table(job.model(), job.data());
+    const bool shows_cells = std::ranges::any_of(job.config()["handlers"], [](const Json& each) {
+      return each["type"] == "report" && each.value("cells", false);
+    });
+    const std::string cards = explain_table(job.model(), job.data(), shows_cells);
     for (Report* report : handlers.reports) kindling::detail::set_explanation(*report, cards);
   } catch (const std::exception&) {
     warn("the report does not explain the model: " + describe(std::current_exception()));
   }
 }
 
-Json write_summary(Job& job, const std::filesystem::path& folder, Json summary) {
-  summary.update(job.summary());
+Json summary_of(const Job& job, Json outcome) {
+  outcome.update(job.summary());
+  return outcome;
+}
+
+Json write_summary(Job& job, const std::filesystem::path& folder, const Json& summary) {
   kindling::detail::write_file(folder / run_file::summary, to_text(summary, 2) + '\n');
   for (const RunHandlers handlers = job.handlers(); Report* report : handlers.reports)
     complete_report(*report, summary, job.config());
@@ -61,7 +71,13 @@ std::string how_to_go_on(Job& job, const std::filesystem::path& folder) {
                            : "; checkpoints are off, so it cannot be continued");
 }
 
+// The two fits of a run have their own preprocessings, and the folder never pairs one with the other's weights.
 void export_weights(const Job& job, const std::filesystem::path& folder) {
+  if (const auto file = folder / run_file::preprocessing;
+      std::filesystem::exists(folder / run_file::first_preprocessing)) {
+    std::filesystem::remove(folder / run_file::weights);
+    kindling::detail::write_file(file, job.preprocessing());
+  }
   write_safetensors(folder / run_file::weights, {job.model().tensors(), {{"format", "pt"}}});
 }
 
@@ -92,6 +108,11 @@ std::string keep_good_weights(Job& job, const std::filesystem::path& folder) {
   return words;
 }
 
+bool awaits_refit(Job& job) {
+  const Json outcome = job.outcome();
+  return job.refits() && outcome["status"] != "interrupted" && outcome.value("stopped_by", "") != "time_limit";
+}
+
 // Trains, exports, and returns the first rank's summary. A failure is written into the summary, and thrown.
 Json run_to_end(const Rank& rank, Job& job) {
   const auto& folder = rank.folder();
@@ -108,7 +129,7 @@ Json run_to_end(const Rank& rank, Job& job) {
     std::string cause = describe(failure);
     try {
       if (may_replace() && is_divergence(failure)) cause += keep_good_weights(job, folder);
-      if (may_replace()) write_summary(job, folder, {{"status", "failed"}, {"error", cause}});
+      if (may_replace()) write_summary(job, folder, summary_of(job, {{"status", "failed"}, {"error", cause}}));
     } catch (const Error& error) {
       warn(error.what());
     }
@@ -117,7 +138,8 @@ Json run_to_end(const Rank& rank, Job& job) {
   if (!rank.is_first()) return {};
   if (may_replace()) {
     if (job.trainer().state().status != Status::interrupted) explain_in_reports(job);
-    return write_summary(job, folder, job.outcome());
+    if (!awaits_refit(job)) return write_summary(job, folder, summary_of(job, job.outcome()));
+    return write_summary(job, folder, summary_of(job, {{"status", "interrupted"}}));  // Should the refit be killed.
   }
   warn(c10::str("the run has stopped at iteration ", job.trainer().iteration(),
                 ", so the weights and the summary of iteration ", exported, " are kept"));
@@ -131,31 +153,83 @@ void print_result(Json summary, const std::filesystem::path& folder) {
   std::cout.flush();
 }
 
-Ending train_rank(Rank& rank, Job& job, bool prints_result) {
-  const auto& folder = rank.folder();
-  const InterruptOnSignal signals(job.trainer());
-  std::optional<Json> summary = rank.open_folder(job) ? resume(job, folder) : std::nullopt;
-  if (!summary) {
-    if (signals.signal() != 0) job.trainer().interrupt();  // Loading a checkpoint has dropped the request.
+// How one fit has ended. Only the first rank has the summary.
+struct Fit {
+  Json summary;
+  bool has_trained = false;
+  /// The signal that any rank has had, or 0.
+  int signal = 0;
+  /// Further signals must not end the process while the result is printed.
+  std::unique_ptr<InterruptOnSignal> signals{};
+};
+
+Fit fit(Rank& rank, Job& job) {
+  auto signals = std::make_unique<InterruptOnSignal>(job.trainer());
+  const std::optional<Json> finished = rank.open_folder(job) ? resume(job, rank.folder()) : std::nullopt;
+  Fit result{finished.value_or(Json()), !finished};
+  if (!finished) {
+    if (signals->signal() != 0) job.trainer().interrupt();  // Loading a checkpoint has dropped the request.
     if (rank.is_first())
       job.write_inputs();  // If this fails, no summary is written, which would make the folder a run's.
-    summary = run_to_end(rank, job);
+    result.summary = run_to_end(rank, job);
   }
-  const bool was_interrupted = job.trainer().state().status == Status::interrupted;
+  for (const std::string& theirs : job.trainer().group().gather("end the fit", std::to_string(signals->signal())))
+    result.signal = std::max(result.signal, std::stoi(theirs));
+  result.signals = std::move(signals);
+  return result;
+}
+
+// Until it has ended, the folder has the first fit's weights.
+Fit refit(const Rank& rank, Job& first, Rank& inner, Job& job) {
+  Fit result = fit(inner, job);
+  if (!rank.is_first()) return result;
+  if (result.summary["status"] != "completed") {
+    Json outcome{{"status", result.summary["status"]}};
+    if (result.summary.contains("stopped_by")) outcome["stopped_by"] = result.summary["stopped_by"];
+    result.summary = write_summary(first, rank.folder(), summary_of(first, outcome));
+    return result;
+  }
+  if (!result.has_trained)
+    job.model().tensors().copy_from(read_safetensors(inner.folder() / run_file::weights).tensors);
+  export_weights(job, rank.folder());
+  result.summary =
+      write_summary(first, rank.folder(), summary_with_refit(summary_of(first, first.outcome()), result.summary));
+  return result;
+}
+
+Ending train_rank(Rank& rank, Job& job, const Registry& registry, bool prints_result) {
+  const auto& folder = rank.folder();
+  const auto began = std::chrono::steady_clock::now();
+  std::optional<Rank> inner;
+  std::unique_ptr<Job> second;
+  Fit result = fit(rank, job);
+  ProcessGroup& group = job.trainer().group();
+  const bool is_pending = rank.is_first() && result.has_trained && awaits_refit(job) && result.signal == 0 &&
+                          result.summary["iterations"] == job.trainer().iteration();
+  if (group.from_first("begin the refit", is_pending ? "yes" : "") == "yes") {
+    result.signals.reset();
+    if (rank.is_first())
+      print_line(std::cerr,
+                 "refit      with the validation rows too, for as many epochs as the first fit has selected");
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - began;
+    inner.emplace(/*resumes=*/true, job.options().group, folder / run_file::refit);
+    second = make_refit(job, spent.count(), *inner, registry);
+    result = refit(rank, job, *inner, *second);
+  }
+  const bool was_interrupted = job.trainer().state().status == Status::interrupted ||
+                               (rank.is_first() && result.summary["status"] == "interrupted");
   if (rank.is_first() && prints_result) {
-    print_result(*summary, folder);
+    print_result(result.summary, folder);
     if (was_interrupted) {
       print_line(std::cerr, how_to_go_on(job, folder));
     } else {
-      print_closing_words(headline_of(*summary, job.selection().rule()), summary->value("metrics", Json::object()),
-                          folder, job.config()["data"]);
+      print_closing_words(headline_of(result.summary, job.selection().rule()),
+                          result.summary.value("metrics", Json::object()), folder, job.config()["data"]);
     }
   }
   // A launcher ends the other ranks when one exits with a signal's status, so none does until all is written.
-  int signal = 0;
-  for (const std::string& theirs : job.trainer().group().gather("end the run", std::to_string(signals.signal())))
-    signal = std::max(signal, std::stoi(theirs));
-  return {*summary, was_interrupted && signal != 0 ? 128 + signal : 0};
+  const int status = was_interrupted && result.signal != 0 ? 128 + result.signal : 0;
+  return {result.summary, std::stoi(group.from_first("end the run", std::to_string(status)))};
 }
 
 }  // namespace
@@ -163,16 +237,14 @@ Ending train_rank(Rank& rank, Job& job, bool prints_result) {
 int train(const Arguments& arguments, const Registry& registry) {
   const auto& config = arguments.subject;
   return on_ranks(arguments, registry, arguments.resume ? latest_run_folder(config) : default_run_folder(config),
-                  [](Rank& rank, Job& job) { return train_rank(rank, job, /*prints_result=*/true).status; });
+                  [&](Rank& rank, Job& job) { return train_rank(rank, job, registry, /*prints_result=*/true).status; });
 }
 
-Ending train_in_folder(const Document& document, const Registry& registry, const std::filesystem::path& folder) {
-  JobOptions options{folder};
-  Rank rank(/*resumes=*/true, options.group, folder);
-  options.stored = rank.stored_preprocessing(registry);
-  options.splits = load_splits(read_recipe(document, registry), options.stored ? options.stored->reader : nullptr);
-  Job job(document, registry, std::move(options));
-  return train_rank(rank, job, /*prints_result=*/false);
+Ending train_in_folder(const Document& document, const Registry& registry, const std::filesystem::path& folder,
+                       const std::function<void()>& on_loaded) {
+  Rank rank(/*resumes=*/true, std::make_shared<ProcessGroup>(), folder);
+  const auto job = rank.make_job(document, registry, {.on_loaded = on_loaded});
+  return train_rank(rank, *job, registry, /*prints_result=*/false);
 }
 
 }  // namespace kindling::trainer::detail

@@ -4,6 +4,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include <kindling/apps/trainer/detail/run_folder.hpp>
+#include <kindling/apps/trainer/detail/stored_run.hpp>
 #include <kindling/engine/device/generators.hpp>
 #include <kindling/engine/io/checkpoint_file.hpp>
 #include <kindling/engine/io/safetensors.hpp>
@@ -12,37 +13,26 @@
 namespace kindling::trainer::detail {
 namespace {
 
-Preprocessing read_fitted(const std::filesystem::path& folder, at::Device device, const Registry& registry) {
-  std::error_code ignored;
-  if (!std::filesystem::exists(folder / run_file::config, ignored))
-    throw InputError(folder.string(), " is not a run's folder: it has no config.json");
-  Preprocessing fitted = Preprocessing::read(folder, registry);
-  fitted.task.device = device;
-  return fitted;
+Preprocessing read_fitted(const std::string& text, const std::filesystem::path& origin, at::Device device,
+                          const Registry& registry) {
+  try {
+    if (text.empty()) throw InputError("it is missing or empty");
+    Preprocessing fitted = Preprocessing::parse(text, registry);
+    fitted.task.device = device;
+    return fitted;
+  } catch (const InputError& error) {
+    throw InputError(origin.string(), ": ", error.what());
+  }
 }
 
-Recipe read_own_recipe(const std::filesystem::path& folder, const Task& task, const Registry& registry) {
-  Document document(folder / run_file::config);
+Recipe read_own_recipe(Document document, const std::filesystem::path& folder, const Task& task,
+                       const Registry& registry) {
   // What only training needs may be of types that this program does not have.
   for (const char* unused : {"handlers=null", "schedule=null", "optimizer=null", "step=null"}) document.set(unused);
   if (std::filesystem::exists(folder / run_file::model_source))
     document.set("model.path=" + to_text((folder / run_file::model_source).string()));
   const Splits only_task{task, {}, {}, {}};
   return read_recipe(document, registry, &only_task);
-}
-
-NamedTensors read_weights(const std::filesystem::path& folder, const std::filesystem::path& checkpoint) {
-  if (checkpoint.empty()) {
-    if (!std::filesystem::exists(folder / run_file::weights))
-      throw InputError(folder.string(),
-                       " has no model.safetensors, as its run has not ended well; name a checkpoint with --checkpoint");
-    return read_safetensors(folder / run_file::weights).tensors;
-  }
-  const auto in_run = folder / run_file::checkpoints / checkpoint;
-  const bool is_bare_name = !std::filesystem::exists(checkpoint) && std::filesystem::exists(in_run);
-  const StateDict objects = read_checkpoint(is_bare_name ? in_run : checkpoint).child("objects");
-  const std::string average(WeightAverage::name);
-  return objects.child(objects.contains(average) ? average : "model").tensors();
 }
 
 Model make_trained_model(const Recipe& recipe, const Task& task, const NamedTensors& weights) {
@@ -59,11 +49,50 @@ Model make_trained_model(const Recipe& recipe, const Task& task, const NamedTens
 
 }  // namespace
 
-TrainedRun::TrainedRun(const std::filesystem::path& folder, const std::filesystem::path& checkpoint, at::Device device,
-                       const Registry& registry)
-    : fitted(read_fitted(folder, device, registry)),
-      recipe(read_own_recipe(folder, fitted.task, registry)),
-      model(make_trained_model(recipe, fitted.task, read_weights(folder, checkpoint))),
+struct TrainedRun::Files {
+  Files(std::filesystem::path run_folder, const PredictorOptions& options) : folder(std::move(run_folder)) {
+    if (std::error_code ignored; !std::filesystem::exists(folder / run_file::config, ignored))
+      throw InputError(folder.string(), " is not a run's folder: it has no config.json");
+    Document given;
+    given.assign("data.encoding", options.encoding);
+    if (options.checkpoint.empty()) {
+      if (!std::filesystem::exists(folder / run_file::weights))
+        throw InputError(
+            folder.string(),
+            " has no model.safetensors, as its run has not ended well; name a checkpoint with --checkpoint");
+      weights = read_safetensors(folder / run_file::weights).tensors;
+    } else {
+      take_checkpoint(options.checkpoint);
+    }
+    stored = StoredRun::open(folder, preprocessing, given);
+  }
+
+  void take_checkpoint(std::filesystem::path file) {
+    if (const auto in_run = folder / run_file::checkpoints / file;
+        !std::filesystem::exists(file) && std::filesystem::exists(in_run))
+      file = in_run;
+    const StateDict objects = read_checkpoint(file).child("objects");
+    const std::string average(WeightAverage::name);
+    weights = objects.child(objects.contains(average) ? average : "model").tensors();
+    if (std::error_code ignored;
+        std::filesystem::equivalent(file.parent_path(), folder / run_file::refit / run_file::checkpoints, ignored))
+      folder /= run_file::refit;
+    preprocessing = preprocessing_of_checkpoints(folder);
+  }
+
+  std::filesystem::path folder;
+  const char* preprocessing = run_file::preprocessing;
+  NamedTensors weights;
+  StoredRun stored;
+};
+
+TrainedRun::TrainedRun(const std::filesystem::path& folder, const PredictorOptions& options, const Registry& registry)
+    : TrainedRun(Files(folder, options), options.device, registry) {}
+
+TrainedRun::TrainedRun(const Files& files, at::Device device, const Registry& registry)
+    : fitted(read_fitted(files.stored.preprocessing, files.folder / files.preprocessing, device, registry)),
+      recipe(read_own_recipe(files.stored.config, files.folder, fitted.task, registry)),
+      model(make_trained_model(recipe, fitted.task, files.weights)),
       transform(recipe.transforms(fitted.task).evaluation) {}
 
 std::string origin_from(const std::filesystem::path& file, int64_t row) {

@@ -5,15 +5,14 @@
 
 #include <kindling/apps/trainer/detail/preprocessing.hpp>
 #include <kindling/apps/trainer/detail/recipe.hpp>
+#include <kindling/apps/trainer/predictor.hpp>
 
 namespace kindling::trainer::detail {
 
 /// A run's model and preprocessing, from its folder alone. Making one leaves the process's settings and seeds as they
 /// are.
 struct TrainedRun {
-  /// With no `checkpoint`, it takes the exported weights.
-  TrainedRun(const std::filesystem::path& folder, const std::filesystem::path& checkpoint, at::Device device,
-             const Registry& registry);
+  TrainedRun(const std::filesystem::path& folder, const PredictorOptions& options, const Registry& registry);
 
   /// A reader's rows, checked and with their targets as the loss takes them.
   [[nodiscard]] Dataset checked(const Table& table) const;
@@ -24,6 +23,10 @@ struct TrainedRun {
   Recipe recipe;
   Model model;
   Transform transform;
+
+ private:
+  struct Files;
+  TrainedRun(const Files& files, at::Device device, const Registry& registry);
 };
 
 /// What messages call the chunk of a file that begins at that row.

@@ -1,7 +1,7 @@
 #include <kindling/apps/trainer/detail/sweep/folder.hpp>
 
 #include <kindling/apps/trainer/detail/run_folder.hpp>
-#include <kindling/apps/trainer/detail/run_identity.hpp>
+#include <kindling/apps/trainer/detail/stored_run.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
 
@@ -18,6 +18,15 @@ Json read_object(const std::filesystem::path& path) {
   Json object = Json::parse(kindling::detail::InputFile(path).read_rest(1 << 30), nullptr, /*allow_exceptions=*/false);
   if (!object.is_object()) throw InputError(path.string(), " is damaged; remove it, and resume the sweep");
   return object;
+}
+
+// Whether the change only spells out what an older sweep has left open.
+bool is_migration(const Json& change, const Json& stored) {
+  const std::string key = change["path"];
+  const Json before = stored.value(Json::json_pointer(key), Json());
+  const Json now = change.value("value", Json());
+  if (key == "/train/select") return before.is_null() && now == "last";
+  return before == "auto" && (key == "/data/encoding" || key == "/data/date_order" || now == "shuffled");
 }
 
 }  // namespace
@@ -44,9 +53,11 @@ void SweepFolder::claim(const Json& identity) const {
   };
   if (stored.value("format", Json()) != sweep_format) refuse("it needs a newer Kindling");
   const Json now = Json::parse(text);
+  const bool is_older = has_older_defaults();
   // A later release may have further keys, which the stored sweep has run without.
   for (const Json& change : Json::diff(stored.value("config", Json()), now["config"])) {
     std::string key = change["path"];
+    if (is_older && is_migration(change, stored["config"])) continue;
     if (change["op"] == "add" && !key.ends_with("/-")) continue;
     std::ranges::replace(key, '/', '.');
     refuse(key.substr(1, key.size() - (key.ends_with(".-") ? 3 : 1)) + " has changed");
@@ -55,6 +66,31 @@ void SweepFolder::claim(const Json& identity) const {
   for (const auto& [name, checksum] : stored.at("files").items()) {
     if (now["files"].value(name, Json()) != checksum) refuse(name + " has changed");
   }
+}
+
+bool SweepFolder::has_older_defaults() const {
+  const auto file = path / run_file::sweep;
+  return std::filesystem::exists(file) && detail::has_older_defaults(read_object(file).value("config", Json()));
+}
+
+void SweepFolder::forget_crashes(const std::vector<size_t>& trials) const {
+  for (const size_t trial : trials) {
+    for (size_t round = 0;; ++round) {
+      const std::optional<Json> found = record({trial, round});
+      if (!found) break;
+      if (found->value("status", "") != "crashed") continue;
+      for (const char* result : {run_file::summary, sweep_file::out_of_fold}) std::filesystem::remove(path / result);
+      std::filesystem::remove(stem_of(path, {trial, round}).concat(".json"));
+    }
+  }
+}
+
+void SweepFolder::reserve_best(size_t trial) const {
+  const auto note = path / sweep_file::records / "best.json";
+  const Json former = std::filesystem::exists(note) ? read_object(note)["trial"] : Json(trial + 1);
+  if (former != trial + 1 && std::filesystem::exists(path / sweep_file::best))
+    std::filesystem::rename(path / sweep_file::best, path / ("trial-" + to_text(former)));
+  kindling::detail::write_file(note, to_text({{"trial", trial + 1}}) + '\n');
 }
 
 std::optional<Json> SweepFolder::record(Attempt attempt) const {
@@ -82,25 +118,14 @@ void SweepFolder::tidy() const {
   }
 }
 
-Json identity_of(const SweepPlan& plan) {
-  Json config;
-  Json files = Json::object();
-  plan.for_each_recipe([&](const Recipe& recipe) {
-    if (config.is_null()) config = recipe.resolved;
-    for (const char* part : {"data", "model"}) {
-      for (const auto& [key, value] : flattened(recipe.resolved[part])) {
-        if (std::error_code ignored;
-            value.starts_with('/') && !files.contains(value) && std::filesystem::is_regular_file(value, ignored))
-          files[value] = checksum_of_file(value);
-      }
-    }
-  });
+Json identity_of(const SweepPlan& plan, const Json& checksums) {
+  Json config = read_recipe(plan.config_of(0), plan.registry()).resolved;
   config.erase("device");
   const SweepOptions& options = plan.options();
   config["sweep"] = {{"metric", options.metric.value_or("the default")},
                      {"folds", options.folds},
                      {"halving", options.halving.value_or(0)}};
-  return {{"format", sweep_format}, {"config", config}, {"files", files}, {"trials", plan.settings()}};
+  return {{"format", sweep_format}, {"config", config}, {"files", checksums}, {"trials", plan.settings()}};
 }
 
 std::filesystem::path run_in(const std::filesystem::path& folder) {

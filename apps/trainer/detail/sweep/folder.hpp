@@ -28,9 +28,17 @@ struct SweepFolder {
   /// Stores what `identity_of` has given, or throws if a sweep with another identity has begun here.
   void claim(const Json& identity) const;
 
+  /// Whether it has a sweep of a release whose defaults were others.
+  [[nodiscard]] bool has_older_defaults() const;
+
   /// What has come of an attempt, once it has finished: its "status", and its "metrics" or its "error".
   [[nodiscard]] std::optional<Json> record(Attempt attempt) const;
   void write_record(Attempt attempt, const Json& record) const;
+
+  /// Forgets the attempts that have crashed, and what was concluded without them.
+  void forget_crashes(const std::vector<size_t>& trials) const;
+  /// Makes room for the run of that trial. The run of another, which was the best before a retry, is moved aside.
+  void reserve_best(size_t trial) const;
 
   /// Where a fold's predictions wait to be scored with the others.
   [[nodiscard]] std::filesystem::path predictions(Attempt attempt, int64_t fold) const;
@@ -41,9 +49,8 @@ struct SweepFolder {
   std::filesystem::path path;
 };
 
-/// All that a sweep's results depend on: its config, and checksums of the files that it names. This checks every
-/// trial's config, as far as that goes without the data.
-Json identity_of(const SweepPlan& plan);
+/// All that a sweep's results depend on: its config, and the `checksums` of its input files.
+Json identity_of(const SweepPlan& plan, const Json& checksums);
 
 /// The folder itself, or the best run's if it is a sweep's. Throws for a sweep that has not finished.
 std::filesystem::path run_in(const std::filesystem::path& folder);

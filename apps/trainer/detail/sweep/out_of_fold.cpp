@@ -10,7 +10,6 @@
 
 #include <kindling/apps/trainer/detail/classify.hpp>
 #include <kindling/apps/trainer/detail/prediction_table.hpp>
-#include <kindling/engine/io/detail/atomic_file.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -117,13 +116,11 @@ bool write_out_of_fold(const std::vector<Safetensors>& folds, const std::vector<
   names.emplace_back("fold");
   std::ranges::transform(folds_of_rows, std::back_inserter(cells.emplace_back()),
                          [](int32_t fold) { return fold == 0 ? "" : std::to_string(fold); });
-  kindling::detail::AtomicFile file(path);
-  std::ofstream stream(file.temporary());
+  std::ofstream stream(path);
   const auto table = csv_predictions(task, stream, /*leaves_nan_empty=*/true);
   table->begin(names, predictions.values.size(1));
   table->add(cells, predictions);
   table->end();
-  file.commit();
   return lacks_ids;
 }
 

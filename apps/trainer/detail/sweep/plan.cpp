@@ -1,5 +1,8 @@
 #include <kindling/apps/trainer/detail/sweep/plan.hpp>
 
+#include <map>
+
+#include <kindling/apps/trainer/detail/stored_run.hpp>
 #include <kindling/apps/trainer/detail/sweep/settings.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 
@@ -18,20 +21,30 @@ SweepOptions read_sweep_options(const Document& config) {
 
 bool is_validation_metric(const Json& name) { return name.is_string() && name.get<std::string>().starts_with("val/"); }
 
-// A schedule or a handler. Those that stop or slow down a run follow the validation loss by default.
-bool follows_validation(const Json& part) {
-  if (!part.is_object() || part.value("enabled", Json()) == false) return false;
-  const Json metric = part.value("metric", Json());
-  return is_validation_metric(metric) ||
-         (metric.is_null() && (part["type"] == "early_stopping" || part["type"] == "plateau"));
+// What decides which rows are the test rows, by key. If they were others in each trial, then all rows would take part
+// in the choice.
+std::map<std::string, Json> test_row_keys(const Recipe& recipe) {
+  const Json& data = recipe.resolved["data"];
+  const Json share = data.value("test", Json());
+  std::map<std::string, Json> keys{{"data.test", share.is_number() ? share : Json(0)}};
+  if (keys["data.test"] == 0) return keys;
+  keys["seed"] = recipe.seed;
+  for (const std::string key : {"split", "split_column", "target", "missing", "label_case", "user", "item"})
+    keys["data." + key] = data.value(key, Json());
+  // Rows are stratified if the target is taken as classes.
+  if (keys["data.split"] != "auto" && keys["data.split"] != "shuffled") return keys;
+  keys["loss"] = recipe.loss ? Json(recipe.loss->kind == TaskKind::regression) : Json();
+  for (const std::string key : {"numeric", "categorical"}) {
+    const Json names = data.value(key, Json::array());
+    keys["data." + key] = std::ranges::find_first_of(names, keys["data.target"]) != names.end();
+  }
+  return keys;
 }
 
-// If the test rows were others in each trial, then all rows would take part in the choice.
-void require_fixed_test_rows(const Json& setting, const Json& data) {
-  const Json share = data.value("test", Json());
-  if (!share.is_number() || share == 0) return;
-  for (const char* key : {"seed", "data.test", "data.split", "data.split_column"}) {
-    if (setting.contains(key))
+void require_same_test_rows(const Recipe& first, const Recipe& other) {
+  std::map<std::string, Json> theirs = test_row_keys(other);
+  for (const auto& [key, value] : test_row_keys(first)) {
+    if (theirs[key] != value && (key == "data.test" || theirs["data.test"] != 0))
       throw InputError(key,
                        " decides which rows are the test rows, so it can be swept only if data.test is 0 or a file");
   }
@@ -39,11 +52,12 @@ void require_fixed_test_rows(const Json& setting, const Json& data) {
 
 }  // namespace
 
-SweepPlan::SweepPlan(const Document& config, const Registry& registry)
+SweepPlan::SweepPlan(const Document& config, const Registry& registry, bool has_older_defaults)
     : config_(config),
       registry_(&registry),
       options_(read_sweep_options(config)),
-      settings_(trial_settings(options_, config, registry)) {
+      settings_(trial_settings(options_, config, registry)),
+      has_older_defaults_(has_older_defaults) {
   if (options_.folds > 0 && settings_.front().contains("data.validation"))
     throw InputError(place("parameters.data.validation"), ": with folds, data.validation is unused");
 }
@@ -54,8 +68,13 @@ Document SweepPlan::config_of(size_t trial) const {
   for (const auto& [key, value] : settings_[trial].get<std::map<std::string, Json>>()) config.assign(key, value);
   // The number of threads changes the rounding, so it must not depend on the machine or on the number of workers.
   if (config.root().value("threads", Json("auto")) == "auto") config.assign("threads", 1);
-  if (options_.folds > 0 && read_recipe(config, *registry_).resolved["data"].contains("validation"))
-    config.assign("data.validation", 0);
+  if (!has_older_defaults_ && options_.folds == 0) return config;
+  if (has_older_defaults_) take_older_defaults(config);
+  const Recipe recipe = read_recipe(config, *registry_);
+  if (options_.folds > 0 && recipe.resolved["data"].contains("validation")) config.assign("data.validation", 0);
+  const bool is_asked =
+      recipe.select.value || kindling::detail::find_named(recipe.handlers, "early_stopping") != nullptr;
+  if (!is_asked && (options_.folds > 0 || recipe.model.name != "tabular")) config.assign("train.select", "last");
   return config;
 }
 
@@ -67,10 +86,12 @@ Document SweepPlan::final_config_of(size_t trial) const {
 }
 
 void SweepPlan::for_each_recipe(const std::function<void(const Recipe&)>& take) const {
+  std::optional<Recipe> first;
   for (size_t trial = 0; trial < settings_.size(); ++trial) {
     try {
       const Recipe recipe = read_recipe(config_of(trial), *registry_);
-      require_fixed_test_rows(settings_[trial], recipe.resolved["data"]);
+      if (!first) first = recipe;
+      require_same_test_rows(*first, recipe);
       take(recipe);
     } catch (const InputError& error) {
       throw InputError(name_of(trial), ": ", error.what());
@@ -87,6 +108,14 @@ std::string SweepPlan::name_of(size_t trial) const {
 std::string SweepPlan::outline() const {
   const std::string trials = kindling::detail::counted(std::ssize(settings_), "trial");
   return options_.folds > 0 ? c10::str(trials, " on ", options_.folds, " folds") : trials;
+}
+
+// Those that stop or slow down a run follow the validation loss by default.
+bool follows_validation(const Json& part) {
+  if (!part.is_object() || part.value("enabled", Json()) == false) return false;
+  const Json metric = part.value("metric", Json());
+  return is_validation_metric(metric) ||
+         (metric.is_null() && (part["type"] == "early_stopping" || part["type"] == "plateau"));
 }
 
 double own_validation(const Recipe& recipe) {

@@ -10,8 +10,8 @@ namespace kindling::trainer::detail {
 /// The trials that a config asks for. They count from 0 here, and from 1 for the user.
 class SweepPlan {
  public:
-  /// The registry must outlive it.
-  SweepPlan(const Document& config, const Registry& registry);
+  /// The registry must outlive it. A sweep that an older release has begun keeps that release's defaults.
+  SweepPlan(const Document& config, const Registry& registry, bool has_older_defaults = false);
 
   /// A trial's config. Unless it names a number of threads, it has one. With folds, it has no validation data.
   [[nodiscard]] Document config_of(size_t trial) const;
@@ -34,7 +34,11 @@ class SweepPlan {
   const Registry* registry_;
   SweepOptions options_;
   std::vector<Json> settings_;
+  bool has_older_defaults_;
 };
+
+/// Whether a resolved schedule or handler decides something by a validation metric.
+bool follows_validation(const Json& part);
 
 /// The share of a fold's training rows to validate on. It is 0 unless the recipe decides something by a validation
 /// metric, such as when to stop. Deciding by the held-out fold would make its score too good.

@@ -4,6 +4,7 @@
 #include <kindling/apps/trainer/detail/closing_words.hpp>
 #include <kindling/apps/trainer/detail/failure.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
+#include <kindling/apps/trainer/detail/sweep/input_files.hpp>
 #include <kindling/apps/trainer/detail/sweep/results.hpp>
 #include <kindling/apps/trainer/detail/sweep/trial_runner.hpp>
 #include <kindling/engine/device/device.hpp>
@@ -69,7 +70,7 @@ Json conclude(TrialRunner& runner, const SweepPlan& plan, const SweepFolder& fol
 }
 
 int train_best(Json summary, const Standings& standings, const SweepPlan& plan, const SweepFolder& folder,
-               const std::string& title) {
+               const std::string& title, const std::function<void()>& on_loaded) {
   const auto write_page = [&] {
     write_file(folder.path / run_file::report, sweep_page(title, plan, standings, summary));
   };
@@ -77,7 +78,9 @@ int train_best(Json summary, const Standings& standings, const SweepPlan& plan, 
   const size_t best = summary["best"]["trial"].get<size_t>() - 1;
   print_line(std::cerr, c10::str("the best is ", plan.name_of(best), ", with ", standings.metric, ' ',
                                  summary["best"]["score"].get<double>(), "; it is now trained as a run"));
-  const Ending ending = train_in_folder(plan.final_config_of(best), plan.registry(), folder.path / sweep_file::best);
+  folder.reserve_best(best);
+  const Ending ending =
+      train_in_folder(plan.final_config_of(best), plan.registry(), folder.path / sweep_file::best, on_loaded);
   if (ending.summary["status"] == "interrupted") {
     print_line(std::cerr, "interrupted; to continue, add --resume --out " + folder.path.string());
     return ending.status;
@@ -85,6 +88,7 @@ int train_best(Json summary, const Standings& standings, const SweepPlan& plan, 
   for (const auto& [name, value] : ending.summary["metrics"].items()) {
     if (name.starts_with("test/")) summary["best"]["metrics"][name] = value;
   }
+  if (ending.summary.contains("refit")) summary["best"]["refit"] = ending.summary["refit"];
   write_page();
   write_file(folder.path / run_file::summary, to_text(summary, 2) + '\n');
   print_sweep_result(summary, folder);
@@ -99,23 +103,25 @@ int sweep(const Arguments& arguments, const Registry& registry) {
   if (work_if_worker(arguments, registry)) return 0;
   show_each_warning_once();
   const Document config = read_config(arguments);
-  const SweepPlan plan(config, registry);
+  const SweepFolder folder{choose_sweep_folder(arguments)};
+  const SweepPlan plan(config, registry, folder.has_older_defaults());
   for (const std::string& assignment : arguments.overrides) {
     if (const std::string key = assignment.substr(0, assignment.find('=')); plan.settings().front().contains(key))
       throw InputError("--set ", key, ": the sweep varies this key; to fix it, use --set sweep.parameters.", key,
                        "=[VALUE]");
   }
-  const Json identity = identity_of(plan);
+  const InputFiles files(plan);
+  const std::vector<uint64_t> stamps = files.stamps();
+  const Json identity = identity_of(plan, files.checksums());
   for (const char* key : {"data.target", "data.validation"}) {
     if (plan.settings().front().contains(key))
       warn(c10::str("the sweep varies ", key, ", so its trials' scores are not of the same rows and targets"));
   }
-  const SweepFolder folder{choose_sweep_folder(arguments)};
   const bool is_shard = arguments.shard.has_value();
   folder.require_usable(arguments.resume || is_shard);
 
   const size_t workers = count_workers(arguments, plan);
-  auto runner = std::make_unique<TrialRunner>(config, plan, folder, workers, arguments.argv);
+  auto runner = std::make_unique<TrialRunner>(config, plan, folder, stamps, workers, arguments.argv);
   runner->check();
   const FolderLock trials_lock(folder.path / sweep_file::records, is_shard);
   folder.claim(identity);
@@ -123,7 +129,9 @@ int sweep(const Arguments& arguments, const Registry& registry) {
                                  kindling::detail::counted(static_cast<int64_t>(workers), "worker")));
   print_line(std::cerr,
              c10::str("folder     ", folder.path.string(), "; if the sweep is stopped, --resume continues it"));
-  runner->run_first_round(own_trials(plan, arguments.shard.value_or(Shard())), /*and_the_rest=*/!is_shard);
+  const std::vector<size_t> trials = own_trials(plan, arguments.shard.value_or(Shard()));
+  folder.forget_crashes(trials);
+  runner->run_first_round(trials, /*and_the_rest=*/!is_shard);
 
   // No shard waits for another, which may not have begun. The one that ends last does the rest.
   const size_t finished = runner->count_first_round();
@@ -141,7 +149,8 @@ int sweep(const Arguments& arguments, const Registry& registry) {
   const Json summary = conclude(*runner, plan, folder);
   const Standings standings = runner->standings();
   runner.reset();  // The workers give their memory back.
-  return train_best(summary, standings, plan, folder, "Sweep of " + arguments.subject.filename().string());
+  return train_best(summary, standings, plan, folder, "Sweep of " + arguments.subject.filename().string(),
+                    [&] { files.require_unchanged(stamps); });
 }
 
 }  // namespace kindling::trainer::detail

@@ -4,6 +4,7 @@
 
 #include <kindling/apps/trainer/detail/assembly.hpp>
 #include <kindling/apps/trainer/detail/sweep/plan.hpp>
+#include <kindling/apps/trainer/detail/twins.hpp>
 #include <kindling/engine/data/detail/folds.hpp>
 
 namespace kindling::trainer::detail {
@@ -30,6 +31,7 @@ Splits TrialData::splits(Recipe recipe, int64_t fold) {
   read(recipe);
   recipe.data.value = [&](const DataRequest&) { return table_ ? table_->load(fold, own_validation(recipe)) : *data_; };
   Splits splits = load_splits(recipe, nullptr);
+  if (fold == 1) note_twins(splits);
   if (folds_ == 0 || table_) return splits;
   return recipe.data.use([&](const DataFactory& /*read*/) { return fold_of(std::move(splits), recipe, fold); });
 }

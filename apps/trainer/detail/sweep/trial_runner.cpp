@@ -11,16 +11,22 @@ bool has_completed(const Json& answer) { return answer["status"] == "completed";
 
 }  // namespace
 
-TrialRunner::TrialRunner(const Document& config, const SweepPlan& plan, const SweepFolder& folder, size_t workers,
-                         const char* const* argv)
-    : config_(config), plan_(plan), folder_(folder), workers_(workers, argv) {}
+TrialRunner::TrialRunner(const Document& config, const SweepPlan& plan, const SweepFolder& folder,
+                         std::vector<uint64_t> stamps, size_t workers, const char* const* argv)
+    : config_(config), plan_(plan), folder_(folder), stamps_(std::move(stamps)), workers_(workers, argv) {}
 
 void TrialRunner::ask(const TrialRequest& request, const Workers::Receiver& receiver, bool is_urgent) {
-  const auto receive = [receiver](const Json& answer) {
+  const auto receive = [this, request, receiver](Json answer) {
     if (answer["status"] == "fatal") throw Error(answer["error"].get<std::string>());
+    if (request.kind != RequestKind::check) {
+      for (const Json& warning : answer.value("warnings", Json::array())) {
+        if (shown_.insert(warning).second) warn(plan_.name_of(request.attempt.trial) + ": " + plain_text(warning));
+      }
+      answer.erase("warnings");
+    }
     receiver(answer);
   };
-  workers_.ask(message_for(request, config_, folder_), receive, is_urgent);
+  workers_.ask(message_for(request, config_, folder_, stamps_), receive, is_urgent);
 }
 
 void TrialRunner::check() {
@@ -31,7 +37,7 @@ void TrialRunner::check() {
     ask({RequestKind::check, {trial, 0}}, [&, trial](const Json& answer) {
       checks[trial] = answer;
       for (; heeded < checks.size() && !checks[heeded].is_null(); ++heeded) {
-        for (const Json& warning : checks[heeded].value("warnings", Json::array())) warn(warning);
+        for (const Json& warning : checks[heeded].value("warnings", Json::array())) warn(*shown_.insert(warning).first);
         if (checks[heeded]["status"] == "refused")
           throw InputError(plan_.name_of(heeded), ": ", checks[heeded]["error"].get<std::string>());
       }
@@ -189,7 +195,14 @@ void TrialRunner::record(Attempt attempt, Json record) {
 }
 
 void TrialRunner::write_out_of_fold(size_t trial) {
-  ask({RequestKind::write_out_of_fold, {trial, standings_.rounds.size() - 1}}, [](const Json& answer) {
+  const Attempt attempt{trial, standings_.rounds.size() - 1};
+  // A sweep that had ended, and has now retried a crashed trial, no longer has the predictions of its others.
+  if (!std::filesystem::exists(folder_.predictions(attempt, 1))) {
+    leader_.reset();
+    start(attempt);
+    workers_.wait_for_all();
+  }
+  ask({RequestKind::write_out_of_fold, attempt}, [](const Json& answer) {
     if (!has_completed(answer))
       throw Error("cannot write ", sweep_file::out_of_fold, ": ", plain_text(answer["error"]));
     if (answer["lacks_ids"] == true) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include <kindling/apps/trainer/detail/sweep/progress.hpp>
 #include <kindling/apps/trainer/detail/sweep/standings.hpp>
 #include <kindling/apps/trainer/detail/sweep/trial_worker.hpp>
@@ -10,8 +12,9 @@ namespace kindling::trainer::detail {
 /// Has a sweep's trials checked, trained and scored by workers. What it is given must outlive it.
 class TrialRunner {
  public:
-  TrialRunner(const Document& config, const SweepPlan& plan, const SweepFolder& folder, size_t workers,
-              const char* const* argv);
+  /// `stamps` are those of the input files.
+  TrialRunner(const Document& config, const SweepPlan& plan, const SweepFolder& folder, std::vector<uint64_t> stamps,
+              size_t workers, const char* const* argv);
 
   /// Assembles every trial with its data, and throws for the first that is refused. It settles the metric and the
   /// rounds.
@@ -43,6 +46,9 @@ class TrialRunner {
   const Document& config_;
   const SweepPlan& plan_;
   const SweepFolder& folder_;
+  std::vector<uint64_t> stamps_;
+  /// The warnings that have been shown.
+  std::set<std::string> shown_;
   Workers workers_;
   Standings standings_;
   SweepProgress progress_;

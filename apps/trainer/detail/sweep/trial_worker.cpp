@@ -2,10 +2,12 @@
 
 #include <kindling/apps/trainer/detail/assembly.hpp>
 #include <kindling/apps/trainer/detail/failure.hpp>
+#include <kindling/apps/trainer/detail/sweep/input_files.hpp>
 #include <kindling/apps/trainer/detail/sweep/out_of_fold.hpp>
 #include <kindling/apps/trainer/detail/sweep/trial_data.hpp>
 #include <kindling/apps/trainer/detail/sweep/workers.hpp>
 #include <kindling/engine/device/device.hpp>
+#include <kindling/engine/io/detail/atomic_file.hpp>
 #include <kindling/handlers/nan_guard.hpp>
 
 namespace kindling::trainer::detail {
@@ -27,16 +29,21 @@ Json only_validation(const Json& metrics) {
 
 class TrialWorker {
  public:
-  TrialWorker(const Document& config, const Registry& registry, int64_t number)
-      : checksum_(checksum_of(config)), plan_(config, registry), data_(plan_.options().folds), number_(number) {}
+  TrialWorker(const Document& config, const Registry& registry, SweepFolder folder, int64_t number)
+      : checksum_(checksum_of(config)),
+        folder_(std::move(folder)),
+        plan_(config, registry, folder_.has_older_defaults()),
+        files_(plan_),
+        data_(plan_.options().folds),
+        number_(number) {}
 
   Json answer(const Json& message) {
     if (message["config"] != checksum_) throw Error("the config has changed while the sweep was running");
-    const std::vector<char> bytes = message["folder"];
-    folder_.path = std::string(bytes.begin(), bytes.end());
+    message["stamps"].get_to(stamps_);
     const TrialRequest request{
         message["kind"], {message["trial"], message["round"]}, message["fold"], message["shortening"]};
     if (request.kind == TrialRequest::Kind::check || request.kind == TrialRequest::Kind::train) return run(request);
+    files_.require_unchanged(stamps_);
 
     std::vector<Safetensors> folds;
     for (int64_t fold = 1; fold <= plan_.options().folds; ++fold)
@@ -46,8 +53,10 @@ class TrialWorker {
     const Recipe recipe = read_recipe(config, plan_.registry(), &splits);
     Json result{{"status", "completed"}};
     if (request.kind == TrialRequest::Kind::write_out_of_fold) {
-      result["lacks_ids"] =
-          write_out_of_fold(folds, data_.folds_of_rows(), recipe, splits, folder_.path / sweep_file::out_of_fold);
+      kindling::detail::AtomicFile file(folder_.path / sweep_file::out_of_fold);
+      result["lacks_ids"] = write_out_of_fold(folds, data_.folds_of_rows(), recipe, splits, file.temporary());
+      files_.require_unchanged(stamps_);
+      file.commit();
     } else {
       result.update(score_folds(folds, recipe, splits.task));
     }
@@ -74,11 +83,11 @@ class TrialWorker {
     choose_own_device(config);
     JobOptions options{.folder = folder_.path / sweep_file::records / c10::str("trial-", request.attempt.trial + 1),
                        .splits = splits_of(config, request.fold),
-                       .is_trial = true};
+                       .is_trial = request.kind != TrialRequest::Kind::check};  // The best run has all the handlers.
     if (plan_.options().folds == 0) {
       if (options.splits->validation.rows() == 0)
         throw InputError("there is no validation data to score it on; set data.validation or sweep.folds");
-      options.splits->test = {};
+      if (options.is_trial) options.splits->test = {};
     }
     if (request.shortening > 1) {
       const Limits limits = read_recipe(config, plan_.registry(), &*options.splits).limits;
@@ -100,9 +109,17 @@ class TrialWorker {
     return {{"status", "completed"}, {"epochs", *job.recipe().limits.epochs}, {"goals", goals}};
   }
 
+  // Whatever has come of other files than those that the sweep began with is dropped.
   Json run(const TrialRequest& request) {
-    std::unique_ptr<Job> job;
     Safetensors fold;
+    Json result = attempt(request, fold);
+    files_.require_unchanged(stamps_);
+    if (!fold.tensors.empty()) write_safetensors(folder_.predictions(request.attempt, request.fold), fold);
+    return result;
+  }
+
+  Json attempt(const TrialRequest& request, Safetensors& fold) {
+    std::unique_ptr<Job> job;
     try {
       job = make_job(request);
       if (request.kind == TrialRequest::Kind::check) return describe_trial(*job);
@@ -120,20 +137,22 @@ class TrialWorker {
       return failed_with("failed",
                          job ? with_remedies(std::current_exception(), job->recipe()) : std::current_exception());
     }
-    write_safetensors(folder_.predictions(request.attempt, request.fold), fold);
     return {{"status", "completed"}};
   }
 
   size_t checksum_;
+  SweepFolder folder_;
   SweepPlan plan_;
+  InputFiles files_;
   TrialData data_;
   int64_t number_;
-  SweepFolder folder_;
+  std::vector<uint64_t> stamps_;
 };
 
 }  // namespace
 
-Json message_for(const TrialRequest& request, const Document& config, const SweepFolder& folder) {
+Json message_for(const TrialRequest& request, const Document& config, const SweepFolder& folder,
+                 const std::vector<uint64_t>& stamps) {
   const std::string& path = folder.path.native();  // It need not be UTF-8, as JSON's text must.
   return {{"kind", request.kind},
           {"trial", request.attempt.trial},
@@ -141,6 +160,7 @@ Json message_for(const TrialRequest& request, const Document& config, const Swee
           {"fold", request.fold},
           {"shortening", request.shortening},
           {"config", checksum_of(config)},
+          {"stamps", stamps},
           {"folder", std::vector<char>(path.begin(), path.end())}};
 }
 
@@ -150,9 +170,12 @@ bool work_if_worker(const Arguments& arguments, const Registry& registry) {
     const auto warnings = std::make_shared<std::vector<std::string>>();
     set_warning_sink([warnings](const std::string& warning) { warnings->push_back(warning); });
     try {
-      if (!worker) worker.emplace(read_config(arguments), registry, number);
+      const std::vector<char> folder = message["folder"];
+      if (!worker)
+        worker.emplace(read_config(arguments), registry, SweepFolder{std::string(folder.begin(), folder.end())},
+                       number);
       Json answer = worker->answer(message);
-      if (message["kind"] == TrialRequest::Kind::check) answer["warnings"] = *warnings;
+      answer["warnings"] = *warnings;
       return answer;
     } catch (...) {
       return failed_with("fatal", std::current_exception());

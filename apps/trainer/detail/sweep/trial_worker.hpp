@@ -8,8 +8,7 @@ namespace kindling::trainer::detail {
 /// What a sweep asks of a worker.
 struct TrialRequest {
   enum class Kind {
-    /// Assembles the trial. The answer has its "epochs", its "warnings", and the "goals" of the metrics that can
-    /// decide.
+    /// Assembles the trial. The answer has its "epochs", and the "goals" of the metrics that can decide.
     check,
     /// Without folds, the answer is the attempt's record. With them, the predictions go into the folder.
     train,
@@ -25,12 +24,14 @@ struct TrialRequest {
   int64_t shortening = 1;
 };
 
-/// What tells a worker of the sweep. It reads the config for itself, so this has a checksum of it.
-Json message_for(const TrialRequest& request, const Document& config, const SweepFolder& folder);
+/// What tells a worker of the sweep. It reads the config for itself, so this has a checksum of it. `stamps` are
+/// those that the input files had when the sweep began.
+Json message_for(const TrialRequest& request, const Document& config, const SweepFolder& folder,
+                 const std::vector<uint64_t>& stamps);
 
-/// If this process is a worker, it answers such messages, and returns true. An answer has the "status" "completed", or
-/// else an "error" and the status "diverged", "failed", or "refused" for a fault in the config or the data. The status
-/// "fatal" is for a failure that is not the trial's, such as a full disk.
+/// If this process is a worker, it answers such messages, and returns true. An answer has its "warnings", and the
+/// "status" "completed", or else an "error" and the status "diverged", "failed", or "refused" for a fault in the config
+/// or the data. The status "fatal" is for a failure that is not the trial's, such as a full disk.
 bool work_if_worker(const Arguments& arguments, const Registry& registry);
 
 }  // namespace kindling::trainer::detail

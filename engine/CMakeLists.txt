@@ -193,6 +193,7 @@ kindling_sources(kindling steps
   optim/radam.cpp
   optim/rms_prop.cpp
   optim/sgd.cpp
+  optim/detail/patterns.cpp
   optim/detail/rule_optimizer.cpp
   optim/detail/sparse.cpp)
 kindling_sources(kindling nn

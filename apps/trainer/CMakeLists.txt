@@ -70,7 +70,8 @@ kindling_sources(kindling_trainer commands
   detail/targets.cpp
   detail/train.cpp
   detail/trained_run.cpp
-  detail/twins.cpp)
+  detail/twins.cpp
+  detail/weights_file.cpp)
 kindling_sources(kindling_trainer sweep
   detail/compare.cpp
   detail/sweep/folder.cpp

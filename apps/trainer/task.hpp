@@ -61,6 +61,8 @@ struct Task {
   bool cuts_padding = false;
   /// For a model that embeds categories: see `TabularOptions::category_rows`. It is empty unless the data is a table.
   std::vector<std::vector<int64_t>> category_rows{};
+  /// For each class that the data source numbers: the model's output for it. It is empty if the two are the same.
+  std::vector<int64_t> class_outputs{};
 };
 
 }  // namespace kindling::trainer

@@ -33,6 +33,7 @@ bool NamedTensors::contains(std::string_view name) const { return index_.contain
 
 void NamedTensors::copy_from(const NamedTensors& source) const {
   for (const auto& [name, tensor] : items_) {
+    if (!source.contains(name) && name.starts_with(detail::extra_state)) continue;
     if (!source.contains(name)) throw InputError("tensor \"", name, "\" is missing from what was saved");
     if (source[name].sizes() != tensor.sizes()) {
       throw InputError("tensor \"", name, "\" has shape ", tensor.sizes(), ", but was saved with shape ",
@@ -43,7 +44,9 @@ void NamedTensors::copy_from(const NamedTensors& source) const {
     if (!contains(item.name)) throw InputError("the saved tensor \"", item.name, "\" has no place to be loaded into");
   }
   const at::NoGradGuard no_grad;
-  for (const auto& [name, tensor] : items_) tensor.copy_(source[name]);
+  for (const auto& [name, tensor] : items_) {
+    if (source.contains(name)) tensor.copy_(source[name]);
+  }
 }
 
 }  // namespace kindling

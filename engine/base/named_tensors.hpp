@@ -10,6 +10,12 @@
 
 namespace kindling {
 
+namespace detail {
+/// Begins the name of a model's tensor that its forward pass changes, but that Python's `state_dict()` leaves out.
+/// Weights from elsewhere lack such tensors.
+inline constexpr const char* extra_state = "kindling_state.";
+}  // namespace detail
+
 struct NamedTensor {
   std::string name;
   at::Tensor tensor;

@@ -95,8 +95,8 @@ ModelFactory read_resnet(Section& section) {
 ModelChoice read_torchscript(Section& section) {
   const auto path = section.required<std::filesystem::path>(
       "path", "A file from torch.jit.script(model).save(path). It is code, so take only one that you trust.");
-  ModelChoice choice([path](const Task& task) {
-    const Model script = torchscript(path);
+  ModelChoice choice([path, options = import_keys(section)](const Task& task) {
+    const Model script = torchscript(path, options);
     // Unlike the other models, it was not made to fit the data.
     const auto checked = [script, outputs = task.outputs](const Batch& batch) {
       at::Tensor prediction = script(batch);

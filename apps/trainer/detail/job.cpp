@@ -134,6 +134,10 @@ void Job::check_before_training() {
       [&](const ModelChoice& /*made*/) { require_room_to_train(recipe_, model(), *learner_.optimizers[0], device()); });
   if (!recipe_.loss) return;  // Only the user's step knows what to do with a batch.
   try_one_batch();
+  if (!options_.stored) {  // A stored run keeps its meaning.
+    recipe_.model.use([&](const ModelChoice& /*made*/) { require_causal(model(), data_.splits()); });
+    recipe_.data.use([&](const DataFactory& /*read*/) { require_known_padding(model(), data_.splits()); });
+  }
   require_trainable_batches(recipe_, model(), loader_, options_.group->size());
   for (auto* goals : {&goals_, &score_goals_}) mark_unranked(evaluator_, *goals);
 }

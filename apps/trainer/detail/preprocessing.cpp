@@ -28,6 +28,7 @@ void for_each_optional_key(auto& task, const auto& visit) {
   visit("mask", task.mask);
   visit("cuts_padding", task.cuts_padding);
   visit("category_rows", task.category_rows);
+  visit("class_outputs", task.class_outputs);
 }
 
 std::string as_saved(const nlohmann::json& content) {

@@ -11,8 +11,8 @@
 #include <kindling/apps/trainer/detail/resume.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/apps/trainer/detail/standard_streams.hpp>
+#include <kindling/apps/trainer/detail/weights_file.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>
-#include <kindling/engine/io/safetensors.hpp>
 #include <kindling/handlers/checkpoint.hpp>
 #include <kindling/handlers/nan_guard.hpp>
 #include <kindling/handlers/report.hpp>
@@ -78,7 +78,7 @@ void export_weights(const Job& job, const std::filesystem::path& folder) {
     std::filesystem::remove(folder / run_file::weights);
     kindling::detail::write_file(file, job.preprocessing());
   }
-  write_safetensors(folder / run_file::weights, {job.model().tensors(), {{"format", "pt"}}});
+  write_run_weights(folder, job.model().tensors());
 }
 
 bool is_divergence(const std::exception_ptr& failure) {
@@ -190,7 +190,7 @@ Fit refit(const Rank& rank, Job& first, Rank& inner, Job& job) {
     return result;
   }
   if (!result.has_trained)
-    job.model().tensors().copy_from(read_safetensors(inner.folder() / run_file::weights).tensors);
+    job.model().tensors().copy_from(read_run_weights(inner.folder()));
   export_weights(job, rank.folder());
   result.summary =
       write_summary(first, rank.folder(), summary_with_refit(summary_of(first, first.outcome()), result.summary));

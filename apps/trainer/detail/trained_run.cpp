@@ -5,9 +5,9 @@
 
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/apps/trainer/detail/stored_run.hpp>
+#include <kindling/apps/trainer/detail/weights_file.hpp>
 #include <kindling/engine/device/generators.hpp>
 #include <kindling/engine/io/checkpoint_file.hpp>
-#include <kindling/engine/io/safetensors.hpp>
 #include <kindling/handlers/weight_average.hpp>
 
 namespace kindling::trainer::detail {
@@ -60,7 +60,7 @@ struct TrainedRun::Files {
         throw InputError(
             folder.string(),
             " has no model.safetensors, as its run has not ended well; name a checkpoint with --checkpoint");
-      weights = read_safetensors(folder / run_file::weights).tensors;
+      weights = read_run_weights(folder);
     } else {
       take_checkpoint(options.checkpoint);
     }

@@ -7,7 +7,7 @@
 
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
-#include <kindling/models/weights.hpp>
+#include <kindling/engine/optim/detail/patterns.hpp>
 
 namespace kindling {
 namespace {
@@ -48,25 +48,14 @@ class FrozenStatistics : public torch::nn::Module {
 
 // The names of parameters and buffers.
 std::set<std::string> names_to_freeze(const Model& model, const std::vector<std::string>& patterns) {
-  const NamedTensors head = detail::head_of(model);
-  const std::vector<std::string> names = detail::names_of(model.tensors());
+  const NamedTensors tensors = model.tensors();
   std::set<std::string> chosen;
   for (const std::string& pattern : patterns) {
-    bool fits_any = false;
-    for (const std::string& name : names) {
-      const bool fits = pattern == "backbone" ? !head.contains(name)
-                                              : detail::matches(pattern, name) || detail::matches(pattern + ".*", name);
-      if (fits) chosen.insert(name);
-      fits_any = fits_any || fits;
-    }
-    if (fits_any) continue;
-    if (pattern == "backbone") throw InputError("the model has no backbone to freeze, only a last layer");
-    std::vector<std::string> known{"backbone"};
-    for (const std::string& name : names) {
-      std::string first = name.substr(0, name.find('.'));
-      if (std::ranges::count(known, first) == 0) known.push_back(std::move(first));
-    }
-    throw InputError("there is nothing named \"", pattern, "\" to freeze; ", detail::suggest(pattern, known));
+    const NamedTensors found = detail::matching(pattern, tensors, model.parameters());
+    if (found.empty())
+      throw InputError("there is nothing named \"", pattern, "\" to freeze; ",
+                       detail::suggest_pattern(pattern, tensors));
+    for (const NamedTensor& each : found) chosen.insert(each.name);
   }
   return chosen;
 }

@@ -9,6 +9,7 @@
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/io/safetensors.hpp>
+#include <kindling/engine/optim/detail/patterns.hpp>
 
 namespace kindling {
 namespace {
@@ -78,7 +79,9 @@ void require_same_names(const NamedTensors& tensors, const RenamedTensors& weigh
     if (weights.contains(name)) given.insert(tensor.unsafeGetTensorImpl());
   }
   for (const NamedTensor& item : tensors) {
-    if (given.contains(item.tensor.unsafeGetTensorImpl()) || item.name.ends_with("num_batches_tracked")) continue;
+    if (given.contains(item.tensor.unsafeGetTensorImpl()) || item.name.ends_with("num_batches_tracked") ||
+        item.name.starts_with(detail::extra_state))
+      continue;
     throw InputError("the weights lack the model's \"", item.name, "\", of shape ", item.tensor.sizes(),
                      suggest_rename(item, unused));
   }
@@ -115,25 +118,11 @@ bool detail::has_dotted_prefix(std::string_view name, std::string_view prefix) {
   return name.starts_with(prefix) && (prefix.empty() || name.size() == prefix.size() || name[prefix.size()] == '.');
 }
 
-NamedTensors detail::head_of(const Model& model) {
-  const NamedTensors parameters = model.parameters();
-  NamedTensors head;
-  if (parameters.empty()) return head;
-  const std::string& last = std::prev(parameters.end())->name;
-  const std::string layer = last.substr(0, last.rfind('.') + 1);
-  for (const auto& [name, tensor] : parameters) {
-    // Names without a dot do not tell which of them form a layer, but for "weight" and "bias".
-    if (layer.empty() ? name == last || (name == "weight" && last == "bias") : name.starts_with(layer))
-      head.add(name, tensor);
-  }
-  return head;
-}
-
 LoadedWeights load_weights(const Model& model, const NamedTensors& weights, const WeightsOptions& options) {
   const NamedTensors tensors = model.tensors();
   const RenamedTensors renamed = apply_renames(weights, options.renames);
   require_same_names(tensors, renamed);
-  const NamedTensors head = detail::head_of(model);
+  const NamedTensors head = detail::head_of(model.parameters());
   const bool keeps_head = options.allow_new_head && has_other_outputs(head, renamed);
   const auto first_convolution = std::ranges::find(tensors, 4, [](const auto& each) { return each.tensor.dim(); });
 

@@ -33,8 +33,6 @@ LoadedWeights load_weights(const Model& model, const NamedTensors& weights, cons
 LoadedWeights load_weights(const Model& model, const std::filesystem::path& path, const WeightsOptions& options = {});
 
 namespace detail {
-/// The parameters of the layer that has the model's last one.
-[[nodiscard]] NamedTensors head_of(const Model& model);
 /// Whether `name` is `prefix`, or begins with it and a dot.
 [[nodiscard]] bool has_dotted_prefix(std::string_view name, std::string_view prefix);
 }  // namespace detail

@@ -14,6 +14,7 @@
 #include <kindling/engine/device/detail/op_watcher.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/host.hpp>
+#include <kindling/engine/optim/detail/patterns.hpp>
 #include <kindling/engine/optim/detail/sparse.hpp>
 
 namespace kindling::detail {
@@ -46,12 +47,12 @@ FusedOptimizer::FusedOptimizer(const NamedTensors& parameters, double lr, double
                                const std::vector<ParameterGroup>& groups, std::vector<Moment> moments)
     : groups_{{lr, weight_decay}}, moments_(std::move(moments)) {
   if (parameters.empty()) throw InputError("the optimizer was given no parameters");
+  std::vector<NamedTensors> members;
   for (const ParameterGroup& group : groups) {
-    groups_.push_back({group.lr.value_or(lr), group.weight_decay.value_or(weight_decay)});
-    if (std::ranges::none_of(parameters, [&](const NamedTensor& each) { return matches(group.match, each.name); })) {
+    groups_.push_back({group.lr.value_or(lr), group.weight_decay.value_or(weight_decay), group.match});
+    if (members.emplace_back(matching(group.match, parameters, parameters)).empty())
       throw InputError("no parameter matches the group \"", group.match, "\"; ",
-                       suggest(group.match, names_of(parameters)));
-    }
+                       suggest_pattern(group.match, parameters));
   }
   for (const Group& group : groups_) {
     require_not_negative("lr", group.lr);
@@ -64,11 +65,23 @@ FusedOptimizer::FusedOptimizer(const NamedTensors& parameters, double lr, double
     if (!item.tensor.is_floating_point() || !item.tensor.is_leaf()) {
       throw InputError("cannot optimize \"", item.name, "\": a parameter is a floating-point leaf tensor");
     }
-    const auto group = std::ranges::find_if(groups, [&](const auto& each) { return matches(each.match, item.name); });
+    const auto group = std::ranges::find_if(members, [&](const auto& each) { return holds_tensor(each, item.tensor); });
     parameters_.add(item.name, item.tensor);
     slots_.push_back(
-        {item.name, item.tensor, group == groups.end() ? 0 : static_cast<size_t>(group - groups.begin()) + 1});
+        {item.name, item.tensor, group == members.end() ? 0 : static_cast<size_t>(group - members.begin()) + 1});
   }
+}
+
+// Up to release 0.2.0, a pattern had to fit the whole of a parameter's first name. Such a run keeps its groups.
+void FusedOptimizer::group_by_whole_names() {
+  groups_by_whole_names_ = true;
+  for (Slot& slot : slots_) {
+    const auto found = std::find_if(groups_.begin() + 1, groups_.end(),
+                                    [&](const Group& each) { return matches(each.match, slot.name); });
+    const size_t group = found == groups_.end() ? 0 : static_cast<size_t>(found - groups_.begin());
+    if (std::exchange(slot.group, group) != group) buckets_.clear();
+  }
+  place();
 }
 
 // Sorts the parameters into buckets: at first, and again if the model has since moved to another device or dtype.
@@ -235,6 +248,7 @@ std::string FusedOptimizer::moment_names() const { return join(names_of(moments_
 StateDict FusedOptimizer::save() const {
   StateDict state;
   state.set("moments", moment_names());
+  if (groups_.size() > 1 && !groups_by_whole_names_) state.set("grouped_by", "patterns");
   for (size_t group = 0; group < groups_.size(); ++group) state.set(c10::str("lr/", group), groups_[group].lr);
   for (const Slot& slot : slots_) {
     state.set("step/" + slot.name, slot.count.defined() ? slot.count : at::zeros({}, at::kLong));
@@ -273,6 +287,7 @@ void FusedOptimizer::load(const StateDict& state) {
   for (const Slot* slot : never_stepped) {
     for (size_t i = 0; i < slot->moments.size(); ++i) slot->moments[i].fill_(moments_[i].initial);
   }
+  if (!state.contains("grouped_by")) group_by_whole_names();
   for (size_t group = 0; group < rates.size(); ++group) set_group_lr(group, rates[group]);
 }
 

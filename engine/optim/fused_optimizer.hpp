@@ -12,7 +12,8 @@ namespace kindling {
 /// Different settings for some of the parameters. A parameter belongs to the first group that matches it, or else to
 /// group 0, which has the optimizer's own settings. So the groups that you list are numbered from 1.
 struct ParameterGroup {
-  /// A parameter's name, in which `*` stands for any text: "*.bias".
+  /// A pattern, as for `freeze`: a layer's name, a name in which `*` stands for any text, or "backbone". It matches a
+  /// tied weight under any of its names.
   std::string match;
   std::optional<double> lr{};
   std::optional<double> weight_decay{};
@@ -78,6 +79,7 @@ class FusedOptimizer : public Optimizer {
   struct Group {
     double lr;
     double weight_decay;
+    std::string match{};
   };
   struct Slot {
     std::string name;
@@ -105,6 +107,7 @@ class FusedOptimizer : public Optimizer {
   [[nodiscard]] double group_lr(size_t group) const final { return groups_.at(group).lr; }
   void set_group_lr(size_t group, double lr) final;
   [[nodiscard]] std::string moment_names() const;
+  void group_by_whole_names();
   void place();
   void lay_out_moments(Slot& slot) const;
   void step_bucket(const Bucket& bucket, const at::Tensor& skip);
@@ -114,6 +117,7 @@ class FusedOptimizer : public Optimizer {
   std::vector<Moment> moments_;
   std::vector<Slot> slots_;
   std::vector<Bucket> buckets_;
+  bool groups_by_whole_names_ = false;
 };
 
 }  // namespace detail

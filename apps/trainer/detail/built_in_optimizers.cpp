@@ -12,7 +12,7 @@ OptimizerFactory with_common_keys(Section& section, Options options, double weig
   section.sections("groups", "Other settings for some parameters. The first group that matches applies.",
                    [&](Section& group) {
                      options.groups.push_back(
-                         {group.required<std::string>("match", "A parameter's name, with * for any text: \"*.bias\"."),
+                         {group.required<std::string>("match", "A pattern, as for model.freeze, such as \"*.bias\"."),
                           group.optional<double>("lr", "Their learning rate.", not_negative()),
                           group.optional<double>("weight_decay", "Their weight decay.", not_negative())});
                    });

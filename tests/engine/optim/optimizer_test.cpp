@@ -38,6 +38,22 @@ TEST_CASE("a group's explicit weight decay of 0 stays 0", "[optim]") {
   CHECK_THROWS_WITH(kd::Sgd(parameters, {.groups = {{"*.bais"}}}), has("no parameter matches"));
 }
 
+TEST_CASE("a group takes the patterns of freeze, and a tied weight under any of its names", "[optim]") {
+  const auto [pattern, expected] = GENERATE(table<std::string, std::vector<double>>({{"head.*", {0, -1, 0}},
+                                                                                     {"head", {0, -1, 0}},
+                                                                                     {"body.1", {-1, 0, -1}},
+                                                                                     {"*.1", {-1, 0, -1}},
+                                                                                     {"backbone", {0, 0, -1}}}));
+  const at::Tensor tied = parameter({0});
+  const kd::NamedTensors all{
+      {"body.0.weight", tied}, {"body.1.weight", parameter({0})}, {"head.weight", tied}, {"head.bias", parameter({0})}};
+  kd::Sgd optimizer(all, {.lr = 1, .groups = {{pattern, 0}}});
+  optimizer.load(optimizer.save());
+  step_with(optimizer, {{"body.0.weight", floats({1})}, {"body.1.weight", floats({1})}, {"head.bias", floats({1})}});
+  CHECK(std::vector{tied.item<double>(), all["body.1.weight"].item<double>(), all["head.bias"].item<double>()} ==
+        expected);
+}
+
 TEST_CASE("a parameter with no gradient keeps its value and its step count, and a tied one steps once", "[optim]") {
   const at::Tensor a = parameter({0});
   const at::Tensor b = parameter({0});

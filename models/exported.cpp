@@ -1,5 +1,7 @@
 #include <kindling/models/exported.hpp>
 
+#include <set>
+
 #include <nlohmann/json.hpp>
 #include <torch/nn/module.h>
 
@@ -20,37 +22,47 @@ struct ExportedProgram {
       : signature(model),
         graph(model.at("graph_module").at("graph"), {inputs.owners, follows}),
         fixed_inputs(std::move(inputs.values)),
+        unsaved(std::move(inputs.unsaved)),
         predicts_without_target(signature.predicts_without_target(graph)) {}
 
   pt2::Signature signature;
   pt2::Graph graph;
   /// With a gap for each input that comes from the batch.
   pt2::Stack fixed_inputs;
+  std::vector<std::pair<size_t, std::string>> unsaved;
   bool predicts_without_target;
 };
 
+void require_no_modes(const pt2::ModeUse& use) {
+  if (!use.trains && !use.evaluates) return;
+  throw InputError("the archive has only the ",
+                   use.trains
+                       ? "training mode, so validation would run stochastic depth and any other code under "
+                         "`if self.training`"
+                       : "evaluation mode, so it would train with no dropout and with fixed BatchNorm statistics",
+                   "; save both modes with kindling.export, or set allow_one_mode to accept that");
+}
+
 class ExportedModel final : public torch::nn::Module, public detail::FixedForward {
  public:
-  ExportedModel(pt2::Archive& archive, std::function<at::Tensor(const at::Tensor&)> arrange)
+  ExportedModel(pt2::Archive& archive, const ImportOptions& options,
+                std::function<at::Tensor(const at::Tensor&)> arrange)
       : Module("kindling::Exported"), file_(archive.name()), arrange_(std::move(arrange)) {
+    if (options.widen) archive.widen();
     const nlohmann::json model = archive.model();
     const bool has_two_modes = archive.has_model(pt2::evaluation_folder);
-    const pt2::GraphInputs inputs = layers_.inputs_for(model, archive, "");
-    training_.emplace(model, inputs, this);
+    training_.emplace(model, layers_.inputs_for(model, archive, ""), this);
     if (parameters().empty()) throw InputError("the model has no parameters");
     first_weight_ = parameters().front();
     if (has_two_modes) {
       const nlohmann::json other = archive.model(pt2::evaluation_folder);
       evaluation_.emplace(other, layers_.inputs_for(other, archive, pt2::evaluation_folder), nullptr);
-    } else {
-      warn_of_one_mode();
+    } else if (!options.allow_one_mode) {
+      require_no_modes(training_->graph.mode_use());
     }
     for (const std::string& guard : training_->signature.unreadable_guards())
       warn(file_ + " has a condition on its inputs that cannot be checked: " + guard);
-    for (const auto& [place, name] : inputs.unsaved) {
-      if (training_->graph.writes(place))
-        warn(c10::str(file_, " changes \"", name, "\", which checkpoints leave out; make it a persistent buffer"));
-    }
+    keep_changing_state(evaluation_ ? std::vector{&*training_, &*evaluation_} : std::vector{&*training_});
   }
 
   using Module::to;
@@ -81,16 +93,19 @@ class ExportedModel final : public torch::nn::Module, public detail::FixedForwar
   }
 
  private:
-  void warn_of_one_mode() const {
-    const pt2::ModeUse& use = training_->graph.mode_use();
-    const char* remedy = "; kindling.export stores both modes";
-    if (use.trains) {
-      warn(file_ + " has only the training mode. For validation and predictions, its dropout is turned off and its " +
-           "BatchNorm takes the running statistics, but any other code that depends on self.training, such as " +
-           "stochastic depth, still runs as in training" + remedy);
-    } else if (use.evaluates) {
-      warn(file_ + " has only the evaluation mode. Validation is right, but it trains with no dropout, and BatchNorm " +
-           "keeps its running statistics" + remedy);
+  // What either mode changes, both share, and checkpoints hold.
+  void keep_changing_state(const std::vector<ExportedProgram*>& programs) {
+    std::set<std::string> changing;
+    for (const ExportedProgram* program : programs) {
+      for (const auto& [place, name] : program->unsaved) {
+        if (program->graph.writes(place)) changing.insert(name);
+      }
+    }
+    for (ExportedProgram* program : programs) {
+      for (const auto& [place, name] : program->unsaved) {
+        c10::IValue& input = program->fixed_inputs[place];
+        if (changing.contains(name)) input = layers_.keep_as_state(name, input.toTensor());
+      }
     }
   }
 
@@ -119,15 +134,25 @@ auto with_archive(const std::filesystem::path& path, const Read& read) {
 
 }  // namespace
 
-Model exported(const std::filesystem::path& path) { return detail::exported(path, nullptr); }
+Model exported(const std::filesystem::path& path, const ImportOptions& options) {
+  return detail::exported(path, options, nullptr);
+}
 
-Model detail::exported(const std::filesystem::path& path, std::function<at::Tensor(const at::Tensor&)> arrange) {
-  return with_archive(
-      path, [&](pt2::Archive& archive) { return Model(std::make_shared<ExportedModel>(archive, std::move(arrange))); });
+Model detail::exported(const std::filesystem::path& path, const ImportOptions& options,
+                       std::function<at::Tensor(const at::Tensor&)> arrange) {
+  return with_archive(path, [&](pt2::Archive& archive) {
+    return Model(std::make_shared<ExportedModel>(archive, options, std::move(arrange)));
+  });
 }
 
 detail::ExportedForm detail::exported_form(const std::filesystem::path& path) {
-  return with_archive(path, [](pt2::Archive& archive) { return pt2::Signature(archive.model()).form(); });
+  return with_archive(path, [](pt2::Archive& archive) {
+    ExportedForm form = pt2::Signature(archive.model()).form();
+    const nlohmann::json notes = archive.notes();
+    if (const int32_t id = notes.value("pad_token_id", -1); id >= 0) form.padding = id;
+    form.labels = notes.value("id2label", form.labels);
+    return form;
+  });
 }
 
 }  // namespace kindling

@@ -2,9 +2,12 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include <kindling/engine/base/model.hpp>
+#include <kindling/models/import_options.hpp>
 
 namespace kindling {
 
@@ -13,7 +16,7 @@ namespace kindling {
 ///
 /// Each argument of its `forward` takes the batch's field of the same name. Failing that, the first one takes "input".
 /// If it returns a loss, an argument named labels, label, target, targets or y takes "target".
-[[nodiscard]] Model exported(const std::filesystem::path& path);
+[[nodiscard]] Model exported(const std::filesystem::path& path, const ImportOptions& options = {});
 
 namespace detail {
 
@@ -27,13 +30,17 @@ struct ExportedForm {
   /// The second dimension of its first input: the largest size, or 0 for any, and whether it is the only one.
   int64_t max_length = 0;
   bool has_fixed_length = false;
+  /// The `pad_token_id` of the model's config, and the name that its `id2label` gives to each output.
+  std::optional<int32_t> padding{};
+  std::vector<std::string> labels{};
 };
 
 /// Reads no weights. Throws unless the model takes batches of any size.
 [[nodiscard]] ExportedForm exported_form(const std::filesystem::path& path);
 
 /// With a last stage that may check and rearrange the prediction. It must depend on nothing but shapes.
-[[nodiscard]] Model exported(const std::filesystem::path& path, std::function<at::Tensor(const at::Tensor&)> arrange);
+[[nodiscard]] Model exported(const std::filesystem::path& path, const ImportOptions& options,
+                             std::function<at::Tensor(const at::Tensor&)> arrange);
 
 }  // namespace detail
 }  // namespace kindling

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <set>
 #include <sstream>
 
 #include <torch/csrc/jit/api/function_impl.h>
@@ -103,14 +104,49 @@ bool has_fixed_mode(const jit::Node* node) {
   return node->kind() == c10::aten::batch_norm || (dropout && dropout->isDouble() && dropout->toDouble() > 0);
 }
 
-std::shared_ptr<jit::Graph> whole_graph(const jit::Method& method, const std::string& file) {
+// Turns the tensors of each 16-bit dtype that the script has parameters in into float32, and returns those dtypes.
+std::set<at::ScalarType> widen_tensors(const jit::Module& script) {
+  std::set<at::ScalarType> dtypes;
+  for (const at::Tensor& parameter : script.parameters()) {
+    const at::ScalarType dtype = parameter.scalar_type();
+    if (dtype == at::kHalf || (dtype == at::kBFloat16 && parameter.requires_grad())) dtypes.insert(dtype);
+  }
+  for (const c10::IValue& value : script.attributes()) {
+    if (value.isTensor() && dtypes.contains(value.toTensor().scalar_type()))
+      value.toTensor().set_data(value.toTensor().detach().to(at::kFloat));
+  }
+  return dtypes;
+}
+
+// The same for the graph's casts and its constant tensors.
+void widen_constants(jit::Block* block, const std::set<at::ScalarType>& dtypes) {
+  for (jit::Node* node : block->nodes()) {
+    for (jit::Block* inner : node->blocks()) widen_constants(inner, dtypes);
+    const c10::FunctionSchema* schema = node->maybeSchema();
+    for (size_t i = 0; i < node->inputs().size(); ++i) {
+      const c10::IValue value = jit::toIValue(node->input(i)).value_or(c10::IValue());
+      const bool is_cast =
+          value.isInt() && schema != nullptr && schema->argumentIndexWithName("dtype") == static_cast<int>(i);
+      if (!is_cast && !value.isTensor()) continue;
+      if (!dtypes.contains(is_cast ? value.toScalarType() : value.toTensor().scalar_type())) continue;
+      const jit::WithInsertPoint before(node);
+      node->replaceInput(i, block->owningGraph()->insertConstant(
+                                is_cast ? c10::IValue(at::kFloat) : c10::IValue(value.toTensor().to(at::kFloat))));
+    }
+  }
+}
+
+std::shared_ptr<jit::Graph> whole_graph(const jit::Method& method, const std::string& file,
+                                        const ImportOptions& options) {
   const jit::GraphOptimizerEnabledGuard as_written(false);
   auto graph = method.graph()->copy();
   jit::Inline(*graph);
-  if (has_node(graph->block(), has_fixed_mode)) {
-    warn(file + " has dropout or BatchNorm that cannot switch between training and evaluation, as happens with " +
-         "torch.jit.trace; use torch.jit.script");
+  if (!options.allow_one_mode && has_node(graph->block(), has_fixed_mode)) {
+    throw InputError(file,
+                     " has dropout or BatchNorm that cannot switch between training and evaluation, as happens with ",
+                     "torch.jit.trace; use torch.jit.script or kindling.export, or set allow_one_mode to accept that");
   }
+  if (options.widen) widen_constants(graph->block(), widen_tensors(method.owner()));
   return graph;
 }
 
@@ -167,6 +203,7 @@ class ScriptedLayer : public torch::nn::Module {
   using Module::to;
   void to(at::Device device, bool non_blocking) override {
     Module::to(device, non_blocking);
+    for (const auto& [slot, kept] : state_slots_) kept.set_data(kept.to(device, non_blocking));
     for (const size_t slot : attribute_slots_) {
       const c10::IValue& value = script_._ivalue()->getSlot(slot);
       if (value.isTensor()) script_._ivalue()->setSlot(slot, value.toTensor().to(device, non_blocking));
@@ -183,7 +220,31 @@ class ScriptedLayer : public torch::nn::Module {
       buffer.copy_(value.toTensor().detach());
       script_._ivalue()->setSlot(slot, buffer);
     }
+    for (const auto& [slot, kept] : state_slots_) {
+      const c10::IValue& value = script_._ivalue()->getSlot(slot);
+      if (!value.isTensor() || value.toTensor().is_same(kept)) continue;
+      // One that takes any shape, such as the last batch's activations, is no state.
+      if (value.toTensor().sizes() != kept.sizes() || value.toTensor().dtype() != kept.dtype()) continue;
+      kept.copy_(value.toTensor().detach());
+      script_._ivalue()->setSlot(slot, kept);
+    }
     for (const auto& layer : layers_) layer->take_back_buffers();
+  }
+
+ protected:
+  // A tree like this one, whose buffers are the tensors that the script holds as plain attributes.
+  [[nodiscard]] std::shared_ptr<Module> attributes_as_buffers() {
+    auto state = std::make_shared<Module>("Layer");
+    for (const size_t slot : attribute_slots_) {
+      const at::Tensor tensor = script_._ivalue()->getSlot(slot).toTensor();
+      if (tensor.defined() && !tensor.requires_grad() && tensor.is_contiguous())
+        state_slots_.emplace_back(slot, state->register_buffer(script_.type()->getAttributeName(slot), tensor));
+    }
+    for (const auto& child : named_children()) {
+      const auto inner = dynamic_cast<ScriptedLayer&>(*child.value()).attributes_as_buffers();
+      if (!inner->buffers().empty()) state->register_module(child.key(), inner);
+    }
+    return state;
   }
 
  private:
@@ -191,19 +252,24 @@ class ScriptedLayer : public torch::nn::Module {
   std::vector<std::shared_ptr<ScriptedLayer>> layers_;
   std::vector<std::pair<size_t, at::Tensor>> buffer_slots_;
   std::vector<size_t> attribute_slots_;
+  std::vector<std::pair<size_t, at::Tensor>> state_slots_;
 };
 
 // The default executor rewrites the graph after a few calls, so a resumed run would round differently. The simple one
 // calls each operator as written, which also leaves autocast to the dispatcher, as for any other model.
 class ScriptedModel : public ScriptedLayer {
  public:
-  ScriptedModel(const jit::Module& script, std::string file)
+  ScriptedModel(const jit::Module& script, std::string file, const ImportOptions& options)
       : ScriptedLayer(script),
         file_(std::move(file)),
         method_(forward_of(script, file_)),
-        graph_(whole_graph(method_, file_)),
+        graph_(whole_graph(method_, file_, options)),
         does_host_work_(has_node(graph_->block(), is_host_work)),
-        executor_(graph_, "forward", jit::ExecutorExecutionMode::SIMPLE) {}
+        executor_(graph_, "forward", jit::ExecutorExecutionMode::SIMPLE) {
+    const std::string prefix = detail::extra_state;
+    if (const auto state = attributes_as_buffers(); !state->buffers().empty())
+      register_module(prefix.substr(0, prefix.size() - 1), state);
+  }
 
   using ScriptedLayer::to;
   void to(at::Device device, bool non_blocking) override {
@@ -246,8 +312,8 @@ class ScriptedModel : public ScriptedLayer {
 
 }  // namespace
 
-Model torchscript(const std::filesystem::path& path) {
-  auto module = std::make_shared<ScriptedModel>(read_script(path), path.string());
+Model torchscript(const std::filesystem::path& path, const ImportOptions& options) {
+  auto module = std::make_shared<ScriptedModel>(read_script(path), path.string(), options);
   if (module->parameters().empty())
     throw InputError(path.string(), " has no parameters; save it without torch.jit.freeze");
   module->train(true);

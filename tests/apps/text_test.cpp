@@ -1,5 +1,6 @@
 #include <kindling/apps/trainer/predictor.hpp>
 
+#include "support/archives.hpp"
 #include "support/exported.hpp"
 #include "support/files.hpp"
 #include "support/tokenizers.hpp"
@@ -18,6 +19,7 @@ std::string review(int row) { return repeated(row % 2 == 0 ? "good, " : "bad, ",
 struct Reviews : TemporaryFolder {
   explicit Reviews(const std::string& model = "classifier") {
     write("tokenizer.json", word_piece_json);
+    write("tokenizer_config.json", R"({"pad_token": "[PAD]"})");
     write("a.csv",
           csv_of("text,mood", 120, [](int i) { return '"' + review(i) + (i % 2 == 0 ? "\",up" : "\",down"); }));
     write_exported_config(*this, model,
@@ -109,6 +111,50 @@ TEST_CASE("a score on text does not depend on the batching, even if the model ig
     config["train"]["eval_batch_size"] = size;
     folder.write("run/config.json", config.dump());
     CHECK(json_of(kindling_in(folder, {"eval", "run"}))["loss"].get<double>() == Approx(loss).epsilon(1e-5));
+  }
+}
+
+TEST_CASE("text is padded with a token that is named, and with a guess only where that changes nothing", "[trainer]") {
+  const Reviews folder("unmasked");
+  const auto padding_with = [&](Strings settings) {
+    std::filesystem::remove_all(folder / "run");
+    settings.emplace_back("train.iterations=1");
+    json_of(run_config(folder, "train", settings));
+    return read_json(folder / "run/preprocessing.json")["fitted"].value("padding", -1);
+  };
+  folder.write("tokenizer_config.json", R"({"pad_token": {"content": "very"}})");
+  CHECK(padding_with({}) == 15);
+  Records records = read_records(KINDLING_FIXTURES "/exported/unmasked.pt2");
+  records["extra/kindling.json"] = R"({"pad_token_id": 8})";
+  folder.write("noted.pt2", zipped(records));
+  CHECK(padding_with({"model.path=noted.pt2"}) == 8);
+
+  folder.write("tokenizer_config.json", R"({"pad_token": null})");
+  CHECK_THAT(refusal_of(run_config(folder, "check")), has("set data.pad_token"));
+  CHECK_THAT(refusal_of(run_config(folder, "check", {"data.pad_token=none"})),
+             has("not in the tokenizer's vocabulary"));
+  CHECK(padding_with({"data.pad_token=film"}) == 6);
+  CHECK(padding_with({"model.path=" KINDLING_FIXTURES "/exported/classifier.pt2"}) == -1);
+}
+
+// Today's defaults would widen its weights, pad with another token, and put its tied weight into the group.
+TEST_CASE("a run of release 0.2.0 on a bfloat16 model evaluates, predicts and resumes as it did there", "[trainer]") {
+  const TemporaryFolder folder;
+  std::filesystem::copy(KINDLING_FIXTURES "/release_0_2_0/bfloat16", folder.path,
+                        std::filesystem::copy_options::recursive);
+  // Another CPU may round bfloat16 otherwise.
+  CHECK(json_of(kindling_in(folder, {"eval", "run"}))["loss"].get<double>() ==
+        Approx(read_json(folder / "expected/eval.json")["loss"].get<double>()).margin(5e-3));
+  const auto first_probability = [](const std::string& csv) { return std::stod(csv.substr(csv.find("\nup,") + 4)); };
+  CHECK(first_probability(kindling_in(folder, {"predict", "run", "new.txt"}).out) ==
+        Approx(first_probability(read_file(folder / "expected/predictions.csv"))).margin(5e-3));
+
+  for (const char* epochs : {"train.epochs=3", "train.epochs=4"})
+    json_of(kindling_in(folder, {"train", "run/config.json", "--resume", "--set", epochs}));
+  const auto weights = kd::read_safetensors(folder / "run/model.safetensors").tensors;
+  for (const auto& [name, tensor] : kd::read_safetensors(folder / "expected/resumed.safetensors").tensors) {
+    REQUIRE(weights[name].scalar_type() == at::kBFloat16);
+    CHECK(weights[name].allclose(tensor, 2e-2, 1e-2));
   }
 }
 

@@ -78,10 +78,10 @@ TEST_CASE("an exported model is replayed for each length, with the eager step's 
                   trained_with({.path = kd::StepPath::eager}, kd::StepPath::eager)));
 }
 
-TEST_CASE("an archive with one mode says what that means, and validates without dropout", "[models]") {
-  const CapturedWarnings warnings;
-  const kd::Model model = kd::exported(archive("plain.pt2"));
-  CHECK_THAT(warnings.text, has("only the training mode") && has("validation") && has("kindling.export"));
+TEST_CASE("an archive with one mode is refused unless allowed, and then validates without dropout", "[models]") {
+  CHECK_THROWS_WITH(kd::exported(archive("plain.pt2")),
+                    has("only the training mode") && has("kindling.export") && has("allow_one_mode"));
+  const kd::Model model = kd::exported(archive("plain.pt2"), {.allow_one_mode = true});
   const kd::NamedTensors tensors = model.tensors();
   const at::Tensor input = at::randn({5, 4});
   const kd::EvaluationMode mode({model.module()});

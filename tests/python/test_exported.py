@@ -1,12 +1,16 @@
 """Exported models against the eager ones, and kindling.export itself."""
 
 import subprocess
+import zipfile
+from pathlib import Path
 
 import kindling
 import pytest
+import tomllib
 import torch
 import torch.nn.functional as F
 from architectures import ARCHITECTURES
+from packaging.requirements import Requirement
 from safetensors.torch import load_file, save_file
 from torch import nn
 
@@ -92,13 +96,115 @@ def test_constants_modes_and_control_flow(rows, sign, tmp_path, forward_backward
     assert_same_step(model, inputs, target, forward_backward(inputs, target))
 
 
-def test_a_plain_export_switches_dropout_and_batch_norm(tmp_path, forward_backward):
+@pytest.mark.parametrize("mode", ["training", "evaluation"])
+def test_a_plain_export_whose_mode_matters_is_refused(mode, tmp_path, forward_backward):
     make, batch_of = ARCHITECTURES["mlp"]
-    model = make()
+    model = make().train(mode == "training")
     shapes = {"input": {0: torch.export.Dim.DYNAMIC}}
     torch.export.save(torch.export.export(model, (torch.randn(2, 5),), dynamic_shapes=shapes), tmp_path / "net.pt2")
-    inputs, target = batch_of(6, 0)
-    assert_same_step(model, inputs, target, forward_backward(inputs, target))
+    message = forward_backward(*batch_of(6, 0), status=1)
+    assert f"only the {mode} mode" in message and "kindling.export" in message and "allow_one_mode" in message
+
+
+class Guarded(nn.Linear):
+    def forward(self, x):
+        with torch.autocast("cpu", dtype=torch.bfloat16):
+            return super().forward(x)
+
+
+def test_a_block_of_autocast_to_float32_computes_in_float32(tmp_path, forward_backward):
+    """Python has such blocks only on a GPU, so the archive is edited. It numbers bfloat16 13, and float32 7."""
+    model, x = Guarded(4, 3), torch.randn(5, 4)
+    kindling.export(model, x, tmp_path / "narrow.pt2")
+    with zipfile.ZipFile(tmp_path / "narrow.pt2") as source, zipfile.ZipFile(tmp_path / "net.pt2", "w") as edited:
+        for name in source.namelist():
+            edited.writestr(name, source.read(name).replace(b'"as_scalar_type": 13', b'"as_scalar_type": 7'))
+    found = forward_backward({"x": x}, torch.zeros(5).long())["evaluation"]
+    torch.testing.assert_close(found, F.linear(x, model.weight, model.bias))
+
+
+def test_adapters_on_a_bfloat16_model_have_pythons_gradients(tmp_path, forward_backward):
+    """As in peft's LoRA, float32 weights train beside frozen ones of 16 bits."""
+    make, batch_of = ARCHITECTURES["llama"]
+    torch.manual_seed(0)
+    model = make().bfloat16().requires_grad_(False)
+    for layer in model.model.layers:
+        layer.self_attn.q_proj = Adapted(layer.self_attn.q_proj)
+    inputs = batch_of(3, 13)[0]
+    inputs["attention_mask"][:] = 1  # Eager attention may then take another kernel than the exported one.
+    kindling.export(model.eval(), inputs, tmp_path / "net.pt2")
+    found = forward_backward(inputs)
+    assert found["state/lm_head.weight"].dtype == torch.bfloat16
+    torch.manual_seed(0)
+    model.train()(**inputs).loss.backward()
+    expected = model.model.layers[0].self_attn.q_proj.up.weight.grad
+    assert (found["gradient/model.layers.0.self_attn.q_proj.up.weight"] - expected).norm() < 0.05 * expected.norm()
+
+
+class Adapted(nn.Module):
+    def __init__(self, base):
+        super().__init__()
+        self.base, self.down, self.up = base, nn.Linear(base.in_features, 2), nn.Linear(2, base.out_features)
+
+    def forward(self, x):
+        return (self.base(x) + self.up(self.down(x.float()))).to(x.dtype)
+
+
+class Forwarding(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, *args, **kwargs):
+        return self.inner(*args, **kwargs)
+
+
+def test_a_wrapper_that_takes_any_arguments_is_exported(tmp_path, forward_backward):
+    make, batch_of = ARCHITECTURES["llama"]
+    model, inputs = Forwarding(make()), batch_of(3, 13)[0]
+    kindling.export(model, batch_of(2, 8)[0], tmp_path / "net.pt2")
+    assert_same_step(model, inputs, None, forward_backward(inputs))
+
+
+class WarmingUp(nn.Linear):
+    def forward(self, x):
+        self.calls = self.calls + 1
+        return super().forward(x) * self.calls
+
+
+@pytest.mark.filterwarnings("ignore:.*assigned during export")
+@pytest.mark.parametrize("start", [0, 0.0, torch.zeros(())])
+def test_state_in_an_attribute_that_the_export_would_fix_is_refused(start, tmp_path):
+    model = WarmingUp(2, 2)
+    model.calls = start
+    with pytest.raises(ValueError, match='forward sets "calls"'):
+        kindling.export(model, torch.randn(3, 2), tmp_path / "net.pt2")
+    assert model.calls == 0
+
+
+class Cancelling(nn.Linear):
+    """The export takes another path, as Hugging Face's attention does. Only rounding tells the two apart."""
+
+    def forward(self, x):
+        y = super().forward(x)
+        return (y if torch.compiler.is_exporting() else y + 256 - 256).square()
+
+
+def test_rounding_in_16_bits_is_not_taken_for_a_lost_backward(tmp_path):
+    torch.manual_seed(0)
+    model, x = Cancelling(2, 2).bfloat16(), torch.randn(3, 2).bfloat16()
+    kindling.export(model, x, tmp_path / "net.pt2")
+    assert model.weight.dtype == torch.bfloat16
+    with pytest.raises(ValueError, match="another gradient"):
+        kindling.export(Between(Reverse.apply).bfloat16(), x, tmp_path / "net.pt2")
+
+
+def test_the_wheel_takes_no_other_build_of_torch():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
+    pins = [Requirement(each) for each in project["build-system"]["requires"] + project["project"]["dependencies"]]
+    built, needed = (pin.specifier for pin in pins if pin.name == "torch")
+    version = next(iter(built)).version
+    assert version in needed and f"{version}+cpu" not in needed and f"{version}+cpu" not in built
 
 
 class Pairs(nn.Linear):

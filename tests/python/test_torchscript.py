@@ -175,21 +175,54 @@ def test_scripting_makes_every_buffer_persistent(train, tmp_path):
     assert set(trained) - set(model.state_dict()) == {"scratch"}
 
 
-def test_a_trace_with_dropout_gets_a_warning(train, data, tmp_path):
+def test_a_trace_with_dropout_is_refused_unless_allowed(train, data, tmp_path):
     model = nn.Sequential(nn.Dropout(), nn.Linear(4, 3)).eval()
     torch.jit.trace(model, data[0]).save(tmp_path / "net.pt")
-    train(config(), out="traced")
-    assert "cannot switch" in (tmp_path / "stderr").read_text()
-    save(model, tmp_path)
-    train(config())
-    assert "cannot switch" not in (tmp_path / "stderr").read_text()
+    train(config(), status=2)
+    assert "allow_one_mode" in (tmp_path / "stderr").read_text()
+    train(config(allow_one_mode=True))
 
 
-def test_a_traced_layer_inside_a_script_gets_a_warning(train, data, tmp_path):
+def test_a_traced_layer_inside_a_script_is_refused(train, data, tmp_path):
     traced = torch.jit.trace(nn.BatchNorm1d(4).eval(), data[0])
     torch.jit.script(nn.Sequential(traced, nn.Dropout(), nn.Linear(4, 3))).save(tmp_path / "net.pt")
-    train(config())
+    train(config(), status=2)
     assert "cannot switch" in (tmp_path / "stderr").read_text()
+
+
+class Casting(nn.Linear):
+    def forward(self, x):
+        return F.linear(x.to(self.weight.dtype), self.weight, self.bias)
+
+
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_weights_of_16_bits_train_as_float32_does(is_traced, train, data, tmp_path):
+    model, trained = Casting(4, 3), []
+    for dtype in (torch.bfloat16, torch.float32):
+        model.to(dtype)
+        (torch.jit.trace(model, data[0]) if is_traced else torch.jit.script(model)).save(tmp_path / "net.pt")
+        trained.append(load_file(train(config(), out=str(dtype)) / "model.safetensors"))
+    torch.testing.assert_close(*trained, atol=0, rtol=0)
+
+
+class Drifting(nn.Linear):
+    def __init__(self, inputs, outputs):
+        super().__init__(inputs, outputs)
+        self.shift = torch.zeros(inputs)
+
+    def forward(self, x):
+        if self.training:
+            self.shift = self.shift + 0.1
+        return F.linear(x + self.shift, self.weight, self.bias)
+
+
+def test_a_tensor_that_is_no_buffer_survives_a_resume(train, tmp_path):
+    save(nn.Sequential(Drifting(4, 3)), tmp_path)
+    whole = train(config(), out="whole")
+    train(config(), "--set", "train.epochs=1")
+    resumed = train(config(), "--resume")
+    assert (resumed / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
+    torch.testing.assert_close(load_file(resumed / "state.safetensors"), {"0.shift": torch.full((4,), 18 * 0.1)})
 
 
 def export(folder):

@@ -1,6 +1,7 @@
 """Writes the archive: what torch.export.save writes for the training mode, and the evaluation graph beside it."""
 
 import contextlib
+import json
 import os
 import tempfile
 import zipfile
@@ -12,7 +13,7 @@ import torch
 from torch.export import Dim, ExportedProgram
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from kindling._gradients import Example, require_same_gradients
+from kindling._gradients import Example, require_no_lost_state, require_same_gradients, state_kept
 
 EVALUATION_FOLDER = "kindling/evaluation"
 
@@ -30,7 +31,7 @@ def export(
     batch size may vary later, and so may the length of token ids if the model allows it. `dynamic_shapes`, as in
     torch.export.export, takes the place of that rule. The model is left as it was.
 
-    Raises ValueError if the saved model would have other gradients than this one.
+    Raises ValueError if the saved model would have other gradients than this one, or would lose state that it keeps.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
@@ -39,11 +40,12 @@ def export(
         if not model.training:  # One that is training keeps the modes of its layers.
             model.train()
         training = _trace(model, example, dynamic_shapes)
-        require_same_gradients(model, training.module(), example)
+        require_no_lost_state(model, training, example)
+        require_same_gradients(model, training, example, lambda other: _trace(model, other, dynamic_shapes))
         evaluation = _trace(model.eval(), example, dynamic_shapes)
     if _returns_scalar(training) and not _returns_scalar(evaluation):
         raise ValueError("the model returns a loss only in training mode, but validation needs it too")
-    _save(training, evaluation, Path(path))
+    _save(training, evaluation, _notes(model), Path(path))
 
 
 def _as_example(inputs: torch.Tensor | Sequence[Any] | Mapping[str, Any]) -> Example:
@@ -82,7 +84,8 @@ def _varying_shapes(example: Example) -> Any:
 
 def _trace(model: torch.nn.Module, example: Example, dynamic_shapes: Any) -> ExportedProgram:
     shapes = _varying_shapes(example) if dynamic_shapes is None else dynamic_shapes
-    program = torch.export.export(model, *example, dynamic_shapes=shapes, strict=False)
+    with state_kept(model):
+        program = torch.export.export(model, *example, dynamic_shapes=shapes, strict=False)
     for module in program.graph_module.modules():
         for node in module.graph.nodes:
             node.meta.pop("stack_trace", None)  # It has the paths and lines of the source, and is most of the graph.
@@ -92,6 +95,19 @@ def _trace(model: torch.nn.Module, example: Example, dynamic_shapes: Any) -> Exp
 def _returns_scalar(program: ExportedProgram) -> bool:
     outputs = [node.meta.get("val") for node in program.graph.output_node().all_input_nodes]
     return any(isinstance(each, torch.Tensor) and each.dim() == 0 for each in outputs)
+
+
+def _notes(model: torch.nn.Module) -> dict[str, Any]:
+    """What the trainer needs of a Hugging Face config. In a model that wraps another, the outermost config counts."""
+    notes: dict[str, Any] = {}
+    for layer in model.modules():
+        config = getattr(layer, "config", None)
+        if isinstance(padding := getattr(config, "pad_token_id", None), int):
+            notes.setdefault("pad_token_id", padding)
+        if isinstance(labels := getattr(config, "id2label", None), Mapping):
+            names = [labels.get(i, labels.get(str(i), f"LABEL_{i}")) for i in range(len(labels))]
+            notes.setdefault("id2label", [str(name) for name in names])
+    return notes
 
 
 @contextlib.contextmanager
@@ -111,11 +127,11 @@ def _settings_kept(model: torch.nn.Module) -> Iterator[None]:
             layer.training = is_training
 
 
-def _save(training: ExportedProgram, evaluation: ExportedProgram, path: Path) -> None:
+def _save(training: ExportedProgram, evaluation: ExportedProgram, notes: dict[str, Any], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         whole, other = Path(folder, "model.pt2"), Path(folder, "evaluation.pt2")
-        torch.export.save(training, whole)
+        torch.export.save(training, whole, extra_files={"kindling.json": json.dumps(notes)})
         torch.export.save(evaluation, other)
         with zipfile.ZipFile(whole, "a") as archive, zipfile.ZipFile(other) as source:
             root = archive.namelist()[0].partition("/")[0]

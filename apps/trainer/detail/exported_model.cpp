@@ -1,5 +1,6 @@
 #include <kindling/apps/trainer/detail/exported_model.hpp>
 
+#include <kindling/apps/trainer/detail/starting_weights.hpp>
 #include <kindling/apps/trainer/detail/targets.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 
@@ -44,13 +45,18 @@ std::function<at::Tensor(const at::Tensor&)> arrangement_for(const Task& task, a
 ModelChoice read_exported(Section& section) {
   const auto path = section.required<std::filesystem::path>(
       "path", "A .pt2 file from kindling.export(model, example_inputs, path), or from torch.export.save.");
+  const ImportOptions options = import_keys(section);
+  const bool uses_labels =
+      section.get("id2label", true, "Whether labels that the model's id2label names keep the model's order.");
   // Both the data and the model ask for it, and a large graph takes a moment to read.
-  const auto form = [path, known = std::make_shared<std::optional<kindling::detail::ExportedForm>>()] {
-    return *known ? **known : known->emplace(kindling::detail::exported_form(path));
+  const auto form = [path, uses_labels, known = std::make_shared<std::optional<kindling::detail::ExportedForm>>()] {
+    kindling::detail::ExportedForm result = *known ? **known : known->emplace(kindling::detail::exported_form(path));
+    if (!uses_labels) result.labels.clear();
+    return result;
   };
-  ModelChoice choice([path, form](const Task& task) {
+  ModelChoice choice([path, options, form](const Task& task) {
     const std::vector<int64_t> shape = form().prediction_shape.value_or(std::vector<int64_t>());
-    return kindling::detail::exported(path, arrangement_for(task, shape));
+    return kindling::detail::exported(path, options, arrangement_for(task, shape));
   });
   choice.source_file = path;
   choice.form = form;

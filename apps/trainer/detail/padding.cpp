@@ -1,9 +1,16 @@
 #include <kindling/apps/trainer/detail/padding.hpp>
 
+#include <algorithm>
+#include <set>
+
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/tensor.h>
 #include <c10/util/ScopeExit.h>
+#include <torch/nn/module.h>
 
+#include <kindling/apps/trainer/detail/text_reader.hpp>
+#include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/loader.hpp>
 #include <kindling/engine/device/generators.hpp>
 
@@ -19,44 +26,134 @@ at::Tensor lengths_of(const Splits& splits) {
   return reduced_rows(splits.train[splits.task.mask], [](const at::Tensor& rows) { return rows.ne(0).sum(1); });
 }
 
-at::Tensor output_for(const Model& model, const Dataset& row, const Task& task, bool is_cut) {
-  Loader loader(row, {.device = task.device, .mask = is_cut ? task.mask : "", .max_lengths = 0});
-  const Output output = model.outputs(*loader.begin());
-  return output[output.find("prediction") != nullptr ? "prediction" : "loss"].to(at::kDouble);
+Batch batch_of_row(const Splits& splits, const at::Tensor& index, bool is_cut) {
+  const Task& task = splits.task;
+  Loader loader(splits.train.select(index.view({1})),
+                {.device = task.device, .mask = is_cut ? task.mask : "", .max_lengths = 0});
+  Batch batch;
+  const auto first = loader.begin();
+  for (const Field& field : *first) batch.set({field.name, field.as_tensor().clone()});
+  return batch;
 }
 
-// Whether they agree on a row's own positions, but for rounding.
-bool agree(at::Tensor cut, at::Tensor full, int64_t length) {
+// Each pass starts from the same state, and leaves the model and the random generators as they were.
+at::Tensor trial_output(const Model& model, const Batch& batch) {
+  const EvaluationMode mode({model.module()});
+  const at::NoGradGuard no_grad;
+  std::vector<std::pair<at::Tensor, at::Tensor>> before;
+  const auto restore = c10::make_scope_exit([&, generators = save_generators()] {
+    for (const auto& [tensor, values] : before) tensor.copy_(values);
+    load_generators(generators);
+  });
+  for (const at::Tensor& buffer : model.module() ? model.module()->buffers() : std::vector<at::Tensor>()) {
+    if (buffer.is_non_overlapping_and_dense()) before.emplace_back(buffer, buffer.clone());
+  }
+  // A last layer that starts at zero would hide all that comes before it.
+  for (const auto& [name, weight] : model.parameters()) {
+    if (weight.any().item<bool>()) continue;
+    before.emplace_back(weight, weight.clone());
+    weight.normal_(0, 0.02);
+  }
+  const Output output = model.outputs(batch);
+  return output[output.find("prediction") != nullptr ? "prediction" : "loss"].clone();
+}
+
+// The share of the largest output by which passes of different shapes may differ.
+double rounding_of(const Model& model, const at::Tensor& output) {
+  const auto is_narrow = [](const at::Tensor& tensor) { return at::isReducedFloatingType(tensor.scalar_type()); };
+  return is_narrow(output) || std::ranges::any_of(model.parameters(), is_narrow, &NamedTensor::tensor) ? 5e-2 : 1e-3;
+}
+
+bool are_near(const at::Tensor& first, const at::Tensor& second, double share) {
+  if (first.numel() == 0) return true;
+  // A model may rule out some classes with a score of minus infinity.
+  const at::Tensor a = first.to(at::kDouble).nan_to_num(std::nullopt, 0, 0);
+  const at::Tensor b = second.to(at::kDouble).nan_to_num(std::nullopt, 0, 0);
+  return a.sub(b).abs().max().le(b.abs().max().mul(share).add(share * 1e-3)).item<bool>();
+}
+
+// Whether a row gives the same at its own positions with and without its padding, but for rounding.
+bool ignores_padding(const Model& model, const Batch& without, const Batch& with, int64_t length) {
+  at::Tensor cut = trial_output(model, without);
+  at::Tensor full = trial_output(model, with);
   for (int64_t d = 0; d < std::min(cut.dim(), full.dim()); ++d) {
     if (cut.size(d) == full.size(d)) continue;
     cut = cut.narrow(d, 0, std::min({cut.size(d), full.size(d), length}));
     full = full.narrow(d, 0, cut.size(d));
   }
-  return cut.numel() == 0 || cut.sub(full).abs().max().le(full.abs().max().mul(1e-3).add(1e-6)).item<bool>();
+  return are_near(cut, full, rounding_of(model, full));
 }
+
+// Ids that differ from these, and that any vocabulary with these has too.
+at::Tensor other_tokens(const at::Tensor& ids) { return ids.sub(1).abs(); }
+
+// Passes of one shape round alike, unless the model routes its tokens.
+constexpr double rounding_of_one_shape = 1e-5;
 
 }  // namespace
 
-bool may_cut_padding(const Model& model, const Splits& splits) {
-  const auto restore_generators = c10::make_scope_exit([saved = save_generators()] { load_generators(saved); });
-  const EvaluationMode mode({model.module()});
-  const at::NoGradGuard no_grad;
-  // A last layer that starts at zero would hide all that comes before it.
-  std::vector<at::Tensor> zeros;
-  const auto restore_zeros = c10::make_scope_exit([&] {
-    for (const at::Tensor& each : zeros) each.zero_();
-  });
-  for (const auto& [name, weight] : model.parameters()) {
-    if (!weight.any().item<bool>()) zeros.push_back(weight.normal_(0, 0.02));
+void require_known_padding(const Model& model, const Splits& splits) {
+  const auto* reader = dynamic_cast<const TextReader*>(splits.reader.get());
+  if (reader == nullptr || !reader->classifies() || reader->settings().padding) return;
+  // Even if no training row is padded, one that is predicted may be.
+  const at::Tensor lengths = lengths_of(splits);
+  const int64_t length = std::min(lengths.min().item<int64_t>(), reader->settings().max_length - 1);
+  Batch padded = batch_of_row(splits, lengths.argmin(), /*is_cut=*/false);
+  padded["input"].slice(1, length).fill_(reader->padding());
+  padded[TextReader::mask].slice(1, length).zero_();
+  Batch other = padded;
+  other.set({"input", padded["input"].where(padded[TextReader::mask].ne(0), other_tokens(padded["input"]))});
+  if (are_near(trial_output(model, other), trial_output(model, padded), rounding_of_one_shape)) return;
+
+  // The guess is right after all if the model takes it for no text.
+  Batch cut;
+  for (const Field& field : padded)
+    cut.set({field.name, field.tensor.dim() == 2 ? field.tensor.slice(1, 0, length) : field.tensor});
+  try {
+    if (ignores_padding(model, cut, padded, length)) return;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a model of one length cannot show that.
   }
+  throw InputError(
+      "the model's output depends on the token that rows are padded with, and neither the model's file nor ",
+      "a tokenizer_config.json names it; set data.pad_token");
+}
+
+void require_causal(const Model& model, const Splits& splits) {
+  const Task& task = splits.task;
+  if (!task.has_targets || !task.targets.is_next_token) return;
+  const auto count_labels = [](const at::Tensor& rows) { return rows.ge(0).sum(1); };
+  const Batch row =
+      batch_of_row(splits, reduced_rows(splits.train["labels"], count_labels).argmax(), task.cuts_padding);
+  const at::Tensor& labels = row["labels"];
+  const at::Tensor places = at::arange(labels.size(1), labels.options());
+  const auto last = places.mul(labels.ge(0)).max().item<int64_t>();
+  const at::Tensor scores = trial_output(model, row);  // [1, vocabulary, length]
+  for (const int64_t first : std::set<int64_t>{1, last / 2, last}) {
+    if (first == 0 || first > last) continue;
+    Batch changed = row;
+    for (const Field& field : row) {
+      const at::Tensor& ids = field.tensor;
+      if (field.name == task.mask || field.name == "labels" || ids.sizes() != labels.sizes()) continue;
+      if (ids.eq(labels).logical_or(labels.lt(0)).all().item<bool>())
+        changed.set({field.name, ids.where(places.lt(first), other_tokens(ids))});
+    }
+    if (are_near(trial_output(model, changed).slice(2, 0, first), scores.slice(2, 0, first), rounding_of_one_shape))
+      continue;
+    throw InputError(
+        "next-token prediction needs a causal model, but this one sees the tokens that it is to predict: its ",
+        "scores changed when only later tokens did. Export a causal model, or set data.target to classify the texts");
+  }
+}
+
+bool may_cut_padding(const Model& model, const Splits& splits) {
   const at::Tensor lengths = lengths_of(splits);
   // The shortest row has the most padding. One of an odd length shows whether the model takes any length.
   const at::Tensor is_odd = lengths.remainder(2).eq(1).logical_and(lengths.gt(8));
   for (const at::Tensor& index : {lengths.argmin(), lengths.where(is_odd, lengths.max()).argmin()}) {
-    const Dataset row = splits.train.select(index.view({1}));
     try {
-      if (agree(output_for(model, row, splits.task, /*is_cut=*/true),
-                output_for(model, row, splits.task, /*is_cut=*/false), lengths[index.item<int64_t>()].item<int64_t>()))
+      if (ignores_padding(model, batch_of_row(splits, index, /*is_cut=*/true),
+                          batch_of_row(splits, index, /*is_cut=*/false),
+                          lengths[index.item<int64_t>()].item<int64_t>()))
         continue;
       warn(c10::str("the model's output depends on the padding, so every row is padded to the full length, which is ",
                     "slower; let the model take and use \"", splits.task.mask, '"'));

@@ -37,6 +37,13 @@ std::string freeze_and_count(const Model& model, const std::vector<std::string>&
 
 }  // namespace
 
+ImportOptions import_keys(Section& model) {
+  return {
+      model.get("widen", true, "Whether 16-bit weights become float32. In 16 bits, most of an update is rounded away."),
+      model.get("allow_one_mode", false,
+                "Accepts a file that holds only the training mode or only the evaluation mode, though they differ.")};
+}
+
 std::optional<std::filesystem::path> weights_key(Section& model) {
   return model.optional<std::filesystem::path>("weights",
                                                "A safetensors file, or an index of shards, to start from. Its last "

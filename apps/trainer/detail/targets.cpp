@@ -1,8 +1,11 @@
 #include <kindling/apps/trainer/detail/targets.hpp>
 
 #include <algorithm>
+#include <cctype>
+#include <set>
 
 #include <ATen/ops/_unique.h>
+#include <ATen/ops/tensor.h>
 
 #include <kindling/apps/trainer/detail/bad_values.hpp>
 #include <kindling/engine/base/detail/ignored_label.hpp>
@@ -136,6 +139,10 @@ bool scores_targets(const Data& data, const DataRequest& request) {
     warn("the model's own loss does not take the targets, so they are not used; to train on them, name a loss");
     return false;
   }
+  // Without scores the targets are passed on as they are, and only "labels" are shifted by the model.
+  if (data.targets.is_next_token && !request.model->prediction_shape && request.model->target_name != "labels" &&
+      !request.stored)
+    throw InputError("for next-token prediction, the model must return its scores beside its loss");
   return request.model->prediction_shape.has_value();
 }
 
@@ -153,6 +160,43 @@ void check_pairing(const Table& table, const DataRequest& request, const Task& t
   if (!request.kind && task.kind == TaskKind::regression && !table.rows["target"].values.is_floating_point()) {
     warn(table.target_origin + ": the targets are integers, but not all 0 or 1, and the model returns no scores of " +
          "classes, so they are taken as quantities; if that is right, set the loss to mse");
+  }
+}
+
+// For each name: its place among the model's, or -1. Case counts only where it has to.
+std::vector<int64_t> places_among(const std::vector<std::string>& names, const std::vector<std::string>& known) {
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  std::vector<int64_t> places;
+  for (const std::string& name : names) {
+    const auto is_alike = [&](const std::string& other) { return std::ranges::equal(name, other, {}, lower, lower); };
+    auto found = std::ranges::find(known, name);
+    if (found == known.end() && std::ranges::count_if(known, is_alike) == 1 &&
+        std::ranges::count_if(names, is_alike) == 1)
+      found = std::ranges::find_if(known, is_alike);
+    places.push_back(found == known.end() ? -1 : found - known.begin());
+  }
+  return places;
+}
+
+// Gives each class the output that the model's id2label has for it. The model may have further classes.
+void follow_labels_of_model(const kindling::detail::ExportedForm& model, Task& task) {
+  const bool has_classes = task.kind == TaskKind::multiclass;
+  const std::vector<std::string> names = has_classes ? task.targets.classes : task.targets.names;
+  if (names.size() < 2 || model.prediction_shape != std::vector{std::ssize(model.labels)}) return;
+  const std::vector<int64_t> places = places_among(names, model.labels);
+  if (has_classes && std::ranges::count(places, -1) == 0) {
+    task.class_outputs = places;
+    task.outputs = std::ssize(model.labels);
+    task.targets.classes = model.labels;
+    for (size_t i = 0; i < names.size(); ++i) task.targets.classes[places[i]] = names[i];
+    if (task.outputs == 2) task.positive_class = places[1];  // What precision and recall are about is up to the data.
+    return;
+  }
+  for (int64_t i = 0; names.size() == model.labels.size() && i < std::ssize(names); ++i) {
+    if (places[i] == -1 || places[i] == i) continue;
+    throw InputError('"' + names[i], "\" would be the model's output ", i, ", but its id2label has it as output ",
+                     places[i], "; ", has_classes ? "name the classes" : "list the targets", " as the model does (",
+                     kindling::detail::short_list(model.labels), "), or set model.id2label to false");
   }
 }
 
@@ -200,6 +244,7 @@ void settle_targets(const Data& data, const DataRequest& request, Task& task) {
   } else {
     check_pairing(data.train, request, task);
   }
+  if (request.model && task.has_targets && task.label_shape.empty()) follow_labels_of_model(*request.model, task);
 }
 
 at::Tensor next_labels(const at::Tensor& labels) {
@@ -210,9 +255,11 @@ at::Tensor next_labels(const at::Tensor& labels) {
 
 Column checked_targets(const Table& table, const Task& task) {
   if (task.kind == TaskKind::multiclass) {
-    const at::Tensor labels = labels_in(table, task);
-    refuse(labels.ge(task.outputs), labels, table.target_origin, "label",
-           c10::str("which is out of range: the classes are 0 to ", task.outputs - 1));
+    at::Tensor labels = labels_in(table, task);
+    const int64_t classes = task.class_outputs.empty() ? task.outputs : std::ssize(task.class_outputs);
+    refuse(labels.ge(classes), labels, table.target_origin, "label",
+           c10::str("which is out of range: the classes are 0 to ", classes - 1));
+    if (!task.class_outputs.empty()) labels = at::tensor(task.class_outputs, labels.options()).index_select(0, labels);
     return task.label_shape.empty() ? Column{"target", labels} : Column{"target", labels.to(at::kInt), at::kLong};
   }
   const at::Tensor targets = targets_of(table).to(at::kFloat);

@@ -40,7 +40,7 @@ std::vector<std::string> in_class_order(const std::set<std::string>& labels) {
 // Rows of tokens, while they are gathered.
 class TextReader::Rows {
  public:
-  explicit Rows(const TextReader& reader) : width_(reader.settings_.max_length), padding_(reader.tokenizer_.padding) {}
+  explicit Rows(const TextReader& reader) : width_(reader.settings_.max_length), padding_(reader.padding()) {}
 
   void add(std::span<const int32_t> ids) {
     // A split makes a copy, and a language model has three such columns.
@@ -80,10 +80,16 @@ TextReader::TextReader(TextSettings settings) : settings_(std::move(settings)), 
 }
 
 std::shared_ptr<const InputReader> TextReader::from_json(const nlohmann::json& saved) {
-  return std::make_shared<TextReader>(saved.get<TextSettings>());
+  auto settings = saved.get<TextSettings>();
+  if (saved.contains("padding")) settings.padding = saved["padding"].get<int32_t>();
+  return std::make_shared<TextReader>(std::move(settings));
 }
 
-nlohmann::json TextReader::save() const { return settings_; }
+nlohmann::json TextReader::save() const {
+  nlohmann::json saved = settings_;
+  if (settings_.padding) saved["padding"] = *settings_.padding;
+  return saved;
+}
 
 void TextReader::set_classes(std::vector<std::string> classes) {
   settings_.classes = std::move(classes);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,6 +23,8 @@ struct TextSettings {
   std::string encoding;
   int64_t max_length = 0;
   std::vector<std::string> classes{};
+  /// The id that rows are padded with. Without it, the tokenizer's guess serves.
+  std::optional<int32_t> padding{};
 };
 
 /// Turns text into the columns "input", "attention_mask" and "token_type_ids", each padded to `max_length`.
@@ -44,6 +47,8 @@ class TextReader final : public InputReader {
   [[nodiscard]] kindling::detail::TokenIds tokens_of(const std::filesystem::path& path) const;
   [[nodiscard]] Dataset windows(std::span<const int32_t> tokens, const std::filesystem::path& origin) const;
 
+  void set_padding(std::optional<int32_t> id) noexcept { settings_.padding = id; }
+  [[nodiscard]] int32_t padding() const noexcept { return settings_.padding.value_or(tokenizer_.padding); }
   [[nodiscard]] bool classifies() const noexcept { return !settings_.target_column.empty(); }
   [[nodiscard]] const TextSettings& settings() const noexcept { return settings_; }
   [[nodiscard]] const kindling::detail::Tokenizer& tokenizer() const noexcept { return tokenizer_; }

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <nlohmann/json.hpp>
+
 #include <kindling/apps/trainer/detail/table_source.hpp>
 #include <kindling/apps/trainer/detail/text_reader.hpp>
 #include <kindling/engine/base/detail/names.hpp>
@@ -23,6 +25,7 @@ struct HeldOutText {
 struct TextSource {
   std::filesystem::path path;
   std::filesystem::path tokenizer;
+  std::optional<std::string> pad_token;
   /// Its `max_length` is 0 if the config leaves that open.
   TextSettings settings;
   HeldOutText validation;
@@ -30,6 +33,48 @@ struct TextSource {
 };
 
 Table table_of(const Dataset& rows, const std::filesystem::path& path) { return {rows, path.string(), path.string()}; }
+
+std::string tokenizer_text(kindling::detail::InputFile& file) {
+  std::string text;
+  kindling::detail::TextDecoder().decode(file.read_rest(kindling::detail::Tokenizer::max_file_bytes), /*last=*/true,
+                                         text);
+  return text;
+}
+
+// Special tokens tend to come last.
+std::optional<int32_t> id_of_token(const std::string& token, const kindling::detail::Tokenizer& tokenizer) {
+  for (auto id = static_cast<int32_t>(tokenizer.size) - 1; id >= 0 && !token.empty(); --id) {
+    if (tokenizer.decode(id) == token) return id;
+  }
+  return std::nullopt;
+}
+
+// The "pad_token" of one of the files that transformers saves beside a tokenizer.json, or else empty.
+std::string pad_token_in(const std::filesystem::path& path) {
+  if (!std::filesystem::exists(path)) return {};
+  kindling::detail::InputFile file(path);
+  const auto config = nlohmann::json::parse(tokenizer_text(file), nullptr, /*allow_exceptions=*/false);
+  if (!config.is_object()) file.fail("it is not a JSON object");
+  const nlohmann::json entry = config.value("pad_token", nlohmann::json());
+  const nlohmann::json& token = entry.contains("content") ? entry["content"] : entry;
+  return token.is_string() ? token.get<std::string>() : "";
+}
+
+// The padding token, if anything names one.
+std::optional<int32_t> stated_padding(const TextSource& source, const DataRequest& request, const TextReader& reader,
+                                      const std::filesystem::path& folder) {
+  if (source.pad_token) {
+    if (const auto id = id_of_token(*source.pad_token, reader.tokenizer())) return id;
+    throw InputError("the pad_token \"", *source.pad_token, "\" is not in the tokenizer's vocabulary");
+  }
+  if (request.model && request.model->padding) return request.model->padding;
+  for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
+    if (const auto id = id_of_token(pad_token_in(folder / name), reader.tokenizer())) return id;
+  }
+  const auto file = nlohmann::json::parse(reader.settings().tokenizer);
+  return file.contains("padding") && !file["padding"].is_null() ? std::optional(reader.tokenizer().padding)
+                                                                : std::nullopt;
+}
 
 std::shared_ptr<TextReader> make_reader(const TextSource& source, const DataRequest& request) {
   if (const auto* stored = dynamic_cast<const TextReader*>(request.stored.get()))
@@ -42,14 +87,17 @@ std::shared_ptr<TextReader> make_reader(const TextSource& source, const DataRequ
     settings.max_length =
         limit > 0 && (request.model->has_fixed_length || limit < default_max_length) ? limit : default_max_length;
   const bool is_folder = std::filesystem::is_directory(source.tokenizer);
-  kindling::detail::InputFile file(is_folder ? source.tokenizer / "tokenizer.json" : source.tokenizer);
-  settings.tokenizer =
-      kindling::detail::unicode_text(file.read_rest(kindling::detail::Tokenizer::max_file_bytes), file.path());
+  const std::filesystem::path path = is_folder ? source.tokenizer / "tokenizer.json" : source.tokenizer;
+  kindling::detail::InputFile file(path);
+  settings.tokenizer = tokenizer_text(file);
+  std::shared_ptr<TextReader> reader;
   try {
-    return std::make_shared<TextReader>(std::move(settings));
+    reader = std::make_shared<TextReader>(std::move(settings));
   } catch (const InputError& error) {
     file.fail(error.what());
   }
+  reader->set_padding(stated_padding(source, request, *reader, path.parent_path()));
+  return reader;
 }
 
 Data labelled_texts(const TextSource& source, const DataRequest& request, TextReader& reader) {
@@ -67,7 +115,7 @@ Data labelled_texts(const TextSource& source, const DataRequest& request, TextRe
   data.test = held_out(source.test, split.test);
   data.targets = {{source.settings.target_column}, reader.settings().classes};
   data.classes = std::ssize(data.targets.classes);
-  data.notes.push_back("the classes are, in order: " + kindling::detail::short_list(data.targets.classes));
+  data.notes.push_back("the labels are " + kindling::detail::short_list(data.targets.classes));
   return data;
 }
 
@@ -115,6 +163,8 @@ DataFactory read_text_keys(Section& section) {
       section.required<std::filesystem::path>("path", "A CSV, JSON Lines or plain text file, gzipped or not.");
   source.tokenizer =
       section.required<std::filesystem::path>("tokenizer", "A Hugging Face tokenizer.json, or its folder.");
+  source.pad_token = section.optional<std::string>(
+      "pad_token", "The token that rows are padded with. By default the model's, or else the tokenizer's.");
   TextSettings& settings = source.settings;
   settings.text_column = section.get<std::string>("text", "text", "The column with the text.");
   settings.target_column =

@@ -16,6 +16,30 @@ constexpr size_t max_json_bytes = size_t{1} << 28;
 constexpr size_t max_growth = 16;
 constexpr size_t always_allowed_bytes = size_t{1} << 26;
 
+constexpr int64_t half_number = 6;
+constexpr int64_t float_number = 7;
+constexpr int64_t bfloat_number = 13;
+
+// The export turns `x.to(weight.dtype)` into a cast to a fixed dtype, so those change along with the tensors.
+void widen_graph(nlohmann::json& model, const std::set<int64_t>& dtypes) {
+  for (std::vector unread{&model}; !unread.empty();) {
+    nlohmann::json& next = *unread.back();
+    unread.pop_back();
+    for (const char* key : {"dtype", "as_scalar_type"}) {
+      if (next.contains(key) && next[key].is_number_integer() && dtypes.contains(next[key].get<int64_t>()))
+        next[key] = float_number;
+    }
+    // A block of autocast asks for its dtype whatever the weights are.
+    if (next.contains("target") && next["target"] == "torch.ops.higher_order.wrap_with_autocast") {
+      unread.push_back(&next.at("inputs").at(4));
+      continue;
+    }
+    for (nlohmann::json& child : next) {
+      if (child.is_structured()) unread.push_back(&child);
+    }
+  }
+}
+
 std::vector<int64_t> fixed_sizes(const nlohmann::json& list) {
   std::vector<int64_t> sizes;
   for (const nlohmann::json& size : list) sizes.push_back(size.at("as_int").get<int64_t>());
@@ -91,7 +115,25 @@ nlohmann::json Archive::model(const std::string& folder) {
   }
   if (std::ranges::count(model.at("verifiers").get<std::vector<std::string>>(), "TRAINING") == 0)
     throw InputError("the graph has been lowered for inference; save it without run_decompositions()");
+  if (!widened_.empty()) widen_graph(model, widened_);
   return model;
+}
+
+nlohmann::json Archive::notes() {
+  constexpr const char* record = "extra/kindling.json";
+  return zip_->hasRecord(record) ? nlohmann::json::parse(text(record)) : nlohmann::json::object();
+}
+
+void Archive::widen() {
+  const nlohmann::json index = nlohmann::json::parse(text("data/weights/model_weights_config.json"));
+  for (const nlohmann::json& entry : index.at("config")) {
+    if (!entry.at("is_param").get<bool>() || entry.at("use_pickle").get<bool>()) continue;
+    const nlohmann::json& meta = entry.at("tensor_meta");
+    const auto dtype = meta.at("dtype").get<int64_t>();
+    // Frozen bfloat16 layers do no harm. Gradients that pass through float16 ones would underflow.
+    if (dtype == half_number || (dtype == bfloat_number && meta.at("requires_grad").get<bool>()))
+      widened_.insert(dtype);
+  }
 }
 
 at::Tensor Archive::weight(const std::string& name) {
@@ -118,7 +160,8 @@ at::Tensor Archive::tensor(const std::string& folder, const std::string& index, 
   const std::string record = folder + entry.at("path_name").get<std::string>();
 
   const int64_t bytes = checked_bytes(sizes, dtype);
-  if (bytes == 0) return at::empty(sizes, dtype);
+  const at::ScalarType wanted = widened_.contains(meta.at("dtype").get<int64_t>()) ? at::kFloat : dtype;
+  if (bytes == 0) return at::empty(sizes, wanted);
   at::Tensor& made = tensors_[c10::str(record, dtype, at::IntArrayRef(sizes), at::IntArrayRef(strides), offset)];
   if (made.defined()) return made;
   const size_t stored = size_of(record);
@@ -132,7 +175,7 @@ at::Tensor Archive::tensor(const std::string& folder, const std::string& index, 
   const at::Tensor storage = at::empty({elements + 1}, dtype);
   zip_->getRecord(record, storage.data_ptr(), stored);
   if (dtype == at::kBool) storage.view(at::kByte).clamp_max_(1);
-  made = storage.as_strided(sizes, strides, offset).clone();
+  made = storage.as_strided(sizes, strides, offset).to(wanted, /*non_blocking=*/false, /*copy=*/true);
   return made.set_requires_grad(entry.at("is_param").get<bool>() && meta.at("requires_grad").get<bool>());
 }
 

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include <ATen/core/Tensor.h>
@@ -32,6 +33,12 @@ class Archive {
   /// Throws unless its schema is one that we know, and it can be trained.
   [[nodiscard]] nlohmann::json model(const std::string& folder = {});
 
+  /// What `kindling.export` has noted of the model's config. It is an empty object if there is nothing.
+  [[nodiscard]] nlohmann::json notes();
+
+  /// From now on, graphs and tensors have float32 for each 16-bit dtype that the weights could not be trained in.
+  void widen();
+
   /// A tensor of the `state_dict`, with `requires_grad` as it was. Tied weights give the very same tensor.
   [[nodiscard]] at::Tensor weight(const std::string& name);
   /// Any other tensor of the model in that folder.
@@ -45,6 +52,8 @@ class Archive {
   std::string name_;
   std::unique_ptr<caffe2::serialize::PyTorchStreamReader> zip_;
   size_t file_bytes_ = 0;
+  /// The numbers of the dtypes that become float32.
+  std::set<int64_t> widened_;
   /// What the tensors take so far.
   size_t tensor_bytes_ = 0;
   /// The JSON files that list tensors, by their records.

@@ -141,7 +141,7 @@ bool Graph::depends_on(size_t output, size_t input) const {
 
 bool Graph::writes(size_t input) const {
   return std::ranges::any_of(nodes_, [&](const Node& node) {
-    return node.access == Node::Access::writes && bases_[node.reads.front()] == input;
+    return std::ranges::any_of(node.changes, [&](size_t slot) { return bases_[slot] == input; });
   });
 }
 

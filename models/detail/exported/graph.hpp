@@ -35,6 +35,8 @@ struct Node {
   std::function<void(Stack&, c10::Device)> call;
   std::vector<Argument> arguments;
   std::vector<size_t> reads;
+  /// Those of `reads` whose tensors it may change.
+  std::vector<size_t> changes;
   /// The slot of each result, with lists taken apart. Nothing for one that has no name.
   std::vector<std::optional<size_t>> results;
   /// The slots that no later node needs.
@@ -53,6 +55,7 @@ class Graph {
 
   /// Whether that input's values, and not only its shape, reach that output.
   [[nodiscard]] bool depends_on(size_t output, size_t input) const;
+  /// Whether a run may change that input's values.
   [[nodiscard]] bool writes(size_t input) const;
   [[nodiscard]] const ModeUse& mode_use() const noexcept { return mode_use_; }
 

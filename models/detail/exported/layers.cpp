@@ -4,6 +4,7 @@
 #include <torch/nn/module.h>
 
 #include <kindling/engine/base/error.hpp>
+#include <kindling/engine/base/named_tensors.hpp>
 #include <kindling/models/detail/exported/arguments.hpp>
 
 namespace kindling::detail::pt2 {
@@ -60,6 +61,13 @@ GraphInputs Layers::inputs_for(const nlohmann::json& model, Archive& archive, co
     inputs.owners.push_back(owner);
   }
   return inputs;
+}
+
+at::Tensor Layers::keep_as_state(const std::string& name, const at::Tensor& tensor) {
+  const std::string path = extra_state + name;
+  at::Tensor& kept = shared_[path];
+  if (!kept.defined()) kept = owner_of(path).register_buffer(last_part(path), tensor);
+  return kept;
 }
 
 void Layers::move_constants(at::Device device) const {

@@ -27,6 +27,9 @@ class Layers {
 
   /// Reads the tensors of the model in that folder. Parameters and buffers that it has already are shared.
   GraphInputs inputs_for(const nlohmann::json& model, Archive& archive, const std::string& folder);
+  /// Makes a tensor that is not in the `state_dict` one of the model's buffers, under the prefix `extra_state`. Returns
+  /// the one tensor that all graphs are to use for that name.
+  at::Tensor keep_as_state(const std::string& name, const at::Tensor& tensor);
   /// Moves the tensors that the modules do not hold, in place.
   void move_constants(at::Device device) const;
 

@@ -11,6 +11,11 @@
 #include <kindling/models/detail/exported/archive.hpp>
 #include <kindling/models/detail/exported/scalar_operators.hpp>
 
+// From ATen/autocast_mode.h, which includes all of ATen.
+namespace at::autocast {
+TORCH_API void set_autocast_dtype(at::DeviceType device_type, at::ScalarType dtype);
+}  // namespace at::autocast
+
 namespace kindling::detail::pt2 {
 namespace {
 
@@ -108,7 +113,13 @@ Node operator_node(const nlohmann::json& call, const Surroundings& graph) {
   const OperatorCall given(call, schema, graph);
   ArgumentReader reader(graph.slots);
   Node node;
-  for (const c10::Argument& wanted : schema.arguments()) node.arguments.push_back(given.read(wanted, reader));
+  for (const c10::Argument& wanted : schema.arguments()) {
+    const auto before = std::ssize(reader.slots_read());
+    node.arguments.push_back(given.read(wanted, reader));
+    // BatchNorm's schema does not say that it changes its statistics.
+    if ((wanted.alias_info() != nullptr && wanted.alias_info()->isWrite()) || wanted.name().starts_with("running_"))
+      node.changes.insert(node.changes.end(), reader.slots_read().begin() + before, reader.slots_read().end());
+  }
   node.reads = reader.slots_read();
   if (!node.reads.empty()) node.access = access_of(schema);
   node.call = [handle](Stack& stack, c10::Device /*device*/) { handle.callBoxed(stack); };
@@ -136,15 +147,22 @@ Node untyped_node(const nlohmann::json& inputs, size_t first, const Surroundings
   return node;
 }
 
-// The graph in the argument at `place`, whose inputs are the arguments from `first_operand` on.
+// The graph in the argument at `place`, whose inputs are the arguments from `first_operand` on. The node that runs it
+// learns what it changes.
 std::shared_ptr<const Graph> inner_graph(const nlohmann::json& inputs, size_t place, size_t first_operand,
-                                         const Surroundings& outer) {
+                                         const Surroundings& outer, Node& node) {
   Modes modes{{}, outer.modes.model};
+  std::vector<std::string> operands;
   for (size_t i = first_operand; i < inputs.size(); ++i) {
-    for (const std::string& name : names_in(inputs.at(i).at("arg")))
+    for (const std::string& name : names_in(inputs.at(i).at("arg"))) {
+      operands.push_back(name);
       modes.owners.push_back(outer.slots.contains(name) ? owner_in(outer.slots.at(name), outer.modes) : nullptr);
+    }
   }
   auto graph = std::make_shared<Graph>(inputs.at(place).at("arg").at("as_graph").at("graph"), modes, outer.depth + 1);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (outer.slots.contains(operands[i]) && graph->writes(i)) node.changes.push_back(outer.slots.at(operands[i]));
+  }
   outer.mode_use.trains |= graph->mode_use().trains;
   outer.mode_use.evaluates |= graph->mode_use().evaluates;
   return graph;
@@ -153,8 +171,8 @@ std::shared_ptr<const Graph> inner_graph(const nlohmann::json& inputs, size_t pl
 // `with torch.no_grad():`, as (enabled, graph, operands...).
 Node grad_mode_node(const nlohmann::json& inputs, const Surroundings& graph) {
   Node node = untyped_node(inputs, 2, graph);
-  node.call = [is_enabled = inputs.at(0).at("arg").at("as_bool").get<bool>(), body = inner_graph(inputs, 1, 2, graph)](
-                  Stack& stack, c10::Device device) {
+  node.call = [is_enabled = inputs.at(0).at("arg").at("as_bool").get<bool>(),
+               body = inner_graph(inputs, 1, 2, graph, node)](Stack& stack, c10::Device device) {
     const at::AutoGradMode mode(is_enabled);
     stack = body->run(std::move(stack), device);
   };
@@ -164,16 +182,18 @@ Node grad_mode_node(const nlohmann::json& inputs, const Surroundings& graph) {
 // `with torch.autocast(...):`, as (device type, dtype, enabled, cache, graph, operands...).
 Node autocast_node(const nlohmann::json& inputs, const Surroundings& graph) {
   Node node = untyped_node(inputs, 5, graph);
-  const nlohmann::json& dtype = inputs.at(1).at("arg");
-  const bool is_half = dtype.contains("as_scalar_type") && dtype_numbered(dtype.at("as_scalar_type")) == at::kHalf;
+  const nlohmann::json& given = inputs.at(1).at("arg");
+  const at::ScalarType dtype =
+      given.contains("as_scalar_type") ? dtype_numbered(given.at("as_scalar_type")) : at::kBFloat16;
   node.call = [is_for_gpu_only = inputs.at(0).at("arg").at("as_string") != "cpu",
-               is_enabled = inputs.at(2).at("arg").at("as_bool").get<bool>(), is_half,
-               body = inner_graph(inputs, 4, 5, graph)](Stack& stack, c10::Device device) {
+               is_enabled = inputs.at(2).at("arg").at("as_bool").get<bool>(), dtype,
+               body = inner_graph(inputs, 4, 5, graph, node)](Stack& stack, c10::Device device) {
     const bool applies = !is_for_gpu_only || !device.is_cpu();
     const c10::impl::ExcludeDispatchKeyGuard off(applies && !is_enabled ? c10::autocast_dispatch_keyset
                                                                         : c10::DispatchKeySet());
-    const Precision narrow = is_half ? Precision::float16 : Precision::bfloat16;
-    const Autocast on(device, applies && is_enabled ? narrow : Precision::float32);
+    // Autocast restores the dtype. To float32, it casts up what earlier layers have left in 16 bits.
+    const Autocast on(device, applies && is_enabled ? Precision::bfloat16 : Precision::float32);
+    if (applies && is_enabled) at::autocast::set_autocast_dtype(device.type(), dtype);
     stack = body->run(std::move(stack), device);
   };
   return node;
@@ -186,7 +206,7 @@ Node cond_node(const nlohmann::json& inputs, const Surroundings& graph) {
   for (const size_t place : {0, 3})
     node.arguments.push_back(reader.read(inputs.at(place).at("arg"), c10::AnyType::get()));
   node.reads = reader.slots_read();
-  node.call = [if_true = inner_graph(inputs, 1, 3, graph), if_false = inner_graph(inputs, 2, 3, graph)](
+  node.call = [if_true = inner_graph(inputs, 1, 3, graph, node), if_false = inner_graph(inputs, 2, 3, graph, node)](
                   Stack& stack, c10::Device device) {
     const bool holds = stack[0].isTensor() ? stack[0].toTensor().item<bool>() : stack[0].toScalar().toBool();
     stack = (holds ? if_true : if_false)->run(stack[1].toListRef().vec(), device);

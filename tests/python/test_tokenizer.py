@@ -1,9 +1,13 @@
-"""Token ids against Hugging Face's tokenizers."""
+"""Token ids against tokenizers, in the release that transformers pins and in the one that saves format 2.0."""
 
+import functools
 import json
+import os
 import random
 import subprocess
+import sys
 import unicodedata
+from pathlib import Path
 
 import pytest
 from architectures import DISTILGPT2, MINILM
@@ -25,6 +29,7 @@ TEXTS = [
 ]
 
 
+@functools.cache
 def random_texts(count):
     """Pieces of those above, and any characters that Unicode 3.2 had and whose category is still the same."""
     draw = random.Random(0)
@@ -34,28 +39,56 @@ def random_texts(count):
     return ["".join(draw.choice(draw.choice([pieces, pieces, old])) for _ in range(12)) for _ in range(count)]
 
 
-def run(binaries, path, texts):
+def run(command, texts, env=None):
     lines = "".join(json.dumps(text) + "\n" for text in texts)
-    return subprocess.run([binaries / "dump_tokens", path], input=lines, capture_output=True, text=True)
+    return subprocess.run(command, input=lines, capture_output=True, text=True, env=env)
 
 
-def assert_same_ids(binaries, path):
+def ids_from(command, texts, env=None):
+    result = run(command, texts, env)
+    assert result.returncode == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def by_pinned_release(path, texts, _folder):
     oracle = Tokenizer.from_file(str(path))
     oracle.no_padding()
     oracle.no_truncation()
-    texts = TEXTS + random_texts(3000)
-    result = run(binaries, path, texts)
-    assert result.returncode == 0, result.stderr
-    for text, line in zip(texts, result.stdout.splitlines(), strict=True):
-        assert json.loads(line) == oracle.encode(text).ids, ascii(text)
+    return path, [oracle.encode(text).ids for text in texts]
+
+
+def by_newest_release(path, texts, folder):
+    if "KINDLING_TOKENIZERS" not in os.environ:
+        pytest.skip("scripts/test-oracles installs that release")
+    saved = folder / "saved.json"
+    command = [sys.executable, Path(__file__).with_name("newest_tokenizers.py"), path, saved]
+    ids = ids_from(command, texts, {**os.environ, "PYTHONPATH": os.environ["KINDLING_TOKENIZERS"]})
+    assert json.loads(saved.read_text())["version"] == "2.0"
+    return saved, ids
+
+
+@pytest.fixture(params=[by_pinned_release, by_newest_release])
+def oracle(request):
+    return request.param
+
+
+@pytest.fixture
+def assert_same_ids(oracle, binaries, tmp_path):
+    def compare(path, count=3000):
+        texts = TEXTS + random_texts(count)
+        path, expected = oracle(path, texts, tmp_path)
+        for text, ours, theirs in zip(texts, ids_from([binaries / "dump_tokens", path], texts), expected, strict=True):
+            assert ours == theirs, ascii(text)
+
+    return compare
 
 
 @pytest.mark.parametrize(
     "name",
     [MINILM, DISTILGPT2, "google-bert/bert-base-cased", "FacebookAI/roberta-base"],
 )
-def test_published_tokenizers(name, binaries):
-    assert_same_ids(binaries, hf_hub_download(name, "tokenizer.json"))
+def test_published_tokenizers(name, assert_same_ids):
+    assert_same_ids(hf_hub_download(name, "tokenizer.json"))
 
 
 def like_llama_3():
@@ -71,8 +104,14 @@ def like_llama_3():
 
 def with_digits_and_few_bytes():
     tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Digits(True), pre_tokenizers.ByteLevel(True)])
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Digits(True), pre_tokenizers.ByteLevel(False)])
     return tokenizer, trainers.BpeTrainer()
+
+
+def with_a_space_in_front():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(True)
+    return tokenizer, trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet())
 
 
 def word_piece_from_parts():
@@ -85,16 +124,74 @@ def word_piece_from_parts():
     return tokenizer, trainers.WordPieceTrainer(special_tokens=["[UNK]", "[CLS]", "[SEP]"])
 
 
-@pytest.mark.parametrize("make", [like_llama_3, with_digits_and_few_bytes, word_piece_from_parts])
-def test_other_components(make, binaries, tmp_path):
+@pytest.mark.parametrize(
+    "make", [like_llama_3, with_digits_and_few_bytes, with_a_space_in_front, word_piece_from_parts]
+)
+def test_other_components(make, assert_same_ids, tmp_path):
     tokenizer, trainer = make()
     tokenizer.train_from_iterator(TEXTS, trainer)
     tokenizer.add_tokens([AddedToken("and", single_word=True), AddedToken("<tag>", lstrip=True, rstrip=True), "Héllo"])
     tokenizer.save(str(tmp_path / "tokenizer.json"))
-    assert_same_ids(binaries, tmp_path / "tokenizer.json")
+    assert_same_ids(tmp_path / "tokenizer.json")
+
+
+def showing_its_cuts(path, pre_tokenizer):
+    """Each character is a token, and has another id at the start of a word."""
+    letters = sorted(set("".join(TEXTS)))
+    tokens = ["[UNK]", *letters, *("##" + letter for letter in letters)]
+    model = models.WordPiece(
+        {token: i for i, token in enumerate(tokens)}, unk_token="[UNK]", max_input_chars_per_word=200
+    )
+    tokenizer = Tokenizer(model)
+    tokenizer.pre_tokenizer = pre_tokenizer
+    tokenizer.save(str(path))
+    return path
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r" ?[^(\s|[.,!?…。，、।۔،])]+",  # BLOOM's
+        r"\p{N}{1,2}+|\p{L}{2}+|\s++",
+        r"\p{Han}+|[\p{L}\p{M}&&[^\p{Han}a-f]]+|[^\S&&[^\t]]",
+        r"\w+|[\W\d]",
+        r"\d{1,2}(?=(?:\d{2})*\b)|\B\p{Ll}",
+        r"^\s+|\s+$|\s^|'(?i:[sdmt]|ll|re)|\u00e9|\x41|\v",
+        r"\d*|(?=\p{Lu})",
+    ],
+)
+def test_patterns_that_pcre2_would_read_otherwise(pattern, assert_same_ids, tmp_path):
+    assert_same_ids(showing_its_cuts(tmp_path / "a.json", pre_tokenizers.Split(Regex(pattern), "isolated")), 300)
+
+
+@pytest.mark.parametrize("oracle", [by_newest_release])
+def test_the_syntax_of_fancy_regex(assert_same_ids, tmp_path):
+    file = json.loads(showing_its_cuts(tmp_path / "a.json", None).read_text())
+    regex = {"pattern": r"^.|\p{N}{1,2}+|\w+|\s$", "syntax": "fancy_regex"}
+    file |= {"version": "2.0", "pre_tokenizer": {"type": "Split", "pattern": {"Regex": regex}}}
+    file["model"]["max_input_chars_per_word"] = None
+    (tmp_path / "a.json").write_text(json.dumps(file))
+    assert_same_ids(tmp_path / "a.json", 300)
+
+
+@pytest.mark.parametrize("oracle", [by_pinned_release])
+def test_a_space_in_front_of_each_piece(assert_same_ids, tmp_path):
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Digits(True), pre_tokenizers.ByteLevel(True)])
+    tokenizer.train_from_iterator(TEXTS, trainers.BpeTrainer())
+    tokenizer.save(str(tmp_path / "a.json"))
+    assert_same_ids(tmp_path / "a.json", 300)
+
+
+def test_added_tokens_are_numbered_by_their_order(assert_same_ids, tmp_path):
+    file = json.loads(showing_its_cuts(tmp_path / "a.json", pre_tokenizers.Whitespace()).read_text())
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized", "special"], False)
+    file["added_tokens"] = [{"id": 900 - i, "content": text, **flags} for i, text in enumerate(["<tag>", "a", "[SEP]"])]
+    (tmp_path / "a.json").write_text(json.dumps(file))
+    assert_same_ids(tmp_path / "a.json", 30)
 
 
 def test_sentencepiece_is_refused_by_name(binaries):
-    result = run(binaries, hf_hub_download("google-t5/t5-small", "tokenizer.json"), [])
+    result = run([binaries / "dump_tokens", hf_hub_download("google-t5/t5-small", "tokenizer.json")], [])
     assert result.returncode == 1
     assert "Unigram is not supported" in result.stderr

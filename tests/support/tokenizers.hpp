@@ -1,6 +1,6 @@
 #pragma once
 
-// Two tokenizer.json files, small enough to follow by hand.
+// Three tokenizer.json files, small enough to follow by hand.
 namespace test {
 
 inline constexpr const char* word_piece_json = R"({
@@ -18,5 +18,16 @@ inline constexpr const char* byte_pairs_json = R"({
     {"type": "ByteLevel", "add_prefix_space": false}]},
   "model": {"type": "BPE", "merges": ["b c", ["a", "b"], "Ġ a", "a a", "Ã ©", "1 1"],
     "vocab": {"a": 0, "b": 1, "c": 2, "Ġ": 3, "bc": 4, "ab": 5, "Ġa": 6, "aa": 7, "Ã": 8, "©": 9, "Ã©": 10, "1": 11, "11": 12}}})";
+
+inline constexpr const char* format_2_json =
+    R"json({"version": "2.0", "role_to_token": {"eos_token": "c", "pad_token": "b"},
+  "added_tokens": [{"id": 7, "content": "<s>", "normalized": false, "single_word": false, "lstrip": false, "rstrip": false,
+                    "special": true, "control": false}],
+  "piece_normalizer": {"type": "PrefixSpace"},
+  "pre_tokenizer": {"type": "Split", "pattern": {"Regex": {"syntax": "oniguruma",
+    "pattern": "(?i:'s)|\\p{N}{1,2}+| ?[\\w&&[^\\p{Han}c\\d]]+\\b|^\\x{20}(?!\\S)"}}},
+  "post_processor": {"type": "TemplateProcessing", "single": [{"ids": [7, 1]}, {"seq": "A", "type_id": 0}, {"ids": [2]}]},
+  "model": {"type": "BPE", "byte_level": true, "merges": [["Ġ", "a"], ["1", "1"]],
+    "vocab": {"a": 0, "b": 1, "c": 2, "Ġ": 3, "Ġa": 4, "1": 5, "11": 6}}})json";
 
 }  // namespace test

@@ -1,5 +1,6 @@
 #include <kindling/engine/data/detail/text/pattern.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 
@@ -7,6 +8,8 @@
 #include <pcre2.h>
 
 #include <kindling/engine/base/error.hpp>
+#include <kindling/engine/data/detail/text/unicode.hpp>
+#include <kindling/engine/data/table/detail/cells.hpp>
 
 namespace kindling::detail {
 namespace {
@@ -36,7 +39,11 @@ Pattern::Pattern(const std::string& expression) {
   PCRE2_SIZE place = 0;
   pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),
                                    PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C, &failure, &place, nullptr);
-  if (code == nullptr) throw InputError("a regular expression does not compile: ", pcre2_message(failure));
+  if (code == nullptr) {
+    const size_t context = std::min<size_t>(place, 20);
+    throw InputError("a regular expression is not supported: ", pcre2_message(failure), ", after ",
+                     in_quotes(mended_utf8(source.substr(place - context, context))));
+  }
   code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where it fails, the pattern is interpreted.
 }
@@ -46,16 +53,25 @@ void Pattern::split(std::string_view text, const std::function<void(std::string_
                                                                              pcre2_match_data_free);
   const PCRE2_SIZE* found = pcre2_get_ovector_pointer(match.get());
   size_t done = 0;
-  while (done < text.size()) {
-    const int result =
-        pcre2_match(static_cast<const pcre2_code*>(code_.get()), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
-                    done, PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
-    if (result == PCRE2_ERROR_NOMATCH) return take(text.substr(done), false);
+  for (size_t from = 0; from < text.size();) {
+    const auto search = [&](uint32_t options) {
+      return pcre2_match(static_cast<const pcre2_code*>(code_.get()), reinterpret_cast<PCRE2_SPTR>(text.data()),
+                         text.size(), from, PCRE2_NO_UTF_CHECK | options, match.get(), nullptr);
+    };
+    int result = search(0);
+    if (result == PCRE2_ERROR_JIT_STACKLIMIT) result = search(PCRE2_NO_JIT);  // A group that repeats along a long word.
+    if (result == PCRE2_ERROR_NOMATCH) break;
     if (result < 0) throw InputError("the tokenizer's regular expression has failed: ", pcre2_message(result));
     if (found[0] > done) take(text.substr(done, found[0] - done), false);
-    take(text.substr(found[0], found[1] - found[0]), true);
-    done = found[1];
+    from = done = found[1];
+    if (found[1] > found[0]) {
+      take(text.substr(found[0], found[1] - found[0]), true);
+    } else {
+      ++from;
+      while (from < text.size() && continues_character(text[from])) ++from;
+    }
   }
+  if (done < text.size()) take(text.substr(done), false);
 }
 
 std::string Pattern::literal(std::string_view text) {

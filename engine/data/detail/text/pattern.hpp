@@ -7,12 +7,13 @@
 
 namespace kindling::detail {
 
-/// A regular expression over Unicode, in the syntax that tokenizers use.
+/// A regular expression over Unicode, in PCRE2's syntax. pattern_syntax.hpp translates those of a tokenizer.json.
 class Pattern {
  public:
   explicit Pattern(const std::string& expression);
 
-  /// Cuts valid UTF-8 into the matches and the text between them, and hands on each piece that is not empty.
+  /// Cuts valid UTF-8 into the matches and the text between them, and hands on each piece that is not empty. An
+  /// empty match cuts the text too.
   void split(std::string_view text, const std::function<void(std::string_view piece, bool is_match)>& take) const;
 
   /// An expression that matches just this text.

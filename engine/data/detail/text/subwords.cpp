@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <queue>
 
 #include <nlohmann/json.hpp>
@@ -24,8 +25,8 @@ struct WordPiece {
     const int64_t characters = std::ssize(word) - std::ranges::count_if(word, continues_character);
     if (characters > max_characters) return ids.push_back(unknown);
     for (std::string_view rest = word; !rest.empty();) {
-      std::string piece = (rest.size() < word.size() ? continuation : "") + std::string(rest);
-      size_t length = rest.size();
+      size_t length = std::min(rest.size(), longest_token);
+      std::string piece = (rest.size() < word.size() ? continuation : "") + std::string(rest.substr(0, length));
       for (; length > 0 && !vocabulary.contains(piece); --length) piece.pop_back();
       if (length == 0) {
         ids.resize(ids_before);
@@ -39,6 +40,7 @@ struct WordPiece {
   int32_t unknown;
   std::string continuation;
   int64_t max_characters;
+  size_t longest_token;
   Vocabulary vocabulary;
 };
 
@@ -143,7 +145,11 @@ class BytePairs {
 
 WordEncoder word_piece(const nlohmann::json& model, Vocabulary vocabulary) {
   const int32_t unknown = id_in(vocabulary, model.at("unk_token"));
-  return WordPiece{unknown, model.at("continuing_subword_prefix"), model.at("max_input_chars_per_word"),
+  const nlohmann::json& limit = model.at("max_input_chars_per_word");
+  size_t longest = 0;
+  for (const auto& entry : vocabulary) longest = std::max(longest, entry.first.size());
+  return WordPiece{unknown, model.at("continuing_subword_prefix"),
+                   limit.is_null() ? std::numeric_limits<int64_t>::max() : limit.get<int64_t>(), longest,
                    std::move(vocabulary)};
 }
 

@@ -2,14 +2,18 @@
 
 #include <algorithm>
 #include <span>
+#include <unordered_set>
 
 #include <nlohmann/json.hpp>
 
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/detail/text/added_tokens.hpp>
 #include <kindling/engine/data/detail/text/pattern.hpp>
+#include <kindling/engine/data/detail/text/pattern_syntax.hpp>
 #include <kindling/engine/data/detail/text/subwords.hpp>
+#include <kindling/engine/data/detail/text/tokenizer_file.hpp>
 #include <kindling/engine/data/detail/text/unicode.hpp>
+#include <kindling/engine/data/table/detail/cells.hpp>
 
 namespace kindling::detail {
 
@@ -24,26 +28,11 @@ struct PreTokenizer {
 namespace {
 
 constexpr int64_t max_tokens = 1 << 24;
-constexpr size_t max_components = 64;
 
 using Normalizer = std::function<std::string(std::string_view)>;
 
 [[noreturn]] void refuse_component(const char* role, const std::string& type) {
   throw InputError("the ", role, ' ', type, " is not supported; Kindling tokenizes with WordPiece and byte-level BPE");
-}
-
-// The component under `key`, or those that it lists under `list` if it is a Sequence.
-std::vector<const nlohmann::json*> components(const nlohmann::json& file, const char* key, const char* list) {
-  std::vector<const nlohmann::json*> parts;
-  if (file.contains(key) && !file.at(key).is_null()) parts.push_back(&file.at(key));
-  for (size_t i = 0; i < parts.size();) {
-    if (parts.size() > max_components) throw InputError("the ", key, " has more than ", max_components, " parts");
-    const nlohmann::json& part = *parts[i++];
-    if (part.at("type") != "Sequence") continue;
-    auto place = parts.erase(parts.begin() + static_cast<ptrdiff_t>(--i));
-    for (const nlohmann::json& inner : part.at(list)) place = parts.insert(place, &inner) + 1;
-  }
-  return parts;
 }
 
 void add_normalizers(const nlohmann::json& part, std::vector<Normalizer>& steps) {
@@ -66,24 +55,32 @@ void add_normalizers(const nlohmann::json& part, std::vector<Normalizer>& steps)
   }
 }
 
-PreTokenizer pre_tokenizer(const nlohmann::json& part) {
+std::string split_expression(const nlohmann::json& pattern, bool is_exact) {
+  const bool is_literal = !pattern.contains("Regex");
+  const nlohmann::json& given = pattern.at(is_literal ? "String" : "Regex");
+  const std::string text = given.is_object() ? given.at("pattern") : given;
+  if (!is_exact) return "(*NOTEMPTY)" + (is_literal ? Pattern::literal(text) : text);
+  if (is_literal) return Pattern::literal(text);
+  const std::string syntax = given.is_object() ? given.at("syntax").get<std::string>() : "oniguruma";
+  if (syntax != "oniguruma" && syntax != "fancy_regex") refuse_component("syntax", syntax);
+  return translated_pattern(text, syntax == "oniguruma" ? PatternSyntax::oniguruma : PatternSyntax::fancy_regex);
+}
+
+PreTokenizer pre_tokenizer(const nlohmann::json& part, bool is_exact) {
   const std::string type = part.at("type");
   if (type == "BertPreTokenizer") return {Pattern(R"([\p{P}!-/:-@\[-`{-~]|[^\s\p{P}!-/:-@\[-`{-~]+)"), false};
   if (type == "WhitespaceSplit") return {Pattern(R"(\S+)"), false};
   if (type == "Whitespace") return {Pattern(c10::str('[', word_characters, "]+|[^\\s", word_characters, "]+")), false};
-  if (type == "Digits") return {Pattern(part.at("individual_digits") ? R"(\p{N})" : R"(\p{N}+)")};
+  if (type == "Digits") return {Pattern(part.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)")};
   if (type == "ByteLevel") {
     const Pattern words(R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)");
     return {part.value("use_regex", true) ? std::optional(words) : std::nullopt, true, part.at("add_prefix_space")};
   }
   if (type != "Split") refuse_component("pre-tokenizer", type);
-  const std::string behavior = part.at("behavior");
-  const bool keeps_matches_only = behavior == "Removed" && part.at("invert");
+  const std::string behavior = part.value("behavior", "Isolated");
+  const bool keeps_matches_only = behavior == "Removed" && part.value("invert", false);
   if (behavior != "Isolated" && !keeps_matches_only) refuse_component("pre-tokenizer", "Split with " + behavior);
-  const nlohmann::json& pattern = part.at("pattern");
-  return {Pattern(pattern.contains("Regex") ? pattern.at("Regex").get<std::string>()
-                                            : Pattern::literal(pattern.at("String").get<std::string>())),
-          !keeps_matches_only};
+  return {Pattern(split_expression(part.at("pattern"), is_exact)), !keeps_matches_only};
 }
 
 int32_t token_id(const nlohmann::json& number) {
@@ -92,7 +89,7 @@ int32_t token_id(const nlohmann::json& number) {
   return static_cast<int32_t>(id);
 }
 
-void add_special_tokens(const nlohmann::json& part, TokenIds& prefix, TokenIds& suffix) {
+void add_special_tokens(const nlohmann::json& part, bool is_exact, TokenIds& prefix, TokenIds& suffix) {
   const std::string type = part.at("type");
   TokenIds before;
   if (type == "BertProcessing" || type == "RobertaProcessing") {
@@ -101,10 +98,15 @@ void add_special_tokens(const nlohmann::json& part, TokenIds& prefix, TokenIds& 
   } else if (type == "TemplateProcessing") {
     TokenIds* side = &before;
     for (const nlohmann::json& piece : part.at("single")) {
-      if (piece.contains("Sequence")) side = &suffix;
-      if (!piece.contains("SpecialToken")) continue;
-      const std::string name = piece.at("SpecialToken").at("id");
-      for (const nlohmann::json& id : part.at("special_tokens").at(name).at("ids")) side->push_back(token_id(id));
+      if (piece.contains("Sequence") || piece.contains("seq")) {
+        side = &suffix;
+      } else if (is_exact || piece.contains("SpecialToken")) {
+        const nlohmann::json& tokens =
+            piece.contains("SpecialToken")
+                ? part.at("special_tokens").at(piece.at("SpecialToken").at("id").get<std::string>())
+                : piece;
+        for (const nlohmann::json& id : tokens.at("ids")) side->push_back(token_id(id));
+      }
     }
   } else if (type != "ByteLevel") {
     refuse_component("post-processor", type);
@@ -137,30 +139,37 @@ struct Tokenizer::Stages {
     texts[id] = std::move(text);
   }
 
-  void read_model(const nlohmann::json& model, bool is_byte_level) {
-    // The oldest files do not name it.
-    const std::string type = model.value(
-        "type",
-        model.contains("merges") ? "BPE" : (model.contains("max_input_chars_per_word") ? "WordPiece" : "Unigram"));
+  Vocabulary read_model(const nlohmann::json& model, bool is_byte_level) {
+    const std::string type = tokenizer_model_type(model);
     if (type != (is_byte_level ? "BPE" : "WordPiece"))
       refuse_component("model",
                        type + (is_byte_level ? " after ByteLevel" : (type == "BPE" ? " without ByteLevel" : "")));
     Vocabulary vocabulary;
     for (const auto& [token, id] : model.at("vocab").items())
       name_token(vocabulary[token] = token_id(id), is_byte_level ? bytes_of_token(token) : token);
-    encode_word = is_byte_level ? byte_pairs(model, vocabulary) : word_piece(model, std::move(vocabulary));
+    encode_word = is_byte_level ? byte_pairs(model, vocabulary) : word_piece(model, vocabulary);
+    return vocabulary;
   }
 
-  void read_added_tokens(const nlohmann::json& list) {
+  // `tokenizers` goes by their order, and not by the ids that they state.
+  void read_added_tokens(const nlohmann::json& list, Vocabulary vocabulary, bool is_exact) {
     std::vector<AddedToken> raw;
     std::vector<AddedToken> normal;
+    std::unordered_set<int32_t> ids_added;
+    auto next_id = static_cast<int32_t>(vocabulary.size());
     for (const nlohmann::json& entry : list) {
       const std::string text = entry.at("content");
+      if (is_exact && text.empty()) continue;
+      const int32_t id =
+          token_id(is_exact ? nlohmann::json(vocabulary.try_emplace(text, next_id).first->second) : entry.at("id"));
+      next_id = std::max(next_id, id + 1);
+      if (is_exact && !ids_added.insert(id).second)
+        throw InputError("the added token ", in_quotes(text), " is there twice");
       const bool is_normalized = entry.at("normalized");
       (is_normalized ? normal : raw)
-          .push_back({is_normalized ? normalized(text) : text, token_id(entry.at("id")), entry.at("single_word"),
-                      entry.at("lstrip"), entry.at("rstrip")});
-      name_token(token_id(entry.at("id")), text);
+          .push_back({is_normalized ? normalized(text) : text, id, entry.at("single_word"), entry.at("lstrip"),
+                      entry.at("rstrip")});
+      name_token(id, text);
     }
     raw_tokens = AddedTokens(std::move(raw));
     normalized_tokens = AddedTokens(std::move(normal));
@@ -183,26 +192,45 @@ struct Tokenizer::Stages {
   std::vector<std::string> texts;
 };
 
-Tokenizer::Tokenizer(const std::string& json) try {
+Tokenizer::Tokenizer(const std::string& json, Reading reading) try {
   const nlohmann::json file = nlohmann::json::parse(json);
   if (!file.contains("model")) throw InputError("it has no \"model\", so it is not a tokenizer.json");
+  const bool is_exact = reading == Reading::exact;
+  if (is_exact) require_known_layout(file);
   const auto stages = std::make_shared<Stages>();
-  const auto splitters = components(file, "pre_tokenizer", "pretokenizers");
+  const auto splitters = tokenizer_components(file, "pre_tokenizer", "pretokenizers");
   const auto is_byte_level = [](const nlohmann::json* part) { return part->at("type") == "ByteLevel"; };
   const auto byte_level = std::ranges::find_if(splitters, is_byte_level);
-  stages->read_model(file.at("model"), byte_level != splitters.end());
+  const nlohmann::json& model = file.at("model");
+  Vocabulary vocabulary = stages->read_model(model, byte_level != splitters.end() || model.value("byte_level", false));
   if (byte_level != splitters.end() && byte_level + 1 != splitters.end())
     refuse_component("pre-tokenizer", "ByteLevel, with another one after it,");
-  for (const auto* part : splitters) stages->pre_tokenizers.push_back(pre_tokenizer(*part));
-  for (const auto* part : components(file, "normalizer", "normalizers")) add_normalizers(*part, stages->normalizers);
-  for (const auto* part : components(file, "post_processor", "processors")) add_special_tokens(*part, prefix, suffix);
-  if (file.contains("added_tokens")) stages->read_added_tokens(file.at("added_tokens"));
+  for (const auto* part : tokenizer_components(file, "piece_normalizer", "normalizers")) {
+    if (!is_exact) break;
+    if (part->at("type") != "PrefixSpace") refuse_component("piece normalizer", part->at("type"));
+    stages->pre_tokenizers.push_back({std::nullopt, true, /*adds_space=*/true});
+  }
+  for (const auto* part : splitters) stages->pre_tokenizers.push_back(pre_tokenizer(*part, is_exact));
+  for (const auto* part : tokenizer_components(file, "normalizer", "normalizers"))
+    add_normalizers(*part, stages->normalizers);
+  for (const auto* part : tokenizer_components(file, "post_processor", "processors"))
+    add_special_tokens(*part, is_exact, prefix, suffix);
+  if (file.contains("added_tokens"))
+    stages->read_added_tokens(file.at("added_tokens"), std::move(vocabulary), is_exact);
 
   size = std::ssize(stages->texts);
-  end_of_text = stages->find({"<|endoftext|>", "<|end_of_text|>", "</s>", "[SEP]"});
+  const auto token_for = [&](const char* role, std::initializer_list<std::string_view> usual) {
+    if (!is_exact || !file.contains("role_to_token") || !file.at("role_to_token").contains(role))
+      return stages->find(usual);
+    const std::string token = file.at("role_to_token").at(role);
+    const std::optional<int32_t> id = stages->find({token});
+    if (!id) throw InputError("the vocabulary lacks the ", role, ' ', in_quotes(token));
+    return id;
+  };
+  end_of_text = token_for("eos_token", {"<|endoftext|>", "<|end_of_text|>", "</s>", "[SEP]"});
   padding = file.contains("padding") && !file.at("padding").is_null()
                 ? token_id(file.at("padding").at("pad_id"))
-                : stages->find({"[PAD]", "<pad>", "<|pad|>"}).value_or(end_of_text.value_or(0));
+                : token_for("pad_token", {"[PAD]", "<pad>", "<|pad|>"}).value_or(end_of_text.value_or(0));
   stages_ = stages;
 } catch (const nlohmann::json::exception& error) {
   throw InputError("it is not a tokenizer.json, or is damaged: ", error.what());

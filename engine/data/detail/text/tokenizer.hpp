@@ -16,8 +16,15 @@ class Tokenizer {
  public:
   static constexpr size_t max_file_bytes = size_t{1} << 27;
 
-  /// From the content of a tokenizer.json. Throws an InputError that names any component that is not supported.
-  explicit Tokenizer(const std::string& json);
+  enum class Reading {
+    exact,
+    /// For the runs that releases up to 0.2.0 stored, whose models have learned these ids. It passes over unknown keys
+    /// and what is new in format 2.0, and gives regular expressions to PCRE2 as they are.
+    lenient,
+  };
+
+  /// From the content of a tokenizer.json. Throws an InputError that names anything in it that is not supported.
+  explicit Tokenizer(const std::string& json, Reading reading = Reading::exact);
 
   /// Appends the ids of UTF-8 text. It neither pads nor truncates, and adds no special tokens.
   void encode(std::string_view text, TokenIds& ids) const;

@@ -3,7 +3,7 @@
 
 namespace kindling::detail {
 
-Tokenizer::Tokenizer(const std::string& /*json*/) {
+Tokenizer::Tokenizer(const std::string& /*json*/, Reading /*reading*/) {
   throw InputError("this build cannot tokenize text; install utf8proc and PCRE2, and build Kindling again");
 }
 

@@ -1,6 +1,7 @@
 #include <kindling/engine/data/image_folder.hpp>
 
 #include <algorithm>
+#include <utility>
 
 #include <ATen/ops/tensor.h>
 
@@ -23,20 +24,33 @@ std::pair<int64_t, int64_t> default_size(const std::vector<std::filesystem::path
   return keeps_own ? own : std::pair(usual.height, usual.width);
 }
 
+int64_t default_bits(const std::vector<std::filesystem::path>& files) {
+  const auto is_deep = [](const auto& file) {
+    return detail::read_picture(file, detail::ImagePart::header).bits == 16;
+  };
+  return std::ranges::any_of(files, is_deep) ? 16 : 8;
+}
+
 ImageFolder read_listed(const detail::ImageList& list, const std::vector<std::string>& classes,
                         const ImageFormat& format, Backing backing) {
   const at::Tensor labels = at::tensor(list.labels(classes), at::kLong);
-  const Dataset data{{"input", read_images(list.files, format, backing), at::kFloat, 255}, {"target", labels}};
+  const Dataset data{detail::image_column(read_images(list.files, format, backing)), {"target", labels}};
   return {data, classes, list.files, format, list.notes};
 }
 
 }  // namespace
 
 ImageFolder image_folder(const std::filesystem::path& folder, const ImageFolderOptions& options) {
-  const detail::ImageList list = detail::list_images(folder, /*in_classes=*/true);
+  detail::ImageSplits splits{detail::list_images(folder, /*in_classes=*/true)};
+  if (options.split_folders) splits = detail::image_splits(std::move(splits.train));
+  const detail::ImageList& list = splits.train;
   const auto [height, width] = options.size ? std::pair(*options.size, *options.size) : default_size(list.files);
-  const ImageFormat format{options.channels, height, width, options.resize.value_or(std::min(height, width))};
-  return read_listed(list, list.classes(), format, options.backing);
+  const ImageFormat format{options.channels, height, width, options.resize.value_or(std::min(height, width)),
+                           options.bits ? *options.bits : default_bits(list.files)};
+  ImageFolder images = read_listed(list, list.classes(), format, options.backing);
+  images.validation = splits.validation;
+  images.test = splits.test;
+  return images;
 }
 
 ImageFolder image_folder_like(const ImageFolder& training, const std::filesystem::path& folder, Backing backing) {

@@ -1,6 +1,7 @@
 #include <kindling/engine/data/images.hpp>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
 #include <mutex>
@@ -18,12 +19,24 @@ namespace kindling {
 namespace {
 
 // BT.601's luma, in 16-bit fixed point.
-void make_grey(detail::Picture& picture) {
-  std::vector<uint8_t>& pixels = picture.pixels;
+template <class Value>
+void make_grey(std::vector<Value>& pixels) {
   for (size_t i = 0; i < pixels.size() / 3; ++i) {
-    pixels[i] = (19595 * pixels[3 * i] + 38470 * pixels[3 * i + 1] + 7471 * pixels[3 * i + 2] + 32768) >> 16;
+    pixels[i] = (19595U * pixels[3 * i] + 38470U * pixels[3 * i + 1] + 7471U * pixels[3 * i + 2] + 32768) >> 16;
   }
-  picture.channels = 1;
+}
+
+// [height, width, channels]: bytes that are the picture's own memory, or for 16 bits floats, which can be resized.
+at::Tensor stored_pixels(detail::Picture& picture, const ImageFormat& format) {
+  const bool is_deep = picture.bits == 16;
+  if (picture.channels > format.channels) {
+    is_deep ? make_grey(picture.deep_pixels) : make_grey(picture.pixels);
+    picture.channels = 1;
+  }
+  const std::array shape{picture.height, picture.width, picture.channels};
+  if (is_deep) return at::from_blob(picture.deep_pixels.data(), shape, at::kUInt16).to(at::kFloat);
+  const at::Tensor bytes = at::from_blob(picture.pixels.data(), shape, at::kByte);
+  return format.bits == 16 ? bytes.to(at::kFloat).mul_(65535 / 255) : bytes;
 }
 
 // Takes and returns [height, width, channels].
@@ -36,10 +49,9 @@ at::Tensor turned_upright(const at::Tensor& stored, int orientation) {
 
 // Rounds as torchvision's Resize and CenterCrop do, so that published weights see what they were evaluated on.
 void read_image_into(const at::Tensor& result, const std::filesystem::path& file, const ImageFormat& format) {
-  detail::Picture picture = detail::read_picture(file, detail::ImagePart::pixels);
-  if (picture.channels > format.channels) make_grey(picture);
-  const at::Tensor stored =
-      at::from_blob(picture.pixels.data(), {picture.height, picture.width, picture.channels}, at::kByte);
+  detail::Picture picture =
+      detail::read_picture(file, format.bits == 16 ? detail::ImagePart::deep_pixels : detail::ImagePart::pixels);
+  const at::Tensor stored = stored_pixels(picture, format);
   at::Tensor image = turned_upright(stored, picture.orientation).contiguous().unsqueeze(0).permute({0, 3, 1, 2});
 
   int64_t height = image.size(2);
@@ -56,6 +68,7 @@ void read_image_into(const at::Tensor& result, const std::filesystem::path& file
   }
   if (height != image.size(2) || width != image.size(3)) {
     image = at::_upsample_bicubic2d_aa(image, {height, width}, /*align_corners=*/false, std::nullopt, std::nullopt);
+    if (format.bits == 16) image.round_().clamp_(0, 65535);
   }
   const auto margin = [](int64_t spare) { return std::llrint(static_cast<double>(spare) / 2); };
   result.copy_(image[0]
@@ -70,6 +83,7 @@ void detail::require_valid(const ImageFormat& format) {
   if (format.channels != 1 && format.channels != 3) {
     throw InputError("images have 1 or 3 channels, not ", format.channels);
   }
+  if (format.bits != 8 && format.bits != 16) throw InputError("images have 8 or 16 bits, not ", format.bits);
   const int64_t short_side = std::min(format.height, format.width);
   if (short_side < 1 || std::max({format.height, format.width, format.resize}) > most) {
     throw InputError("the images' size and resize must be between 1 and ", most);
@@ -79,11 +93,16 @@ void detail::require_valid(const ImageFormat& format) {
   }
 }
 
+Column detail::image_column(const at::Tensor& pixels) {
+  return {"input", pixels, at::kFloat, pixels.scalar_type() == at::kByte ? 255.0 : 65535.0};
+}
+
 at::Tensor read_images(std::span<const std::filesystem::path> files, const ImageFormat& format, Backing backing) {
   detail::require_valid(format);
   const int64_t count = std::ssize(files);
   const c10::InferenceMode as_on_the_other_threads(false);
-  at::Tensor images = detail::allocate({count, format.channels, format.height, format.width}, at::kByte, backing);
+  at::Tensor images = detail::allocate({count, format.channels, format.height, format.width},
+                                       format.bits == 16 ? at::kInt : at::kByte, backing);
   // Files are taken in order, so all before a broken one are tried, and the same one is named every time.
   std::atomic<int64_t> next = 0;
   std::mutex mutex;

@@ -7,7 +7,7 @@
 
 namespace kindling {
 
-/// The channels and the size that every image is converted to.
+/// The channels, the size and the depth that every image is converted to.
 struct ImageFormat {
   /// 1 for grey, or 3 for RGB.
   int64_t channels = 3;
@@ -16,9 +16,11 @@ struct ImageFormat {
   /// The length that the short side is scaled to, before the centre is cropped. With 0, the image is scaled to the
   /// smallest size that covers `height` and `width`.
   int64_t resize = 0;
+  /// 8 for bytes, or 16 for int32 from 0 to 65,535. A file of another depth is scaled to that range.
+  int64_t bits = 8;
 };
 
-/// Decodes JPEG and PNG files on LibTorch's threads, applies their EXIF orientation, and returns bytes of the shape
+/// Decodes JPEG and PNG files on LibTorch's threads, applies their EXIF orientation, and returns pixels of the shape
 /// `[files, channels, height, width]`. Throws for the first image that is broken, or has more than 32,768 pixels a side
 /// or 120 million pixels in all.
 [[nodiscard]] at::Tensor read_images(std::span<const std::filesystem::path> files, const ImageFormat& format = {},
@@ -27,6 +29,8 @@ struct ImageFormat {
 namespace detail {
 /// Throws unless images can be made into that.
 void require_valid(const ImageFormat& format);
+/// The column "input" for what `read_images` has returned. Its batches are float32, from 0 for black to 1 for white.
+[[nodiscard]] Column image_column(const at::Tensor& pixels);
 }  // namespace detail
 
 }  // namespace kindling

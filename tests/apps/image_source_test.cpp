@@ -3,6 +3,7 @@
 
 #include "support/command.hpp"
 #include "support/images.hpp"
+#include "support/stored_run.hpp"
 
 namespace test {
 
@@ -51,6 +52,37 @@ TEST_CASE("the held-out pictures are a share of each class, and in no other set"
   CHECK(counts(*data.validation.table) == Numbers{6, 2});
   CHECK(counts(*data.test.table) == Numbers{3, 1});
   CHECK(std::get<0>(at::cat(pixels).sort()).equal(at::arange(40, at::kByte)));
+}
+
+TEST_CASE("a folder's splits are held out, unless the config says otherwise", "[trainer]") {
+  const TemporaryFolder folder;
+  for (const auto& [split, count] : {std::pair{"train", 10}, {"val", 3}, {"test", 1}}) {
+    for (int i = 0; i < 2 * count; ++i)
+      folder.write(c10::str("all/", split, i < count ? "/a/" : "/b/", i, ".png"), plain_png(1, 1, i));
+  }
+  const auto rows = [&](const std::string& keys) {
+    std::filesystem::remove_all(folder / "run");
+    folder.write(
+        "c.json",
+        R"({"model": "mlp", "train": {"epochs": 1}, "data": {"type": "image_folder", "path": "all")" + keys + "}}");
+    REQUIRE(kindling_in(folder, {"train", "c.json", "--out", "run"}).status == 0);
+    CHECK(kindling_in(folder, {"train", "run/config.json", "--resume", "--set", "train.epochs=2"}).status == 0);
+    const auto counts = read_json(folder / "run/summary.json")["rows"];
+    return Ints{counts.value("train", 0), counts.value("val", 0), counts.value("test", 0)};
+  };
+  CHECK(rows("") == Ints{20, 6, 2});
+  CHECK(rows(R"(, "validation": 0.2, "test": 0)") == Ints{16, 4, 0});
+  CHECK(rows(R"(, "validation": {"path": "all/test"}, "test": 0)") == Ints{20, 2, 0});
+  std::filesystem::remove_all(folder / "all/val");
+  CHECK(rows("") == Ints{16, 4, 2});
+}
+
+// predictions.csv has what release 0.2.0 made of the folder "pictures", whose files have 16 bits.
+TEST_CASE("a run of release 0.2.0 keeps 8 bits, and train and test as its classes", "[trainer]") {
+  const TemporaryFolder folder;
+  std::filesystem::copy(KINDLING_FIXTURES "/release_0_2_0/pictures", folder.path,
+                        std::filesystem::copy_options::recursive);
+  check_stored_run(folder, "pictures");
 }
 
 }  // namespace test

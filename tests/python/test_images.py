@@ -1,9 +1,13 @@
 """Images are what Pillow makes of them, and mapped arrays what NumPy saved."""
 
+import io
+import json
 import os
 import subprocess
 
 import numpy as np
+import onnxruntime
+import pandas as pd
 import pytest
 from PIL import Image, ImageOps
 from safetensors.numpy import load_file
@@ -39,8 +43,6 @@ def noise(width, height, mode):
 
 def by_pillow(path, channels, size, resize):
     image = ImageOps.exif_transpose(Image.open(path))
-    if image.mode == "I;16":
-        image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
     image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
     image = image.convert("L" if channels == 1 else "RGB")
     width, height = (side * resize // min(image.size) for side in image.size)
@@ -53,7 +55,6 @@ def by_pillow(path, channels, size, resize):
 def test_images_match_pillow(dump, folder, channels, size, resize):
     for mode in ["1", "L", "LA", "P", "RGB", "RGBA"]:
         noise(62, 45, mode).save(folder / f"{mode}.png")
-    Image.fromarray(np.random.default_rng(0).integers(0, 65536, (45, 50), dtype=np.uint16)).save(folder / "deep.png")
     for mode in ["L", "RGB", "CMYK"]:
         noise(45, 73, mode).save(folder / f"{mode}.jpg")
         noise(45, 74, mode).save(folder / f"{mode}-progressive.JPEG", progressive=True)
@@ -69,6 +70,41 @@ def test_images_match_pillow(dump, folder, channels, size, resize):
         # The two resize in fixed point of different precision.
         assert difference.max() <= (0 if resize == 45 else 2), path.name
         assert difference.mean() < 0.1, path.name
+
+
+@pytest.mark.parametrize("size", [16, 45, 64])
+def test_images_of_16_bits_match_pillow(dump, folder, size):
+    pixels = np.random.default_rng(0).integers(0, 65536, (45, 45), dtype=np.uint16)
+    Image.fromarray(pixels).save(folder / "deep.png")
+    expected = Image.fromarray(pixels.astype(np.float32)).resize((size, size), Image.Resampling.BICUBIC)
+    np.testing.assert_allclose(dump("images", "images", 1, size, size)[0, 0], np.clip(expected, 0, 65535), atol=1)
+
+
+def test_a_run_on_16_bits_learns_a_faint_signal_and_exports_it(train, binaries, tmp_path):
+    levels = np.repeat([1100, 1030], 40)[:, None, None]
+    pixels = (levels + np.random.default_rng(0).integers(0, 40, (80, 8, 8))).astype(np.uint16)
+    for i, image in enumerate(pixels):
+        (tmp_path / "d" / str(i // 40)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(tmp_path / "d" / str(i // 40) / f"{i:02}.png")
+    data = {
+        "type": "image_folder",
+        "path": "d",
+        "channels": 1,
+        "augment": {"flip": True},
+        "mean": [0.016],
+        "deviation": [0.001],
+    }
+    train({"threads": 1, "data": data, "model": "mlp", "train": {"epochs": 3, "batch_size": 8}})
+
+    def kindling(*arguments):
+        return subprocess.run([binaries / "kindling", *arguments], cwd=tmp_path, capture_output=True, check=True).stdout
+
+    assert json.loads(kindling("eval", "run", "d"))["accuracy"] == 1
+    expected = pd.read_csv(io.BytesIO(kindling("predict", "run", "d")))[["probability_0", "probability_1"]]
+    kindling("export", "run", "--out", "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    (actual,) = session.run(["probabilities"], {"input": pixels[:, None].astype(np.int32)})
+    np.testing.assert_allclose(actual, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("progressive", [False, True])

@@ -37,4 +37,11 @@ inline std::string plain_png(int64_t width, int64_t height, int grey) {
   return png_file(width, height, Strings(height, std::string(width, static_cast<char>(grey))));
 }
 
+/// Of 16 bits.
+inline std::string deep_png(int64_t width, int64_t height, int grey) {
+  std::string row;
+  for (int64_t x = 0; x < width; ++x) row += big_endian(grey).substr(2);
+  return png_file(width, height, Strings(height, row), PngColour::grey, 16);
+}
+
 }  // namespace test

@@ -17,18 +17,25 @@ namespace {
 
 class ImageReader : public InputReader {
  public:
-  ImageReader(const ImageFormat& format, std::vector<std::string> classes)
-      : format_(format), classes_(std::move(classes)) {
+  ImageReader(const ImageFormat& format, std::vector<std::string> classes, bool is_old)
+      : format_(format), classes_(std::move(classes)), is_old_(is_old) {
     kindling::detail::require_valid(format_);
   }
 
+  [[nodiscard]] int64_t bits() const { return format_.bits; }
+  // Releases up to 0.2.0 saved no "bits". They read 8, took every folder for a class, and a null for no held-out
+  // images.
+  [[nodiscard]] bool is_old() const { return is_old_; }
+
   [[nodiscard]] std::string type() const override { return "image_folder"; }
   [[nodiscard]] nlohmann::json save() const override {
-    return {{"channels", format_.channels},
-            {"height", format_.height},
-            {"width", format_.width},
-            {"resize", format_.resize},
-            {"classes", classes_}};
+    nlohmann::json saved{{"channels", format_.channels},
+                         {"height", format_.height},
+                         {"width", format_.width},
+                         {"resize", format_.resize},
+                         {"classes", classes_}};
+    if (!is_old_) saved["bits"] = format_.bits;
+    return saved;
   }
   [[nodiscard]] std::vector<std::string> id_names(const Input& /*input*/) const override { return {"file"}; }
 
@@ -36,11 +43,11 @@ class ImageReader : public InputReader {
     const kindling::detail::ImageList list = list_of(input);
     for (const std::string& note : list.notes) warn(note);
     const at::Tensor labels = input.with_targets ? at::tensor(list.labels(classes_), at::kLong) : at::Tensor();
-    const int64_t image_bytes = format_.channels * format_.height * format_.width;
+    const int64_t image_bytes = format_.channels * format_.height * format_.width * (bits() == 16 ? 4 : 1);
     const int64_t step = std::max<int64_t>(1, 4 * kindling::detail::piece_bytes / image_bytes);
     for (int64_t first = 0; first < std::ssize(list.files); first += step) {
       const auto files = std::span(list.files).subspan(first, std::min(step, std::ssize(list.files) - first));
-      InputChunk chunk{Dataset{{"input", read_images(files, format_, Backing::memory), at::kFloat, 255}}};
+      InputChunk chunk{Dataset{kindling::detail::image_column(read_images(files, format_, Backing::memory))}};
       if (input.with_targets) chunk.rows.add({"target", labels.slice(0, first, first + step)});
       std::vector<std::string>& names = chunk.ids.emplace_back();
       names.reserve(files.size());
@@ -64,20 +71,28 @@ class ImageReader : public InputReader {
 
   ImageFormat format_;
   std::vector<std::string> classes_;
+  bool is_old_;
 };
 
 // "validation" or "test".
 struct HeldOutImages {
-  double fraction = 0;
+  std::optional<double> fraction{};
   std::optional<std::filesystem::path> path{};
+
+  // What the config says goes before the split that the folder has.
+  [[nodiscard]] HeldOutImages settled(const std::optional<std::filesystem::path>& split, double usual) const {
+    if (fraction || path) return *this;
+    return split ? HeldOutImages{.path = split} : HeldOutImages{.fraction = usual};
+  }
+  [[nodiscard]] double share() const { return fraction.value_or(0); }
 };
 
-HeldOutImages held_out_images(Section& section, const std::string& key, double fallback, const std::string& summary) {
+HeldOutImages held_out_images(Section& section, const std::string& key, const std::string& summary) {
   HeldOutImages result;
   const auto own_keys = [&](Section& own) {
     result.path = own.required<std::filesystem::path>("path", "A folder of the same classes, or of some of them.");
   };
-  result.fraction = section.fraction_or_section(key, fallback, summary, own_keys).value_or(0);
+  result.fraction = section.fraction_or_section(key, std::nullopt, summary, own_keys);
   return result;
 }
 
@@ -135,8 +150,16 @@ struct ImageSource {
 
   Data operator()(const DataRequest& request) const {
     if (request.kind == TaskKind::regression) throw InputError("an image folder has classes; use cross_entropy");
-    if (validation.fraction + test.fraction >= 1) throw InputError("validation and test leave no rows to train on");
-    const ImageFolder images = image_folder(path, options);
+    const auto* stored = dynamic_cast<const ImageReader*>(request.stored.get());
+    const bool is_old = stored != nullptr && stored->is_old();
+    ImageFolderOptions reading = options;
+    if (stored != nullptr) reading.bits = stored->bits();
+    if (is_old) reading.split_folders = false;
+    const ImageFolder images = image_folder(path, reading);
+    const HeldOutImages for_validation = validation.settled(images.validation, is_old ? 0 : 0.2);
+    const HeldOutImages for_test = test.settled(images.test, 0);
+    const double shares = for_validation.share() + for_test.share();
+    if (shares >= 1) throw InputError("validation and test leave no rows to train on");
     if (images.classes.size() < 2) {
       throw InputError(path.string(), ": it needs a folder for each of two or more classes, but has only \"",
                        images.classes.front(), '"');
@@ -144,27 +167,35 @@ struct ImageSource {
     Data data{.train = {images.data, path.string(), path.string()},
               .classes = std::ssize(images.classes),
               .targets = {.classes = images.classes},
-              .reader = std::make_shared<ImageReader>(images.format, images.classes),
+              .reader = std::make_shared<ImageReader>(images.format, images.classes, is_old),
               .notes = images.notes};
 
+    if (images.format.bits == 16) data.notes.emplace_back("the images have 16 bits, so pixels are divided by 65,535");
+
     ClassDealer dealer(images, request.seed);
-    const auto hold_out = [&](const HeldOutImages& part) -> HeldOut {
-      if (part.fraction > 0) return {Table{images.data.select(dealer.take(part.fraction)), path, path}};
+    const auto hold_out = [&](const HeldOutImages& part, const std::optional<std::filesystem::path>& split,
+                              const char* key) -> HeldOut {
+      if (split) {
+        data.notes.push_back(part.path == split ? c10::str("the ", key, " images are in ", split->string())
+                                                : c10::str("skipped as data.", key, " is set: ", split->string()));
+      }
+      if (part.share() > 0) return {Table{images.data.select(dealer.take(part.share())), path, path}};
       if (!part.path) return {};
       const ImageFolder own = image_folder_like(images, *part.path);
       data.notes.insert(data.notes.end(), own.notes.begin(), own.notes.end());
       return {Table{own.data, *part.path, *part.path}};
     };
-    data.test = hold_out(test);
-    data.validation = hold_out(validation);
-    if (validation.fraction + test.fraction > 0) data.train.rows = images.data.select(dealer.rest());
+    data.test = hold_out(for_test, images.test, "test");
+    data.validation = hold_out(for_validation, images.validation, "validation");
+    if (shares > 0) data.train.rows = images.data.select(dealer.rest());
     return data;
   }
 };
 
 DataFactory read_image_folder(Section& section) {
   const Rule side{.at_least = 1, .at_most = 8192};
-  ImageSource source{section.required<std::filesystem::path>("path", "A folder that has a folder per class.")};
+  ImageSource source{section.required<std::filesystem::path>(
+      "path", "A folder that has a folder per class, or that has such folders as train, val and test.")};
   source.options.size = section.optional<int64_t>(
       "size",
       "The side of the square that is cut out. By default 224, or the images' own size if it is one and smaller.",
@@ -173,21 +204,28 @@ DataFactory read_image_folder(Section& section) {
       section.optional<int64_t>("resize", "What the short side is scaled to before that. By default, the size.", side);
   source.options.channels =
       section.get("channels", source.options.channels, "1 for grey, or 3 for RGB.", {.at_least = 1, .at_most = 3});
-  source.validation = held_out_images(section, "validation", 0.2,
-                                      "The share of each class to validate on, 0 for none, or a folder of its own.");
-  source.test = held_out_images(section, "test", 0, "The same for data that is scored once, at the end.");
+  source.options.split_folders =
+      section.get("split_folders", source.options.split_folders,
+                  "Reads a folder train, beside a val or a test, as those splits and not as classes.");
+  source.validation = held_out_images(section, "validation",
+                                      "The share of each class to validate on, 0 for none, or a folder of its own. By "
+                                      "default the folder val, or else 0.2.");
+  source.test = held_out_images(
+      section, "test", "The same for data that is scored once, at the end. By default the folder test, or else none.");
   return source;
 }
 
 }  // namespace
 
 void add_image_source(Registry& registry) {
-  registry.data.add("image_folder", "JPEG and PNG images in a folder per class, as pixels / 255.", read_image_folder);
+  registry.data.add("image_folder", "JPEG and PNG images in a folder per class, as pixels from 0 to 1.",
+                    read_image_folder);
   registry.readers["image_folder"] = [](const nlohmann::json& saved) {
     const auto number = [&](const char* key) { return saved.at(key).get<int64_t>(); };
-    return std::make_shared<ImageReader>(
-        ImageFormat{number("channels"), number("height"), number("width"), number("resize")},
-        saved.at("classes").get<std::vector<std::string>>());
+    return std::make_shared<ImageReader>(ImageFormat{number("channels"), number("height"), number("width"),
+                                                     number("resize"), saved.value("bits", int64_t{8})},
+                                         saved.at("classes").get<std::vector<std::string>>(),
+                                         /*is_old=*/!saved.contains("bits"));
   };
 }
 

@@ -1,7 +1,9 @@
 #include <kindling/engine/data/detail/image_list.hpp>
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <utility>
 
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
@@ -12,10 +14,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::string lower_case_name(std::string name) {
+  for (char& letter : name) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + 32) : letter;
+  return name;
+}
+
 // A file with such a name counts whatever is in it, so that a broken image is named and not passed over.
 bool is_named_as_image(const fs::path& file) {
-  std::string extension = file.extension();
-  for (char& letter : extension) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + 32) : letter;
+  const std::string extension = lower_case_name(file.extension());
   return extension == ".jpg" || extension == ".jpeg" || extension == ".png";
 }
 
@@ -67,6 +73,37 @@ std::string top_folder(const fs::path& file, const fs::path& folder) {
   return *file.lexically_relative(folder).begin();
 }
 
+enum class SplitRole { train, validation, test };
+
+// Whole names, as "bullet_train" and "test_tube" are classes.
+std::optional<SplitRole> split_role(const std::string& folder_name) {
+  constexpr auto words = std::to_array<std::pair<const char*, SplitRole>>({{"train", SplitRole::train},
+                                                                           {"training", SplitRole::train},
+                                                                           {"val", SplitRole::validation},
+                                                                           {"valid", SplitRole::validation},
+                                                                           {"validation", SplitRole::validation},
+                                                                           {"test", SplitRole::test},
+                                                                           {"testing", SplitRole::test}});
+  std::string name = lower_case_name(folder_name);
+  std::erase_if(name, [](char letter) { return letter == '_' || letter == '-' || letter == ' '; });
+  for (const auto& [word, role] : words) {
+    for (const char* ending : {"", "set", "data", "images"}) {
+      if (name == std::string(word) + ending) return role;
+    }
+  }
+  return std::nullopt;
+}
+
+// The images that lie in the folders of a split, without those that lie in the split itself.
+ImageList images_of_split(const ImageList& all, const std::string& name) {
+  ImageList split{all.folder / name};
+  for (const fs::path& file : all.files) {
+    const fs::path inner = file.lexically_relative(all.folder);
+    if (*inner.begin() == name && inner.parent_path() != name) split.files.push_back(file);
+  }
+  return split;
+}
+
 }  // namespace
 
 std::vector<std::string> ImageList::classes() const {
@@ -106,6 +143,46 @@ ImageList list_images(const fs::path& folder, bool in_classes) {
                      list.notes.empty() ? "" : "; ", join(list.notes, "; "));
   }
   return list;
+}
+
+ImageSplits image_splits(ImageList all) {
+  constexpr const char* remedy = "; if these folders are classes, set split_folders to false";
+  const std::vector<std::string> names = all.classes();
+  std::map<SplitRole, std::vector<std::string>> named;
+  std::vector<std::string> notes;
+  for (const std::string& name : names) {
+    if (const auto role = split_role(name)) {
+      named[*role].push_back(name);
+    } else {
+      notes.push_back("skipped as no split: " + (all.folder / name).string());
+    }
+  }
+  if (!named.contains(SplitRole::train) || named.size() < 2) return {std::move(all)};
+  for (const auto& [role, twins] : named) {
+    if (twins.size() > 1)
+      throw InputError(all.folder.string(), ": ", join(twins, " and "),
+                       " name the same split, so give the path of each split", remedy);
+  }
+  const std::string& training = named[SplitRole::train].front();
+  if (images_of_split(all, training).files.empty())
+    throw InputError((all.folder / training).string(), ": this training split has no folder per class", remedy);
+
+  ImageSplits splits{list_images(all.folder / training, /*in_classes=*/true)};
+  const std::vector<std::string> classes = splits.train.classes();
+  const auto labelled = [&](SplitRole role) -> std::optional<fs::path> {
+    if (!named.contains(role)) return std::nullopt;
+    const ImageList split = images_of_split(all, named[role].front());
+    const std::vector<std::string> own = split.classes();
+    // Unlabelled images are often put in one folder, such as "unknown", since other tools need a class.
+    if (own.size() > 1 || (own.size() == 1 && std::ranges::count(classes, own[0]) > 0)) return split.folder;
+    notes.push_back("skipped as unlabelled: " + split.folder.string());
+    return std::nullopt;
+  };
+  splits.validation = labelled(SplitRole::validation);
+  splits.test = labelled(SplitRole::test);
+  splits.train.notes.insert(splits.train.notes.begin(), "the training images are in " + splits.train.folder.string());
+  splits.train.notes.insert(splits.train.notes.end(), notes.begin(), notes.end());
+  return splits;
 }
 
 }  // namespace kindling::detail

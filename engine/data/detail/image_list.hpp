@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,5 +23,15 @@ struct ImageList {
 
 /// Throws if there are none. With `in_classes`, images that lie in `folder` itself are passed over.
 ImageList list_images(const std::filesystem::path& folder, bool in_classes);
+
+struct ImageSplits {
+  ImageList train;
+  std::optional<std::filesystem::path> validation{};
+  std::optional<std::filesystem::path> test{};
+};
+
+/// If the folders at the top are named as splits: the training images, and the other splits that have labels. Otherwise
+/// all images are for training.
+ImageSplits image_splits(ImageList all);
 
 }  // namespace kindling::detail

@@ -18,11 +18,15 @@ struct Picture {
   int64_t channels = 0;
   /// As EXIF numbers them. From 5 on, height and width are swapped for display.
   int orientation = 1;
-  /// `[height, width, channels]`.
+  /// 8 or 16.
+  int bits = 8;
+  /// `[height, width, channels]`. With 16 bits they are in `deep_pixels`.
   std::vector<uint8_t> pixels{};
+  std::vector<uint16_t> deep_pixels{};
 };
 
-enum class ImagePart { header, pixels };
+/// `pixels` have 8 bits whatever the file has, and `deep_pixels` have 16 if the file does.
+enum class ImagePart { header, pixels, deep_pixels };
 
 /// Whether a file begins as a JPEG or a PNG does.
 bool has_image_signature(const std::filesystem::path& path);

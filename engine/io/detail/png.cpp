@@ -1,6 +1,8 @@
 #include <png.h>
 
+#include <bit>
 #include <csetjmp>
+#include <limits>
 #include <string>
 #include <utility>
 
@@ -57,16 +59,33 @@ int png_orientation(const PngDecoder& decoder) {
 }
 
 // Drops the alpha that follows each pixel's `channels` values.
-void lay_over_white(std::vector<uint8_t>& pixels, size_t channels) {
+template <class Value>
+void lay_over_white(std::vector<Value>& pixels, size_t channels) {
+  constexpr uint64_t white = std::numeric_limits<Value>::max();
   const size_t count = pixels.size() / (channels + 1);
   for (size_t i = 0; i < count; ++i) {
-    const uint8_t* pixel = &pixels[i * (channels + 1)];
-    const int alpha = pixel[channels];
+    const Value* pixel = &pixels[i * (channels + 1)];
+    const uint64_t alpha = pixel[channels];
     for (size_t c = 0; c < channels; ++c) {
-      pixels[i * channels + c] = static_cast<uint8_t>((pixel[c] * alpha + 255 * (255 - alpha) + 127) / 255);
+      pixels[i * channels + c] = static_cast<Value>((pixel[c] * alpha + white * (white - alpha) + white / 2) / white);
     }
   }
   pixels.resize(count * channels);
+}
+
+template <class Value>
+std::vector<Value> png_pixels(PngDecoder& decoder, const Picture& picture) {
+  const size_t stride = png_get_rowbytes(decoder.png, decoder.info) / sizeof(Value);
+  std::vector<Value> pixels(picture.height * stride);
+  std::vector<png_bytep> rows(picture.height);
+  for (size_t row = 0; row < rows.size(); ++row) rows[row] = reinterpret_cast<png_bytep>(pixels.data() + row * stride);
+  decoder.call([&] {
+    png_read_image(decoder.png, rows.data());
+    png_read_end(decoder.png, nullptr);
+  });
+  if (std::cmp_greater(png_get_channels(decoder.png, decoder.info), picture.channels))
+    lay_over_white(pixels, picture.channels);
+  return pixels;
 }
 
 }  // namespace
@@ -83,23 +102,21 @@ Picture read_png(std::FILE* file, ImagePart part) {
   Picture picture{png_get_image_height(png, info), png_get_image_width(png, info),
                   (png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1, png_orientation(decoder)};
   require_allowed_size(picture);
+  if (part != ImagePart::pixels && png_get_bit_depth(png, info) == 16) picture.bits = 16;
   if (part == ImagePart::header) return picture;
 
   decoder.call([&] {
     png_set_expand(png);
-    png_set_scale_16(png);
+    if (picture.bits == 8) png_set_scale_16(png);
+    if (picture.bits == 16 && std::endian::native == std::endian::little) png_set_swap(png);
     png_set_interlace_handling(png);
     png_read_update_info(png, info);
   });
-  const size_t stride = png_get_rowbytes(png, info);
-  picture.pixels.resize(picture.height * stride);
-  std::vector<png_bytep> rows(picture.height);
-  for (size_t row = 0; row < rows.size(); ++row) rows[row] = picture.pixels.data() + row * stride;
-  decoder.call([&] {
-    png_read_image(png, rows.data());
-    png_read_end(png, nullptr);
-  });
-  if (std::cmp_greater(png_get_channels(png, info), picture.channels)) lay_over_white(picture.pixels, picture.channels);
+  if (picture.bits == 16) {
+    picture.deep_pixels = png_pixels<uint16_t>(decoder, picture);
+  } else {
+    picture.pixels = png_pixels<uint8_t>(decoder, picture);
+  }
   return picture;
 }
 

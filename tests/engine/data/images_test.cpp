@@ -44,6 +44,48 @@ TEST_CASE("every kind of PNG becomes grey or RGB bytes, over white", "[data]") {
         Numbers{255, 4, 255, 5, 255, 6});
 }
 
+TEST_CASE("images of 16 bits keep their depth, and others are scaled to it", "[data]") {
+  const kd::ImageFormat grey{1, 1, 1, 0, 16};
+  CHECK(decoded(deep_png(1, 1, 1030), grey) == Numbers{1030});
+  CHECK(decoded(deep_png(9, 7, 65535), {3, 2, 2, 0, 16}) == Numbers(12, 65535));
+  CHECK(decoded(plain_png(5, 5, 2), grey) == Numbers{514});
+  CHECK(decoded(png_file(1, 1, {"\1\2\3\4\5\6"}, PngColour::rgb, 16), {3, 1, 1, 0, 16}) == Numbers{258, 772, 1286});
+  CHECK(decoded(png_file(1, 1, {std::string(6, '\xff')}, PngColour::rgb, 16), grey) == Numbers{65535});
+  CHECK(decoded(png_file(1, 1, {"\0\x0a\x33\x33"s}, PngColour::grey_alpha, 16), grey) == Numbers{52428 + 2});
+
+  const TemporaryFolder folder;
+  folder.write("all/a/0.png", plain_png(1, 1, 255));
+  folder.write("all/b/0.png", deep_png(1, 1, 1030));
+  const kd::Column mixed = kd::image_folder(folder / "all", {.channels = 1}).data["input"];
+  CHECK(numbers_in(mixed.values) == Numbers{65535, 1030});
+  CHECK(mixed.divisor == 65535);
+  CHECK(numbers_in(kd::image_folder(folder / "all", {.channels = 1, .bits = 8}).data["input"].values) ==
+        Numbers{255, 4});
+}
+
+TEST_CASE("folders that are named as splits are no classes", "[data]") {
+  const TemporaryFolder folder;
+  const auto read = [&](const std::string& root, const Strings& places, bool split_folders = true) {
+    for (const std::string& place : places) folder.write(c10::str(root, '/', place, "/0.png"), plain_png(1, 1, 0));
+    return kd::image_folder(folder / root, {.split_folders = split_folders});
+  };
+  const kd::ImageFolder all = read("a", {"Training/cat", "Training/dog", "VALID/dog", "test_set/cat", "more/cat"});
+  CHECK(all.classes == Strings{"cat", "dog"});
+  CHECK(all.data.rows() == 2);
+  CHECK(all.validation == folder / "a/VALID");
+  CHECK(all.test == folder / "a/test_set");
+  CHECK_THAT(kd::detail::join(all.notes), has("skipped as no split") && has("more"));
+
+  const kd::ImageFolder unlabelled = read("b", {"train/cat", "train/dog", "test", "val/unknown"});
+  CHECK((!unlabelled.test && !unlabelled.validation));
+  CHECK_THAT(kd::detail::join(unlabelled.notes), has("skipped as unlabelled"));
+
+  CHECK(read("c", {"bus", "test_tube", "train"}).classes == Strings{"bus", "test_tube", "train"});
+  CHECK_THROWS_WITH(read("d", {"train", "test"}), has("no folder per class") && has("split_folders"));
+  CHECK(read("d", {}, false).classes == Strings{"test", "train"});
+  CHECK_THROWS_WITH(read("e", {"train/cat", "val/cat", "validation/cat"}), has("val and validation name the same"));
+}
+
 TEST_CASE("images are turned upright in all eight orientations", "[data]") {
   const std::vector<Numbers> upright{{1, 2, 3, 4, 5, 6}, {3, 2, 1, 6, 5, 4}, {6, 5, 4, 3, 2, 1}, {4, 5, 6, 1, 2, 3},
                                      {1, 4, 2, 5, 3, 6}, {4, 1, 5, 2, 6, 3}, {6, 3, 5, 2, 4, 1}, {3, 6, 2, 5, 1, 4}};

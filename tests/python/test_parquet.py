@@ -5,6 +5,7 @@ import decimal
 import io
 import json
 import subprocess
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -95,6 +96,60 @@ def test_predictions_are_written_with_the_types_of_the_input(tmp_path, train, ki
     pq.write_table(table.slice(0, 0), tmp_path / "none.parquet")
     kindling("predict", "run", "none.parquet", "--out", "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet").equals(written.slice(0, 0))
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+@pytest.mark.parametrize(
+    "times",
+    [
+        pa.array([datetime.datetime(9999, 12, 31, 23, 59, 59, 999999), None, datetime.datetime(1, 1, 1)]),
+        pa.array([1_600_000_000_123_456_789, None, -1], pa.timestamp("ns")),
+    ],
+    ids=["far", "fine"],
+)
+def test_int96_times_come_back_as_they_are(tmp_path, train, kindling, times, store_schema):
+    keys = pa.concat_arrays([times] * 20)
+    table = pa.table({"key": keys, "end": keys, "x": range(60), "y": range(60)})
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": store_schema, "row_group_size": 1}
+    pq.write_table(table, tmp_path / "a.parquet", **options)
+    assert fitted(train(config()))[0]["type"] == "date"
+    kindling("predict", "run", "a.parquet", "--out", "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet")["key"].combine_chunks().equals(keys)
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_uuids_json_and_halves_are_cells(tmp_path, train, kindling, store_schema):
+    keys = [uuid.UUID(int=(2**127 + 0xABCDEF) // (i + 1)) if i % 7 else None for i in range(60)]
+    columns = {
+        "key": pa.array([key and key.bytes for key in keys], pa.binary(16)).cast(pa.uuid()),
+        "half": pa.array(np.array([0.5, np.nan, 3] * 20, np.float16)),
+        "tags": pa.array(['{"a": 1}', "[2]"] * 30).cast(pa.json_()),
+        "flag": pa.ExtensionArray.from_storage(pa.bool8(), pa.array([0, 1, 1] * 20, pa.int8())),
+        "y": range(60),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet", store_schema=store_schema)
+    inputs = fitted(train(config(id=["key", "half"])))
+    assert set(inputs[0]["labels"]) >= {'{"a": 1}', "[2]"}
+    assert not store_schema or set(inputs[1]["labels"]) >= {"True", "False"}
+    rows = pd.read_csv(io.StringIO(kindling("predict", "run", "a.parquet")), dtype=str, keep_default_na=False)
+    assert rows["key"].tolist() == [str(key or "") for key in keys]
+    assert rows["half"].tolist() == ["0.5", "", "3"] * 20
+    kindling("predict", "run", "a.parquet", "--out", "out.parquet")
+    written = pq.read_table(tmp_path / "out.parquet")
+    assert written["key"].to_pylist() == keys
+    assert written["half"].to_pylist() == [0.5, None, 3] * 20
+
+
+def test_an_enum_is_text_and_other_bytes_are_refused(tmp_path, train):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"key": range(40), "kind": [b"p", b"q"] * 20, "y": range(40)}), path, store_schema=False)
+    train(config(), status=2)
+    assert '"kind" is binary' in (tmp_path / "stderr").read_text()
+    # PyArrow writes no ENUM, so this changes the annotations of a string in the footer's Thrift.
+    pq.write_table(pa.table({"key": range(40), "kind": ["p", "q"] * 20, "y": range(40)}), path, store_schema=False)
+    path.write_bytes(path.read_bytes().replace(b"kind\x25\x00\x4c\x1c", b"kind\x25\x08\x4c\x4c"))
+    assert pq.ParquetFile(path).schema.column(1).logical_type.type == "ENUM"
+    assert fitted(train(config()))[0]["labels"][:2] == ["p", "q"]
 
 
 def test_a_nested_column_is_refused_by_name_unless_it_is_unused(tmp_path, train, kindling, table):

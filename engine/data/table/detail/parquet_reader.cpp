@@ -3,10 +3,11 @@
 #include <numeric>
 
 #include <arrow/array.h>
-#include <arrow/memory_pool.h>
+#include <arrow/extension_type.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
 #include <arrow/type_traits.h>
+#include <arrow/util/float16.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
@@ -14,6 +15,7 @@
 
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/detail/parquet.hpp>
+#include <kindling/engine/data/table/detail/parquet_file.hpp>
 #include <kindling/engine/data/table/detail/rows.hpp>
 #include <kindling/engine/io/detail/csv_text.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
@@ -21,13 +23,22 @@
 namespace kindling::detail {
 namespace {
 
-bool is_string_type(const arrow::DataType& type) {
-  return arrow::is_string(type.id()) || type.id() == arrow::Type::STRING_VIEW;
+// That of a dictionary's values, or of an extension's storage.
+const arrow::DataType& type_of_values(const arrow::DataType& type) {
+  if (type.id() == arrow::Type::DICTIONARY)
+    return type_of_values(*static_cast<const arrow::DictionaryType&>(type).value_type());
+  if (type.id() == arrow::Type::EXTENSION)
+    return type_of_values(*static_cast<const arrow::ExtensionType&>(type).storage_type());
+  return type;
 }
 
-bool has_plain_cells(const arrow::DataType& type) {
-  return arrow::is_primitive(type.id()) || arrow::is_decimal(type.id()) || is_string_type(type) ||
-         type.id() == arrow::Type::NA;
+void append_uuid(std::string_view bytes, std::string& text) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    if (i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    text += digits[static_cast<uint8_t>(bytes[i]) >> 4];
+    text += digits[bytes[i] & 15];
+  }
 }
 
 template <class Array>
@@ -41,14 +52,22 @@ double seconds_at(const arrow::Array& durations, int64_t row) {
   return static_cast<double>(value_at<arrow::DurationArray>(durations, row)) / per_second.at(unit);
 }
 
+bool is_half_nan(const arrow::Array& array, int64_t row) {
+  return array.type_id() == arrow::Type::HALF_FLOAT &&
+         arrow::util::Float16::FromBits(value_at<arrow::HalfFloatArray>(array, row)).is_nan();
+}
+
+// Binary data gets here only if it is text or a UUID.
 void append_cell(const arrow::Array& array, int64_t row, std::string& text) {
-  if (array.IsNull(row)) return;
+  if (array.IsNull(row) || is_half_nan(array, row)) return;
   switch (array.type_id()) {
     case arrow::Type::DOUBLE: text += cell_text(value_at<arrow::DoubleArray>(array, row)); break;
     case arrow::Type::INT64: text += std::to_string(value_at<arrow::Int64Array>(array, row)); break;
     case arrow::Type::INT32: text += std::to_string(value_at<arrow::Int32Array>(array, row)); break;
-    case arrow::Type::STRING: text += value_at<arrow::StringArray>(array, row); break;
+    case arrow::Type::BINARY:
+    case arrow::Type::STRING: text += value_at<arrow::BinaryArray>(array, row); break;
     case arrow::Type::LARGE_STRING: text += value_at<arrow::LargeStringArray>(array, row); break;
+    case arrow::Type::FIXED_SIZE_BINARY: append_uuid(value_at<arrow::FixedSizeBinaryArray>(array, row), text); break;
     case arrow::Type::BOOL: text += value_at<arrow::BooleanArray>(array, row) ? "True" : "False"; break;
     case arrow::Type::DURATION: text += cell_text(seconds_at(array, row)); break;
     case arrow::Type::FLOAT: {
@@ -61,6 +80,15 @@ void append_cell(const arrow::Array& array, int64_t row, std::string& text) {
       append_cell(*coded.dictionary(), coded.GetValueIndex(row), text);
       break;
     }
+    case arrow::Type::EXTENSION: {
+      const auto& extended = static_cast<const arrow::ExtensionArray&>(array);
+      if (extended.extension_type()->extension_name() == "arrow.bool8") {
+        text += value_at<arrow::Int8Array>(*extended.storage(), row) != 0 ? "True" : "False";
+      } else {
+        append_cell(*extended.storage(), row, text);
+      }
+      break;
+    }
     default: text += array.GetScalar(row).ValueOrDie()->ToString();
   }
 }
@@ -68,17 +96,7 @@ void append_cell(const arrow::Array& array, int64_t row, std::string& text) {
 class ParquetReader final : public TableReader {
  public:
   explicit ParquetReader(const std::filesystem::path& path) : TableReader(path, '.') {
-    // Without these, a whole row group would be held in memory.
-    parquet::ReaderProperties in_pieces;
-    in_pieces.enable_buffered_stream();
-    in_pieces.set_page_checksum_verification(true);
-    parquet::ArrowReaderProperties in_batches(/*use_threads=*/false);
-    in_batches.set_pre_buffer(false);
-    in_batches.set_batch_size(4096);
-
-    parquet::arrow::FileReaderBuilder builder;
-    check(builder.OpenFile(path.string(), /*memory_map=*/false, in_pieces));
-    file_ = checked(builder.memory_pool(arrow::system_memory_pool())->properties(in_batches)->Build());
+    file_ = checked(open_with_arrow(path));
     check(file_->GetSchema(&schema_));
     if (schema_->fields().size() > most_csv_columns)
       fail("it has more than the limit of ", with_commas(most_csv_columns), " columns");
@@ -89,7 +107,13 @@ class ParquetReader final : public TableReader {
     cells_ = &views_;
   }
 
-  [[nodiscard]] bool is_text(size_t column) const override { return is_string_type(type_of(column)); }
+  [[nodiscard]] bool is_text(size_t column) const override {
+    using Meaning = parquet::LogicalType::Type;
+    const arrow::DataType& type = type_of(column);
+    const auto meaning = parquet_meaning(*file_, static_cast<int>(column));
+    if (type.id() == arrow::Type::BINARY) return meaning == Meaning::ENUM || meaning == Meaning::JSON;
+    return arrow::is_string(type.id()) || type.id() == arrow::Type::STRING_VIEW || meaning == Meaning::UUID;
+  }
   [[nodiscard]] std::string place(int64_t line) const override { return "row " + std::to_string(line); }
 
   void select(const std::vector<size_t>& columns, const std::vector<size_t>& /*numeric*/,
@@ -100,7 +124,9 @@ class ParquetReader final : public TableReader {
     std::vector<int> leaves;
     leaves.reserve(selected_.size());
     for (const size_t column : selected_) {
-      if (const arrow::DataType& type = type_of(column); !has_plain_cells(type)) {
+      const arrow::DataType& type = type_of(column);
+      if (!is_text(column) && !arrow::is_primitive(type.id()) && !arrow::is_decimal(type.id()) &&
+          type.id() != arrow::Type::NA) {
         fail("the column ", in_quotes(header()[column]), arrow::is_nested(type.id()) ? " is nested" : " is binary",
              " (", printable(type.ToString()),
              R"(); only numbers, text, booleans and times can be used, so list it in "ignore")");
@@ -141,10 +167,8 @@ class ParquetReader final : public TableReader {
   }
 
  private:
-  // For a dictionary, that of its values.
   [[nodiscard]] const arrow::DataType& type_of(size_t column) const {
-    const arrow::DataType& type = *schema_->field(static_cast<int>(column))->type();
-    return type.id() == arrow::Type::DICTIONARY ? *static_cast<const arrow::DictionaryType&>(type).value_type() : type;
+    return type_of_values(*schema_->field(static_cast<int>(column))->type());
   }
 
   void check(const arrow::Status& status) const {

@@ -1,5 +1,7 @@
 #include <arrow/array.h>
 #include <arrow/array/builder_base.h>
+#include <arrow/array/builder_binary.h>
+#include <arrow/extension_type.h>
 #include <arrow/io/file.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
@@ -8,6 +10,7 @@
 #include <parquet/arrow/writer.h>
 
 #include <kindling/engine/data/table/detail/parquet.hpp>
+#include <kindling/engine/data/table/detail/parquet_file.hpp>
 
 namespace kindling::detail {
 namespace {
@@ -22,7 +25,26 @@ T written(arrow::Result<T> result) {
   return std::move(result).MoveValueUnsafe();
 }
 
+bool is_uuid_type(const arrow::DataType& type) {
+  return type.id() == arrow::Type::EXTENSION &&
+         static_cast<const arrow::ExtensionType&>(type).extension_name() == "arrow.uuid";
+}
+
+std::shared_ptr<arrow::Array> uuid_array(const std::vector<std::string>& cells,
+                                         const std::shared_ptr<arrow::DataType>& type) {
+  arrow::FixedSizeBinaryBuilder builder(arrow::fixed_size_binary(16));
+  for (std::string digits : cells) {
+    std::erase(digits, '-');
+    std::string bytes;
+    for (size_t i = 0; i < digits.size(); i += 2)
+      bytes += static_cast<char>(std::stoi(digits.substr(i, 2), nullptr, 16));
+    require_written(bytes.size() == 16 ? builder.Append(bytes) : builder.AppendNull());
+  }
+  return arrow::ExtensionType::WrapArray(type, written(builder.Finish()));
+}
+
 std::shared_ptr<arrow::Array> array_of(const ParquetColumn& column, const std::shared_ptr<arrow::DataType>& type) {
+  if (is_uuid_type(*type)) return uuid_array(column.cells, type);
   if (column.numbers.defined()) {
     const at::Tensor numbers =
         column.numbers.to(type->id() == arrow::Type::FLOAT ? at::kFloat : at::kDouble).contiguous();
@@ -41,11 +63,9 @@ class ArrowParquetWriter final : public ParquetWriter {
  public:
   ArrowParquetWriter(const std::filesystem::path& path, const std::filesystem::path& source)
       : file_(written(arrow::io::FileOutputStream::Open(path.string()))) {
-    parquet::arrow::FileReaderBuilder builder;
+    if (!is_parquet(source)) return;
     // Reading the source will say what is wrong with it.
-    if (is_parquet(source) && builder.OpenFile(source.string()).ok()) {
-      if (const auto reader = builder.Build(); reader.ok()) require_written((*reader)->GetSchema(&source_));
-    }
+    if (const auto reader = open_with_arrow(source); reader.ok()) require_written((*reader)->GetSchema(&source_));
   }
 
   void write(const std::vector<ParquetColumn>& columns) override {
@@ -84,9 +104,10 @@ class ArrowParquetWriter final : public ParquetWriter {
       case ParquetColumn::Type::as_in_source: break;
     }
     const auto field = source_ ? source_->GetFieldByName(column.name) : nullptr;
+    if (!field) return arrow::utf8();
+    const auto id = field->type()->id();
     // The reader gives a duration in seconds, whatever its unit.
-    const bool comes_back =
-        field && arrow::is_primitive(field->type()->id()) && field->type()->id() != arrow::Type::DURATION;
+    const bool comes_back = (arrow::is_primitive(id) && id != arrow::Type::DURATION) || is_uuid_type(*field->type());
     return comes_back ? field->type() : arrow::utf8();
   }
 

@@ -159,6 +159,7 @@ kindling_sources(kindling readers
   data/table/detail/time_order.cpp)
 if(TARGET Parquet::parquet_shared)
   kindling_sources(kindling parquet
+    data/table/detail/parquet_file.cpp
     data/table/detail/parquet_reader.cpp
     data/table/detail/parquet_writer.cpp)
   target_link_libraries(kindling PRIVATE Parquet::parquet_shared)
@@ -172,8 +173,10 @@ if(TARGET utf8proc::utf8proc AND TARGET PCRE2::8BIT)
   kindling_sources(kindling text
     data/detail/text/added_tokens.cpp
     data/detail/text/pattern.cpp
+    data/detail/text/pattern_syntax.cpp
     data/detail/text/subwords.cpp
     data/detail/text/tokenizer.cpp
+    data/detail/text/tokenizer_file.cpp
     data/detail/text/unicode.cpp)
   target_link_libraries(kindling PRIVATE utf8proc::utf8proc PCRE2::8BIT)
   kindling_feature(text)

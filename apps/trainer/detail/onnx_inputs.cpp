@@ -7,6 +7,7 @@
 #include <kindling/apps/trainer/detail/table_graph.hpp>
 #include <kindling/apps/trainer/detail/table_input_reader.hpp>
 #include <kindling/apps/trainer/detail/text_reader.hpp>
+#include <kindling/engine/data/images.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -17,8 +18,10 @@ Dataset example_rows(const TrainedRun& run) {
   if (const auto* text = dynamic_cast<const TextReader*>(&reader))
     return run.checked({text->encode({{{text->settings().text_column, "a"}}})});
   if (const auto sample = blank_sample_of(reader)) return {*sample};
-  if (reader.type() == "image_folder")
-    return {{"input", at::zeros(run.fitted.task.input_shape, at::kByte).unsqueeze(0), at::kFloat, 255}};
+  if (reader.type() == "image_folder") {
+    const auto dtype = reader.save().value("bits", 8) == 16 ? at::kInt : at::kByte;
+    return {kindling::detail::image_column(at::zeros(run.fitted.task.input_shape, dtype).unsqueeze(0))};
+  }
   try {
     return load_splits(run.recipe, run.fitted.reader).train;
   } catch (const InputError& error) {
@@ -32,7 +35,7 @@ std::string describe_column(const Column& column, const InputReader& reader) {
                     " tokens. The input \"input\" takes the token ids.");
   }
   if (reader.type() == "image_folder") {
-    return c10::str("Pixels from 0 to 255, with the channels first. Scale the image's short side to ",
+    return c10::str("Pixels from 0 to ", column.divisor, ", with the channels first. Scale the image's short side to ",
                     reader.save().at("resize").get<int64_t>(), ", and cut out its centre.");
   }
   return column.divisor == 1 ? "The values, as in the training data." : "The bytes, as in the training data.";

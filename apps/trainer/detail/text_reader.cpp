@@ -17,10 +17,11 @@
 namespace kindling::trainer::detail {
 
 using kindling::detail::TokenIds;
+using kindling::detail::Tokenizer;
 
 // NOLINTNEXTLINE: the library's macro.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TextSettings, tokenizer, text_column, target_column, id_columns, encoding,
-                                   max_length, classes)
+                                   max_length, classes, is_tokenizer_exact)
 
 namespace {
 
@@ -73,14 +74,19 @@ class TextReader::Rows {
   std::vector<int32_t> lengths_;
 };
 
-TextReader::TextReader(TextSettings settings) : settings_(std::move(settings)), tokenizer_(settings_.tokenizer) {
+TextReader::TextReader(TextSettings settings)
+    : settings_(std::move(settings)),
+      tokenizer_(settings_.tokenizer,
+                 settings_.is_tokenizer_exact ? Tokenizer::Reading::exact : Tokenizer::Reading::lenient) {
   const int64_t least = std::max<int64_t>(2, std::ssize(tokenizer_.prefix) + std::ssize(tokenizer_.suffix) + 1);
   if (settings_.max_length < least) throw InputError("this tokenizer needs a max_length of at least ", least);
   set_classes(settings_.classes);
 }
 
 std::shared_ptr<const InputReader> TextReader::from_json(const nlohmann::json& saved) {
-  auto settings = saved.get<TextSettings>();
+  nlohmann::json whole = saved;
+  whole.emplace("is_tokenizer_exact", false);
+  auto settings = whole.get<TextSettings>();
   if (saved.contains("padding")) settings.padding = saved["padding"].get<int32_t>();
   return std::make_shared<TextReader>(std::move(settings));
 }

@@ -25,6 +25,8 @@ struct TextSettings {
   std::vector<std::string> classes{};
   /// The id that rows are padded with. Without it, the tokenizer's guess serves.
   std::optional<int32_t> padding{};
+  /// False in the runs of releases up to 0.2.0.
+  bool is_tokenizer_exact = true;
 };
 
 /// Turns text into the columns "input", "attention_mask" and "token_type_ids", each padded to `max_length`.

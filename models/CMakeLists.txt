@@ -41,6 +41,7 @@ kindling_sources(kindling onnx
   detail/onnx/export_function.cpp
   detail/onnx/graph.cpp
   detail/onnx/layers.cpp
+  detail/onnx/pooling.cpp
   detail/onnx/rearrangements.cpp
   detail/onnx/recurrent.cpp
   detail/onnx/tracer.cpp

@@ -151,7 +151,7 @@ target_sources(sim_tests PRIVATE $<TARGET_OBJECTS:gpu_tests>)
 
 # Driven by the Python checks, which compare them with other libraries.
 foreach(program python/dump_data python/dump_tokens python/forward_backward python/resnet_logits python/score_metrics
-    dashboards/log_known_values)
+    python/write_onnx dashboards/log_known_values)
   cmake_path(GET program FILENAME name)
   kindling_test_program(${name} EXCLUDE_FROM_ALL ${program}.cpp)
 endforeach()

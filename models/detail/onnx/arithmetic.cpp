@@ -1,4 +1,6 @@
 // Element-wise operators and reductions.
+#include <algorithm>
+#include <cmath>
 #include <numbers>
 #include <numeric>
 
@@ -33,28 +35,47 @@ Value clamp(const Value& x, const Call& call) {
   return result;
 }
 
+Value softplus(const Value& x, const Call& call) {
+  const double beta = call.number("beta", 1);
+  const Value scaled = times(x, beta);
+  return x.where(scaled.op("Greater", {call.number("threshold", 20)}), times(scaled.op("Softplus"), 1 / beta));
+}
+
+// LibTorch rounds a number that it adds or takes a remainder by, but not a factor or a divisor.
+Value rounded_other(const Call& call) { return call.in("other", call.result().scalar_type()).to(call.dtype()); }
+
+// It has the sign of the divisor.
+Value modulo(const Value& x, const Value& divisor) {
+  if (!at::isFloatingType(x.dtype)) return x.op("Mod", {divisor});
+  const Value rest = x.op("Mod", {divisor}, {{"fmod", int64_t{1}}});
+  return (rest + divisor).where((rest.op("Sign") * divisor).op("Less", {0.0}), rest);
+}
+
+// The floor of the rounded quotient would make 10 of 1.0 // 0.1, which is 9.
 Value floor_divide(const Value& x, const Call& call) {
   const Value other = call.in("other");
-  if (at::isFloatingType(x.dtype)) return (x / other).op("Floor");
-  return (x - x.op("Mod", {other})) / other;
+  if (!at::isFloatingType(x.dtype)) return (x.to(at::kLong) - modulo(x, other).to(at::kLong)) / other.to(at::kLong);
+  const Value rest = x.op("Mod", {other}, {{"fmod", int64_t{1}}});
+  const Value quotient = ((x - rest) / other).op("Round") - (rest.op("Sign") * other).op("Less", {0.0}).to(x.dtype);
+  return (x / other).where(other.op("Equal", {0.0}), quotient);
 }
 
 Value divide(const Value& x, const Call& call) {
-  if (!call.has("rounding_mode")) return x / call.in("other");
-  if (call["rounding_mode"].toStringView() == "floor") return floor_divide(x, call);
-  return (x / call.in("other")).to(at::kLong).to(x.dtype);
+  if (call.has("rounding_mode") && call["rounding_mode"].toStringView() == "floor") return floor_divide(x, call);
+  Value quotient = x / call.in("other");
+  if (!call.has("rounding_mode") || !at::isFloatingType(x.dtype)) return quotient;
+  return quotient.op("Ceil").where(quotient.op("Less", {0.0}), quotient.op("Floor"));
 }
 
 void add_formulas(Translations& all) {
   const std::initializer_list<std::pair<const char*, Formula>> formulas{
-      {"add", [](const Value& x, const Call& c) { return x + times(c.in("other"), c.number("alpha", 1)); }},
-      {"sub", [](const Value& x, const Call& c) { return x - times(c.in("other"), c.number("alpha", 1)); }},
-      {"rsub", [](const Value& x, const Call& c) { return c.in("other") - times(x, c.number("alpha", 1)); }},
-      {"mul",
-       [](const Value& x, const Call& c) { return x.op(x.dtype == at::kBool ? "And" : "Mul", {c.in("other")}); }},
+      {"add", [](const Value& x, const Call& c) { return x + times(rounded_other(c), c.number("alpha", 1)); }},
+      {"sub", [](const Value& x, const Call& c) { return x - times(rounded_other(c), c.number("alpha", 1)); }},
+      {"rsub", [](const Value& x, const Call& c) { return rounded_other(c) - times(x, c.number("alpha", 1)); }},
+      {"mul", [](const Value& x, const Call& c) { return x * c.in("other"); }},
       {"div", divide},
       {"floor_divide", floor_divide},
-      {"remainder", [](const Value& x, const Call& c) { return x - floor_divide(x, c) * c.in("other"); }},
+      {"remainder", [](const Value& x, const Call& c) { return modulo(x, rounded_other(c)); }},
       {"maximum", [](const Value& x, const Call& c) { return x.op("Max", {c.in("other")}); }},
       {"minimum", [](const Value& x, const Call& c) { return x.op("Min", {c.in("other")}); }},
       {"addcmul", [](const Value& x,
@@ -65,8 +86,13 @@ void add_formulas(Translations& all) {
       {"hardtanh", clamp},
       {"masked_fill", [](const Value& x, const Call& c) { return c.in("value").where(c.in("mask", at::kBool), x); }},
       {"rsqrt", [](const Value& x, const Call&) { return x.op("Sqrt").op("Reciprocal"); }},
-      {"log1p", [](const Value& x, const Call&) { return (x + 1.0).op("Log"); }},
-      {"expm1", [](const Value& x, const Call&) { return x.op("Exp") - 1.0; }},
+      // In float32, the 1 would swallow a small number.
+      {"log1p", [](const Value& x, const Call&) { return (x.to(at::kDouble) + 1.0).op("Log"); }},
+      {"expm1", [](const Value& x, const Call&) { return x.to(at::kDouble).op("Exp") - 1.0; }},
+      {"floor", [](const Value& x, const Call&) { return at::isFloatingType(x.dtype) ? x.op("Floor") : x; }},
+      {"ceil", [](const Value& x, const Call&) { return at::isFloatingType(x.dtype) ? x.op("Ceil") : x; }},
+      {"sign", [](const Value& x, const Call&) { return x.op("Sign").where(x.op("Equal", {x}), x.like(0)); }},
+      {"relu", [](const Value& x, const Call&) { return x.dtype == at::kLong ? x.op("Max", {0.0}) : x.op("Relu"); }},
       {"gelu", gelu},
       {"elu", elu},
       {"silu", [](const Value& x, const Call&) { return x * x.op("Sigmoid"); }},
@@ -77,10 +103,7 @@ void add_formulas(Translations& all) {
          return x.op("LeakyRelu", {}, {{"alpha", static_cast<float>(c.number("negative_slope", 0))}});
        }},
       {"_prelu_kernel", [](const Value& x, const Call& c) { return x.op("PRelu", {c.in("weight")}); }},
-      {"softplus",
-       [](const Value& x, const Call& c) {
-         return times(times(x, c.number("beta", 1)).op("Softplus"), 1 / c.number("beta", 1));
-       }},
+      {"softplus", softplus},
       {"softmax", [](const Value& x, const Call& c) { return x.op("Softmax", {}, {{"axis", c.dim()}}); }},
       {"log_softmax", [](const Value& x, const Call& c) { return x.op("LogSoftmax", {}, {{"axis", c.dim()}}); }},
       {"cumsum", [](const Value& x, const Call& c) { return x.op("CumSum", {c.in("dim", at::kLong)}); }}};
@@ -94,18 +117,18 @@ void add_formulas(Translations& all) {
     return c.in("self").where(c.in("condition", at::kBool), c.in("other"));
   }};
   for (const auto& [name, type] : NamePairs{{"abs", "Abs"},
-                                            {"ceil", "Ceil"},
+
                                             {"cos", "Cos"},
                                             {"erf", "Erf"},
                                             {"exp", "Exp"},
-                                            {"floor", "Floor"},
+
                                             {"log", "Log"},
                                             {"hardswish", "HardSwish"},
                                             {"mish", "Mish"},
                                             {"neg", "Neg"},
-                                            {"relu", "Relu"},
+
                                             {"reciprocal", "Reciprocal"},
-                                            {"sign", "Sign"},
+
                                             {"sigmoid", "Sigmoid"},
                                             {"sin", "Sin"},
                                             {"sqrt", "Sqrt"},
@@ -152,7 +175,6 @@ Integers reduced_dimensions(const Call& call) {
 }
 
 Value reduce(const Value& x, const char* type, const Call& call) {
-  if (x.dtype == at::kBool) return reduce(x.to(at::kInt), type, call).to(at::kBool);
   return x.op(type, {reduced_dimensions(call)}, {{"keepdims", int64_t{call.flag("keepdim")}}});
 }
 
@@ -166,7 +188,7 @@ Value variance(const Call& call) {
   const Value centred = x - x.op("ReduceMean", {reduced_dimensions(call)});
   const double correction = call.has("unbiased") ? (call.flag("unbiased") ? 1 : 0) : call.number("correction", 1);
   const int64_t count = call.self().numel() / call.result().numel();
-  return reduce(centred * centred, "ReduceSum", call) / (static_cast<double>(count) - correction);
+  return reduce(centred * centred, "ReduceSum", call) / std::max(0.0, static_cast<double>(count) - correction);
 }
 
 void add_reductions(Translations& all) {
@@ -175,11 +197,12 @@ void add_reductions(Translations& all) {
                                             {"prod", "ReduceProd"},
                                             {"amax", "ReduceMax"},
                                             {"amin", "ReduceMin"},
-                                            {"any", "ReduceMax"},
-                                            {"all", "ReduceMin"},
+
                                             {"logsumexp", "ReduceLogSumExp"}}) {
     all[name] = {[type = type](const Call& c) { return reduce(c.input(), type, c); }};
   }
+  for (const auto& [name, type] : NamePairs{{"any", "ReduceMax"}, {"all", "ReduceMin"}})
+    all[name] = {[type = type](const Call& c) { return reduce(c.in("self", at::kBool), type, c); }};
   for (const auto& [name, type] : NamePairs{{"max", "Max"}, {"min", "Min"}}) {
     const auto place = [type = std::string("Arg") + type](const Call& c) { return place_of_extreme(type.c_str(), c); };
     all[std::string("arg") + name] = {place};

@@ -24,7 +24,8 @@ std::vector<at::Tensor> batch_of(const Function& function, int64_t size) {
 }
 
 Value read_input(const Input& input, const std::string& name, Graph& graph) {
-  if (!input.codes) return {&graph, name, input.sample.scalar_type()};
+  const at::ScalarType dtype = input.sample.scalar_type();
+  if (!input.codes) return Value{&graph, name, widened(dtype)}.to(dtype);
   std::vector<std::string> texts;
   Integers codes;
   for (const auto& [text, code] : *input.codes) {
@@ -54,11 +55,11 @@ std::vector<FileTensor> trace(const Function& function, const std::vector<std::s
     if (tensor.dim() == 0 || tensor.size(0) != size)
       throw InputError("the output \"", name, "\" needs a row per sample, but for ", size, " it has shape ",
                        tensor.sizes());
-    const std::string value = tracer.output(tensor).name;
+    const at::ScalarType dtype = widened(tensor.scalar_type());
+    const std::string value = tracer.output(tensor).to(dtype).name;
     const bool is_text = outputs.empty() && !function.labels.empty();
     graph.nodes.push_back(is_text ? label_node(function.labels, value, name) : Node{"Identity", {value}, name});
-    outputs.push_back(
-        {name, is_text ? string_type : element_type(tensor.scalar_type()), tensor.sizes().slice(1).vec()});
+    outputs.push_back({name, is_text ? string_type : element_type(dtype), tensor.sizes().slice(1).vec()});
   }
   graph.keep_only(names_of(outputs));
   return outputs;
@@ -97,7 +98,8 @@ void export_function(const Function& function, const std::filesystem::path& path
   for (size_t i = 0; i < input_names.size(); ++i) {
     const Input& input = function.inputs[i];
     if (!traces.front().reads(input_names[i])) continue;
-    content.inputs.push_back({input_names[i], input.codes ? string_type : element_type(input.sample.scalar_type()),
+    content.inputs.push_back({input_names[i],
+                              input.codes ? string_type : element_type(widened(input.sample.scalar_type())),
                               input.sample.sizes().vec()});
     if (!input.description.empty()) content.metadata["input " + input_names[i]] = input.description;
   }

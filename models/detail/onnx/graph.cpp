@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 #include <set>
+#include <string_view>
 
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/tensor.h>
@@ -20,11 +21,32 @@ at::ScalarType result_dtype(const std::string& type, at::ScalarType operands) {
   return type.starts_with("Arg") || type == "Shape" ? at::kLong : operands;
 }
 
+// A dtype that ONNX Runtime has the operator for.
+at::ScalarType runnable_dtype(const std::string& type, at::ScalarType dtype) {
+  static const std::set<std::string_view> as_they_are{"And",       "Concat",    "Gather",  "GatherElements", "GatherND",
+                                                      "Not",       "Or",        "Reshape", "Slice",          "Squeeze",
+                                                      "Transpose", "Unsqueeze", "Xor"};
+  static const std::set<std::string_view> for_float32_only{
+      "AveragePool",           "Conv", "ConvTranspose", "Erf",  "GRU",   "HardSigmoid", "HardSwish",
+      "InstanceNormalization", "LSTM", "LeakyRelu",     "Mish", "PRelu", "Resize",      "Softplus"};
+  if (as_they_are.contains(type)) return dtype;
+  if (at::isFloatingType(dtype)) return for_float32_only.contains(type) ? at::kFloat : widened(dtype);
+  return at::promoteTypes(dtype, at::kInt);
+}
+
 std::string new_name(Graph& graph) { return "kindling/" + std::to_string(graph.names_given++); }
 
 }  // namespace
 
 Value Value::op(const std::string& type, const std::vector<Operand>& more, Attributes attributes) const {
+  if (const at::ScalarType runnable = runnable_dtype(type, dtype); runnable != dtype) {
+    std::vector<Operand> operands = more;
+    for (Operand& operand : operands) {
+      if (auto* value = std::get_if<Value>(&operand); value != nullptr && value->dtype == dtype)
+        *value = value->to(runnable);
+    }
+    return to(runnable).op(type, operands, std::move(attributes)).to(result_dtype(type, dtype));
+  }
   std::vector<std::string> inputs{name};
   for (const Operand& operand : more) {
     std::string& input = inputs.emplace_back();
@@ -37,7 +59,8 @@ Value Value::op(const std::string& type, const std::vector<Operand>& more, Attri
 
 Value Value::to(at::ScalarType wanted) const {
   if (wanted == dtype) return *this;
-  if (const auto known = graph->constants.find(name); known != graph->constants.end())
+  // Weights of 16 bits keep their size in the file.
+  if (const auto known = graph->constants.find(name); known != graph->constants.end() && widened(dtype) == dtype)
     return graph->constant(known->second.to(wanted));
   return graph->add("Cast", {name}, wanted, {{"to", int64_t{element_type(wanted)}}});
 }
@@ -47,8 +70,8 @@ Value Value::reshape(at::IntArrayRef shape) const { return op("Reshape", {shape.
 Value Value::like(const at::Scalar& number) const { return graph->constant(at::scalar_tensor(number, dtype)); }
 
 Value Value::where(const Value& condition, const Value& other) const {
-  // ONNX Runtime has no Where for booleans.
-  if (dtype == at::kBool) return to(at::kInt).where(condition, other.to(at::kInt)).to(at::kBool);
+  if (const at::ScalarType runnable = runnable_dtype("Where", dtype); runnable != dtype)
+    return to(runnable).where(condition, other.to(runnable)).to(dtype);
   return graph->add("Where", {condition.name, name, other.name}, dtype);
 }
 
@@ -95,6 +118,10 @@ bool Graph::reads(const std::string& name) const {
 
 Value concatenated(const std::vector<Value>& parts, int64_t dimension) {
   return parts.front().op("Concat", {parts.begin() + 1, parts.end()}, {{"axis", dimension}});
+}
+
+at::ScalarType widened(at::ScalarType dtype) {
+  return dtype == at::kHalf || dtype == at::kBFloat16 ? at::kFloat : dtype;
 }
 
 int element_type(at::ScalarType dtype) {

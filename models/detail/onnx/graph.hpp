@@ -16,7 +16,7 @@ using Operand = std::variant<std::nullopt_t, double, Integers, Value>;
 
 /// A tensor in a graph. Its methods add nodes.
 struct Value {
-  /// A node that has this as its first input.
+  /// A node that has this as its first input. If ONNX Runtime lacks the operator for this dtype, casts go around it.
   [[nodiscard]] Value op(const std::string& type, const std::vector<Operand>& more = {},
                          Attributes attributes = {}) const;
   [[nodiscard]] Value to(at::ScalarType wanted) const;
@@ -54,6 +54,9 @@ struct Graph {
 };
 
 Value concatenated(const std::vector<Value>& parts, int64_t dimension);
+
+/// float32 for the floats of 16 bits, in which neither LibTorch nor ONNX Runtime computes on a CPU.
+at::ScalarType widened(at::ScalarType dtype);
 
 /// ONNX's number for it. Throws if it has none.
 int element_type(at::ScalarType dtype);

@@ -1,5 +1,8 @@
-// Products, convolutions, normalization, pooling and attention.
+// Products, convolutions, normalization and attention.
+#include <algorithm>
 #include <cmath>
+#include <functional>
+#include <limits>
 #include <numeric>
 
 #include <ATen/ops/full.h>
@@ -12,7 +15,7 @@ namespace {
 
 Value linear(const Call& call) {
   const Value x = call.input();
-  if (call.self().dim() == 2 && call["weight"].toTensor().dim() == 2 && call.has("bias"))
+  if (call.self().dim() == 2 && call["weight"].toTensor().dim() == 2 && call.has("bias") && at::isFloatingType(x.dtype))
     return x.op("Gemm", {call.in("weight"), call.in("bias")}, {{"transB", int64_t{1}}});
   const Value product = x.op("MatMul", {call.in("weight").op("Transpose")});
   return call.has("bias") ? product + call.in("bias") : product;
@@ -26,76 +29,42 @@ Value product_plus_bias(const Call& call, const char* left, const char* right) {
   return product + (beta == 1 ? call.input() : call.input() * beta);
 }
 
-// One number may stand for all the spatial dimensions.
-Integers per_dimension(const Call& call, const char* name, int64_t dimensions) {
-  const Integers given = call[name].toIntVector();
-  return given.size() == 1 ? Integers(dimensions, given[0]) : given;
-}
-
-Attributes window_attributes(const Call& call, int64_t dimensions) {
-  const Integers padding = per_dimension(call, "padding", dimensions);
-  Integers pads = padding;
-  pads.insert(pads.end(), padding.begin(), padding.end());
-  const char* stride = call["stride"].toIntVector().empty() ? "kernel_size" : "stride";
-  Attributes attributes{{"pads", pads}, {"strides", per_dimension(call, stride, dimensions)}};
-  if (call.has("dilation")) attributes["dilations"] = per_dimension(call, "dilation", dimensions);
-  return attributes;
+// ONNX Runtime takes no output_padding as large as the stride, which dilation allows. So this pads the whole result.
+Value transposed_by_padding(const Call& call, Attributes attributes, const Integers& added) {
+  Integers pads = std::get<Integers>(attributes.extract("pads").mapped());
+  std::ranges::transform(pads, pads.begin(), std::negate());
+  for (size_t i = 0; i < added.size(); ++i) pads[added.size() + i] += added[i];
+  Integers axes(added.size());
+  std::iota(axes.begin(), axes.end(), 2);
+  Value result = call.input().op("ConvTranspose", {call.in("weight")}, attributes).op("Pad", {pads, 0.0, axes});
+  Integers per_channel(added.size() + 1, 1);
+  per_channel[0] = -1;
+  return call.has("bias") ? result + call.in("bias").reshape(per_channel) : result;
 }
 
 Value convolution(const Call& call) {
+  if (!at::isFloatingType(call.dtype())) throw Unsupported(" on integers");
   const int64_t dimensions = call.self().dim() - 2;
-  Attributes attributes = window_attributes(call, dimensions);
-  attributes["group"] = call["groups"].toInt();
-  if (call.flag("transposed")) attributes["output_padding"] = per_dimension(call, "output_padding", dimensions);
+  const Integers padding = call.per_dimension("padding", dimensions);
+  const Integers strides = call.per_dimension("stride", dimensions);
+  Integers pads = padding;
+  pads.insert(pads.end(), padding.begin(), padding.end());
+  Attributes attributes{{"pads", pads},
+                        {"strides", strides},
+                        {"dilations", call.per_dimension("dilation", dimensions)},
+                        {"group", call["groups"].toInt()}};
+  if (call.flag("transposed")) {
+    const Integers added = call.per_dimension("output_padding", dimensions);
+    if (!std::ranges::equal(added, strides, std::less())) return transposed_by_padding(call, attributes, added);
+    attributes["output_padding"] = added;
+  }
   std::vector<Operand> weights{call.in("weight")};
   if (call.has("bias")) weights.emplace_back(call.in("bias"));
   return call.input().op(call.flag("transposed") ? "ConvTranspose" : "Conv", weights, attributes);
 }
 
-// Pools an input that may lack the dimension of channels, which ONNX wants.
-Value pool(const Call& call, const char* type, int64_t dimensions, const Attributes& attributes) {
-  if (call.self().dim() == dimensions + 2) return call.input().op(type, {}, attributes);
-  return call.input().op("Unsqueeze", {Integers{1}}).op(type, {}, attributes).op("Squeeze", {Integers{1}});
-}
-
-Value window_pool(const Call& call, const char* type, int64_t dimensions) {
-  if (call.has("divisor_override")) throw Unsupported(" with divisor_override");
-  Attributes attributes = window_attributes(call, dimensions);
-  attributes["kernel_shape"] = per_dimension(call, "kernel_size", dimensions);
-  attributes["ceil_mode"] = int64_t{call.flag("ceil_mode")};
-  if (call.has("count_include_pad")) {
-    if (call.flag("ceil_mode")) throw Unsupported(" with ceil_mode");  // Runtimes differ at the border.
-    attributes["count_include_pad"] = int64_t{call.flag("count_include_pad")};
-  }
-  return pool(call, type, dimensions, attributes);
-}
-
-Value adaptive_pool(const Call& call, const char* type, int64_t dimensions) {
-  Integers window;
-  for (int64_t dimension = -dimensions; dimension < 0; ++dimension) {
-    const auto [size, rest] = std::div(call.self().size(dimension), call.result().size(dimension));
-    if (rest != 0) throw Unsupported(" to a size that does not divide the input's");
-    window.push_back(size);
-  }
-  return pool(call, type, dimensions, {{"kernel_shape", window}, {"strides", window}});
-}
-
-Value resize(const Call& call, const char* mode) {
-  const char* corners = call.flag("align_corners") ? "align_corners" : "pytorch_half_pixel";
-  const std::vector<double> factors =
-      call.has("scale_factors") ? call["scale_factors"].toDoubleVector() : std::vector<double>();
-  for (int64_t dimension = 2; const double factor : factors) {
-    const double size = factor * static_cast<double>(call.self().size(dimension++));
-    if (size != std::floor(size)) throw Unsupported(" by a factor that gives no whole size");
-  }
-  return call.input().op("Resize", {std::nullopt, std::nullopt, call.result().sizes().vec()},
-                         {{"mode", mode},
-                          {"nearest_mode", "floor"},
-                          {"coordinate_transformation_mode", call.has("align_corners") ? corners : "asymmetric"}});
-}
-
 Value weight_or(const Call& call, const char* name, double fallback, at::IntArrayRef shape) {
-  return call.has(name) ? call.in(name) : call.graph.constant(at::full(shape, fallback, call.result().options()));
+  return call.has(name) ? call.in(name) : call.graph.constant(at::full(shape, fallback, call.dtype()));
 }
 
 Attributes epsilon_of(const Call& call) { return {{"epsilon", static_cast<float>(call.number("eps", 0))}}; }
@@ -123,12 +92,13 @@ Value rms_norm(const Call& call) {
   std::iota(axes.begin(), axes.end(), -std::ssize(shape));
   const Value x = call.input();
   const Value mean_square = (x * x).op("ReduceMean", {axes});
-  return x / (mean_square + call.number("eps", std::numeric_limits<float>::epsilon())).op("Sqrt") *
-         weight_or(call, "weight", 1, shape);
+  const double epsilon =
+      x.dtype == at::kDouble ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
+  return x / (mean_square + call.number("eps", epsilon)).op("Sqrt") * weight_or(call, "weight", 1, shape);
 }
 
 Value group_norm(const Call& call, int64_t groups) {
-  const at::Tensor ones = at::ones(groups, call.result().options());
+  const at::Tensor ones = at::ones(groups, call.dtype());
   const Value normalized =
       call.input()
           .reshape({0, groups, -1})
@@ -168,18 +138,6 @@ Value attention(const Call& call) {
   return scores.op("Softmax").where(sees_any, scores.like(0)).op("MatMul", {with_all_heads(call, "value")});
 }
 
-void add_pooling(Translations& all) {
-  for (const int64_t dimensions : {1, 2, 3}) {
-    for (const auto& [kind, type] : {std::pair{"max", "MaxPool"}, {"avg", "AveragePool"}}) {
-      const std::string name = c10::str(kind, "_pool", dimensions, 'd');
-      all[name] = all[name + "_with_indices"] = {
-          [dimensions, type = type](const Call& c) { return window_pool(c, type, dimensions); }};
-      all["adaptive_" + name] = all["_adaptive_" + name] = {
-          [dimensions, type = type](const Call& c) { return adaptive_pool(c, type, dimensions); }};
-    }
-  }
-}
-
 }  // namespace
 
 void add_layers(Translations& all) {
@@ -197,11 +155,6 @@ void add_layers(Translations& all) {
   all["instance_norm"] = {
       [](const Call& c) { return c.flag("use_input_stats") ? group_norm(c, c.self().size(1)) : batch_norm(c); }};
   all["scaled_dot_product_attention"] = {attention};
-  for (const char* name : {"upsample_nearest1d", "upsample_nearest2d"})
-    all[name] = {[](const Call& c) { return resize(c, "nearest"); }};
-  for (const char* name : {"upsample_linear1d", "upsample_bilinear2d"})
-    all[name] = {[](const Call& c) { return resize(c, "linear"); }};
-  add_pooling(all);
 }
 
 }  // namespace kindling::detail::onnx

@@ -1,6 +1,8 @@
 // Operators that move values about without computing new ones.
 #include <algorithm>
+#include <limits>
 #include <numeric>
+#include <string_view>
 
 #include <ATen/ops/scalar_tensor.h>
 
@@ -50,7 +52,7 @@ Value joined(const Call& call, bool stacks) {
   std::vector<Value> parts;
   for (const at::Tensor& tensor : call["tensors"].toTensorVector()) {
     if (tensor.numel() == 0) continue;
-    const Value part = call.value_of(tensor).to(call.result().scalar_type());
+    const Value part = call.value_of(tensor).to(call.dtype());
     parts.push_back(stacks ? part.op("Unsqueeze", {Integers{dimension}}) : part);
   }
   if (parts.empty()) throw Unsupported(" of empty tensors");
@@ -87,6 +89,9 @@ Value repeated(const Call& call) {
 Value padded(const Call& call, const char* mode) {
   const Integers given = call[call.has("pad") ? "pad" : "padding"].toIntVector();
   const size_t rank = call.self().dim();
+  // Where the padding is negative, ONNX cuts before it mirrors, and LibTorch afterwards.
+  if (std::string_view(mode) != "constant" && std::ranges::min(given) < 0)
+    return picked_cells(call, call.self().dim() - std::ssize(given) / 2);
   Integers pads(2 * rank);
   for (size_t i = 0; i < given.size(); ++i) pads[(i % 2 + 1) * rank - 1 - i / 2] = given[i];
   return call.input().op("Pad", {pads, call.number("value", 0)}, {{"mode", mode}});
@@ -116,9 +121,11 @@ void add_rearrangements(Translations& all) {
   all["cat"] = {[](const Call& c) { return joined(c, /*stacks=*/false); }};
   all["stack"] = {[](const Call& c) { return joined(c, /*stacks=*/true); }};
   all["index"] = {indexed};
-  for (const auto& [name, type] : {std::pair{"index_select", "Gather"}, {"gather", "GatherElements"}})
-    all[name] = {
-        [type = type](const Call& c) { return c.input().op(type, {c.in("index", at::kLong)}, {{"axis", c.dim()}}); }};
+  all["index_select"] = {[](const Call& c) {
+    return c.input().op("Gather", {c.in("index", at::kLong).reshape({-1})}, {{"axis", c.dim()}});
+  }};
+  all["gather"] = {
+      [](const Call& c) { return c.input().op("GatherElements", {c.in("index", at::kLong)}, {{"axis", c.dim()}}); }};
   for (const auto& [name, upper] : {std::pair{"tril", int64_t{0}}, {"triu", 1}})
     all[name] = {[upper = upper](const Call& c) {
       return c.input().op("Trilu", {c.in("diagonal", at::kLong)}, {{"upper", upper}});

@@ -56,7 +56,7 @@ class Recurrence {
     std::vector<Value> parts;
     for (int64_t direction = 0; direction < directions_; ++direction) {
       const at::Tensor& parameter = parameters_[(layer * directions_ + direction) * per_direction_ + place];
-      parts.push_back(call_.value_of(parameter).op("Gather", {rows}).op("Unsqueeze", {Integers{0}}));
+      parts.push_back(call_.value_of(parameter).to(call_.dtype()).op("Gather", {rows}).op("Unsqueeze", {Integers{0}}));
     }
     return concatenated(parts, 0);
   }
@@ -66,8 +66,9 @@ class Recurrence {
     std::vector<Operand> operands{stacked(layer, 0), stacked(layer, 1), std::nullopt, std::nullopt};
     if (per_direction_ == 4) operands[2] = concatenated({stacked(layer, 2), stacked(layer, 3)}, 1);
     for (const at::Tensor& state : states_) {
-      operands.emplace_back(
-          call_.value_of(state).op("Slice", {Integers{layer * directions_}, Integers{(layer + 1) * directions_}}));
+      operands.emplace_back(call_.value_of(state)
+                                .to(call_.dtype())
+                                .op("Slice", {Integers{layer * directions_}, Integers{(layer + 1) * directions_}}));
     }
     Attributes attributes = cell_.attributes;
     attributes["hidden_size"] = hidden_;

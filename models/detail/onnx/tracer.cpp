@@ -109,6 +109,8 @@ void Tracer::op_ended(const at::RecordFunction& op, int /*depth*/) {
 }
 
 Value Tracer::translate_result(const Frame& frame, const Call& call) {
+  // To ONNX's Reshape, a size of 0 means the input's size.
+  if (call.result().numel() == 0 && frame.translation != nullptr) return graph_.constant(call.result().clone());
   std::string reason = name_for_user(frame);
   try {
     if (frame.translation != nullptr && (call.index == 0 || frame.translation->gives_all_results))

@@ -20,15 +20,21 @@ struct Call {
   [[nodiscard]] bool has(std::string_view name) const;
   [[nodiscard]] double number(std::string_view name, double fallback) const;
   [[nodiscard]] bool flag(std::string_view name) const { return has(name) && (*this)[name].toBool(); }
+  /// An argument in which one number may stand for all the spatial dimensions.
+  [[nodiscard]] Integers per_dimension(std::string_view name, int64_t dimensions) const;
   /// The first argument, and its argument "dim" counted from the front.
   [[nodiscard]] const at::Tensor& self() const { return arguments.front().toTensor(); }
   [[nodiscard]] int64_t dim() const { return c10::maybe_wrap_dim((*this)["dim"].toInt(), self().dim()); }
 
-  /// A tensor or a number, in the result's dtype or in the given one.
-  [[nodiscard]] Value in(std::string_view name) const { return in(name, result().scalar_type()); }
-  [[nodiscard]] Value in(std::string_view name, at::ScalarType dtype) const;
-  /// The first argument, in the result's dtype.
-  [[nodiscard]] Value input() const { return value_of(self()).to(result().scalar_type()); }
+  /// The dtype to compute in: the result's, widened. As in LibTorch, only the result is rounded to 16 bits.
+  [[nodiscard]] at::ScalarType dtype() const { return widened(result().scalar_type()); }
+  /// A tensor or a number, in that dtype or in the given one.
+  [[nodiscard]] Value in(std::string_view name) const { return in(name, dtype()); }
+  [[nodiscard]] Value in(std::string_view name, at::ScalarType wanted) const;
+  /// The first argument, in that dtype.
+  [[nodiscard]] Value input() const { return value_of(self()).to(dtype()); }
+  /// What the operator makes of another first argument. It tells which cells LibTorch reads, and how it weighs them.
+  [[nodiscard]] at::Tensor applied_to(const at::Tensor& probe) const;
   [[nodiscard]] const at::Tensor& result() const { return results[index]; }
 
   const c10::FunctionSchema& schema;
@@ -54,11 +60,16 @@ struct Translation {
 /// By the operator's name, without "aten::", its overload, or the underscore of an in-place variant.
 using Translations = std::map<std::string, Translation, std::less<>>;
 
+/// For an operator whose result only repeats cells of its input, in the dimensions from `first` on.
+Value picked_cells(const Call& call, int64_t first);
+
 void add_arithmetic(Translations& all);
 void add_layers(Translations& all);
+void add_pooling_and_resizing(Translations& all);
 void add_rearrangements(Translations& all);
 void add_recurrent_layers(Translations& all);
 
+const Translations& all_translations();
 /// Null if there is none.
 const Translation* find_translation(std::string_view name);
 

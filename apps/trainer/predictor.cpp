@@ -148,7 +148,7 @@ void Predictor::write_onnx(const std::filesystem::path& out) const {
     if (result.probabilities.defined()) outputs.add("probabilities", result.probabilities.to(at::kFloat));
     return outputs;
   };
-  kindling::detail::onnx::Function function{inputs.inputs, predict};
+  kindling::detail::onnx::Function function{inputs.inputs, predict, {}, inputs.metadata};
   if (!numbers) function.labels = labels;
   if (!labels.empty()) function.metadata["classes"] = detail::to_text(labels);
   if (!targets.names.empty()) function.metadata["targets"] = detail::to_text(targets.names);

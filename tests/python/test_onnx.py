@@ -51,17 +51,10 @@ class Exported:
             if not probabilities.empty:
                 assert_close(outputs[1], probabilities.to_numpy(float))
 
-    def check_table(self, path, dates=(), **options):
-        cells = pd.read_csv(path, dtype=str, keep_default_na=False, **options)
-        feed = {}
-        for name, kind in self.types.items():
-            if name in dates:
-                feed[name] = (pd.to_datetime(cells[name]) - pd.Timestamp(0)).dt.total_seconds().to_numpy()
-            elif kind == "tensor(double)":
-                feed[name] = pd.to_numeric(cells[name], errors="coerce").to_numpy(float)
-            else:
-                feed[name] = cells[name].to_numpy(object)
-        self.check(path, feed)
+    def check_table(self, path, **options):
+        self.check(
+            path, kindling.inputs_for(self.session, pd.read_csv(path, dtype=str, keep_default_na=False, **options))
+        )
 
 
 def assert_close(found, expected):
@@ -119,7 +112,13 @@ def test_a_table_goes_in_as_its_raw_columns(model, target, more, tmp_path, train
     assert ("seconds since 1970" in exported.metadata.get("input sold", "")) == (model == "tabular")
     if target == "grade":
         assert json.loads(exported.metadata["classes"]) == ["hög", "low", "mid"]
-    exported.check_table(tmp_path / "new.csv", dates=["sold"])
+    exported.check_table(tmp_path / "new.csv")
+    # Without inputs_for, as a program in another language would feed it.
+    cells = pd.read_csv(tmp_path / "new.csv", dtype=str, keep_default_na=False)
+    feed = {name: cells[name].to_numpy(object) for name in texts}
+    feed |= {name: pd.to_numeric(cells[name]).to_numpy(float) for name in features[:3]}
+    feed["sold"] = (pd.to_datetime(cells.sold) - pd.Timestamp(0)).dt.total_seconds().to_numpy()
+    exported.check(tmp_path / "new.csv", feed)
 
 
 def test_dates_at_the_borders_of_months_and_years(tmp_path, train, export):
@@ -127,13 +126,22 @@ def test_dates_at_the_borders_of_months_and_years(tmp_path, train, export):
     firsts = pd.date_range("1890-01-01", "2110-01-01", freq="MS")
     pd.DataFrame({"sold": firsts.append(firsts - pd.Timedelta(seconds=1))}).to_csv(tmp_path / "new.csv", index=False)
     data = {"type": "csv", "path": "old.csv", "target": "tax", "features": "sold"}
-    export(train(BRIEF | {"data": data, "model": "tabular"})).check_table(tmp_path / "new.csv", dates=["sold"])
+    export(train(BRIEF | {"data": data, "model": "tabular"})).check_table(tmp_path / "new.csv")
 
 
 def test_a_column_with_the_name_of_an_output(tmp_path, train, export):
     (tmp_path / "old.csv").write_text("prediction,y\n" + "".join(f"{i},{i % 7}\n" for i in range(50)))
     exported = export(train(BRIEF | {"data": {"type": "csv", "path": "old.csv", "target": "y"}, "model": "mlp"}))
     exported.check(tmp_path / "old.csv", {"prediction_input": np.arange(50.0)})
+    exported.check_table(tmp_path / "old.csv")
+
+
+@pytest.mark.parametrize("model", ["mlp", "tabular"])
+def test_a_number_in_missing_is_a_blank_in_the_file(model, tmp_path, train, export):
+    x = np.array([[-999, 99.5][i % 2] if i % 5 == 0 else i % 90 for i in range(300)])
+    pd.DataFrame({"x": x, "y": np.where(np.arange(300) % 5 == 0, 200, x)}).to_csv(tmp_path / "old.csv", index=False)
+    data = {"type": "csv", "path": "old.csv", "target": "y", "missing": ["-999", "99.5", "1%", "002"]}
+    export(train(BRIEF | {"data": data, "model": model})).check(tmp_path / "old.csv", {"x": x})
 
 
 def test_a_recommender_takes_unseen_users(tmp_path, train, export):
@@ -259,13 +267,14 @@ def formulas():
         nn.ConvTranspose2d(4, 2, 3, stride=2, padding=1, output_padding=1),
         nn.Sequential(nn.Flatten(2), nn.Conv1d(4, 2, 3), nn.MaxPool1d(2), nn.AdaptiveAvgPool1d(1)),
         *(nn.MaxPool2d(3, 2, ceil_mode=True), nn.AvgPool2d(3, 2, 1), nn.AdaptiveMaxPool2d(2), nn.AdaptiveAvgPool2d(3)),
+        *(nn.AvgPool2d(3, 2, ceil_mode=True), nn.MaxPool2d(2, 3, 1, ceil_mode=True), nn.AdaptiveAvgPool2d((4, 5))),
         *(nn.Upsample(scale_factor=2), nn.Upsample(9, mode="bilinear"), nn.UpsamplingBilinear2d(4)),
         *(nn.ReplicationPad2d((1, 2, 0, 1)), nn.ConstantPad2d((0, 1, 2, 0), 3)),
         nn.Sequential(nn.Flatten(1, 2), nn.TransformerEncoderLayer(6, 2, 8, batch_first=True)),
         *(LastState(nn.GRU(6, 3, 2, bidirectional=True)), LastState(nn.LSTM(6, 3, 2, bias=False))),
         lambda x: (1 - x.abs().log1p()).add(x, alpha=2) / (x * x + 1).rsqrt() + 2**x,
         lambda x: x.div(0.7, rounding_mode="floor") + x.div(0.7, rounding_mode="trunc") + x % 0.7,
-        lambda x: (x * 3).long() // 2 + (x * 3).long() % 2,
+        lambda x: (x * 3).long() // 2 + (x * 3).long() % 2 + (x * 3).long() // 0.1 + ((x > 0) + (x > 1)),
         lambda x: torch.where((x > 0) & ~(x >= 1) | (x[:, :1] < x), x, 2.0).clamp(-0.5, 1.5),
         lambda x: torch.max(x, x.mean((2, 3), keepdim=True)) + torch.minimum(x, x.transpose(2, 3)),
         lambda x: torch.stack([*x.min(1), x.argmax(1), (x > 1).any(1), (x > -1).all(1), x.prod(1)], 1),
@@ -279,7 +288,7 @@ def formulas():
     ]
 
 
-def test_each_translated_operator_agrees_with_pytorch(train_exported, export):
+def test_the_layers_of_an_exported_model_agree_with_pytorch(train_exported, export):
     torch.manual_seed(0)
     model = Formulas(*formulas()).eval()
     x = torch.randn(5, 4, 6, 6)
@@ -291,6 +300,25 @@ def test_each_translated_operator_agrees_with_pytorch(train_exported, export):
         assert torch.allclose(one, other, atol=2e-5), f"formula {place}"
 
 
+class Narrow(nn.Module):
+    def __init__(self, dtype):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Embedding(9, 8), nn.LayerNorm(8), nn.GELU(), nn.Flatten(), nn.Linear(24, 2))
+        self.layers.to(dtype)
+
+    def forward(self, x):
+        return self.layers(x)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_weights_of_16_bits(dtype, tmp_path, train_exported, export):
+    torch.manual_seed(0)
+    ids = torch.randint(9, (8, 3))
+    exported = export(train_exported(Narrow(dtype), {"x": ids}, torch.arange(8) % 2))
+    save_file({"x": ids}, tmp_path / "new.safetensors")
+    exported.check(tmp_path / "new.safetensors", {"input": ids.numpy()})
+
+
 def written_in_part(x):
     x[:, 0] += 1
     return x
@@ -300,7 +328,7 @@ def written_in_part(x):
     "function, words",
     [
         (lambda x: x.sort(1)[0].lgamma(), "the operator aten::lgamma, the operator aten::sort"),
-        (nn.AdaptiveAvgPool2d(4), "aten::adaptive_avg_pool2d to a size that does not divide"),
+        (lambda x: x.norm(p=3, dim=1), "of order 3"),
         (written_in_part, "in place on a view"),
         (lambda x: x + torch.rand(6), "draw no random numbers"),
     ],

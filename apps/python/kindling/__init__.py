@@ -1,20 +1,21 @@
-"""Saves a PyTorch model for Kindling to train. The package also has the `kindling` command."""
+"""Saves a PyTorch model for Kindling to train, and feeds ONNX files. The package also has the `kindling` command."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kindling._export import export
+    from kindling._inputs import inputs_for
 
-__all__ = ["export"]
+__all__ = ["export", "inputs_for"]
+_MODULES = {"export": "kindling._export", "inputs_for": "kindling._inputs"}
 
 
 def __getattr__(name: str) -> Any:
-    # Importing torch takes seconds, and the command does not need it.
-    if name != "export":
+    # Importing torch takes seconds, and neither the command nor inputs_for needs it.
+    if name not in _MODULES:
         raise AttributeError(f"module 'kindling' has no attribute {name!r}")
-    from kindling._export import export
-
-    return export
+    return getattr(importlib.import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

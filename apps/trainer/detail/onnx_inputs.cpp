@@ -45,9 +45,11 @@ std::string describe_column(const Column& column, const InputReader& reader) {
 
 OnnxInputs onnx_inputs(const TrainedRun& run) {
   if (const auto* table = dynamic_cast<const TableInputReader*>(run.fitted.reader.get())) {
-    return {column_inputs(table->encoding()), [table](const std::vector<at::Tensor>& columns) {
+    return {column_inputs(table->encoding()),
+            [table](const std::vector<at::Tensor>& columns) {
               return Batch{{"input", encode_columns(table->encoding(), columns)}};
-            }};
+            },
+            {{"cells", cell_rules(table->encoding())}}};
   }
   OnnxInputs result;
   std::vector<Column> columns;

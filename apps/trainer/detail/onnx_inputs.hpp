@@ -9,6 +9,7 @@ namespace kindling::trainer::detail {
 struct OnnxInputs {
   std::vector<kindling::detail::onnx::Input> inputs;
   std::function<Batch(const std::vector<at::Tensor>&)> to_batch;
+  std::map<std::string, std::string> metadata{};
 };
 
 /// The result borrows the run.

@@ -1,0 +1,168 @@
+"""Turns a table's cells into the inputs of a run's ONNX file, by the rules that the file carries."""
+
+import datetime
+import decimal
+import functools
+import json
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kindling import _cells, _dates
+
+# By default, pandas.read_csv makes NaN of these.
+_BLANK_TO_PANDAS = {"NA", "N/A", "n/a", "NaN", "nan", "-NaN", "-nan", "NULL", "null", "None", "<NA>", "#N/A", "#NA"}
+_AS_TEXT = "read the file with dtype=str and keep_default_na=False"
+
+
+def _is_blank(cell: Any) -> bool:
+    # The only cells that differ from themselves are NaN and NaT. pandas' NA is not even that.
+    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
+
+
+def _is_number(cell: Any) -> bool:
+    is_other = isinstance(cell, bool | np.timedelta64)
+    return not is_other and isinstance(cell, int | float | np.integer | np.floating | decimal.Decimal)
+
+
+def _text_of(cell: Any) -> str:
+    """What a file would have for the cell."""
+    if isinstance(cell, str):
+        return _cells.trimmed(cell)
+    if _is_blank(cell):
+        return ""
+    if isinstance(cell, datetime.timedelta | np.timedelta64):
+        cell = float(cell / np.timedelta64(1, "s"))
+    if isinstance(cell, float | np.floating) and float(cell).is_integer() and abs(float(cell)) < 2**63:
+        return str(int(cell))
+    return str(cell)
+
+
+class _Column:
+    def __init__(self, kind: str, labels: list[str], markers: list[float], tick: float | None = None) -> None:
+        self.kind, self.labels, self.markers = kind, set(labels), markers
+        # In a column that had only one number and blanks, these words tick the box or leave it blank.
+        self.ticks = {} if tick is None else {"true": tick, "yes": tick, "false": 0.0, "no": 0.0}
+        self.blanked_label = min(self.labels & _BLANK_TO_PANDAS, default=None)
+
+    @functools.cached_property
+    def misspelt_by_number(self) -> dict[float, str]:
+        """The labels that do not survive being read as a number, such as 02108."""
+        numbers = (
+            (label, _cells.number_of(label, ".")) for label in self.labels if label.strip("+-.eE0123456789") == ""
+        )
+        return {number: label for label, number in numbers if number is not None and _text_of(number) != label}
+
+    def label(self, cell: Any, text: str) -> str:
+        if isinstance(cell, float | np.floating) and math.isnan(cell) and self.blanked_label:
+            raise ValueError(f'may have been the label "{self.blanked_label}"; {_AS_TEXT}')
+        # An integer that no float can hold was not read as a float.
+        may_be_misread = _is_number(cell) and not (isinstance(cell, int | np.integer) and abs(int(cell)) >= 2**53)
+        if may_be_misread and (label := self.misspelt_by_number.get(float(cell))):
+            raise ValueError(f'may have been the label "{label}"; {_AS_TEXT}')
+        if _cells.as_label(text) in self.labels:
+            return _cells.as_label(text)
+        if self.labels == {"0", "1"} and (number := _cells.number_of(text, "," if "," in text else ".")) in (0, 1):
+            return _text_of(number)
+        # The file itself knows the spellings of True and False.
+        plain = text.replace("\u00a0", " ")
+        return plain if plain in self.labels else _cells.as_label(text)
+
+
+class _Rules:
+    def __init__(self, saved: str) -> None:
+        rules = json.loads(saved)
+        self.columns = {name: _Column(**column) for name, column in rules["columns"].items()}
+        self.missing = {"", *(_cells.as_label(_cells.trimmed(word)) for word in rules["missing"])}
+        self.decimal: str = rules["decimal"]
+        self.delimiter: str = rules["delimiter"]
+        self.date_order: str = rules["date_order"]
+
+    def text(self, name: str, cell: Any) -> str:
+        """It is empty for a missing value."""
+        text = _text_of(cell)
+        is_missing = _cells.as_label(text) in self.missing or text.removesuffix(".000") in self.missing - {""}
+        return "" if is_missing and self.columns[name].kind != "id" else text
+
+    def number(self, cell: Any, text: str, shown_mark: str | None) -> float:
+        mark = shown_mark or self.decimal if isinstance(cell, str) else "."
+        # Those who write decimal commas do not part their cells with commas.
+        if not mark and ("," not in text and "." not in text or "." in text and self.delimiter == ","):
+            mark = "."
+        if mark and (value := _cells.number_of(text, mark)) is not None:
+            return value
+        if all(_cells.number_of(text, each) is None for each in ".,"):
+            raise ValueError("is not a number")
+        if mark:
+            raise ValueError("has another decimal mark than the rest of the table")
+        raise ValueError("may have decimals or thousands, and no other number tells which")
+
+
+def _seconds(text: str, order: str) -> float:
+    if (seconds := _dates.seconds_of(text, order)) is not None:
+        return seconds
+    if order == "auto" and any(_dates.seconds_of(text, each) is not None for each in ("dmy", "mdy")):
+        raise ValueError("may have day, month and year in several orders, and no other date tells which")
+    raise ValueError("is not a date in the order of the others; a date such as 2024-03-31 is always understood")
+
+
+_rules_in = functools.lru_cache(maxsize=4)(_Rules)
+
+
+def inputs_for(session: Any, table: Any) -> dict[str, NDArray[Any]]:
+    """Returns what to feed the ONNX Runtime session of a table's run, so that it answers as `kindling predict` does.
+
+    The table is a pandas DataFrame, or a dict with a sequence for each column. A cell is text, a number, a boolean, a
+    date or a time, or else None or NaN for a blank. Raises ValueError for a cell that it cannot read as `predict` does.
+    """
+    saved = session.get_modelmeta().custom_metadata_map.get("cells")
+    if saved is None:
+        raise ValueError("the file has no rules for a table's cells; write it with kindling export from a table's run")
+    rules = _rules_in(saved)
+    headers = [(_cells.trimmed(str(header)), header) for header in table]
+    cells: dict[str, list[Any]] = {}
+    for name in rules.columns:
+        found = [header for text, header in headers if text == name]
+        if len(found) != 1:
+            raise ValueError(f'the table needs one column "{name}", but has {len(found)}')
+        column = table[found[0]]
+        if isinstance(column, str) or not hasattr(column, "__len__"):
+            raise ValueError(f'the column "{name}" needs a sequence with a cell for each row')
+        cells[name] = list(getattr(column, "array", column))  # A pandas Series would widen float32.
+    if len({len(column) for column in cells.values()}) > 1:
+        raise ValueError("the table's columns differ in length")
+    texts = {name: [rules.text(name, cell) for cell in column] for name, column in cells.items()}
+
+    def written(kind: str) -> list[str]:
+        pairs = (zip(cells[name], texts[name], strict=True) for name in cells if rules.columns[name].kind == kind)
+        return [text for column in pairs for cell, text in column if text and isinstance(cell, str)]
+
+    marks = Counter(_cells.mark_shown_by(text) for text in written("number") if "." in text or "," in text)
+    shown_mark = max(".,", key=lambda mark: marks[mark]) if marks["."] + marks[","] else None
+    order = _dates.order_among(written("date")) if rules.date_order == "auto" else rules.date_order
+
+    def read(name: str, row: int) -> str | float:
+        column, cell, text = rules.columns[name], cells[name][row], texts[name][row]
+        try:
+            if column.kind in ("category", "id"):
+                return column.label(cell, text)
+            if not text:
+                return math.nan
+            if column.kind == "number" and text.lower() in column.ticks:
+                return column.ticks[text.lower()]
+            value = _seconds(text, order) if column.kind == "date" else rules.number(cell, text, shown_mark)
+            if isinstance(cell, str) and value in column.markers:
+                raise ValueError('is not spelt as the word in "missing" that has its value')
+            return value
+        except ValueError as fault:
+            raise ValueError(f'row {row} (counting from 0), column "{name}": "{cell}" {fault}') from None
+
+    feed: dict[str, NDArray[Any]] = {}
+    for each in session.get_inputs():
+        name = each.name if each.name in cells else each.name.removesuffix("_input")
+        values = [read(name, row) for row in range(len(cells[name]))]
+        feed[each.name] = np.array(values, dtype=object if each.type == "tensor(string)" else np.float64)
+    return feed

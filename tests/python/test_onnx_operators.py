@@ -219,11 +219,9 @@ def padding(mode):
     return lambda x, d: F.pad(x, d.each(2 * (d.rank - 2), d.one(0, -1), 3), mode)
 
 
-def aliased(x, d):
-    # A trace would keep the batch size as a constant.
-    width = math.prod(d.shape[1:])
-    source = f"def flat(x):\n    return torch._reshape_alias(x, [x.size(0), {width}], [{width}, 1])\n"
-    return torch.jit.CompilationUnit(source).flat(x)
+@torch.jit.script_if_tracing  # A trace would keep the batch size as a constant.
+def aliased(x, width: int):
+    return torch.ops.aten._reshape_alias(x, [x.size(0), width], [width, 1])
 
 
 def bound(d):
@@ -285,7 +283,7 @@ ANY_SHAPE = {
     "select": on_any_dim(lambda x, d, dim, size: x.select(dim, d.randrange(-size, size))),
     "unbind": lambda x, d: torch.stack(x.unbind(d.dim())[::-1], d.dim()),
     "cut": cut,
-    "_reshape_alias": aliased,
+    "_reshape_alias": lambda x, d: aliased(x, math.prod(d.shape[1:])),
     "cat": lambda x, d: torch.cat([x, x > 0, x.abs().to(d.choice(DTYPES))], d.dim()),
     "index": indexed,
     "index_select": on_any_dim(lambda x, d, dim, size: x.index_select(dim, d.places(size, *d.one([], [1], [5])))),

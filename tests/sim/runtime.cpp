@@ -40,7 +40,8 @@ struct Runtime {
   int64_t copies_made = 0;
   /// The kernels that the device is taken to have caught up with, by a wait.
   int64_t caught_up_to = -1;
-  c10::StreamId streams_made = 0;
+  /// From the pools of normal and of high priority.
+  std::array<c10::StreamId, 2> streams_dealt{};
 
   template <class Predicate>
   void land(const Predicate& is_due) {
@@ -107,7 +108,9 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   [[nodiscard]] c10::Stream getStreamFromGlobalPool(c10::Device device, bool is_urgent) const override {
     ++(is_urgent ? counters().urgent_streams : counters().streams);
     const std::scoped_lock lock(runtime().mutex);
-    return stream(device, ++runtime().streams_made);
+    constexpr c10::StreamId pool_size = 32;  // As CUDA's, whose streams are dealt out in turn.
+    const c10::StreamId pool = is_urgent ? 1 : 0;
+    return stream(device, 1 + pool * pool_size + runtime().streams_dealt.at(pool)++ % pool_size);
   }
   [[nodiscard]] c10::Stream exchangeStream(c10::Stream next) const override {
     return stream(next.device(), std::exchange(current_streams.at(next.device_index()), next.id()));

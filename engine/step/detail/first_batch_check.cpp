@@ -70,7 +70,15 @@ BatchCheck check_against_autograd(cuda::DeviceStep& step, const std::function<Ou
   step.throw_if_faulty();
 
   load_generators(generator);
-  const at::NoTF32Guard full_precision;
+  // The kernels compute in full float32. NoTF32Guard would reach neither linear layers nor autograd's thread.
+  at::Context& context = at::globalContext();
+  const at::Float32Precision before = context.float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL);
+  const auto set_precision = [&](at::Float32Precision precision) {
+    if (before == at::Float32Precision::TF32)
+      context.setFloat32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL, precision);
+  };
+  const auto restore_precision = c10::make_scope_exit([&] { set_precision(before); });
+  set_precision(at::Float32Precision::IEEE);
   const Output output = forward(used);
   const auto gradients = torch::autograd::grad({output["loss"]}, step.parameters().tensors());
   return {true, mismatch_of(trial, output, gradients)};

@@ -1,6 +1,8 @@
 // On the simulated device the kernels run on the host. Where there is a GPU, they run on it too.
 #include <random>
 
+#include <ATen/record_function.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/nn/modules/activation.h>
 #include <torch/nn/modules/container/sequential.h>
 #include <torch/nn/modules/dropout.h>
@@ -272,6 +274,42 @@ TEST_CASE("the check of the first batch accepts a model that fits exactly", "[fu
   kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse));
   trainer.run(kd::Loader(data, {.device = device}));
   CHECK(trainer.step_report().path == kd::StepPath::fused);
+}
+
+TEST_CASE("the check of the first batch computes in full float32, and leaves TF32 on", "[fused_cuda]") {
+  const at::Device device = accelerator();
+  at::manual_seed(0);
+  // Each row of weights sums to 0, so the inputs' offset cancels, but TF32's rounding of it would not.
+  const kd::Model model = kd::mlp({.inputs = 64, .hidden = {64}, .outputs = 8, .activation = kd::Activation::tanh});
+  const at::Tensor first = model.parameters()["0.weight"].detach();
+  first.sub_(first.mean(1, /*keepdim=*/true));
+  model.to(device);
+  kd::Sgd optimizer(model.parameters());
+  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse));
+
+  constexpr static auto uses_tf32 = [] {
+    return at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) ==
+           at::Float32Precision::TF32;
+  };
+  static std::vector<bool> products;
+  products.clear();
+  const auto callback = at::addThreadLocalCallback(
+      at::RecordFunctionCallback([](const at::RecordFunction& op) -> std::unique_ptr<at::ObserverContext> {
+        const std::string_view name = op.name();
+        if (name == "aten::addmm" || name == "aten::mm") products.push_back(uses_tf32());
+        return nullptr;
+      }));
+  const auto restore = c10::make_scope_exit([&] {
+    at::removeCallback(callback);
+    at::globalContext().setAllowTF32CuBLAS(false);
+  });
+  at::globalContext().setAllowTF32CuBLAS(true);
+  trainer.run(kd::Loader({{"input", at::randn({128, 64}).add(100)}, {"target", at::randn({128, 8})}},
+                         {.batch_size = 128, .device = device}));
+  CHECK(trainer.step_report().path == kd::StepPath::fused);
+  CHECK_FALSE(products.empty());
+  CHECK(std::ranges::count(products, true) == 0);
+  CHECK(uses_tf32());
 }
 
 TEST_CASE("a fused step on a device does not hide a NaN", "[fused_cuda]") {

@@ -106,9 +106,8 @@ std::optional<ProfileFinding> find_overhead(const ProfileFigures& figures, const
   return ProfileFinding{
       ProfileVerdict::bound_by_overhead, step.name,
       c10::str("Its ", detail::with_commas(figures.operators), " operators are tiny. Use a larger batch, or ",
-               on_cpu ? "replay the step, with \"step\": \"graph\" or kd::CapturedStep(step, {.on_cpu = true}). For an "
-                        "MLP, \"step\": \"auto\" takes the fused step, which is faster still."
-                      : "a CUDA graph, by supervised_step with \"step\": \"auto\" or by kd::CapturedStep.")};
+               "replay the step, with \"step\": \"graph\" or kd::CapturedStep(step). For an MLP, \"step\": \"auto\" "
+               "takes the fused step, which is faster still.")};
 }
 
 std::optional<ProfileFinding> find_scaling_limit(const ProfileFigures& figures) {

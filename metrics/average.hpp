@@ -34,6 +34,8 @@ class Average : public Metric {
 class Loss : public Metric {
  public:
   explicit Loss(LossFunction loss);
+  /// A function of the user's may depend on something on the host.
+  [[nodiscard]] bool capturable() const override { return detail::is_bundled(loss_); }
 
  protected:
   void accumulate(MetricState& state, const MetricInputs& inputs) const override;

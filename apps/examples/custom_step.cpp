@@ -25,7 +25,7 @@ int main(int argc, char** argv) try {
     return {{"loss", loss}};
   };
   // The step is recorded and then replayed, which is faster. Without CapturedStep, its code would run for each batch.
-  kd::Engine trainer(kd::CapturedStep(step, {.required = true, .on_cpu = true}));
+  kd::Engine trainer(kd::CapturedStep(step, {.required = true}));
   trainer.track("model", model);
   trainer.attach(update);
   trainer.add_metric("loss", kd::Average("loss"));

@@ -26,7 +26,7 @@ int main() try {
     update_generator(at::softplus(-critic(fake)).mean());
     return {{"fake", fake}};
   };
-  kd::Engine trainer(kd::CapturedStep(step, {.required = true, .on_cpu = true}));  // Each replay draws new noise.
+  kd::Engine trainer(kd::CapturedStep(step, {.required = true}));  // Each replay draws new noise.
   trainer.attach(update_generator);
   trainer.attach(update_critic);
   trainer.add_metric("mean", kd::Average("fake"));

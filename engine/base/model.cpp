@@ -4,6 +4,8 @@
 
 #include <torch/nn/module.h>
 
+#include <kindling/engine/base/error.hpp>
+
 namespace kindling {
 
 NamedTensors Model::parameters() const {
@@ -58,19 +60,12 @@ void detail::ModuleModes::restore() const {
   }
 }
 
+at::Tensor detail::refuse_forward(const Batch& /*batch*/) {
+  throw InputError("the module has no forward that takes one tensor or a Batch, and returns a tensor or an Output; ",
+                   "say how to call it, with kd::Model(function_of_the_batch, module)");
+}
+
 bool detail::may_return_loss(const Model& model) { return model.outputs_ != nullptr; }
-
-bool detail::is_fixed(const Model& model) {
-  const auto has_hooks = [](const NamedTensor& each) {
-    return each.tensor.requires_grad() && !torch::autograd::impl::hooks(each.tensor).empty();
-  };
-  return model.uses_own_forward() && dynamic_cast<const FixedForward*>(model.module().get()) != nullptr &&
-         std::ranges::none_of(model.parameters(), has_hooks);
-}
-
-bool detail::gains_from_cpu_replay(const Model& model) {
-  return is_fixed(model) && !dynamic_cast<const FixedForward&>(*model.module()).is_large();
-}
 
 void detail::ensure_training(torch::nn::Module& module) {
   if (!module.is_training()) module.train();

@@ -26,7 +26,8 @@ namespace detail {
 /// the mean of theirs.
 inline constexpr const char* member_predictions = "member_predictions";
 
-/// A second base class for a bundled module whose forward pass uses no number on the host that a user could change.
+/// A second base class for a bundled module whose forward pass uses no number on the host that a user could change,
+/// other than the options of its stock layers.
 struct FixedForward {
   virtual ~FixedForward() = default;
   /// A large model spends its time inside the operators, so a replay on the CPU would only take more memory.
@@ -44,6 +45,14 @@ concept ModulePointer = requires(T& pointer) {
 
 template <class T>
 concept AnyModule = ModuleObject<std::remove_reference_t<T>> || ModulePointer<std::remove_cvref_t<T>>;
+
+template <class Module, class Input, class Result>
+concept MapsTo = requires(Module module, const Input& input) {
+  { module.forward(input) } -> std::convertible_to<Result>;
+};
+
+/// Stands in for a `forward` that a Model cannot call.
+[[noreturn]] at::Tensor refuse_forward(const Batch& batch);
 
 /// Shares what a holder or a `shared_ptr` owns, and borrows a bare module.
 template <AnyModule T>
@@ -67,20 +76,24 @@ class Model {
 
   /// Wraps any `torch::nn` module whose `forward` takes the batch's "input", or the whole batch. The Model shares
   /// ownership of a module holder or a `shared_ptr`, but a bare module must outlive the Model. A `forward` that takes
-  /// the whole batch may return an Output, which `outputs` then returns.
+  /// the whole batch may return an Output, which `outputs` then returns. A module with any other `forward`, or none,
+  /// serves wherever only its tensors are needed, and calling its Model throws.
   template <detail::AnyModule T>
   Model(T&& module) {  // NOLINT(bugprone-forwarding-reference-overload)
     auto shared = detail::share_module(std::forward<T>(module));
-    if constexpr (requires(const at::Tensor& input) { shared->forward(input); }) {
+    uses_own_forward_ = true;
+    if constexpr (detail::MapsTo<decltype(*shared), at::Tensor, at::Tensor>) {
       *forward_ = [shared](const Batch& batch) -> at::Tensor { return shared->forward(batch["input"]); };
-    } else if constexpr (std::same_as<decltype(shared->forward(std::declval<const Batch&>())), Output>) {
+    } else if constexpr (detail::MapsTo<decltype(*shared), Batch, at::Tensor>) {
+      *forward_ = [shared](const Batch& batch) -> at::Tensor { return shared->forward(batch); };
+    } else if constexpr (detail::MapsTo<decltype(*shared), Batch, Output>) {
       outputs_ = [shared](const Batch& batch) { return shared->forward(batch); };
       *forward_ = [shared](const Batch& batch) -> at::Tensor { return shared->forward(batch)["prediction"]; };
     } else {
-      *forward_ = [shared](const Batch& batch) -> at::Tensor { return shared->forward(batch); };
+      *forward_ = detail::refuse_forward;
+      uses_own_forward_ = false;
     }
     module_ = std::move(shared);
-    uses_own_forward_ = true;
   }
   /// A function of the batch, and the module that it uses.
   template <detail::AnyModule T>
@@ -155,10 +168,6 @@ class EvaluationMode {
 namespace detail {
 /// Puts a module that is in evaluation mode back in training mode. One that trains keeps its submodules' modes.
 void ensure_training(torch::nn::Module& module);
-/// Whether the model's forward and backward passes run no code of the user's, and no number in them can change.
-[[nodiscard]] bool is_fixed(const Model& model);
-/// Whether it is fixed, and not large.
-[[nodiscard]] bool gains_from_cpu_replay(const Model& model);
 }  // namespace detail
 
 }  // namespace kindling

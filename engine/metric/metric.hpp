@@ -60,6 +60,14 @@ class MetricSnapshot {
   std::vector<Readback> parts_;
 };
 
+namespace detail {
+/// Marks a transform of Kindling's own, in which nothing on the host can change.
+struct FixedTransform {
+  MetricTransform transform;
+  void operator()(std::vector<at::Tensor>& inputs) const { transform(inputs); }
+};
+}  // namespace detail
+
 /// A number, or a tensor of them, accumulated on the device of its inputs and read only by `compute()`.
 ///
 /// A subclass declares its accumulators and overrides `accumulate` and `finish`. This class provides the rest.

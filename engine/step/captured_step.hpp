@@ -10,14 +10,14 @@ namespace kindling {
 struct CaptureOptions {
   /// Whether a step that cannot be replayed is an error. Otherwise it runs as it is, with a warning.
   bool required = false;
-  /// Whether it is replayed on the CPU too, and not only on a GPU.
-  bool on_cpu = false;
+  /// If false, it is replayed only on a GPU.
+  bool on_cpu = true;
   /// If false, a replay on the CPU is faster, and differs from the eager step by rounding. It still repeats and resumes
   /// bit for bit.
   bool exact = true;
 };
 
-/// A step of the user's that is recorded and then replayed: as a CUDA graph on a GPU, and if asked for, on the CPU.
+/// A step of the user's that is recorded and then replayed: as a CUDA graph on a GPU, and as kernel calls on the CPU.
 ///
 /// Its C++ code runs only for a warm-up and once in each epoch. So it must do the same tensor work at each step of an
 /// epoch, and keep what changes in tensors, in place. `Engine::step_report` tells how it went. docs/replay.md has more.

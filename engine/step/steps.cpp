@@ -13,11 +13,6 @@
 namespace kindling {
 namespace {
 
-bool is_all_bundled(const detail::ForwardPass& forward, const Optimizer& optimizer) {
-  return detail::is_bundled(forward.model) && detail::is_bundled(forward.loss) &&
-         dynamic_cast<const detail::FusedOptimizer*>(&optimizer) != nullptr;
-}
-
 detail::CountedLoss loss_of(const LossFunction& loss, const Output& output, const at::Tensor& target) {
   const Field* members = output.find(detail::member_predictions);
   if (members == nullptr) return detail::counted_loss(loss, output["prediction"], target);
@@ -129,9 +124,6 @@ void SupervisedStep::plan(Engine& engine, const Batch& batch) {
   forward_->find_device(batch);
   detail::StepRequest request = detail::supervised_request(forward_, *update_, options_, batch.size());
   const bool is_on_cpu = request.replay.on_cpu;
-  // Running the step's code once in each epoch would leave nothing for a GPU to replay.
-  if (!is_on_cpu && engine.iterations_per_epoch() == 1 && is_all_bundled(*forward_, update_->optimizer()))
-    request.replay.is_fixed = true;
   // The paths differ by rounding, so a resumed run keeps the one that it began with.
   detail::EngineParts& parts = detail::parts_of(engine);
   if (std::exchange(parts.resumes_step_plan, false) && parts.step_plan && parts.step_plan->is_on_cpu == is_on_cpu)

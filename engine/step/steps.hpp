@@ -9,6 +9,7 @@
 #include <kindling/engine/fused/fused_step.hpp>
 #include <kindling/engine/state.hpp>
 #include <kindling/engine/step/captured_step.hpp>
+#include <kindling/engine/step/detail/fixed_model.hpp>
 #include <kindling/engine/update/update.hpp>
 
 namespace kindling {
@@ -33,8 +34,8 @@ struct SupervisedOptions {
 
 struct EvaluationOptions {
   Precision precision = Precision::float32;
-  /// The step is replayed on a GPU, and with `graph` on the CPU too. One that cannot be replayed runs eagerly, with no
-  /// error. There is no fused evaluation step.
+  /// By default the step is replayed on a GPU, if it runs no code of the user's. `graph` replays any step on either
+  /// device. One that cannot be replayed runs eagerly, with no error. There is no fused evaluation step.
   StepPath path = StepPath::automatic;
 };
 

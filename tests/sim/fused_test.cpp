@@ -101,8 +101,9 @@ TEST_CASE("on a device, auto never takes a fused step of the user's, which may b
     }
     at::Tensor w = register_parameter("w", at::zeros({3}));
   };
+  const CapturedWarnings warnings;
   CHECK_NOTHROW(trained_on_sim(std::make_shared<Offering>(), kd::synthetic({.rows = 320}), kd::StepPath::automatic,
-                               kd::StepPath::graph));
+                               kd::StepPath::eager));
 }
 
 }  // namespace test

@@ -13,15 +13,15 @@ namespace {
 
 // Trains for six batches, and checks that the step took that path and never made the host wait.
 void train_on_simulated_device(const kd::Model& model, const at::Tensor& input, const at::Tensor& target, double lr,
-                               kd::StepPath path = kd::StepPath::graph) {
+                               kd::StepPath path = kd::StepPath::graph, kd::StepPath asked = kd::StepPath::automatic) {
   const at::Device device = kd::choose_device("auto");
   REQUIRE(!device.is_cpu());
   model.to(device);
   kd::Sgd optimizer(model.parameters(), {.lr = lr});
-  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse),
+  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse, {.path = asked}),
                      {.check_sync = kd::SyncCheckOptions{.device = device}});
   trainer.run(kd::Loader(kd::Dataset({{"input", input}, {"target", target}}), {.batch_size = 2, .device = device}),
-              {.epochs = 6});
+              asked == kd::StepPath::graph ? kd::Limits{.epoch_length = 6} : kd::Limits{.epochs = 6});
   INFO(trainer.step_report().reason);
   CHECK(trainer.step_report().path == path);
   CHECK(trainer.syncs().unexpected == 0);
@@ -46,25 +46,26 @@ TEST_CASE("batches of varying length are replayed on a device, resident or strea
   const auto trained_on = [&](at::Device place) {
     const kd::Model tagger = kd::exported(KINDLING_FIXTURES "/exported/tagger.pt2");
     tagger.to(place);
+    const auto path = place.is_cpu() ? kd::StepPath::eager : kd::StepPath::graph;
     const auto loss = [](const at::Tensor& scores, const at::Tensor& target) {
       return kd::loss::cross_entropy(scores.movedim(2, 1), target);
     };
     kd::Sgd optimizer(tagger.parameters(), {.lr = 0.5});
-    kd::Engine trainer(kd::supervised_step(tagger, optimizer, loss),
+    kd::Engine trainer(kd::supervised_step(tagger, optimizer, loss, {.path = path}),
                        {.check_sync = kd::SyncCheckOptions{.device = place}});
     trainer.run(
         kd::Loader(
             data,
             {.batch_size = 4, .shuffle = true, .device = place, .placement = placement, .mask = "attention_mask"}),
         {.epochs = 2});
-    CHECK(trainer.step_report().path == (place.is_cpu() ? kd::StepPath::eager : kd::StepPath::graph));
+    CHECK(trainer.step_report().path == path);
     CHECK(trainer.syncs().unexpected == 0);
     return tagger.tensors()["head.weight"].detach().cpu();
   };
   CHECK(trained_on(device).allclose(trained_on(at::kCPU), 1e-4, 1e-5));
 }
 
-TEST_CASE("a script moves to a device with all its tensors, and trains there as a graph", "[sim]") {
+TEST_CASE("a script moves to a device with all its tensors, and trains there as a graph if asked to", "[sim]") {
   const TemporaryFolder folder;
   torch::jit::Module script("Scale");
   script.register_parameter("weight", parameter({0}), /*is_buffer=*/false);
@@ -74,7 +75,11 @@ TEST_CASE("a script moves to a device with all its tensors, and trains there as 
   script.save((folder / "scale.pt").string());
 
   const kd::Model model = kd::torchscript(folder / "scale.pt");
-  train_on_simulated_device(model, at::ones({2, 1}), at::full({2, 1}, 2.0), 0.25);
+  const bool is_asked = GENERATE(false, true);
+  const CapturedWarnings warnings;
+  train_on_simulated_device(model, at::ones({2, 1}), at::full({2, 1}, 2.0), 0.25,
+                            is_asked ? kd::StepPath::graph : kd::StepPath::eager,
+                            is_asked ? kd::StepPath::graph : kd::StepPath::automatic);
   // Each step halves the weight's distance from 1.
   CHECK(numbers_in(model.tensors()["weight"]) == Numbers{63.0 / 64});
   CHECK(numbers_in(model.tensors()["calls"]) == Numbers{6});
@@ -105,7 +110,8 @@ TEST_CASE("a traced script's constants move to a device, but not those of its ar
   const kd::Model model = kd::torchscript(folder / "traced.pt");
   const CapturedWarnings warnings;
   train_on_simulated_device(model, at::ones({2, 1}), at::full({2, 1}, 2.0), 0.25,
-                            computes_size ? kd::StepPath::eager : kd::StepPath::graph);
+                            computes_size ? kd::StepPath::eager : kd::StepPath::graph,
+                            computes_size ? kd::StepPath::automatic : kd::StepPath::graph);
   CHECK(numbers_in(model.tensors()["weight"]) == Numbers{63.0 / 64});
 }
 

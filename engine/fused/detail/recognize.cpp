@@ -95,11 +95,9 @@ std::unique_ptr<ConditionalStep> fused_step_for(const Model& model, const LossFu
 }
 
 bool offers_users_step(const Model& model) {
-  return dynamic_cast<OffersFusedStep*>(model.module().get()) != nullptr && !is_bundled(model);
-}
-
-bool is_bundled(const Model& model) {
-  return model.uses_own_forward() && model.module()->name().starts_with("kindling::");
+  const nn::Module* module = model.module().get();
+  return dynamic_cast<const OffersFusedStep*>(module) != nullptr &&
+         dynamic_cast<const FixedForward*>(module) == nullptr;
 }
 
 }  // namespace kindling::detail

@@ -36,7 +36,4 @@ std::unique_ptr<ConditionalStep> fused_step_for(const Model& model, const LossFu
 /// Whether the model offers a fused step that is the user's own. Such a step may take its tensors to be on the CPU.
 [[nodiscard]] bool offers_users_step(const Model& model);
 
-/// Whether it is one of Kindling's own models, or a TorchScript one, with that model's forward function.
-[[nodiscard]] bool is_bundled(const Model& model);
-
 }  // namespace kindling::detail

@@ -6,6 +6,7 @@
 #include <kindling/engine/step/detail/cpu/own_rounding.hpp>
 #include <kindling/engine/step/detail/device_fused_runner.hpp>
 #include <kindling/engine/step/detail/eager_runner.hpp>
+#include <kindling/engine/step/detail/fixed_model.hpp>
 #include <kindling/engine/step/detail/fused_runner.hpp>
 #include <kindling/engine/step/detail/replay_runner.hpp>
 
@@ -26,9 +27,7 @@ Choice choose_fused(const StepRequest& request, bool must_pay_off) {
     if (must_pay_off && !step->pays_off()) return {StepPath::eager, refusal + "the model is too large to gain from it"};
     return {StepPath::fused, {}, std::move(step)};
   } catch (const NotFused& cause) {
-    // Code of the user's is replayed on the CPU only when asked for.
-    const bool replays = request.path == StepPath::automatic && request.replay.is_fixed &&
-                         gains_from_cpu_replay(request.replay.model.value());
+    const bool replays = request.path == StepPath::automatic && !is_large(request.replay.model.value());
     return {replays ? StepPath::graph : StepPath::eager, refusal + cause.what()};
   }
 }
@@ -51,6 +50,12 @@ Choice choose_path(const StepRequest& request) {
   return request.make_fused ? choose_fused(request, must_pay_off) : Choice();
 }
 
+// A replay would miss a branch that the user's code takes on the host, so such code is replayed only when asked for.
+bool may_replay(const StepRequest& request) {
+  return request.replay.is_fixed || request.replay.wraps_step || request.path == StepPath::graph ||
+         request.preferred == StepPath::graph;
+}
+
 // An inexact replay rounds in its own way. The steps that it leaves to the step's code must round in the same way, or
 // else a resumed run, which warms up anew, would differ from an unbroken one.
 std::function<Output(const Batch&)> rounding_as_replayed(std::function<Output(const Batch&)> step) {
@@ -69,6 +74,12 @@ StepReport StepPlanner::plan(Engine& engine, const StepRequest& request) {
   if (choice.path == StepPath::graph && request.device) {
     if (const auto obstacle = ReplayRunner::obstacle(engine, *request.device, request.replay))
       choice = {StepPath::eager, choice.reason.empty() ? *obstacle : choice.reason};
+  }
+  if (choice.path == StepPath::graph && !may_replay(request)) {
+    choice = {StepPath::eager,
+              c10::str(choice.reason, choice.reason.empty() ? "" : "; ",
+                       "the step is not replayed, because its model, its loss or a hook is code that may branch on the "
+                       "host; if it does not, set \"step\": \"graph\" or {.path = kd::StepPath::graph}")};
   }
   if (!choice.reason.empty() && request.path != StepPath::automatic) throw InputError(choice.reason);
 

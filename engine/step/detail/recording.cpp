@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <c10/util/Type.h>
+
 #include <kindling/engine/update/update.hpp>
 
 namespace kindling::detail {
@@ -17,6 +19,11 @@ std::unique_ptr<ReplayBackend> backend_for(at::Device device, const ReplayOption
 Replayable::Counters counters_minus(Replayable::Counters a, const Replayable::Counters& b) {
   std::ranges::transform(a, b, a.begin(), std::minus());
   return a;
+}
+
+bool runs_users_code(const Metric& metric) {
+  return !c10::demangle(typeid(metric).name()).starts_with("kindling::") ||
+         (metric.transform() && metric.transform().target<FixedTransform>() == nullptr);
 }
 
 // One Update's backward pass may add to the gradients that another has left from the last step. They are never used,
@@ -41,8 +48,10 @@ Recording::Recording(Engine& engine, const ReplayOptions& options, const Batch& 
   // On the CPU a metric adds to its accumulators directly, which is faster than any replay of operators.
   if (device.is_cpu()) return;
   for (size_t index = 0; index < parts_.values.metrics.size(); ++index) {
-    const Replayable& metric = *parts_.values.metrics[index].metric;
-    if (!metric.replay_obstacle()) replayed_metrics_.push_back(index);
+    const Metric& metric = *parts_.values.metrics[index].metric;
+    // Nobody has vouched for the user's code beside a fixed step, so it runs after each replay.
+    if (options.is_fixed && runs_users_code(metric)) continue;
+    if (!static_cast<const Replayable&>(metric).replay_obstacle()) replayed_metrics_.push_back(index);
   }
 }
 

@@ -14,11 +14,19 @@ bool has_hooks(const at::Tensor& weight) {
   return torch::autograd::impl::get_autograd_meta(weight) != nullptr && !torch::autograd::impl::hooks(weight).empty();
 }
 
+std::vector<std::shared_ptr<torch::nn::Module>> modules_of_step(const Engine& engine,
+                                                                const std::optional<Model>& model) {
+  auto modules = engine.tracked_modules();
+  if (model && std::ranges::count(modules, model->module()) == 0) modules.push_back(model->module());
+  return modules;
+}
+
 }  // namespace
 
 ReplayAssumptions::ReplayAssumptions(const Engine& engine, const std::optional<Model>& model)
     : parts_(parts_of(engine)),
       modes_(engine.tracked_modules()),
+      layers_(modules_of_step(engine, model)),
       replayables_(parts_.replayables.members()),
       metrics_(parts_.values.metrics) {
   std::set<const void*> seen;
@@ -39,7 +47,7 @@ bool ReplayAssumptions::hold() const {
     return each.tensor.const_data_ptr() == each.address && each.tensor.requires_grad() == each.trains &&
            has_hooks(each.tensor) == each.has_hooks;
   };
-  return modes_.unchanged() && std::ranges::all_of(weights_, is_unchanged) &&
+  return modes_.unchanged() && layers_.unchanged() && std::ranges::all_of(weights_, is_unchanged) &&
          replayables_ == parts_.replayables.members() &&
          std::ranges::equal(metrics_, parts_.values.metrics, {}, metric, metric);
 }

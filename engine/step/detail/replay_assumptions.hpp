@@ -1,11 +1,12 @@
 #pragma once
 
 #include <kindling/engine/engine.hpp>
+#include <kindling/engine/step/detail/fixed_model.hpp>
 
 namespace kindling::detail {
 
 /// What a recording takes for granted, and a handler may change: which weights train or have hooks, where they are, the
-/// modules' modes, and which metrics and other parts the engine has.
+/// modules' modes, the stock layers' options, and which metrics and other parts the engine has.
 class ReplayAssumptions {
  public:
   ReplayAssumptions(const Engine& engine, const std::optional<Model>& model);
@@ -27,6 +28,7 @@ class ReplayAssumptions {
 
   const EngineParts& parts_;
   ModuleModes modes_;
+  LayerSettings layers_;
   std::vector<Weight> weights_;
   std::vector<Replayable*> replayables_;
   /// Held, so that the accumulators that a graph writes to outlive it.

@@ -12,7 +12,7 @@ struct ReplayOptions {
   bool is_exact = true;
   /// Whether the step is a user's whole step, which may have a ready-made one inside.
   bool wraps_step = false;
-  /// Whether the step runs none of the user's code, so that no number in it changes from epoch to epoch.
+  /// Whether the step runs none of the user's code, so that ReplayAssumptions notice any change to it.
   bool is_fixed = false;
   /// Whether a step that cannot be replayed is an error, or else worth a warning.
   bool is_required = false;

@@ -3,11 +3,15 @@
 #include <algorithm>
 
 #include <kindling/engine/device/detail/backend.hpp>
+#include <kindling/engine/step/detail/fixed_model.hpp>
 #include <kindling/engine/step/detail/recording.hpp>
 #include <kindling/engine/update/update.hpp>
 
 namespace kindling::detail {
 namespace {
+
+// A step of a warm-up is slower than an eager one.
+constexpr int max_wasted_warm_ups = 8;
 
 std::string not_captured(const std::string& reason) { return "the step cannot be captured as a graph: " + reason; }
 
@@ -43,8 +47,7 @@ ReplayRunner::~ReplayRunner() = default;
 
 std::optional<std::string> ReplayRunner::obstacle(const Engine& engine, at::Device device,
                                                   const ReplayOptions& options) {
-  if (device.is_cpu() && !options.on_cpu)
-    return not_captured("the device is cpu, and graphs need a GPU unless the option on_cpu is set");
+  if (device.is_cpu() && !options.on_cpu) return not_captured("the device is cpu, and the option on_cpu is off");
   if (!device.is_cpu() && !backend()->has_graphs(device))
     return not_captured(c10::str("the device is ", device, ", which has no graphs"));
   if (engine.group().size() > 1) return not_captured("steps on several ranks are not captured");
@@ -86,6 +89,11 @@ Recording* ReplayRunner::find_recording(const Batch& batch) {
   const auto found = std::ranges::find_if(recordings_, [&](const auto& each) { return each->fits(batch, phase); });
   if (found == recordings_.end()) return begin_recording(batch, phase);
   if ((*found)->is_valid()) return found->get();
+  wasted_warm_ups_ = std::ranges::any_of(recordings_, &Recording::has_replayed) ? 0 : wasted_warm_ups_ + 1;
+  if (wasted_warm_ups_ == max_wasted_warm_ups) {
+    give_up(not_captured("its layers or its weights are altered every few steps"), /*should_warn=*/true);
+    return nullptr;
+  }
   recordings_.clear();
   return begin_recording(batch, phase);
 }
@@ -98,9 +106,9 @@ Recording* ReplayRunner::begin_recording(const Batch& batch, uint64_t phase) {
     give_up(*message, /*should_warn=*/options_.on_cpu || (device && !device->is_cpu()));
     return nullptr;
   }
-  // On the CPU, code of the user's is replayed only when that is asked for.
-  if (options_.on_cpu && options_.is_fixed && !options_.is_required && options_.model && !is_fixed(*options_.model)) {
-    give_up(not_captured("the model has been given a gradient hook"), /*should_warn=*/false);
+  // Code of the user's is replayed only when that is asked for.
+  if (options_.is_fixed && !options_.is_required && options_.model && !is_fixed(*options_.model)) {
+    give_up(not_captured("the model has been given a gradient hook, or a layer of the user's"), /*should_warn=*/false);
     return nullptr;
   }
   // A recording that went unused for a whole epoch may hold data that has since been replaced.

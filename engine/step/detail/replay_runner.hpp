@@ -50,6 +50,8 @@ class ReplayRunner final : public StepRunner {
   StepReport report_;
   bool has_given_up_ = false;
   int64_t declined_in_a_row_ = 0;
+  /// The warm-ups in a row that a change has cut short.
+  int wasted_warm_ups_ = 0;
   /// It counts on across an evaluator's runs, each of which has an epoch 1.
   int64_t epochs_ = 0;
   /// The engine's epoch, and the iteration within it, at the last step.

@@ -25,7 +25,7 @@ struct ScaledStep {
         update(loss, batch.size());
         return {{"loss", loss}};
       },
-      {.required = true, .on_cpu = true})};
+      {.required = true})};
 };
 
 }  // namespace
@@ -67,8 +67,7 @@ TEST_CASE("augmentation is replayed, and draws for each row what it draws in the
   int transforms = 0;
   const auto seen_with = [&](bool replays) {
     const auto step = [](const kd::Batch& batch) -> kd::Output { return {{"images", batch["input"].mul(2)}}; };
-    kd::Engine engine =
-        replays ? kd::Engine(kd::CapturedStep(step, {.required = true, .on_cpu = true})) : kd::Engine(step);
+    kd::Engine engine = replays ? kd::Engine(kd::CapturedStep(step, {.required = true})) : kd::Engine(step);
     std::vector<at::Tensor> seen;
     engine.on(kd::iteration_completed, [&] { seen.push_back(engine.output()["images"].clone()); });
     const kd::Transform transform = kd::augment::compose(

@@ -137,10 +137,9 @@ Outcome train_random_step(unsigned seed, Way way, bool is_smooth, kd::StateDict&
     if (accumulate > 1) sgd.zero_grad();
     return {{"loss", loss}};
   };
-  kd::Engine trainer =
-      way == Way::eager
-          ? kd::Engine(step)
-          : kd::Engine(kd::CapturedStep(step, {.required = true, .on_cpu = true, .exact = way == Way::exact}));
+  kd::Engine trainer = way == Way::eager
+                           ? kd::Engine(step)
+                           : kd::Engine(kd::CapturedStep(step, {.required = true, .exact = way == Way::exact}));
   trainer.track("model", model);
   trainer.attach(update_first);
   if (accumulate == 1) trainer.attach(update_second);

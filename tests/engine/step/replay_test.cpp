@@ -63,10 +63,10 @@ bool replays_exactly(const std::function<kd::Model()>& make_model, const kd::Dat
 
 }  // namespace
 
-TEST_CASE("a user's step is replayed on the CPU only when that is asked for", "[replay]") {
+TEST_CASE("a user's step is replayed on the CPU, unless that is turned off", "[replay]") {
   const bool on_cpu = GENERATE(false, true);
   const CapturedWarnings warnings;
-  CountedStep step({.on_cpu = on_cpu}, std::identity());
+  CountedStep step(on_cpu ? kd::CaptureOptions() : kd::CaptureOptions{.on_cpu = false}, std::identity());
   Numbers gradients;
   step.engine.on(kd::iteration_completed, [&] { gradients.push_back(step.w.grad().item<double>()); });
   step.engine.run(step.data);
@@ -105,22 +105,21 @@ TEST_CASE("a step that cannot be replayed on the CPU runs as it is, with a reaso
   };
   const auto& [change, reason] = cases.at(GENERATE(range(0, 11)));
   const CapturedWarnings warnings;
-  CountedStep step({.on_cpu = true}, change);
+  CountedStep step({}, change);
   step.engine.run(step.data);
   CHECK(step.w.item<double>() == -55);
   CHECK(step.calls == 10);
   CHECK_THAT(step.engine.step_report().reason, has(reason));
   CHECK_THAT(warnings.text, has(reason));
 
-  CountedStep insisting({.required = true, .on_cpu = true}, change);
+  CountedStep insisting({.required = true}, change);
   CHECK_THROWS_WITH(insisting.engine.run(insisting.data), has(reason));
 }
 
 TEST_CASE("an operator's error comes out of a replay as it does out of the eager step", "[replay]") {
   const at::Tensor table = at::zeros({8});
   const at::Tensor index = labels({0});
-  CountedStep step({.required = true, .on_cpu = true},
-                   [&](const at::Tensor& x) { return x + table.index_select(0, index); });
+  CountedStep step({.required = true}, [&](const at::Tensor& x) { return x + table.index_select(0, index); });
   step.engine.on(kd::iteration_completed.once(6), [&] { index.fill_(8); });
   CHECK_THROWS_WITH(step.engine.run(step.data), has("out of range"));
   CHECK(step.w.item<double>() == -21);
@@ -182,7 +181,7 @@ TEST_CASE("auto stops replaying a bundled model once a handler gives it a gradie
 
 TEST_CASE("a run in which no shape of batch comes twice in an epoch is told that it is not replayed", "[replay]") {
   const CapturedWarnings warnings;
-  CountedStep step({.on_cpu = true}, std::identity());
+  CountedStep step({}, std::identity());
   step.engine.run(std::vector{at::ones({3}), at::ones({2})}, {.epochs = 5});
   CHECK(step.calls == 10);
   CHECK(step.engine.step_report().path == kd::StepPath::eager);

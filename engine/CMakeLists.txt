@@ -222,6 +222,8 @@ kindling_sources(kindling core
   detail/run_loop_state.cpp
   detail/sync_observer.cpp
   detail/tracked.cpp)
+kindling_sources(kindling nn
+  detail/step_writes.cpp)
 
 kindling_sources(kindling steps
   update/curves.cpp
@@ -286,7 +288,8 @@ kindling_sources(kindling steps
   step/detail/static_batch.cpp)
 kindling_sources(kindling nn
   step/sync_batch_norm.cpp
-  step/detail/first_batch_check.cpp)
+  step/detail/first_batch_check.cpp
+  step/detail/fixed_model.cpp)
 kindling_sources(kindling dispatcher
   step/detail/cpu/cpu_backend.cpp
   step/detail/cpu/kernel_watcher.cpp

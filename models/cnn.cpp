@@ -10,7 +10,7 @@
 namespace kindling {
 namespace {
 
-class Cnn : public torch::nn::Module {
+class Cnn : public torch::nn::Module, public detail::FixedForward {
  public:
   explicit Cnn(const CnnOptions& options) : Module("kindling::Cnn"), options_(options) {
     detail::require_fraction("dropout", options.dropout);
@@ -41,6 +41,8 @@ class Cnn : public torch::nn::Module {
       dense_.emplace_back(add(torch::nn::Linear(std::exchange(inputs, next), next), options.dropout > 0 ? 3 : 2));
     }
   }
+
+  [[nodiscard]] bool is_large() const override { return true; }
 
   at::Tensor forward(at::Tensor x) {
     if (x.dim() == 3 && options_.image[0] == 1) x = x.unsqueeze(1);

@@ -74,7 +74,7 @@ std::vector<ConvolutionShape> residual_path(int64_t depth, int64_t inputs, int64
   return {{inputs, width}, {width, width, 3, stride}, {width, 4 * width}};
 }
 
-class ResNet : public torch::nn::Module {
+class ResNet : public torch::nn::Module, public detail::FixedForward {
  public:
   explicit ResNet(const ResNetOptions& options)
       : Module("kindling::ResNet"),
@@ -94,6 +94,8 @@ class ResNet : public torch::nn::Module {
     }
     head_ = register_module("fc", torch::nn::Linear(channels, options.outputs));
   }
+
+  [[nodiscard]] bool is_large() const override { return true; }
 
   at::Tensor forward(at::Tensor x) {
     if (x.dim() == 3 && channels_ == 1) x = x.unsqueeze(1);

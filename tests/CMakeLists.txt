@@ -70,6 +70,7 @@ kindling_sources(unit_tests handlers
   handlers/nan_guard_test.cpp
   handlers/profiler_test.cpp
   handlers/report_test.cpp
+  handlers/safe_defaults_test.cpp
   handlers/sinks_test.cpp
   handlers/stopping_test.cpp
   handlers/tensorboard_test.cpp
@@ -130,6 +131,7 @@ kindling_sources(gpu_tests device
   engine/device/mapped_view_test.cpp
   engine/fused/cuda/dense_step_test.cpp
   engine/fused/cuda/recommender_step_test.cpp
+  engine/step/auto_replay_test.cpp
   engine/step/every_device_test.cpp)
 kindling_test(gpu COMMAND gpu_tests NEEDS gpu_tests)
 set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 4)
@@ -178,6 +180,7 @@ if(KINDLING_BUILD_TRAINER)
     apps/bad_input_test.cpp
     apps/inference_test.cpp
     apps/job_test.cpp
+    apps/kept_logs_test.cpp
     apps/kept_weights_test.cpp
     apps/optimizers_test.cpp
     apps/own_step_test.cpp

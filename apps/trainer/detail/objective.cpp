@@ -137,6 +137,7 @@ std::map<std::string, Goal> add_task_metric(Engine& engine, const std::string& n
         if (own) own(inputs);
       });
     }
+    if (metric->transform()) metric->set_transform(kindling::detail::FixedTransform{metric->transform()});
     goals[label] = engine.add_metric(label, metric)->goal();
   };
   add(name, std::nullopt);

@@ -219,7 +219,11 @@ auto Engine::attach(T&& object) {
   const std::string name = detail::attachment_name<Object>();
   const auto attach_object = [&] {
     shared->attach(*this);
-    if constexpr (Stateful<Object>) track_by_default(name, *shared);
+    if constexpr (Stateful<Object>) {
+      detail::Tracked tracked = detail::make_tracked(*shared);
+      tracked.is_named_by_type = !detail::HasStaticName<Object>;
+      add_tracked(name, std::move(tracked), /*automatic=*/true);
+    }
   };
   Handle handle = parts_.attachments.add({typeid(Object), name, shared, lifetime}, attach_object,
                                          [this, identity = shared.get()] { parts_.tracked.remove(identity); });

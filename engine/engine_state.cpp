@@ -18,6 +18,7 @@ void load_untracked(const Model& untracked, const StateDict& saved) {
 
 StateDict Engine::save() const {
   require_untimed("save()");
+  parts_.step_writes.require_saved(parts_);
   const AllowSync deliberate;
   StateDict state;
   state.nest("engine", loop_.save());

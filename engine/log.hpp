@@ -69,7 +69,8 @@ struct LogStart {
   Stamp stamp{};
   /// Whether the run is resumed, so that anything an earlier attempt logged beyond this point must be discarded.
   bool resumes = false;
-  /// For a resumed run: what the sink saved there. It is empty if the run starts over.
+  /// For a resumed run: what the sink saved there. It is empty if the run starts over. What the destination
+  /// holds may then be another run's, so the sink must not erase it.
   StateDict saved{};
 };
 

@@ -8,9 +8,36 @@
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>
 #include <kindling/engine/io/detail/folder_lock.hpp>
+#include <kindling/engine/update/update.hpp>
 #include <kindling/handlers/detail/checkpoint_folder.hpp>
 
 namespace kindling {
+namespace {
+
+// Of the tensors that training goes on from: weights, the optimizers' state and accumulated gradients. A handler may
+// well keep a NaN, and under loss scaling gradients overflow now and then.
+std::set<std::string> keys_not_finite(const Engine& engine, const StateDict& state) {
+  const detail::EngineParts& parts = detail::parts_of(engine);
+  std::vector<std::string> prefixes{"parameters/"};
+  for (const detail::Tracked& each : parts.tracked.objects()) {
+    const auto is_unscaled_update = [&](const Update* update) { return update == each.identity && !update->scaler(); };
+    if (each.model || each.optimizer || std::ranges::any_of(parts.updates.members(), is_unscaled_update))
+      prefixes.push_back(c10::str("objects/", detail::as_key(each.name), '/'));
+  }
+  std::set<std::string> keys;
+  for (const NamedTensor& each : state.tensors()) {
+    std::string_view key = each.name;
+    if (key.starts_with("ranks/")) key.remove_prefix(key.find('/', key.find('/') + 1) + 1);
+    if (std::ranges::none_of(prefixes, [&](const std::string& prefix) { return key.starts_with(prefix); })) continue;
+    // The sum is the cheaper test, but may overflow. LibTorch has neither test for floats of 8 bits.
+    if (!each.tensor.is_floating_point() || each.tensor.element_size() == 1) continue;
+    if (std::isfinite(each.tensor.sum().item<double>())) continue;
+    if (!each.tensor.isfinite().all().item<bool>()) keys.insert(each.name);
+  }
+  return keys;
+}
+
+}  // namespace
 
 Checkpoint::Checkpoint(std::filesystem::path folder, CheckpointOptions options)
     : folder_(std::move(folder)),
@@ -30,13 +57,17 @@ void Checkpoint::attach(Engine& engine) {
   };
   const auto require_savable = [](Engine& e) {
     for (const auto& [label, optimizer] : e.tracked_optimizers()) detail::require_savable(*optimizer);
+    detail::parts_of(e).step_writes.require_saved(detail::parts_of(e));
   };
+  detail::parts_of(engine).step_writes.always_watch();
   engine.on(started | iteration_completed.once(), require_savable, {Stage::step});
   engine.on(started, [this](Engine& e) { begin(e); }, {Stage::step});
   if (options_.keep_best > 0) {
     const auto write_if_good = [this](Engine& e) {
       const auto score = monitor_.poll(e);
-      if (score && ranks_among_best(e.state().global_step, *score)) write(e);
+      if (!score) return;
+      const std::vector<Scored> before = best_;
+      if (ranks_among_best(e.state().global_step, *score) && !write(e)) best_ = before;
     };
     engine.on(monitor_.trigger(), write_if_good, {Stage::checkpoint});
     engine.on(completed, [this](Engine& e) {
@@ -100,7 +131,23 @@ bool Checkpoint::has_waited(const Engine& engine) const {
   return engine.group().from_first("time a checkpoint", waited.count() >= options_.min_seconds ? "due" : "") == "due";
 }
 
-void Checkpoint::write(Engine& engine) {
+// A model may hold infinities on purpose, so a tensor counts only if a checkpoint that could be evicted has it finite.
+std::string Checkpoint::newly_not_finite(const Engine& engine, const StateDict& snapshot) {
+  const std::set<std::string> keys = keys_not_finite(engine, snapshot);
+  if (keys.empty()) return {};
+  for (const auto& path : checkpoints_in(folder_)) {
+    try {
+      if (!never_finite_) never_finite_ = keys_not_finite(engine, read_checkpoint(path));
+    } catch (const DamagedCheckpoint&) {  // NOLINT(bugprone-empty-catch): the next one tells.
+    }
+  }
+  for (const std::string& key : keys) {
+    if (never_finite_ && !never_finite_->contains(key)) return key;
+  }
+  return {};
+}
+
+bool Checkpoint::write(Engine& engine) {
   lock(engine);     // After an interrupt there is no second `started`.
   worker_->wait();  // So that there is one snapshot in memory at most.
   const auto participants = detail::parts_of(engine).save_participants.members();
@@ -110,16 +157,26 @@ void Checkpoint::write(Engine& engine) {
   written_step_ = engine.state().global_step;
   written_at_ = engine.event();
   written_time_ = std::chrono::steady_clock::now();
-  if (engine.group().rank() != 0) return;
+  const bool is_first = engine.group().rank() == 0;
+  StateDict on_host = is_first ? state.on_host() : StateDict();
+  const std::string spoilt =
+      engine.group().from_first("check a checkpoint", is_first ? newly_not_finite(engine, on_host) : "");
+  if (!std::exchange(has_diverged_, !spoilt.empty()) && has_diverged_ && is_first) {
+    warn(c10::str("training diverged: \"", spoilt, "\" is NaN or infinite after iteration ", engine.iteration(),
+                  ", so ", folder_.string(),
+                  " keeps its checkpoints and gets no new ones; a NanGuard would end the run here"));
+  }
+  if (has_diverged_ || !is_first) return !has_diverged_;
 
   std::vector<std::function<void()>> syncs(participants.size());
   std::ranges::transform(participants, syncs.begin(), &detail::SaveParticipant::begin_sync);
-  worker_->push([syncs, snapshot = state.on_host(), folder = folder_, step = written_step_, keep = options_.keep,
+  worker_->push([syncs, snapshot = std::move(on_host), folder = folder_, step = written_step_, keep = options_.keep,
                  spared = spared_steps()] {
     for (const auto& wait_for_sync : syncs) wait_for_sync();
     write_checkpoint(detail::checkpoint_path(folder, step), snapshot);
     detail::prune_checkpoints(folder, keep, spared);
   });
+  return true;
 }
 
 std::vector<int64_t> Checkpoint::spared_steps() const {
@@ -194,6 +251,10 @@ std::optional<std::filesystem::path> detail::resume_from(const std::filesystem::
     }
   }
   if (!resumed && !may_begin) return std::nullopt;
+  if (!resumed && !group.from_first("resume", damaged.empty() ? "" : "damaged").empty()) {
+    throw InputError("every checkpoint in ", folder.string(), " is damaged; put back a whole one from a backup, ",
+                     "or to start over, move that folder away");
+  }
   // Only now, so that a run that is refused leaves the folder as it was.
   for (const auto& path : damaged) {
     std::error_code error;
@@ -201,7 +262,6 @@ std::optional<std::filesystem::path> detail::resume_from(const std::filesystem::
     if (error) throw InputError("cannot set ", path.string(), " aside: ", error.message());
   }
   if (resumed) return resumed;
-  if (!damaged.empty()) warn(folder.string() + " has no whole checkpoint, so the run starts from the beginning");
   for (SaveParticipant* each : parts_of(engine).save_participants.members()) each->start_over();
   return std::nullopt;
 }

@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include <kindling/engine/engine.hpp>
@@ -34,6 +36,7 @@ struct CheckpointOptions {
 
 /// Saves the whole state of a run to a folder, as one file per checkpoint. Training pauses for a copy in memory, which
 /// a thread then writes. An old file is deleted only once the new one is safe. A write error is thrown from `run`.
+/// A run whose weights have ceased to be finite is not saved, with a warning, so that the good checkpoints stay.
 class Checkpoint : public Borrowable {
  public:
   static constexpr std::string_view name = "checkpoint";
@@ -58,7 +61,9 @@ class Checkpoint : public Borrowable {
   void begin(Engine& engine);
   bool ranks_among_best(int64_t step, double score);
   [[nodiscard]] bool has_waited(const Engine& engine) const;
-  void write(Engine& engine);
+  /// Returns false if the run has diverged, and so is not saved.
+  bool write(Engine& engine);
+  [[nodiscard]] std::string newly_not_finite(const Engine& engine, const StateDict& snapshot);
   [[nodiscard]] std::vector<int64_t> spared_steps() const;
 
   std::filesystem::path folder_;
@@ -72,6 +77,10 @@ class Checkpoint : public Borrowable {
   int64_t written_step_ = -1;
   std::optional<Event> written_at_;
   std::chrono::steady_clock::time_point written_time_ = std::chrono::steady_clock::now();
+  /// The tensors that were not finite in the folder's oldest checkpoint, such as masks. They are read when first
+  /// needed.
+  std::optional<std::set<std::string>> never_finite_;
+  bool has_diverged_ = false;
   std::shared_ptr<detail::FolderLock> lock_;
   std::shared_ptr<detail::Worker> worker_;
 };
@@ -80,8 +89,9 @@ class Checkpoint : public Borrowable {
 [[nodiscard]] std::vector<std::filesystem::path> checkpoints_in(const std::filesystem::path& folder);
 
 /// Loads the folder's newest intact checkpoint into `engine`, and returns its path. A damaged checkpoint is reported
-/// and renamed. With no checkpoint, the run starts from the beginning. Either way, the logs are rewound to that point
-/// when the run begins. Every rank must call it.
+/// and renamed, and the logs are rewound to the intact one when the run begins. If every checkpoint is damaged, it
+/// throws. With no checkpoint, the run starts from the beginning, and sets aside the logs that it finds. Every rank
+/// must call it.
 std::optional<std::filesystem::path> resume_from(const std::filesystem::path& folder, Engine& engine);
 
 namespace detail {

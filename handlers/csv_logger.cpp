@@ -43,6 +43,7 @@ class CsvSink final : public LogSink {
   void begin(const LogStart& start) override {
     columns_ = {"event", "epoch", "iteration", "global_step"};
     lines_ = 0;
+    last_row_.clear();
     if (file_.size() == 0) return;
     std::string header;
     std::getline(std::ifstream(path_), header);
@@ -52,9 +53,14 @@ class CsvSink final : public LogSink {
                           file_.size() == std::ssize(header);
     if (!is_begun && (held.size() < columns_.size() || !std::equal(columns_.begin(), columns_.end(), held.begin())))
       throw InputError(path_.string(), " is there already, and is not a CsvLogger's file");
-    if (is_begun || (start.resumes && start.saved.empty())) return rewrite(0);
+    if (is_begun) return rewrite(0);
+    const bool goes_back = detail::resumes_file(start, path_);
+    if (goes_back && (start.saved.empty() || has_other_row(start.saved))) {
+      file_.close();
+      return detail::set_log_aside(path_);
+    }
     columns_ = held;
-    if (!detail::resumes_file(start, path_)) return rewrite(std::numeric_limits<int64_t>::max());
+    if (!goes_back) return rewrite(std::numeric_limits<int64_t>::max());
     columns_.resize(std::min<size_t>(columns_.size(), start.saved.integer("columns")));
     rewrite(start.saved.integer("lines"));
   }
@@ -87,13 +93,24 @@ class CsvSink final : public LogSink {
     state.set("file", path_.filename().string());
     state.set("lines", lines_);
     state.set("columns", std::ssize(columns_));
+    state.set("last_row", last_row_);
     return state;
   }
 
  private:
   void append(const Cells& cells) {
-    file_.write(detail::join(cells, ",") + '\n');
+    last_row_ = detail::join(cells, ",");
+    file_.write(last_row_ + '\n');
     ++lines_;
+  }
+
+  // A column that came later has given that row an empty cell.
+  [[nodiscard]] bool has_other_row(const StateDict& saved) const {
+    if (!saved.contains("last_row")) return false;
+    std::ifstream file(path_);
+    std::string line;
+    for (int64_t left = saved.integer("lines"); left > 0 && file; --left) std::getline(file, line);
+    return file.good() && !(line + ',').starts_with(saved.text("last_row") + ',');
   }
 
   // Keeps that many lines, and gives them the present columns.
@@ -105,7 +122,8 @@ class CsvSink final : public LogSink {
     for (std::string line; lines_ < lines && std::getline(old, line); ++lines_) {
       Cells cells = lines_ == 0 ? columns_ : split_cells(line);
       cells.resize(columns_.size());
-      text += detail::join(cells, ",") + '\n';
+      last_row_ = detail::join(cells, ",");
+      text += last_row_ + '\n';
       if (text.size() > 1 << 20) file.write(std::exchange(text, {}));
     }
     file.write(text);
@@ -118,6 +136,8 @@ class CsvSink final : public LogSink {
   Cells columns_;
   /// With the header.
   int64_t lines_ = 0;
+  /// By which a resume tells this run's log from another's.
+  std::string last_row_;
 };
 
 }  // namespace

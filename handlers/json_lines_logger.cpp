@@ -1,5 +1,7 @@
 #include <kindling/handlers/json_lines_logger.hpp>
 
+#include <fstream>
+
 #include <nlohmann/json.hpp>
 
 #include <kindling/engine/io/detail/append_file.hpp>
@@ -14,8 +16,15 @@ class JsonLinesSink final : public LogSink {
   explicit JsonLinesSink(const std::filesystem::path& path) : path_(path), file_(path) {}
 
   void begin(const LogStart& start) override {
-    if (!detail::resumes_file(start, path_) || file_.cut_to(start.saved.empty() ? 0 : start.saved.integer("bytes")))
-      return;
+    if (!detail::resumes_file(start, path_)) return;
+    const int64_t bytes = start.saved.empty() ? 0 : start.saved.integer("bytes");
+    last_row_ = start.saved.contains("last_row") ? start.saved.text("last_row") : "";
+    if (file_.size() > 0 && (start.saved.empty() || has_other_row_before(bytes))) {
+      file_.close();
+      detail::set_log_aside(path_);
+    }
+    if (file_.cut_to(bytes)) return;
+    last_row_.clear();
     warn(path_.string() + " has lost rows since the checkpoint was saved");
   }
 
@@ -27,7 +36,8 @@ class JsonLinesSink final : public LogSink {
                                   {"global_step", row.stamp.global_step}};
     for (const auto& [name, value] : row.values) object[name] = detail::as_json(value);
     for (const auto& [name, text] : row.texts) object[name] = text;
-    file_.write(object.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + '\n');
+    last_row_ = object.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + '\n';
+    file_.write(last_row_);
   }
   void flush() override { file_.sync(); }
 
@@ -35,12 +45,21 @@ class JsonLinesSink final : public LogSink {
     StateDict state;
     state.set("file", path_.filename().string());
     state.set("bytes", file_.size());
+    state.set("last_row", last_row_);
     return state;
   }
 
  private:
+  [[nodiscard]] bool has_other_row_before(int64_t end) const {
+    std::string held(last_row_.size(), ' ');
+    std::ifstream file(path_, std::ios::binary);
+    return file.seekg(end - std::ssize(held)).read(held.data(), std::ssize(held)) && held != last_row_;
+  }
+
   std::filesystem::path path_;
   detail::AppendFile file_;
+  /// By which a resume tells this run's log from another's.
+  std::string last_row_;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include <kindling/engine/io/detail/append_file.hpp>
 #include <kindling/handlers/detail/event_records.hpp>
+#include <kindling/handlers/detail/log_channel.hpp>
 #include <kindling/handlers/detail/log_names.hpp>
 
 namespace kindling {
@@ -67,13 +68,18 @@ class TensorBoardSink final : public LogSink {
     seen_.load(start.saved.child("seen"));
     file_->write(detail::opening_records(start.stamp.global_step + 1));
     if (!start.resumes) return;
+    if (!goes_on) {
+      // TensorBoard shows a folder below as a run of its own.
+      const std::filesystem::path aside = detail::unused_old_name(folder_ / "events");
+      for (const EventFileName& file : earlier) detail::set_log_aside(folder_ / file.text(), aside / file.text());
+      return;
+    }
 
     // The mark in the new file does not void rows at the saved step itself, and not every reader heeds it.
     for (const EventFileName& file : earlier) {
-      const bool is_void = !goes_on || (file.run == saved.run && file.attempt > saved.attempt);
-      if (is_void) std::filesystem::remove(folder_ / file.text());
+      if (file.run == saved.run && file.attempt > saved.attempt) std::filesystem::remove(folder_ / file.text());
     }
-    if (goes_on && !detail::AppendFile(folder_ / saved.text()).cut_to(start.saved.integer("bytes")))
+    if (!detail::AppendFile(folder_ / saved.text()).cut_to(start.saved.integer("bytes")))
       warn(folder_.string() + " has lost events since the checkpoint was saved");
   }
 

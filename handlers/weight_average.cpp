@@ -27,6 +27,7 @@ void WeightAverage::attach(Engine& trainer) {
     for (const Update* each : updates) steps += each->count();
     if (std::exchange(steps_seen_, steps) != steps) update();
   };
+  trainer.on(started, [this] { restorer().remove(); }, {Stage::guard});
   // The weights may have been loaded since the copy was made.
   trainer.on(started, [this] {
     const at::NoGradGuard no_grad;
@@ -47,39 +48,54 @@ void WeightAverage::update() {
 
 Handle WeightAverage::use_in(Engine& evaluator) {
   const detail::Ref<WeightAverage> self(*this, "the WeightAverage");
-  const HandlerOptions first{Stage::step, std::string(name)};
-  const Handle in = evaluator.on(started, [self] { self->put_average_in(); }, first);
-  const Handle out =
-      evaluator.on(completed | interrupted | exception_raised, [self] { self->put_weights_back(); }, first);
-  return Handle([in, out] {
-    in.remove();
-    out.remove();
-  });
+  const auto hold_for_run = [self](Engine& e) {
+    if (self->updates_ > 0 && self->set_aside_->empty())
+      detail::parts_of(e).run_scopes.emplace_back(self->put_average_in());
+  };
+  // After an interrupt there may be no second `started`.
+  return evaluator.on(started | iteration_started, hold_for_run, {Stage::step, std::string(name)});
 }
 
 // By copying, since a captured step holds the parameters' addresses.
-void WeightAverage::put_average_in() {
-  if (updates_ == 0 || !set_aside_.empty()) return;
+Handle WeightAverage::put_average_in() {
+  if (updates_ == 0 || !set_aside_->empty()) return {};
   const at::NoGradGuard no_grad;
-  for (const at::Tensor& parameter : parameters_) set_aside_.push_back(parameter.detach().clone());
+  std::vector<at::Tensor> own;
+  own.reserve(parameters_.size());
+  for (const at::Tensor& parameter : parameters_) own.push_back(parameter.detach().clone());
   at::_foreach_copy_(parameters_, averages_);
+  *set_aside_ = std::move(own);
+  return restorer();
 }
 
-void WeightAverage::put_weights_back() {
-  const at::NoGradGuard no_grad;
-  if (!set_aside_.empty()) at::_foreach_copy_(parameters_, std::exchange(set_aside_, {}));
+Handle WeightAverage::restorer() const {
+  return Handle([parameters = parameters_, set_aside = set_aside_] {
+    const at::NoGradGuard no_grad;
+    try {
+      if (!set_aside->empty()) at::_foreach_copy_(parameters, std::exchange(*set_aside, {}));
+    } catch (const c10::Error& error) {  // It may run in a destructor, after the device has failed.
+      warn(c10::str("the model keeps its averaged weights: ", error.what_without_backtrace()));
+    }
+  });
 }
 
 StateDict WeightAverage::save() const {
   StateDict state;
   for (const auto& [key, tensor] : weights_) state.set(key, tensor);
+  // A run that is saved while its model holds the average must go on from the model's own weights.
+  for (size_t i = 0; i < set_aside_->size(); ++i) state.set(c10::str("set_aside/", i), (*set_aside_)[i]);
   state.set("updates", updates_);
   state.set("steps_seen", steps_seen_);
   return state;
 }
 
 void WeightAverage::load(const StateDict& state) {
-  weights_.copy_from(state.tensors());
+  NamedTensors loaded = weights_;
+  std::vector<at::Tensor> own;
+  for (size_t i = 0; i < parameters_.size() && state.contains("set_aside/0"); ++i)
+    loaded.add(c10::str("set_aside/", i), own.emplace_back(parameters_[i].detach().clone()));
+  loaded.copy_from(state.tensors());
+  *set_aside_ = std::move(own);
   updates_ = state.integer("updates");
   steps_seen_ = state.integer("steps_seen");
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <vector>
 
 #include <kindling/engine/engine.hpp>
@@ -25,8 +25,10 @@ class WeightAverage : public Borrowable {
   /// Updates the average after each optimizer step of the engine's Updates, or after each iteration if it has no
   /// Update.
   void attach(Engine& trainer);
-  /// Has the model hold the average whenever `evaluator` runs.
+  /// Has the model hold the average whenever `evaluator` runs, until its last handler has run.
   Handle use_in(Engine& evaluator);
+  /// Has the model hold the average until the result goes out of scope.
+  ScopedHandle swap_in() { return put_average_in(); }
   /// Updates the average once, for use without an engine.
   void update();
 
@@ -37,15 +39,16 @@ class WeightAverage : public Borrowable {
   void load(const StateDict& state);
 
  private:
-  void put_average_in();
-  void put_weights_back();
+  /// The handle puts the weights back.
+  [[nodiscard]] Handle put_average_in();
+  [[nodiscard]] Handle restorer() const;
 
   WeightAverageOptions options_;
   std::vector<at::Tensor> parameters_;
   std::vector<at::Tensor> averages_;
   NamedTensors weights_;
-  /// The model's own parameters, while it holds the average.
-  std::vector<at::Tensor> set_aside_;
+  /// The model's own parameters, while it holds the average. A scope may outlive this object, and so shares them.
+  std::shared_ptr<std::vector<at::Tensor>> set_aside_ = std::make_shared<std::vector<at::Tensor>>();
   int64_t updates_ = 0;
   int64_t steps_seen_ = 0;
 };

@@ -1,5 +1,6 @@
 #include <kindling/engine/base/error.hpp>
 
+#include <iostream>
 #include <mutex>
 #include <utility>
 
@@ -10,7 +11,7 @@ namespace {
 
 struct Warnings {
   std::recursive_mutex mutex;
-  WarningSink sink;
+  WarningSink sink = [](const std::string& message) { std::cerr << "kindling: warning: " + message + '\n'; };
 };
 
 Warnings& warnings() {

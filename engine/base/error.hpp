@@ -24,7 +24,7 @@ class InputError : public Error {
 using WarningSink = std::function<void(const std::string& message)>;
 
 /// Sends warnings to `sink`, which is called on the thread that raises them. Returns the previous sink. By default
-/// there is no sink.
+/// warnings go to stderr, and a null sink silences them.
 WarningSink set_warning_sink(WarningSink sink);
 
 /// Hands a message to the warning sink.

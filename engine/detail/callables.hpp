@@ -62,10 +62,13 @@ std::function<void(Engine&)> as_handler(Function function) {
   }
 }
 
+template <class T>
+concept HasStaticName = requires { std::string(std::string_view(*&T::name)); };
+
 /// The name of an attached object in diagnostics and in saved state: its static `name`, or else its type's.
 template <class T>
 std::string attachment_name() {
-  if constexpr (requires { std::string(std::string_view(*&T::name)); }) {
+  if constexpr (HasStaticName<T>) {
     return std::string(T::name);
   } else {
     return c10::demangle(typeid(T).name());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <memory>
 
 #include <kindling/engine/base/detail/replayable.hpp>
@@ -10,6 +11,7 @@
 #include <kindling/engine/detail/metric_set.hpp>
 #include <kindling/engine/detail/read_queue.hpp>
 #include <kindling/engine/detail/save_participant.hpp>
+#include <kindling/engine/detail/step_writes.hpp>
 #include <kindling/engine/detail/tracked.hpp>
 #include <kindling/engine/engine_options.hpp>
 #include <kindling/engine/state.hpp>
@@ -45,7 +47,10 @@ struct EngineParts {
   MetricSet values;
   ReadQueue reads;
   TrackedSet tracked;
+  StepWrites step_writes;
   AdapterCache adapters;
+  /// Scopes that end when the run has stopped, after its last handler.
+  std::list<ScopedHandle> run_scopes;
 
   // Users attach handlers one by one, in any order. Those that others work with sign up here.
   Roster<Update> updates;

@@ -202,8 +202,14 @@ bool RunLoop::fetch() {
 void RunLoop::take_step() {
   if (parts_.values.has_reads) parts_.values.reset_those_read();
   doing_ = Doing::step;
-  observed(parts_.observers, engine_, {Activity::Kind::step},
-           [&] { parts_.step(engine_, state_.batch, state_.output); });
+  observed(parts_.observers, engine_, {Activity::Kind::step}, [&] {
+    const auto step = [this] { parts_.step(engine_, state_.batch, state_.output); };
+    if (state_.global_step == 1) [[unlikely]] {
+      parts_.step_writes.watch(parts_, step);
+    } else {
+      step();
+    }
+  });
   state_.output.detach();
   state_.batch.detach();
   if (!state_.output.has_size() && state_.batch.has_samples()) state_.output.set_size(state_.batch.size());
@@ -240,6 +246,7 @@ void RunLoop::drive(Control control) {
     control_ = Control::caller;
     source_ = nullptr;
     offered_.reset();
+    if (state_.status != Status::running) parts_.run_scopes.clear();
   });
   while (true) {
     try {

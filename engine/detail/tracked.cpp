@@ -99,9 +99,29 @@ StateDict TrackedSet::save() const {
   for (const Tracked& tracked : objects_) {
     if (tracked.lapsed()) continue;
     state.nest(as_key(tracked.name), tracked.save());
-    state.set(as_key(tracked.name), true);  // Tells an object with no state from one that was not there.
+    // Tells an object with no state from one that was not there.
+    state.set(as_key(tracked.name), std::string(tracked.is_named_by_type ? "type" : "name"));
   }
   return state;
+}
+
+// State under a type's spelling may be that very handler's, from another compiler or from before it was renamed.
+void TrackedSet::require_claimed(const StateDict& state, const std::string& without_state) const {
+  for (const auto& entry : state.values()) {
+    const std::string& key = entry.first;
+    const auto claims = [&](const Tracked& each) { return !each.lapsed() && as_key(each.name) == key; };
+    if (key.find('/') != std::string::npos || std::ranges::any_of(objects_, claims)) continue;
+    // Releases up to 0.2.0 did not say which it is. Their own names have only small letters, digits and underscores.
+    const auto* kind = std::get_if<std::string>(&entry.second);
+    const bool is_type = kind != nullptr
+                             ? *kind == "type"
+                             : key.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos;
+    if (!is_type) continue;
+    throw InputError("the saved run has no state for \"", without_state,
+                     "\", and nothing claims its state of the type \"", key,
+                     "\". If these are one handler, give it `static constexpr std::string_view name = \"", key,
+                     "\"`. If not, remove the old handler in one resume, and add the new one in the next");
+  }
 }
 
 void TrackedSet::load(const StateDict& state) const {
@@ -110,6 +130,7 @@ void TrackedSet::load(const StateDict& state) const {
     if (!state.contains(as_key(tracked.name))) {
       // A handler may be new since the save. A model or an optimizer never is.
       if (tracked.automatic && !tracked.model && !tracked.optimizer) {
+        require_claimed(state, tracked.name);
         warn(c10::str("the saved run has no state for \"", tracked.name, "\", which starts afresh"));
         continue;
       }

@@ -21,6 +21,8 @@ struct Tracked {
   std::string name{};
   /// Whether Kindling chose the name, rather than the user.
   bool automatic = false;
+  /// Whether the name is the spelling of its type, which is up to the compiler.
+  bool is_named_by_type = false;
   /// Set for a borrowed handler and what it tracks, which are forgotten when it is gone.
   std::optional<std::weak_ptr<void>> lifetime{};
 
@@ -74,6 +76,7 @@ class TrackedSet {
   /// new.
   bool add(Tracked tracked);
   void remove(const void* identity);
+  [[nodiscard]] const std::vector<Tracked>& objects() const noexcept { return objects_; }
   [[nodiscard]] std::vector<std::shared_ptr<torch::nn::Module>> modules() const;
   [[nodiscard]] std::vector<std::pair<std::string, OptimizerRef>> optimizers() const;
   [[nodiscard]] NamedTensors weights() const;
@@ -83,6 +86,7 @@ class TrackedSet {
   void load(const StateDict& state) const;
 
  private:
+  void require_claimed(const StateDict& state, const std::string& without_state) const;
   [[nodiscard]] std::string unused_name(const std::string& name) const;
 
   std::vector<Tracked> objects_;

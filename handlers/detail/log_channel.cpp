@@ -86,4 +86,24 @@ bool resumes_file(const LogStart& start, const std::filesystem::path& path) {
   return false;
 }
 
+std::filesystem::path unused_old_name(const std::filesystem::path& path) {
+  for (int number = 1;; ++number) {
+    const std::filesystem::path name = c10::str(path.string(), ".old-", number);
+    if (!std::filesystem::exists(std::filesystem::symlink_status(name))) return name;
+  }
+}
+
+void set_log_aside(const std::filesystem::path& from, const std::filesystem::path& to) {
+  std::error_code error;
+  std::filesystem::create_directories(to.parent_path(), error);
+  std::filesystem::rename(from, to, error);
+  if (error) throw InputError("cannot set ", from.string(), " aside: ", error.message());
+  warn(c10::str("no checkpoint leads on from the log ", from.string(), ", which is now ", to.string()));
+}
+
+void set_log_aside(const std::filesystem::path& path) {
+  const std::filesystem::path file = std::filesystem::canonical(path);  // A link stays, and leads to the new log.
+  set_log_aside(file, unused_old_name(file));
+}
+
 }  // namespace kindling::detail

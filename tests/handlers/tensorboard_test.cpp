@@ -68,13 +68,18 @@ TEST_CASE("event files hold each point once, however often a run is resumed", "[
   CHECK(scalars_in(folder, 'y') == Numbers{2, 4});
 }
 
-TEST_CASE("a run that starts over removes its event files, and no others", "[handlers]") {
+TEST_CASE("a run that starts over sets its event files aside, and no others", "[handlers]") {
   const TemporaryFolder folder;
   folder.write("events.out.tfevents.1700000000.host.1", "theirs");
   BoardRun(folder.path).run();
+  const std::string name = folder.list().back();
+  const std::string events = read_file(folder / name);
+  const CapturedWarnings warnings;
   BoardRun again(folder.path);
   again.logger->load({});
   again.run();
+  CHECK(folder.list("events.old-1") == Strings{name});
+  CHECK((read_file(folder / "events.old-1" / name) == events));
   CHECK(scalars_in(folder, 'x') == Numbers{1, 2, 3, 4});
   CHECK(read_file(folder / "events.out.tfevents.1700000000.host.1") == "theirs");
 }

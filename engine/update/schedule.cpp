@@ -71,6 +71,8 @@ bool Schedule::curve_uses_length() const {
   });
 }
 
+bool Schedule::has_ended() const { return length_ > 0 && position() + 1 >= length_ && curve_uses_length(); }
+
 void Schedule::apply() {
   for (size_t group = 0; group < base_rates_.size(); ++group)
     optimizer_->set_lr(rate(base_rates_[group], length_), group);
@@ -114,10 +116,11 @@ void Schedule::begin_run(const Engine& engine) {
     if (!counts_epochs() && length_ > 0 && options_.warmup > length_) {
       warn(c10::str("the warm-up takes ", options_.warmup, " updates, but the run has only ", length_));
     }
-  } else if (planned != length_ && length_ > 0 && curve_uses_length()) {
-    warn(c10::str("the run is now ", planned, counts_epochs() ? " epochs" : " updates",
-                  " long, but the schedule keeps the length that it began with, ", length_,
-                  "; past that it stays at its last rate, which may be 0"));
+  } else if (planned > length_ && has_ended()) {
+    throw InputError("the schedule has ended after ", length_, counts_epochs() ? " epochs" : " updates",
+                     ", so further ones would hardly train; begin a new run, with a new schedule, from these weights");
+  } else if (length_ > 0) {
+    length_ = std::max(length_, planned);  // A curve that has not ended stretches to the run's new end.
   }
   static_cast<void>(rate(base_rates_.front(), length_));  // Fails now if the curve needs a length and has none.
 }

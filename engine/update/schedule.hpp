@@ -44,6 +44,8 @@ class Schedule : public Borrowable, public detail::Replayable {
   void end_epoch();
   void observe(double value);
 
+  /// Whether its curve leads to the end of the run, and has got there. Such a run cannot be made longer.
+  [[nodiscard]] bool has_ended() const;
   [[nodiscard]] Optimizer& optimizer() const { return *optimizer_; }
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state);
@@ -64,6 +66,7 @@ class Schedule : public Borrowable, public detail::Replayable {
   void initialize();
   void begin_run(const Engine& engine);
   [[nodiscard]] bool counts_epochs() const { return options_.unit == schedule::Unit::epochs; }
+  [[nodiscard]] int64_t position() const { return counts_epochs() ? epochs_ : updates_; }
   [[nodiscard]] double rate(double base_lr, int64_t length) const;
   [[nodiscard]] bool curve_uses_length() const;
   void apply();
@@ -76,7 +79,7 @@ class Schedule : public Borrowable, public detail::Replayable {
   std::vector<double> base_rates_;
   int64_t updates_ = 0;
   int64_t epochs_ = 0;
-  /// The run's length when the schedule began; 0 if unknown.
+  /// The longest that the run has been planned to be; 0 if unknown.
   int64_t length_ = 0;
   /// What the engine's count of updates was then.
   std::optional<int64_t> origin_;

@@ -8,10 +8,11 @@
 std::vector<std::string> fuzz::seeds() {
   using namespace std::string_literals;
   return {"x,c,y\n1.5,a,1\n-2e3,\"b,\"\"\n\",0\nNA,,1\n4,a,0\n",
-          "A title\r\n\r\nc;x;y;\r\n\xe9;1.234,5 \x80;no;\r\nb;(12%);yes;\r\n;;;\r\nb;3;no;\r\n",
+          "A title\r\n\r\nc;x;y;\r\né;1.234,5 €;No;\r\nb;(12%);yes;\r\n;;;\r\nb;3;no;\r\n",
           "\xff\xfex\0\t\0y\0\n\0a\0\t\0b\0\n\0a\0\t\0c\0\n\0a\0\t\0c\0"s,
           "x|c|y\n2024-01-31|a|1.25\n2024-02-01T10:00:00.5+01:00|b|3\n2024-03|a|4\n2025-01-01 10:00Z|c|4\n ",
           "x,c,y\n13/01/24 1:30 PM,a,1\n\"Mar 2, 2024\",,2\n,b,3\n01/02/2024,a,4\n\r",
+          "x\tc\ty\n24/03/31\t\"a\tTrue\n24/04/01\tb\"\tTRUE\n24/04/02\t\"c\"\tno\n",
           " 1.5  \"a b\"  1\n 2    c      2\n NA   c      3\n\t"};
 }
 

@@ -17,25 +17,17 @@ namespace {
 
 class ImageReader : public InputReader {
  public:
-  ImageReader(const ImageFormat& format, std::vector<std::string> classes, bool is_old)
-      : format_(format), classes_(std::move(classes)), is_old_(is_old) {
+  ImageReader(const ImageFormat& format, std::vector<std::string> classes)
+      : format_(format), classes_(std::move(classes)) {
     kindling::detail::require_valid(format_);
   }
 
   [[nodiscard]] int64_t bits() const { return format_.bits; }
-  // Releases up to 0.2.0 saved no "bits". They read 8, took every folder for a class, and a null for no held-out
-  // images.
-  [[nodiscard]] bool is_old() const { return is_old_; }
 
   [[nodiscard]] std::string type() const override { return "image_folder"; }
   [[nodiscard]] nlohmann::json save() const override {
-    nlohmann::json saved{{"channels", format_.channels},
-                         {"height", format_.height},
-                         {"width", format_.width},
-                         {"resize", format_.resize},
-                         {"classes", classes_}};
-    if (!is_old_) saved["bits"] = format_.bits;
-    return saved;
+    return {{"channels", format_.channels}, {"height", format_.height}, {"width", format_.width},
+            {"resize", format_.resize},     {"bits", format_.bits},     {"classes", classes_}};
   }
   [[nodiscard]] std::vector<std::string> id_names(const Input& /*input*/) const override { return {"file"}; }
 
@@ -71,7 +63,6 @@ class ImageReader : public InputReader {
 
   ImageFormat format_;
   std::vector<std::string> classes_;
-  bool is_old_;
 };
 
 // "validation" or "test".
@@ -151,12 +142,10 @@ struct ImageSource {
   Data operator()(const DataRequest& request) const {
     if (request.kind == TaskKind::regression) throw InputError("an image folder has classes; use cross_entropy");
     const auto* stored = dynamic_cast<const ImageReader*>(request.stored.get());
-    const bool is_old = stored != nullptr && stored->is_old();
     ImageFolderOptions reading = options;
     if (stored != nullptr) reading.bits = stored->bits();
-    if (is_old) reading.split_folders = false;
     const ImageFolder images = image_folder(path, reading);
-    const HeldOutImages for_validation = validation.settled(images.validation, is_old ? 0 : 0.2);
+    const HeldOutImages for_validation = validation.settled(images.validation, 0.2);
     const HeldOutImages for_test = test.settled(images.test, 0);
     const double shares = for_validation.share() + for_test.share();
     if (shares >= 1) throw InputError("validation and test leave no rows to train on");
@@ -167,7 +156,7 @@ struct ImageSource {
     Data data{.train = {images.data, path.string(), path.string()},
               .classes = std::ssize(images.classes),
               .targets = {.classes = images.classes},
-              .reader = std::make_shared<ImageReader>(images.format, images.classes, is_old),
+              .reader = std::make_shared<ImageReader>(images.format, images.classes),
               .notes = images.notes};
 
     if (images.format.bits == 16) data.notes.emplace_back("the images have 16 bits, so pixels are divided by 65,535");
@@ -224,8 +213,7 @@ void add_image_source(Registry& registry) {
     const auto number = [&](const char* key) { return saved.at(key).get<int64_t>(); };
     return std::make_shared<ImageReader>(ImageFormat{number("channels"), number("height"), number("width"),
                                                      number("resize"), saved.value("bits", int64_t{8})},
-                                         saved.at("classes").get<std::vector<std::string>>(),
-                                         /*is_old=*/!saved.contains("bits"));
+                                         saved.at("classes").get<std::vector<std::string>>());
   };
 }
 

@@ -43,6 +43,7 @@ class Job {
   [[nodiscard]] bool refits() const { return recipe_.refit && validates(); }
   void train() { trainer_.run(loader_, recipe_.limits); }
 
+  [[nodiscard]] int64_t iterations_within(const Limits& limits) const;
   /// What a run would do, for `kindling check`.
   [[nodiscard]] std::string plan() const;
   /// How a run that did not fail has ended, as summary.json says it.

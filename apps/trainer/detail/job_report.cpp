@@ -38,6 +38,11 @@ std::string describe_task(const Task& task) {
 
 }  // namespace
 
+int64_t Job::iterations_within(const Limits& limits) const {
+  const int64_t by_epochs = *loader_.size() * limits.epochs.value_or(0);
+  return std::min(by_epochs, limits.iterations.value_or(by_epochs));
+}
+
 std::string Job::plan() const {
   const Splits& splits = data_.splits();
   int64_t parameters = 0;
@@ -52,23 +57,22 @@ std::string Job::plan() const {
   std::vector<std::string> logged;
   logged.reserve(goals_.size());
   for (const auto& each : goals_) logged.push_back(each.first);
-  return c10::str("data       ", recipe_.data.name, ": ", with_commas(splits.train.rows()), " training, ",
-                  with_commas(splits.validation.rows()), " validation and ", with_commas(splits.test.rows()),
-                  " test rows; ", describe_task(splits.task), indented(splits.notes), "\nmodel      ",
-                  recipe_.model.name, ": ", with_commas(parameters), " parameters", indented(learner_.notes),
-                  "\ntraining   ", objective, " with ", type_of("optimizer"), "; ", *recipe_.limits.epochs,
-                  " epochs of ", with_commas(batches), " batches of ", with_commas(recipe_.batch_size.value), "; ",
-                  with_commas(std::min(by_epochs, recipe_.limits.iterations.value_or(by_epochs))), " iterations",
-                  by_epochs < 100
-                      ? indented({"that is too few for most models: raise train.epochs, or lower train.batch_size"})
+  return c10::str(
+      "data       ", recipe_.data.name, ": ", with_commas(splits.train.rows()), " training, ",
+      with_commas(splits.validation.rows()), " validation and ", with_commas(splits.test.rows()), " test rows; ",
+      describe_task(splits.task), indented(splits.notes), "\nmodel      ", recipe_.model.name, ": ",
+      with_commas(parameters), " parameters", indented(learner_.notes), "\ntraining   ", objective, " with ",
+      type_of("optimizer"), "; ", *recipe_.limits.epochs, " epochs of ", with_commas(batches), " batches of ",
+      with_commas(recipe_.batch_size.value), "; ", with_commas(iterations_within(recipe_.limits)), " iterations",
+      by_epochs < 100 ? indented({"that is too few for most models: raise train.epochs, or lower train.batch_size"})
                       : "",
-                  refits() ? indented({"then a refit with the validation rows too, which is exported"}) : "",
-                  "\nmetrics    ", printable(kindling::detail::join(logged)), "\nhandlers   ",
-                  kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ",
-                  options_.group->size() > 1 ? c10::str(options_.group->size(), " ranks, the first on ") : "", device(),
-                  ", ", at::get_num_threads(), " threads, the ", name_of(planned_.path), " step",
-                  planned_.reason.empty() ? "" : " (" + printable(planned_.reason) + ')',
-                  loader_.is_streamed() ? ", data streamed from the host\n" : "\n");
+      refits() ? indented({"then a refit with the validation rows too, which is exported"}) : "", "\nmetrics    ",
+      printable(kindling::detail::join(logged)), "\nhandlers   ",
+      kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ",
+      options_.group->size() > 1 ? c10::str(options_.group->size(), " ranks, the first on ") : "", device(), ", ",
+      at::get_num_threads(), " threads, the ", name_of(planned_.path), " step",
+      planned_.reason.empty() ? "" : " (" + printable(planned_.reason) + ')',
+      loader_.is_streamed() ? ", data streamed from the host\n" : "\n");
 }
 
 Json Job::outcome() const {

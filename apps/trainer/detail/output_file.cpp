@@ -45,9 +45,9 @@ bool is_trainers_own(const std::filesystem::path& path) {
   constexpr std::array names{
       run_file::checkpoints, run_file::config,       run_file::csv_log,       run_file::first_preprocessing,
       run_file::json_log,    run_file::model_source, run_file::preprocessing, run_file::refit,
-      run_file::report,      run_file::summary,      run_file::sweep,         run_file::tensorboard,
-      run_file::trace,       run_file::weights,      sweep_file::out_of_fold, sweep_file::records,
-      sweep_file::table};
+      run_file::report,      run_file::state,        run_file::summary,       run_file::sweep,
+      run_file::tensorboard, run_file::trace,        run_file::weights,       sweep_file::out_of_fold,
+      sweep_file::records,   sweep_file::table};
   std::error_code ignored;
   for (auto part = std::filesystem::weakly_canonical(std::filesystem::absolute(path), ignored);
        part.has_relative_path(); part = part.parent_path()) {

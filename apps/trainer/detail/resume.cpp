@@ -5,6 +5,7 @@
 
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/apps/trainer/detail/standard_streams.hpp>
+#include <kindling/engine/update/schedule.hpp>
 #include <kindling/handlers/checkpoint.hpp>
 
 namespace kindling::trainer::detail {
@@ -54,6 +55,17 @@ void require_limits_ahead(Job& job, const std::filesystem::path& folder) {
   }
 }
 
+// The schedule itself would refuse too, but only once the run has begun and its summary is gone.
+void require_schedule_ahead(Job& job, const std::filesystem::path& folder) {
+  const bool is_longer =
+      job.iterations_within(job.recipe().limits) > job.iterations_within(job.trainer().state().limits);
+  if (!is_longer || std::ranges::none_of(job.trainer().attached<Schedule>(), &Schedule::has_ended)) return;
+  throw InputError("the schedule of the run in ", folder.string(),
+                   " has ended, so more epochs would hardly train; to go on ",
+                   "with a new schedule, choose another folder with --out, and set model.weights to ",
+                   (folder / run_file::weights).string());
+}
+
 }  // namespace
 
 Json stored_summary(const std::filesystem::path& folder) {
@@ -78,6 +90,7 @@ std::optional<Json> resume(Job& job, const std::filesystem::path& folder) {
   if (!checkpoint && has_weights) return std::make_optional(is_first ? summary_if_finished(job, folder) : Json());
   if (!is_first) return std::nullopt;
   if (checkpoint) require_limits_ahead(job, folder);
+  if (checkpoint) require_schedule_ahead(job, folder);
   print_line(std::cerr, checkpoint ? c10::str("resuming   after iteration ", job.trainer().iteration(), ", from ",
                                               checkpoint->string())
                                    : "resuming   from the beginning, as there is no checkpoint");

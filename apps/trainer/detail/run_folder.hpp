@@ -18,6 +18,8 @@ inline constexpr const char* sweep = "sweep.json";
 /// The copy of `ModelChoice::source_file`.
 inline constexpr const char* model_source = "model.source";
 inline constexpr const char* weights = "model.safetensors";
+/// What the model changes outside its `state_dict`.
+inline constexpr const char* state = "state.safetensors";
 inline constexpr const char* summary = "summary.json";
 inline constexpr const char* checkpoints = "checkpoints";
 inline constexpr const char* json_log = "metrics.jsonl";

@@ -96,7 +96,18 @@ void take_older_defaults(Document& config, const Document& moved) {
     if (is_left_open(config.value(key))) config.assign(key, value);
   };
   meant("train.refit", false);
+  const Json model = config.value("model.type");
+  if (model == "exported") meant("model.id2label", false);
+  if (model == "exported" || model == "torchscript") {
+    meant("model.widen", false);
+    meant("model.allow_one_mode", true);
+  }
   const Json type = config.value("data.type");
+  if (type == "image_folder") {
+    meant("data.split_folders", false);
+    meant("data.validation", config.root()["data"].contains("validation") ? 0 : 0.2);
+    meant("data.test", 0);
+  }
   if (type != "csv" && type != "parquet" && type != "text") return;
   meant("data.label_case", "keep");
   meant("data.missing", type == "text" ? std::vector<std::string>() : TableOptions().missing);

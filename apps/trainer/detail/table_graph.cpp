@@ -15,7 +15,6 @@
 #include <kindling/engine/data/table/detail/cell_encoder.hpp>
 #include <kindling/engine/data/table/detail/dates.hpp>
 #include <kindling/engine/data/table/detail/rich_inputs.hpp>
-#include <kindling/engine/io/detail/text.hpp>
 
 namespace kindling::trainer::detail {
 namespace {

@@ -6,7 +6,10 @@
 #include <nlohmann/json.hpp>
 
 #include <kindling/engine/base/detail/names.hpp>
-#include <kindling/engine/data/table/detail/reader.hpp>
+#include <kindling/engine/data/table/detail/rows.hpp>
+#include <kindling/engine/data/table/detail/table_reader.hpp>
+#include <kindling/engine/io/detail/input_file.hpp>
+#include <kindling/engine/io/detail/text.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -55,15 +58,25 @@ void for_each_line(const std::filesystem::path& path, const std::string& encodin
   }
 }
 
-void read_csv_rows(const std::filesystem::path& path, const std::string& encoding,
-                   const std::vector<std::string>& columns, size_t required, const TakeRow& take) {
-  kindling::detail::CsvReader reader(
-      path, {.names = {columns.begin(), columns.begin() + static_cast<ptrdiff_t>(required)}, .encoding = encoding});
-  std::vector<std::optional<size_t>> places;
-  places.reserve(columns.size());
-  for (const std::string& name : columns)
-    places.push_back(places.size() < required || reader.has_column(name) ? std::optional(reader.column(name))
-                                                                         : std::nullopt);
+void read_table_rows(const std::filesystem::path& path, const TextDialect& dialect,
+                     const std::vector<std::string>& columns, size_t required, const TakeRow& take) {
+  kindling::detail::CsvHints hints{.names = {columns.begin(), columns.begin() + static_cast<ptrdiff_t>(required)},
+                                   .encoding = dialect.encoding,
+                                   .quotes_span_lines = dialect.quotes_span_lines};
+  if (!dialect.columns.empty()) {
+    // All the columns, or just those that are wanted, or just those that are needed.
+    hints.columns.assign(3, dialect.columns);
+    std::erase_if(hints.columns[1], [&](const auto& name) { return std::ranges::count(columns, name) == 0; });
+    std::erase_if(hints.columns[2], [&](const auto& name) { return std::ranges::count(hints.names, name) == 0; });
+  }
+  const auto opened = kindling::detail::open_table(path, hints);
+  kindling::detail::TableReader& reader = *opened;
+  std::vector<std::optional<size_t>> places(columns.size());
+  std::vector<size_t> selected;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (i < required || reader.has_column(columns[i])) places[i] = selected.emplace_back(reader.column(columns[i]));
+  }
+  reader.select(selected, {}, kindling::detail::MissingWords({}));
   std::vector<std::string> cells(columns.size());
   while (reader.next()) {
     for (size_t i = 0; i < places.size(); ++i)
@@ -100,7 +113,7 @@ void read_json_rows(const std::filesystem::path& path, const std::string& encodi
 TextFormat text_format_of(const std::filesystem::path& path, TextFormat otherwise) {
   std::string extension = (path.extension() == ".gz" ? path.stem() : path).extension().string();
   std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  if (extension == ".csv" || extension == ".tsv") return TextFormat::csv;
+  if (extension == ".csv" || extension == ".tsv" || kindling::detail::is_parquet(path)) return TextFormat::table;
   return extension == ".jsonl" || extension == ".ndjson" || extension == ".json" ? TextFormat::json_lines : otherwise;
 }
 
@@ -113,12 +126,12 @@ std::string read_plain_text(const std::filesystem::path& path, const std::string
   return text;
 }
 
-void read_text_rows(const std::filesystem::path& path, TextFormat format, const std::string& encoding,
+void read_text_rows(const std::filesystem::path& path, TextFormat format, const TextDialect& dialect,
                     const std::vector<std::string>& columns, size_t required, const TakeRow& take) {
-  if (format == TextFormat::csv) return read_csv_rows(path, encoding, columns, required, take);
-  if (format == TextFormat::json_lines) return read_json_rows(path, encoding, columns, required, take);
+  if (format == TextFormat::table) return read_table_rows(path, dialect, columns, required, take);
+  if (format == TextFormat::json_lines) return read_json_rows(path, dialect.encoding, columns, required, take);
   std::vector<std::string> cells(columns.size());
-  for_each_line(path, encoding, kindling::detail::most_row_bytes, [&](std::string_view line, int64_t number) {
+  for_each_line(path, dialect.encoding, kindling::detail::most_row_bytes, [&](std::string_view line, int64_t number) {
     cells.front() = line.substr(0, line.find('\n'));
     take(cells, number);
   });

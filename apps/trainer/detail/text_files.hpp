@@ -5,12 +5,20 @@
 #include <string>
 #include <vector>
 
-// The files that the data type "text" reads. Any of them may be gzipped, and `encoding` is as for a table.
+// The files that the data type "text" reads. Any but Parquet may be gzipped.
 namespace kindling::trainer::detail {
 
-enum class TextFormat { plain, csv, json_lines };
+enum class TextFormat { plain, table, json_lines };
 
-/// By the file's extension: .csv and .tsv; .jsonl, .ndjson and .json; or else `otherwise`.
+/// As in TableOptions.
+struct TextDialect {
+  std::string encoding{};
+  std::vector<std::string> columns{};
+  bool quotes_span_lines = false;
+};
+
+/// A table if the file is Parquet. Otherwise by its extension: .csv and .tsv; .jsonl, .ndjson and .json; or else
+/// `otherwise`.
 [[nodiscard]] TextFormat text_format_of(const std::filesystem::path& path, TextFormat otherwise);
 
 /// The whole file as UTF-8, with "\n" for each line break.
@@ -18,7 +26,7 @@ enum class TextFormat { plain, csv, json_lines };
 
 /// Hands on the cells of these columns for each row, with its line's number. In plain text, each line is a row of one
 /// cell. Only the first `required` columns must be in the file; a cell that is not there is empty.
-void read_text_rows(const std::filesystem::path& path, TextFormat format, const std::string& encoding,
+void read_text_rows(const std::filesystem::path& path, TextFormat format, const TextDialect& dialect,
                     const std::vector<std::string>& columns, size_t required,
                     const std::function<void(std::vector<std::string>& cells, int64_t line)>& take);
 

@@ -1,7 +1,6 @@
 #include <kindling/apps/trainer/detail/text_reader.hpp>
 
 #include <algorithm>
-#include <set>
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/tensor.h>
@@ -12,6 +11,8 @@
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/table/detail/cells.hpp>
+#include <kindling/engine/data/table/detail/labels.hpp>
+#include <kindling/engine/data/table/table.hpp>
 #include <kindling/engine/device/host.hpp>
 
 namespace kindling::trainer::detail {
@@ -21,20 +22,11 @@ using kindling::detail::Tokenizer;
 
 // NOLINTNEXTLINE: the library's macro.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TextSettings, tokenizer, text_column, target_column, id_columns, encoding,
-                                   max_length, classes, is_tokenizer_exact)
+                                   max_length, classes, is_tokenizer_exact, columns)
 
 namespace {
 
 constexpr int64_t rows_per_chunk = 4096;
-
-// Numbers by their values, and anything else by its bytes.
-std::vector<std::string> in_class_order(const std::set<std::string>& labels) {
-  std::vector<std::string> classes(labels.begin(), labels.end());
-  const auto value_of = [](const std::string& label) { return kindling::detail::parse_number(label, '.'); };
-  if (std::ranges::none_of(classes, [&](const std::string& label) { return std::isnan(value_of(label)); }))
-    std::ranges::stable_sort(classes, {}, value_of);
-  return classes;
-}
 
 }  // namespace
 
@@ -86,7 +78,13 @@ TextReader::TextReader(TextSettings settings)
 std::shared_ptr<const InputReader> TextReader::from_json(const nlohmann::json& saved) {
   nlohmann::json whole = saved;
   whole.emplace("is_tokenizer_exact", false);
+  whole.emplace("columns", nlohmann::json::array());
   auto settings = whole.get<TextSettings>();
+  const auto& cases = kindling::detail::label_case_names;
+  settings.label_case =
+      static_cast<LabelCase>(std::ranges::find(cases, saved.value("label_case", "keep")) - cases.begin());
+  if (const auto missing = saved.value("missing", nlohmann::json::array()); !missing.is_null())
+    settings.missing = missing.get<std::vector<std::string>>();
   if (saved.contains("padding")) settings.padding = saved["padding"].get<int32_t>();
   return std::make_shared<TextReader>(std::move(settings));
 }
@@ -94,16 +92,37 @@ std::shared_ptr<const InputReader> TextReader::from_json(const nlohmann::json& s
 nlohmann::json TextReader::save() const {
   nlohmann::json saved = settings_;
   if (settings_.padding) saved["padding"] = *settings_.padding;
+  saved["label_case"] = kindling::detail::label_case_names.at(static_cast<size_t>(settings_.label_case));
+  saved["missing"] = settings_.missing ? nlohmann::json(*settings_.missing) : nlohmann::json();
   return saved;
+}
+
+std::vector<std::string> TextReader::classes_among(const std::map<std::string, int64_t>& labels,
+                                                   const std::filesystem::path& path) const {
+  std::vector<std::string> texts;
+  texts.reserve(labels.size());
+  for (const auto& each : labels) texts.push_back(each.first);
+  std::ranges::sort(texts, {}, [&](const std::string& label) { return labels.at(label); });
+  if (const auto doubt = kindling::detail::find_case_doubt(texts, settings_.label_case))
+    throw InputError(path.string(), ": line ", labels.at(texts[doubt->place]), ": ", doubt->fault);
+  const std::vector<size_t> firsts = kindling::detail::first_spellings(texts, settings_.label_case);
+  std::vector<std::string> classes;
+  for (const size_t i : kindling::detail::class_order(texts, '.', settings_.label_case)) {
+    if (firsts[i] == i) classes.push_back(texts[i]);
+  }
+  return classes;
 }
 
 void TextReader::set_classes(std::vector<std::string> classes) {
   settings_.classes = std::move(classes);
-  for (const std::string& label : settings_.classes) class_numbers_.emplace(label, class_numbers_.size());
+  for (const std::string& label : settings_.classes)
+    class_numbers_.emplace(kindling::detail::label_key(label, settings_.label_case), class_numbers_.size());
 }
 
 int64_t TextReader::class_of(const std::string& label, const std::filesystem::path& path, int64_t line) const {
-  if (const auto found = class_numbers_.find(label); found != class_numbers_.end()) return found->second;
+  if (const auto found = class_numbers_.find(kindling::detail::label_key(label, settings_.label_case));
+      found != class_numbers_.end())
+    return found->second;
   throw InputError(path.string(), ": line ", line, ": the label ", kindling::detail::in_quotes(label),
                    " is not among the training data's: ", kindling::detail::short_list(settings_.classes));
 }
@@ -121,33 +140,46 @@ void TextReader::add_text(std::string_view text, Rows& rows) const {
   rows.add(ids);
 }
 
-void TextReader::read_labelled(const std::filesystem::path& path,
+void TextReader::read_labelled(const std::filesystem::path& path, const TextDialect& dialect,
                                const std::function<void(const std::string&, std::string, int64_t)>& take) const {
+  const kindling::detail::MissingWords is_missing(settings_.missing.value_or(TableOptions().missing));
   int64_t unlabelled = 0;
-  read_text_rows(path, text_format_of(path, TextFormat::csv), settings_.encoding,
-                 {settings_.text_column, settings_.target_column}, /*required=*/2,
-                 [&](const auto& cells, int64_t line) {
-                   std::string label(kindling::detail::as_label(kindling::detail::trim_cell(cells[1])));
-                   label.empty() ? void(++unlabelled) : take(cells[0], std::move(label), line);
-                 });
+  std::string doubt;
+  bool has_words = false;
+  const auto take_row = [&](const std::vector<std::string>& cells, int64_t line) {
+    const std::string_view cell = kindling::detail::trim_cell(cells[1]);
+    if (is_missing(cell)) {
+      if (!cell.empty() && !settings_.missing && doubt.empty())
+        doubt = c10::str("line ", line, ": ", kindling::detail::marker_fault(cell));
+      ++unlabelled;
+      return;
+    }
+    has_words = has_words || !kindling::detail::is_number(cell);
+    take(cells[0], std::string(kindling::detail::as_label(cell)), line);
+  };
+  read_text_rows(path, text_format_of(path, TextFormat::table), dialect,
+                 {settings_.text_column, settings_.target_column},
+                 /*required=*/2, take_row);
+  if (has_words && !doubt.empty()) throw InputError(path.string(), ": ", doubt);
   if (unlabelled > 0)
     warn(c10::str(path.string(), ": left out ", kindling::detail::counted(unlabelled, "row"), " with no label"));
 }
 
-Dataset TextReader::fit_labelled(const std::filesystem::path& path, std::vector<std::string>& notes) {
+Dataset TextReader::fit_labelled(const std::filesystem::path& path, const TextDialect& dialect,
+                                 std::vector<std::string>& notes) {
   Rows rows(*this);
   std::vector<std::pair<std::string, int64_t>> labels_and_lines;
-  std::set<std::string> distinct;
+  std::map<std::string, int64_t> distinct;
   int64_t empty_texts = 0;
-  read_labelled(path, [&](const std::string& text, std::string label, int64_t line) {
+  read_labelled(path, dialect, [&](const std::string& text, std::string label, int64_t line) {
     add_text(text, rows);
     empty_texts += text.empty() ? 1 : 0;
-    distinct.insert(labels_and_lines.emplace_back(std::move(label), line).first);
+    distinct.insert(labels_and_lines.emplace_back(std::move(label), line));
   });
   if (rows.size() == 0) throw InputError(path.string(), " has no row with a label");
   if (empty_texts > 0)
     warn(c10::str(path.string(), " has ", kindling::detail::counted(empty_texts, "row"), " with a label and no text"));
-  if (settings_.classes.empty()) set_classes(in_class_order(distinct));
+  if (settings_.classes.empty()) set_classes(classes_among(distinct, path));
   if (settings_.classes.size() < 2)
     throw InputError(path.string(), ": every row has the label ", kindling::detail::in_quotes(settings_.classes[0]));
   std::vector<int64_t> targets;
@@ -162,18 +194,17 @@ Dataset TextReader::fit_labelled(const std::filesystem::path& path, std::vector<
   return result;
 }
 
-TokenIds TextReader::tokens_of(const std::filesystem::path& path) const {
+TokenIds TextReader::tokens_of(const std::filesystem::path& path, const TextDialect& dialect) const {
   TokenIds tokens;
-  const TextFormat format = text_format_of(path, TextFormat::plain);
+  const TextFormat format = text_format_of(path, dialect.columns.empty() ? TextFormat::plain : TextFormat::table);
   if (format == TextFormat::plain) {
-    tokenizer_.encode(read_plain_text(path, settings_.encoding), tokens);
+    tokenizer_.encode(read_plain_text(path, dialect.encoding), tokens);
     return tokens;
   }
-  read_text_rows(path, format, settings_.encoding, {settings_.text_column}, /*required=*/1,
-                 [&](const auto& cells, int64_t) {
-                   tokenizer_.encode(cells[0], tokens);
-                   tokenizer_.end_of_text ? tokens.push_back(*tokenizer_.end_of_text) : tokenizer_.encode("\n", tokens);
-                 });
+  read_text_rows(path, format, dialect, {settings_.text_column}, /*required=*/1, [&](const auto& cells, int64_t) {
+    tokenizer_.encode(cells[0], tokens);
+    tokenizer_.end_of_text ? tokens.push_back(*tokenizer_.end_of_text) : tokenizer_.encode("\n", tokens);
+  });
   return tokens;
 }
 
@@ -197,7 +228,9 @@ std::vector<std::string> TextReader::id_names(const Input& input) const {
 void TextReader::read(const Input& input, const std::function<void(const InputChunk&)>& take) const {
   if (!input.target_path.empty())
     throw InputError(input.target_path.string(), ": the targets of text are in the same file");
-  if (input.with_targets && !classifies()) return hand_on_in_chunks(windows(tokens_of(input.path), input.path), take);
+  const TextDialect dialect{input.encoding.empty() ? settings_.encoding : input.encoding, settings_.columns};
+  if (input.with_targets && !classifies())
+    return hand_on_in_chunks(windows(tokens_of(input.path, dialect), input.path), take);
   Rows rows(*this);
   std::vector<int64_t> targets;
   std::vector<std::string> columns = input.with_targets ? std::vector<std::string>() : id_names(input);
@@ -210,14 +243,14 @@ void TextReader::read(const Input& input, const std::function<void(const InputCh
     for (auto& ids : chunk.ids) ids.clear();
   };
   if (input.with_targets) {
-    read_labelled(input.path, [&](const std::string& text, const std::string& label, int64_t line) {
+    read_labelled(input.path, dialect, [&](const std::string& text, const std::string& label, int64_t line) {
       add_text(text, rows);
       targets.push_back(class_of(label, input.path, line));
       hand_on(rows_per_chunk);
     });
   } else {
     columns.insert(columns.begin(), settings_.text_column);
-    read_text_rows(input.path, text_format_of(input.path, TextFormat::plain), settings_.encoding, columns,
+    read_text_rows(input.path, text_format_of(input.path, TextFormat::plain), dialect, columns,
                    /*required=*/1, [&](const auto& cells, int64_t /*line*/) {
                      add_text(cells[0], rows);
                      for (size_t i = 1; i < cells.size(); ++i) chunk.ids[i - 1].push_back(cells[i]);

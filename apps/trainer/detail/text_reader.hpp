@@ -27,6 +27,11 @@ struct TextSettings {
   std::optional<int32_t> padding{};
   /// False in the runs of releases up to 0.2.0.
   bool is_tokenizer_exact = true;
+  /// As in TableOptions.
+  std::vector<std::string> columns{};
+  LabelCase label_case = LabelCase::automatic;
+  /// The labels that stand for none. Nothing if the user has not said.
+  std::optional<std::vector<std::string>> missing{};
 };
 
 /// Turns text into the columns "input", "attention_mask" and "token_type_ids", each padded to `max_length`.
@@ -44,9 +49,11 @@ class TextReader final : public InputReader {
   [[nodiscard]] Dataset encode(const std::vector<TableRecord>& records) const override;
 
   /// For classification: the rows that have a label. If there are no classes yet, this file's become them.
-  [[nodiscard]] Dataset fit_labelled(const std::filesystem::path& path, std::vector<std::string>& notes);
+  [[nodiscard]] Dataset fit_labelled(const std::filesystem::path& path, const TextDialect& dialect,
+                                     std::vector<std::string>& notes);
   /// For next-token prediction: the whole file's tokens, and those cut into rows. Their targets are yet to be shifted.
-  [[nodiscard]] kindling::detail::TokenIds tokens_of(const std::filesystem::path& path) const;
+  [[nodiscard]] kindling::detail::TokenIds tokens_of(const std::filesystem::path& path,
+                                                     const TextDialect& dialect) const;
   [[nodiscard]] Dataset windows(std::span<const int32_t> tokens, const std::filesystem::path& origin) const;
 
   void set_padding(std::optional<int32_t> id) noexcept { settings_.padding = id; }
@@ -61,14 +68,18 @@ class TextReader final : public InputReader {
   /// Adds one text as a row, cut to `max_length`.
   void add_text(std::string_view text, Rows& rows) const;
   /// Hands on the text, the label and the line of each row that has a label, and warns of the others.
-  void read_labelled(const std::filesystem::path& path,
+  void read_labelled(const std::filesystem::path& path, const TextDialect& dialect,
                      const std::function<void(const std::string&, std::string, int64_t)>& take) const;
   [[nodiscard]] int64_t class_of(const std::string& label, const std::filesystem::path& path, int64_t line) const;
+  /// The classes that these labels make, each of which comes with its first line.
+  [[nodiscard]] std::vector<std::string> classes_among(const std::map<std::string, int64_t>& labels,
+                                                       const std::filesystem::path& path) const;
   void set_classes(std::vector<std::string> classes);
 
   TextSettings settings_;
   kindling::detail::Tokenizer tokenizer_;
-  std::map<std::string, int64_t> class_numbers_;
+  /// By `label_key`.
+  std::map<std::wstring, int64_t> class_numbers_;
 };
 
 }  // namespace kindling::trainer::detail

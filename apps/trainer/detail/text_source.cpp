@@ -28,6 +28,7 @@ struct TextSource {
   std::optional<std::string> pad_token;
   /// Its `max_length` is 0 if the config leaves that open.
   TextSettings settings;
+  TextDialect dialect;
   HeldOutText validation;
   HeldOutText test;
 };
@@ -35,10 +36,7 @@ struct TextSource {
 Table table_of(const Dataset& rows, const std::filesystem::path& path) { return {rows, path.string(), path.string()}; }
 
 std::string tokenizer_text(kindling::detail::InputFile& file) {
-  std::string text;
-  kindling::detail::TextDecoder().decode(file.read_rest(kindling::detail::Tokenizer::max_file_bytes), /*last=*/true,
-                                         text);
-  return text;
+  return kindling::detail::unicode_text(file.read_rest(kindling::detail::Tokenizer::max_file_bytes), file.path());
 }
 
 // Special tokens tend to come last.
@@ -103,11 +101,12 @@ std::shared_ptr<TextReader> make_reader(const TextSource& source, const DataRequ
 Data labelled_texts(const TextSource& source, const DataRequest& request, TextReader& reader) {
   if (request.kind == TaskKind::regression) throw InputError("text is classified with the loss cross_entropy or bce");
   Data data;
-  const Dataset all = reader.fit_labelled(source.path, data.notes);
+  const Dataset all = reader.fit_labelled(source.path, source.dialect, data.notes);
   const RowSplit split =
       stratified_split(all["target"].values, {source.validation.share, source.test.share, request.seed});
   const auto held_out = [&](const HeldOutText& own, const at::Tensor& share) {
-    if (!own.path.empty()) return HeldOut{table_of(reader.fit_labelled(own.path, data.notes), own.path)};
+    if (!own.path.empty())
+      return HeldOut{table_of(reader.fit_labelled(own.path, source.dialect, data.notes), own.path)};
     return share.numel() > 0 ? HeldOut{table_of(all.select(share), source.path)} : HeldOut();
   };
   data.train = table_of(all.select(split.train), source.path);
@@ -123,10 +122,11 @@ Data labelled_texts(const TextSource& source, const DataRequest& request, TextRe
 Data running_text(const TextSource& source, const DataRequest& request, const TextReader& reader) {
   if (request.kind && request.kind != TaskKind::multiclass)
     throw InputError("next-token prediction takes the loss cross_entropy; to classify the texts, set \"target\"");
-  const kindling::detail::TokenIds tokens = reader.tokens_of(source.path);
+  const kindling::detail::TokenIds tokens = reader.tokens_of(source.path, source.dialect);
   std::span<const int32_t> rest = tokens;
   const auto held_out = [&](const HeldOutText& own) {
-    if (!own.path.empty()) return HeldOut{table_of(reader.windows(reader.tokens_of(own.path), own.path), own.path)};
+    if (!own.path.empty())
+      return HeldOut{table_of(reader.windows(reader.tokens_of(own.path, source.dialect), own.path), own.path)};
     if (own.share == 0) return HeldOut();
     const auto count = std::min<size_t>(rest.size(), std::llround(own.share * static_cast<double>(tokens.size())));
     const auto end = std::exchange(rest, rest.first(rest.size() - count)).last(count);
@@ -159,8 +159,8 @@ Data load_text(const TextSource& source, const DataRequest& request) {
 
 DataFactory read_text_keys(Section& section) {
   TextSource source;
-  source.path =
-      section.required<std::filesystem::path>("path", "A CSV, JSON Lines or plain text file, gzipped or not.");
+  source.path = section.required<std::filesystem::path>(
+      "path", "A CSV, JSON Lines or plain text file, gzipped or not, or a Parquet file.");
   source.tokenizer =
       section.required<std::filesystem::path>("tokenizer", "A Hugging Face tokenizer.json, or its folder.");
   source.pad_token = section.optional<std::string>(
@@ -177,7 +177,12 @@ DataFactory read_text_keys(Section& section) {
                            "The most tokens in a row. auto is 128, unless the model takes fewer or has a fixed length.",
                            {.at_least = 2, .at_most = 1e6})
           .value_or(0);
-  settings.encoding = encoding_key(section);
+  settings.missing = section.optional<std::vector<std::string>>(
+      "missing", "The labels that stand for none. By default NA, null and the like, which are an error among words.");
+  settings.label_case = label_case_key(section);
+  source.dialect = {encoding_key(section), columns_key(section), quotes_key(section)};
+  settings.encoding = source.dialect.encoding;
+  settings.columns = source.dialect.columns;
   const auto held_out = [&](const char* key, double fallback, const char* summary) {
     HeldOutText own;
     const auto file_keys = [&](Section& file) {

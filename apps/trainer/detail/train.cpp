@@ -189,8 +189,7 @@ Fit refit(const Rank& rank, Job& first, Rank& inner, Job& job) {
     result.summary = write_summary(first, rank.folder(), summary_of(first, outcome));
     return result;
   }
-  if (!result.has_trained)
-    job.model().tensors().copy_from(read_run_weights(inner.folder()));
+  if (!result.has_trained) job.model().tensors().copy_from(read_run_weights(inner.folder()));
   export_weights(job, rank.folder());
   result.summary =
       write_summary(first, rank.folder(), summary_with_refit(summary_of(first, first.outcome()), result.summary));

@@ -96,15 +96,16 @@ TEST_CASE("text is decoded from the encodings that people save in", "[io]") {
   using namespace std::string_literals;
   const auto decoded = [](const std::string& bytes, const std::string& encoding = {}) {
     std::string text;
-    kd::detail::TextDecoder(encoding).decode(bytes, /*last=*/true, text);
-    return text;
+    return kd::detail::TextDecoder(encoding).decode(bytes, /*last=*/true, text) ? text : "invalid after " + text;
   };
   CHECK(decoded("\x93\xfa\x96\x7b", "shift_jis") == "日本");
   CHECK(decoded("\xef\xbb\xbf"s + "é", "shift_jis") == "é");
   CHECK(decoded("a\xea", "windows-1258") == "aê");
-  CHECK(decoded("\xc3\xa9\x81", "cp1252") == "Ã©\ufffd");
-  for (const std::string& bytes :
-       {"aé€"s, "\xef\xbb\xbf"s + "aé€", "a\xe9\x80"s, "\xff\xfe"s + "a\0\xe9\0\xac\x20"s, "\0a\0\xe9\x20\xac"s}) {
+  CHECK(decoded("\xc3\xa9\x81", "cp1252") == "invalid after Ã©");
+  CHECK(decoded("a\xe9\x80") == "invalid after a");
+  CHECK(decoded("a\xc3") == "invalid after a");
+  for (const std::string& bytes : {"aé€"s, "\xef\xbb\xbf"s + "aé€", "\xff\xfe"s + "a\0\xe9\0\xac\x20"s,
+                                   "\xfe\xff\0a\0\xe9\x20\xac"s, "\xff\xfe\0\0"s + "a\0\0\0\xe9\0\0\0\xac\x20\0\0"s}) {
     CHECK(decoded(bytes) == "aé€");
   }
   CHECK(decoded("\xff\xfe\x3d\xd8\x25\xdd") == "\U0001F525");

@@ -114,6 +114,10 @@ class ParquetReader final : public TableReader {
     if (type.id() == arrow::Type::BINARY) return meaning == Meaning::ENUM || meaning == Meaning::JSON;
     return arrow::is_string(type.id()) || type.id() == arrow::Type::STRING_VIEW || meaning == Meaning::UUID;
   }
+  [[nodiscard]] bool may_hold_dates(size_t column) const override {
+    const arrow::Type::type type = type_of(column).id();
+    return is_text(column) || arrow::is_integer(type) || arrow::is_temporal(type);
+  }
   [[nodiscard]] std::string place(int64_t line) const override { return "row " + std::to_string(line); }
 
   void select(const std::vector<size_t>& columns, const std::vector<size_t>& /*numeric*/,

@@ -48,7 +48,7 @@ class TableReader {
   [[nodiscard]] virtual bool is_text(size_t /*column*/) const { return false; }
 
   /// Whether the column can be read, and is of a type that may spell dates.
-  [[nodiscard]] virtual bool may_hold_dates(size_t column) const { return is_text(column); }
+  [[nodiscard]] virtual bool may_hold_dates(size_t column) const = 0;
 
   /// Says which columns will be read, and which of those may be numbers. Call it once, before `next`.
   virtual void select(const std::vector<size_t>& columns, const std::vector<size_t>& numeric,

@@ -52,12 +52,12 @@ TEST_CASE("quotes hold delimiters, line breaks and quotes", "[data]") {
 
 TEST_CASE("text is decoded and cut the same wherever a piece ends", "[data]") {
   const std::string row = "\"é\"\"\r\n😀\",1\r\n";
-  for (const std::string& bytes : {row + "\xe9", as_utf16(u"\ufeff\"é\"\"\r\n😀\",1\r\né")}) {
-    for (size_t cut = 3; cut <= bytes.size(); ++cut) {
+  for (const std::string& bytes : {row + "é", as_utf16(u"\ufeff\"é\"\"\r\n😀\",1\r\né")}) {
+    for (size_t cut = 4; cut <= bytes.size(); ++cut) {
       kd::detail::TextDecoder decoder;
       std::string text;
-      decoder.decode(bytes.substr(0, cut), /*last=*/false, text);
-      decoder.decode(bytes.substr(cut), /*last=*/true, text);
+      REQUIRE(decoder.decode(bytes.substr(0, cut), /*last=*/false, text));
+      REQUIRE(decoder.decode(bytes.substr(cut), /*last=*/true, text));
       CHECK(text == row + "é");
     }
   }

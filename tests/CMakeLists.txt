@@ -61,8 +61,10 @@ kindling_sources(unit_tests readers
   engine/data/mapped_test.cpp
   engine/data/splits_test.cpp
   engine/data/table/csv_test.cpp
+  engine/data/table/doubtful_cells_test.cpp
   engine/data/table/misleading_tables_test.cpp
   engine/data/table/rich_inputs_test.cpp
+  engine/data/table/time_order_test.cpp
   engine/data/table/table_test.cpp)
 kindling_sources(unit_tests handlers
   handlers/checkpoint_test.cpp
@@ -183,12 +185,16 @@ if(KINDLING_BUILD_TRAINER)
     apps/kept_logs_test.cpp
     apps/kept_weights_test.cpp
     apps/optimizers_test.cpp
+    apps/output_file_test.cpp
     apps/own_step_test.cpp
     apps/profile_test.cpp
     apps/ranks_test.cpp
+    apps/refit_test.cpp
     apps/resume_test.cpp
+    apps/right_defaults_test.cpp
     apps/run_folder_test.cpp
     apps/stored_runs_test.cpp
+    apps/sweep_safety_test.cpp
     apps/sweep_test.cpp
     apps/tasks_test.cpp
     apps/trainer_test.cpp

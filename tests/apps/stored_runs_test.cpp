@@ -76,12 +76,37 @@ TEST_CASE("a sweep in format 1 predicts, is compared, and resumes", "[sweep]") {
     check_same_csv(read_file(folder / "unfinished" / file), read_file(folder / "finished" / file));
 }
 
-// The folder "expected" has what release 0.1.0 itself made of each run.
-TEST_CASE("a run of release 0.1.0 evaluates, predicts and resumes as it did there", "[trainer]") {
-  const std::string name = GENERATE("cnn", "recommender", "torchscript", "interrupted", "windows_table");
+// It has finished one of its two trials, on a series that it has split at random.
+TEST_CASE("a sweep of release 0.2.0 goes on with that release's defaults", "[sweep]") {
+  const TemporaryFolder folder;
+  std::filesystem::copy(KINDLING_FIXTURES "/release_0_2_0/series_sweep", folder.path,
+                        std::filesystem::copy_options::recursive);
+  folder.write("run/sweep.json",
+               std::regex_replace(read_file(folder / "run/sweep.json"), std::regex("/project"), folder.path.string()));
+  const Result resumed = kindling_in(folder, {"sweep", "c.json", "--out", "run", "--resume"});
+  INFO(resumed.err);
+  REQUIRE(resumed.status == 0);
+  check_same_csv(read_file(folder / "run/trials.csv"), read_file(folder / "expected/trials.csv"));
+  check_same_csv(kindling_in(folder, {"predict", "run", "new.csv"}).out,
+                 read_file(folder / "expected/predictions.csv"));
+}
+
+TEST_CASE("a run of release 0.1.0 whose data is gone predicts with --encoding", "[trainer]") {
+  const TemporaryFolder folder;
+  std::filesystem::copy(KINDLING_FIXTURES "/release_0_1_0/windows_table", folder.path,
+                        std::filesystem::copy_options::recursive);
+  std::filesystem::remove(folder / "sheet.csv");
+  check_same_csv(kindling_in(folder, {"predict", "run", "new.csv", "--encoding", "windows-1252"}).out,
+                 read_file(folder / "expected/predictions.csv"));
+}
+
+// The folder "expected" has what that release itself made of each run.
+TEST_CASE("a run of an earlier release evaluates, predicts and resumes as it did there", "[trainer]") {
+  const std::string name = GENERATE("0_1_0/cnn", "0_1_0/recommender", "0_1_0/torchscript", "0_1_0/interrupted",
+                                    "0_1_0/windows_table", "0_2_0/quotes", "0_2_0/series");
   CAPTURE(name);
   const TemporaryFolder folder;
-  std::filesystem::copy("tests/fixtures/release_0_1_0/" + name, folder.path, std::filesystem::copy_options::recursive);
+  std::filesystem::copy("tests/fixtures/release_" + name, folder.path, std::filesystem::copy_options::recursive);
   const Result scored = kindling_in(folder, {"eval", "run"});
   REQUIRE(scored.status == 0);
   const auto scores = read_json(folder / "expected/eval.json");
@@ -90,7 +115,9 @@ TEST_CASE("a run of release 0.1.0 evaluates, predicts and resumes as it did ther
   const char* input = std::filesystem::exists(folder / "new.csv") ? "new.csv" : "new.npy";
   check_same_csv(kindling_in(folder, {"predict", "run", input}).out, read_file(folder / "expected/predictions.csv"));
 
-  const Result resumed = kindling_in(folder, {"train", "run/config.json", "--resume", "--set", "train.epochs=4"});
+  // The user's own config, where the fixture has it, leaves the defaults open.
+  const char* config = std::filesystem::exists(folder / "c.json") ? "c.json" : "run/config.json";
+  const Result resumed = kindling_in(folder, {"train", config, "--out", "run", "--resume", "--set", "train.epochs=4"});
   INFO(resumed.err);
   REQUIRE(resumed.status == 0);
   CHECK_THAT(resumed.err, has("resuming   after iteration") && !has("starts afresh"));
@@ -104,6 +131,7 @@ TEST_CASE("a run of release 0.1.0 evaluates, predicts and resumes as it did ther
     for (const char* logged : {"train/loss", "train/roc_auc", "val/loss", "lr"})
       CHECK(rows[i].value(logged, 0.0) == Approx(expected[i].value(logged, 0.0)).margin(1e-3));
   }
+  CHECK(kindling_in(folder, {"eval", "run"}).status == 0);  // The resume has saved it as this release does.
 }
 
 }  // namespace test

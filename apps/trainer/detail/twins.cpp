@@ -4,8 +4,6 @@
 #include <array>
 #include <unordered_map>
 
-#include <ATen/Parallel.h>
-
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/detail/mapped.hpp>
@@ -21,10 +19,8 @@ std::vector<uint64_t> hashes_of_rows(const Dataset& rows) {
     const at::Tensor values = column.values.contiguous();
     const auto* bytes = static_cast<const char*>(values.const_data_ptr());
     const size_t width = values.nbytes() / hashes.size();
-    at::parallel_for(0, rows.rows(), 1024, [&](size_t begin, size_t end) {
-      for (size_t row = begin; row < end; ++row)
-        hashes[row] = kindling::detail::mix(hashes[row], std::hash<std::string_view>()({bytes + row * width, width}));
-    });
+    for (size_t row = 0; row < hashes.size(); ++row)
+      hashes[row] = kindling::detail::mix(hashes[row], std::hash<std::string_view>()({bytes + row * width, width}));
   }
   return hashes;
 }

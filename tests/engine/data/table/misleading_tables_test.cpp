@@ -93,13 +93,4 @@ TEST_CASE("a class that is taken for a missing value gets a warning", "[data]") 
   CHECK(warnings.text.empty());
 }
 
-TEST_CASE("a line that is not UTF-8 is Windows-1252 as a whole, with one warning", "[data]") {
-  const TemporaryFolder folder;
-  const CapturedWarnings warnings;
-  const auto data = table_with(folder, {"Tür", "\x84Gru\xdf\x93", "a\x81\x8d\x8f\x90\x9d"});
-  CHECK(data.encoding.inputs[0].labels == Strings{"Tür", "a\ufffd\ufffd\ufffd\ufffd\ufffd", "„Gruß“"});
-  CHECK_THAT(warnings.text, has("a.csv: line 3 is not UTF-8") && has("Windows-1252"));
-  CHECK(std::ranges::count(warnings.text, '\n') == 1);
-}
-
 }  // namespace test

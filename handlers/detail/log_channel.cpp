@@ -98,7 +98,6 @@ void set_log_aside(const std::filesystem::path& from, const std::filesystem::pat
   std::filesystem::create_directories(to.parent_path(), error);
   std::filesystem::rename(from, to, error);
   if (error) throw InputError("cannot set ", from.string(), " aside: ", error.message());
-  warn(c10::str("no checkpoint leads on from the log ", from.string(), ", which is now ", to.string()));
 }
 
 void set_log_aside(const std::filesystem::path& path) {

@@ -49,7 +49,7 @@ bool resumes_file(const LogStart& start, const std::filesystem::path& path);
 
 /// `path` with the first of the suffixes ".old-1", ".old-2" and so on that is free.
 [[nodiscard]] std::filesystem::path unused_old_name(const std::filesystem::path& path);
-/// Renames a log that this run did not write, and says so.
+/// Renames a log that no checkpoint leads on from, since it may be another run's.
 void set_log_aside(const std::filesystem::path& from, const std::filesystem::path& to);
 void set_log_aside(const std::filesystem::path& path);
 

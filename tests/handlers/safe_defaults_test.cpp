@@ -124,7 +124,6 @@ TEST_CASE("a resume sets aside the logs that no checkpoint leads on from", "[han
   const std::string second = read_file(folder / log);
   CHECK(read_file(folder / (log + ".old-1")) == first);
   CHECK_THAT(second, has("22") && has("33") && !has("11"));
-  CHECK_THAT(warnings.text, has(log + ".old-1"));
 
   // This run has a checkpoint, but the log is the second run's by now.
   run_with_logs(folder, {11, 44}, "first");

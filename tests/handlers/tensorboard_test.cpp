@@ -74,7 +74,6 @@ TEST_CASE("a run that starts over sets its event files aside, and no others", "[
   BoardRun(folder.path).run();
   const std::string name = folder.list().back();
   const std::string events = read_file(folder / name);
-  const CapturedWarnings warnings;
   BoardRun again(folder.path);
   again.logger->load({});
   again.run();

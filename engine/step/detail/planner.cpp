@@ -104,7 +104,8 @@ StepReport StepPlanner::plan(Engine& engine, const StepRequest& request) {
   if (!replay_) replay_ = std::make_shared<ReplayRunner>(engine, eager_, options, report.reason);
   faster_ = replay_;
   // A resumed run keeps its saved report through the warm-up.
-  if (replay_->is_valid() && replay_->report().path != StepPath::graph) reported_ = replay_->report();
+  if (engine.state().global_step > 1 && replay_->is_valid() && replay_->report().path != StepPath::graph)
+    reported_ = replay_->report();
   return report;
 }
 

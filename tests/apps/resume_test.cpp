@@ -39,7 +39,10 @@ void check_same_folders(const TemporaryFolder& folder, const std::string& run, c
     CAPTURE(file);
     CHECK((read_file(folder / run / file) == read_file(folder / reference / file)));
   }
-  CHECK(folder.list(run) == folder.list(reference));
+  // An attempt that was killed before its first checkpoint has had its logs set aside.
+  Strings files = folder.list(run);
+  std::erase_if(files, [](const std::string& file) { return file.find(".old-") != std::string::npos; });
+  CHECK(files == folder.list(reference));
   CHECK(folder.list(run + "/checkpoints") == folder.list(reference + "/checkpoints"));
   auto summary = read_json(folder / run / "summary.json");
   auto expected = read_json(folder / reference / "summary.json");

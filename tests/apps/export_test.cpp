@@ -11,7 +11,7 @@ TEST_CASE("export writes a run's file, and never over its weights", "[trainer]")
   REQUIRE(kindling_in(folder, {"export", "run"}).status == 0);
   CHECK_THAT(read_file(folder / "run/model.onnx"), has("input colour") && has("LabelEncoder") && has("blue"));
   CHECK_THAT(kindling_in(folder, {"export", "run", "--out", "run/model.safetensors"}).err,
-             has("does not end in .onnx"));
+             has("part of a trained model"));
   CHECK_THAT(kindling_in(folder, {"export", "run", "--out", "a.csv"}).err, has("would replace a.csv"));
 }
 

@@ -154,7 +154,7 @@ TEST_CASE("eval takes a checkpoint's weights, and both commands name what is mis
         Approx(read_json_lines(run.folder / "run/metrics.jsonl").at(6)["val/mae"].get<double>()));
 
   run.folder.write("narrow.csv", "x\n1\n");
-  run.folder.write("kept.csv", "mine");
+  run.folder.write("kept.csv", "prediction\n1\n");
   run.folder.write("train.csv", shop_table(600, 3));
   for (const auto& [arguments, cause] :
        {std::pair{Strings{"predict", "run", "narrow.csv", "--out", "kept.csv"}, "colour"},
@@ -167,7 +167,7 @@ TEST_CASE("eval takes a checkpoint's weights, and both commands name what is mis
     CHECK(result.out.empty());
     CHECK_THAT(result.err, has(cause));
   }
-  CHECK(read_file(run.folder / "kept.csv") == "mine");
+  CHECK(read_file(run.folder / "kept.csv") == "prediction\n1\n");
 }
 
 TEST_CASE("a recommender gives the mean rating where it knows neither the user nor the item", "[trainer]") {

@@ -96,7 +96,7 @@ TEST_CASE("--resume notices changes that a new encoding would hide", "[trainer]"
   CHECK(refused.status == 2);
   CHECK_THAT(refused.err, has("the data has changed"));
   CHECK(read_file(run.folder / "run/preprocessing.json") == preprocessing);
-  CHECK(kindling_in(run.folder, {"eval", "run"}).status == (changed == other_test_row ? 0 : 2));
+  CHECK(kindling_in(run.folder, {"eval", "run"}).status == 2);
 
   std::string saved_again = original;
   std::ranges::replace(saved_again, ',', ';');
@@ -135,7 +135,7 @@ TEST_CASE("a run that diverges exports its best epoch, or names its last checkpo
   Strings settings{R"(optimizer={"type": "sgd", "lr": 0.05})",
                    R"(schedule={"type": "step", "period": 2, "gamma": 1e12})"};
   const bool selects = GENERATE(true, false);
-  if (selects) settings.emplace_back("train.select=val/loss");
+  if (!selects) settings.emplace_back("train.select=last");
   const Result result = run_config(run.folder, "train", settings);
   CHECK(result.status == 1);
   CHECK(run.summary()["status"] == "failed");
@@ -149,17 +149,17 @@ TEST_CASE("a run that diverges exports its best epoch, or names its last checkpo
 
 TEST_CASE("a run that diverges slowly names the epoch that was good", "[trainer]") {
   const LineRun run;
-  const Result result =
-      run_config(run.folder, "train",
-                 {"model.hidden=[]", "train.epochs=20", R"(optimizer={"type": "sgd", "lr": 0.15, "momentum": 0})",
-                  R"(schedule={"type": "step", "period": 4, "gamma": 10})"});
+  const Result result = run_config(run.folder, "train",
+                                   {"model.hidden=[]", "train.epochs=20", "train.select=last",
+                                    R"(optimizer={"type": "sgd", "lr": 0.15, "momentum": 0})",
+                                    R"(schedule={"type": "step", "period": 4, "gamma": 10})"});
   CHECK(result.status == 1);
   CHECK_THAT(result.err, has("The last whole epoch had a val/loss of") && has("train.select"));
 }
 
 TEST_CASE("a run that stops within an epoch reports no score of earlier weights", "[trainer]") {
   const LineRun run;
-  REQUIRE(run_config(run.folder, "train").status == 0);
+  REQUIRE(run_config(run.folder, "train", {"train.select=last"}).status == 0);
   // A time limit lets one step pass.
   const std::string limit = R"(handlers=[{"type": "time_limit", "seconds": 1e-9}])";
   REQUIRE(run_config(run.folder, "resume", {"train.epochs=9", limit}).status == 0);
@@ -171,9 +171,10 @@ TEST_CASE("a run that stops within an epoch reports no score of earlier weights"
 TEST_CASE("the trainer says when an earlier epoch was clearly better than the last", "[trainer]") {
   const LineRun run;
   const bool spoils = GENERATE(true, false);
-  const Result result = run_config(
-      run.folder, "train",
-      {"optimizer.lr=0.02", c10::str(R"(schedule={"type": "step", "period": 2, "gamma": )", spoils ? 1000 : 0.1, '}')});
+  const Result result =
+      run_config(run.folder, "train",
+                 {"optimizer.lr=0.02", "train.select=last",
+                  c10::str(R"(schedule={"type": "step", "period": 2, "gamma": )", spoils ? 1000 : 0.1, '}')});
   REQUIRE(result.status == 0);
   CHECK((result.err.find("but epoch 2 had") != std::string::npos) == spoils);
   CHECK((result.err.find("train.select") != std::string::npos) == spoils);

@@ -108,7 +108,7 @@ TEST_CASE("a signal saves the run and sets the exit status, and a second trainer
   check_same_folders(folder, "run", "whole");
 }
 
-TEST_CASE("--resume reruns a finished run, takes more epochs, and refuses another run", "[trainer]") {
+TEST_CASE("--resume reruns a finished run, and refuses another run", "[trainer]") {
   const TemporaryFolder folder;
   folder.write("c.json", resumable_config);
   REQUIRE(kindling_in(folder, train_into("run")).status == 0);
@@ -129,8 +129,8 @@ TEST_CASE("--resume reruns a finished run, takes more epochs, and refuses anothe
   CHECK(kindling_in(folder, {"train", "run/config.json", "--resume"}).status == 0);
   check_same_folders(folder, "run", "copy");
 
-  CHECK_THAT(kindling_in(folder, train_into("run", {"train.epochs=4"})).err, has("keeps the length"));
-  CHECK(read_json(folder / "run/summary.json")["epochs"] == 4);
+  CHECK_THAT(kindling_in(folder, train_into("run", {"train.epochs=4"})).err, has("has ended"));
+  check_same_folders(folder, "run", "copy");
 }
 
 TEST_CASE("--resume follows data that has moved, and refuses data that has changed", "[trainer]") {

@@ -78,6 +78,8 @@ TEST_CASE("eval and predict take the run's encoding, or another", "[trainer]") {
   folder.write("a.csv", csv_of("town,y", 40, [](int i) { return i % 2 == 0 ? "K\xf6ln,a" : "Z\xfcrich,b"; }));
   folder.write("new.csv", "town,y\nKöln,a\nZürich,b\n");
   folder.write("c.json", table_config);
+  CHECK_THAT(kindling_in(folder, {"check", folder.write("d.json", "{\n// caf\xe9\n}")}).err,
+             has("d.json:2: this line is not UTF-8"));
   CHECK_THAT(run_config(folder, "train").err, has("a.csv: line 2 is not valid UTF-8") && has("windows-1252"));
   REQUIRE(run_config(folder, "train", {"data.encoding=windows-1252", "optimizer.lr=0.1"}).status == 0);
   CHECK(kindling_in(folder, {"predict", "run", "a.csv"}).err.empty());

@@ -11,7 +11,7 @@ TEST_CASE("frozen weights stay as they were through weight decay, clipping and a
   folder.write("y.npy", npy_file(at::randn({40, 1}, seeded(1))));
   folder.write("c.json", c10::str(R"({"threads": 1, "data": {"type": "npy", "input": "x.npy", "target": "y.npy"},
     "model": {"type": "mlp", "hidden": [8], "weights": "start.safetensors", "freeze": "backbone"},
-    "train": {"epochs": 2, "batch_size": 8, "clip_norm": 1},
+    "train": {"epochs": 2, "batch_size": 8, "clip_norm": 1, "select": "last"},
     "optimizer": {"weight_decay": 0.1, "type": ")",
                                   GENERATE("adamw", "sgd", "adagrad"), "\"}}"));
   const Result whole = kindling_in(folder, {"train", "c.json", "--out", "a"});
@@ -20,7 +20,7 @@ TEST_CASE("frozen weights stay as they were through weight decay, clipping and a
   CHECK_THAT(whole.err, has("new head (2.weight, 2.bias)") && has("32 frozen parameters"));
   REQUIRE(kindling_in(folder, {"train", "c.json", "--out", "b", "--set", "train.epochs=1"}).status == 0);
   const auto halfway = kd::read_safetensors(folder / "b/model.safetensors").tensors;
-  REQUIRE(kindling_in(folder, {"train", "c.json", "--out", "b", "--resume"}).status == 0);
+  REQUIRE(kindling_in(folder, {"train", "c.json", "--out", "b", "--resume", "--set", "train.epochs=2"}).status == 0);
 
   const auto trained = kd::read_safetensors(folder / "a/model.safetensors").tensors;
   CHECK(trained["0.weight"].equal(start["0.weight"]));

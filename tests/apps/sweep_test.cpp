@@ -205,7 +205,7 @@ TEST_CASE("a sweep that is killed at random and resumed ends as an unbroken one,
   CHECK(folder.results("s") == folder.results("whole"));
   REQUIRE_FALSE(records.empty());
   for (const auto& [path, written] : records) CHECK((std::filesystem::last_write_time(path) == written));
-  CHECK(count_files() == 12 + 4 + 2);
+  CHECK(count_files() == 12 + 4 + 2 + 1);  // The last is the note of the best trial.
 }
 
 TEST_CASE("a sweep is resumed only if it is asked to, and only with its own config and data", "[sweep]") {

@@ -127,6 +127,8 @@ TEST_CASE("tabular resumes bit for bit, alone and on ranks", "[ranks]") {
   CHECK(read_file(folder / "cut/model.safetensors") == read_file(folder / "whole/model.safetensors"));
 }
 
+constexpr const char* report_with_cells = R"(handlers=[{"type": "report", "cells": true}])";
+
 TEST_CASE("a table's report has a baseline, the columns by importance, and the worst rows as they were written",
           "[trainer]") {
   const TemporaryFolder folder;
@@ -134,7 +136,8 @@ TEST_CASE("a table's report has a baseline, the columns by importance, and the w
   folder.write("b.csv",
                "key,noise,box,<b>colour,y\nfine,1,1,red,13\nlost,1,1,red,\n\n<i>odd,2,,blue,26.5\nlow,3,,blue,0\n");
   folder.write("c.json", tabular_config);
-  REQUIRE(run_config(folder, "train", {"data.validation.path=b.csv", "train.select=last"}).status == 0);
+  REQUIRE(run_config(folder, "train", {"data.validation.path=b.csv", "train.select=last", report_with_cells}).status ==
+          0);
   const std::string page = read_file(folder / "run/report.html");
   // The training mean is 6, which is off by 7, 20.5 and 6.
   CHECK(std::regex_search(page, std::regex("<th>MAE</th><td>[0-9.]+</td><td>11.17</td>")));
@@ -157,7 +160,8 @@ TEST_CASE("the worst row of a split is found in the training file", "[trainer]")
   };
   folder.write("a.csv", csv_of("key,time,x,y", 100, row));
   folder.write("c.json", table_config);
-  REQUIRE(run_config(folder, "train", {"data.id=key", "data.split=time", "data.split_column=time"}).status == 0);
+  REQUIRE(run_config(folder, "train", {"data.id=key", "data.split=time", "data.split_column=time", report_with_cells})
+              .status == 0);
   CHECK(std::regex_search(read_file(folder / "run/report.html"),
                           std::regex("<th>x</th></tr>\n<tr><th>line 97</th><td>[^<]*</td><td>999</td><td>k95</td>")));
 }

@@ -174,6 +174,27 @@ TEST_CASE("a language model learns the next token, by its own loss or by ours, o
   CHECK(json_of(kindling_in(folder, {"eval", "run", "a.txt"}))["accuracy"] == 1);
 }
 
+TEST_CASE("text is read as tables are", "[trainer]") {
+  const Reviews folder;
+  const auto plan = [&](const Strings& labels, Strings settings = {}) {
+    std::string rows;
+    for (size_t i = 0; i < 60; ++i)
+      rows += (i == 7 ? "\"good" : (i == 40 ? "bad\"" : "film")) + ('\t' + labels[i % labels.size()]) + '\n';
+    folder.write("a.tsv", rows);
+    settings.insert(settings.end(), {"data.path=a.tsv", R"(data.columns=["text", "mood"])", "data.validation=0"});
+    const Result result = run_config(folder, "check", settings);
+    return result.out + result.err;
+  };
+  CHECK_THAT(plan({"True", "false", "TRUE"}), has("60 training") && has("the labels are false, True"));
+  CHECK_THAT(plan({"up", "down", "Up"}), has("a.tsv: line 3") && has("label_case"));
+  CHECK_THAT(plan({"up", "down", "Up"}, {"data.label_case=fold"}), has("the labels are down, up"));
+  CHECK_THAT(plan({"EU", "NA"}), has("a.tsv: line 2") && has("\"missing\""));
+  CHECK_THAT(plan({"EU", "NA"}, {"data.missing=[]"}), has("the labels are EU, NA"));
+  CHECK_THAT(plan({"0", "NA", "1"}), has("40 training"));
+  CHECK_THAT(plan({"s\xfc\xdf", "sauer"}), has("a.tsv: line 1 is not valid UTF-8"));
+  CHECK_THAT(plan({"s\xfc\xdf", "sauer"}, {"data.encoding=windows-1252"}), has("süß"));
+}
+
 TEST_CASE("text that does not fit its model is refused before the first step", "[trainer]") {
   const Reviews folder;
   const auto refusal = [&](const Strings& settings) { return refusal_of(run_config(folder, "check", settings)); };

@@ -93,7 +93,7 @@ TEST_CASE("paths are relative to the config, but in --set to the working directo
   folder.write("y.npy", npy_file((one_hot ? at::cat({label.logical_not(), label}, 1) : label.view(-1)).to(at::kLong)));
   folder.write("job/c.json",
                R"({"data": {"type": "npy", "input": "x.npy", "target": "none", "test": 0.1}, "model": "mlp",
-                                "optimizer": {"lr": 0.03}, "train": {"epochs": 30, "metrics": ["accuracy"]}})");
+                                "optimizer": {"lr": 0.03}, "train": {"epochs": 30, "select": "last", "metrics": ["accuracy"]}})");
   const std::string loss = GENERATE("null", "bce");
   REQUIRE(kindling_in(folder,
                       {"train", "job/c.json", "--set", "data.target=y.npy", "--set", "loss=" + loss, "--out", "run"})
@@ -134,7 +134,7 @@ TEST_CASE("check shows the plan and writes nothing, however the config was saved
   std::string utf16 = "\xff\xfe";
   for (const char letter : std::string(small_config)) utf16 += {letter, 0};
   folder.write("c.json", GENERATE_REF(std::string(small_config), utf16,
-                                      "\xef\xbb\xbf// caf\xe9\r\n/* b */" + std::string(small_config)));
+                                      "\xef\xbb\xbf// café\r\n/* b */" + std::string(small_config)));
   const Result result = kindling_in(folder, {"check", "c.json"});
   CHECK(result.status == 0);
   CHECK_THAT(result.out, has("160 training, 40 validation") && has("41 parameters") && has("10 iterations"));

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from conftest import ROOT
 
 ROWS = 300
 MODEL = {"type": "tabular", "members": 2, "hidden": [16]}
@@ -185,3 +186,24 @@ def test_a_bad_file_is_an_error_that_names_it(tmp_path, train, table):
         assert "a.parquet: this Parquet file cannot be read" in error()
     path.write_text("x,y\n1,2\n")
     assert "not a Parquet file" in error()
+
+
+@pytest.mark.parametrize("kind", [pa.date32(), pa.timestamp("ms"), pa.string()])
+def test_a_series_is_split_by_a_column_that_is_no_feature(tmp_path, train, kind):
+    days = pa.array(np.datetime64("2024-01-01") + np.arange(50)).cast(kind)
+    pq.write_table(pa.table({"lists": [[1]] * 50, "day": days, "x": range(50), "y": range(50)}), tmp_path / "a.parquet")
+    data = {"type": "parquet", "path": "a.parquet", "target": "y", "features": "x"}
+    run = train({"data": data, "model": "mlp", "train": {"epochs": 1, "refit": False}})
+    assert json.loads((run / "preprocessing.json").read_text())["fitted"]["inputs"][0]["range"] == [0, 39]
+
+
+def test_text_comes_from_parquet(tmp_path, train, binaries):
+    fixture = ROOT / "tests/fixtures/release_0_2_0/tokenizer"
+    table = pa.table({"text": ["a b", "b\ta", "a"] * 4, "label": [True, False, None] * 4})
+    pq.write_table(table, tmp_path / "texts.bin")
+    data = {"type": "text", "path": "texts.bin", "target": "label", "tokenizer": str(fixture), "validation": 0}
+    run = train({"data": data, "model": {"type": "exported", "path": str(fixture / "run/model.source")}})
+    assert json.loads((run / "summary.json").read_text())["rows"]["train"] == 8
+    lines = subprocess.check_output([binaries / "kindling", "predict", run, tmp_path / "texts.bin"], text=True)
+    assert lines.splitlines()[0] == "prediction,probability_False,probability_True"
+    assert len(lines.splitlines()) == 13

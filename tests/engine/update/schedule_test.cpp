@@ -55,12 +55,20 @@ TEST_CASE("a schedule counts updates, with each epoch's short window", "[optim]"
   CHECK(all_near(scheduled.run({.epochs = 2, .epoch_length = 3}), {1, 1, 0.75, 0.5, 0.5, 0.25}));
 }
 
-TEST_CASE("a schedule keeps its length when the run is extended, and begins again at a restart", "[optim]") {
+TEST_CASE("a schedule that has not ended stretches to a longer run", "[optim]") {
+  Scheduled scheduled(1, kd::schedule::Linear());
+  scheduled.engine.on(kd::iteration_completed.once(2), [](kd::Engine& e) { e.interrupt(); });
+  scheduled.run({.iterations = 4});
+  Scheduled longer(1, kd::schedule::Linear());
+  longer.engine.load(scheduled.engine.save());
+  CHECK(all_near(longer.run({.iterations = 5}), {0.6, 0.4, 0.2}));
+}
+
+TEST_CASE("a schedule that has ended refuses a longer run, and begins again at a restart", "[optim]") {
   Scheduled scheduled(1, kd::schedule::Linear{.end_factor = 0.5});
-  const CapturedWarnings warnings;
   scheduled.run({.iterations = 2});
-  CHECK(all_near(scheduled.run({.iterations = 4}), {1, 0.75, 0.5, 0.5}));
-  CHECK_THAT(warnings.text, has("keeps the length"));
+  CHECK_THROWS_WITH(scheduled.run({.iterations = 4}), has("the schedule has ended after 2 updates"));
+  CHECK(all_near(scheduled.rates, {1, 0.75}));
   scheduled.rates.clear();
   scheduled.engine.restart({.iterations = 5});
   CHECK(all_near(scheduled.run({}), {1, 0.9, 0.8, 0.7, 0.6}));

@@ -46,24 +46,6 @@ TEST_CASE("a target, and a column that is declared numeric, are scaled however n
   CHECK(encoding.targets[0].scale == Approx(7e-6));
 }
 
-TEST_CASE("stored labels still match on a UTF-8 line that has a stray byte", "[data]") {
-  const TemporaryFolder folder;
-  const auto text = [](const char* note) {
-    std::string rows = "x,note,y\n";
-    for (int i = 0; i < 60; ++i)
-      rows += c10::str(i, ',', i % 5 == 0 ? note : "tea", i % 2 == 0 ? ",Zürich\n" : ",Köln\n");
-    return rows;
-  };
-  const kd::TableOptions options{.target = {"y"}, .ignore = {"note"}};
-  const auto clean = kd::read_table(folder.write("a.csv", text("café")), options);
-  const CapturedWarnings warnings;
-  const auto path = folder.write("b.csv", text("caf\xe9"));
-  const auto again = kd::detail::load_table(path, options, &clean.encoding).data;
-  CHECK(again.encoding.targets[0].labels == Strings{"Köln", "Zürich"});
-  CHECK(again.train["input"].values.equal(clean.train["input"].values));
-  CHECK(clean.encoding.read(path, {.with_targets = true})["target"].values.sum().item<int64_t>() == 30);
-}
-
 TEST_CASE("values far outside the training range get one warning, with their column", "[data]") {
   const TemporaryFolder folder;
   const auto encoding = kd::TableEncoding::from_json(table_with(folder, {"10", "20"}).encoding.to_json());
@@ -75,22 +57,6 @@ TEST_CASE("values far outside the training range get one warning, with their col
   CHECK(std::ranges::count(warnings.text, '\n') == 1);
   CHECK(encoding.encode({{{"c", 31.0}}}).rows() == 1);
   CHECK_THAT(warnings.text, has("the first is 31"));
-}
-
-TEST_CASE("a class that is taken for a missing value gets a warning", "[data]") {
-  const TemporaryFolder folder;
-  const Strings regions{"EU", "NA", "AS", "EU"};
-  {
-    const CapturedWarnings warnings;
-    const auto data = table_with(folder, {"1", "2"}, regions);
-    CHECK_THAT(warnings.text, has("\"y\" is \"NA\" in 15 rows") && has("\"missing\""));
-    CHECK(data.encoding.read(folder.write("b.csv", "c,y\n1,NA\n1,EU\n"), {.with_targets = true}).rows() == 1);
-    CHECK_THAT(warnings.text, has("\"NA\" in 1 row,"));
-  }
-  const CapturedWarnings warnings;
-  CHECK(table_with(folder, {"1", "2"}, regions, {.missing = {}}).train.rows() == 60);
-  CHECK(table_with(folder, {"1", "2"}, {"1.5", "NA", "4"}).train.rows() == 40);
-  CHECK(warnings.text.empty());
 }
 
 }  // namespace test

@@ -82,7 +82,7 @@ TEST_CASE("further rows are matched by name, in a dialect of their own", "[data]
 }
 
 TEST_CASE("an encoding comes back from JSON exactly", "[data]") {
-  const kd::TableEncoding encoding = loaded("a,b,y\n0.1,\xe9,1e-7\n0.7,,3\n0.3,x,2.2\n").encoding;
+  const kd::TableEncoding encoding = loaded("a,b,y\n0.1,é,1e-7\n0.7,,3\n0.3,x,2.2\n").encoding;
   auto saved = nlohmann::json::parse(encoding.to_json().dump());
   CHECK(kd::TableEncoding::from_json(saved) == encoding);
   saved["target_kind"] = "classes";

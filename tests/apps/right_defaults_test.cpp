@@ -1,6 +1,7 @@
 #include <ATen/ops/empty.h>
 
 #include "support/command.hpp"
+#include "support/files.hpp"
 
 namespace test {
 namespace {
@@ -45,6 +46,26 @@ TEST_CASE("more epochs are refused once the schedule has ended", "[trainer]") {
   CHECK_THAT(refused.err, has("has ended") && has("model.weights to run/model.safetensors"));
   CHECK(read_file(folder / "run/summary.json") == summary);
   CHECK(run_config(folder, "resume").status == 0);
+}
+
+TEST_CASE("more epochs after early stopping need more patience", "[trainer]") {
+  const TemporaryFolder folder;
+  write_noisy_rows(folder, /*has_classes=*/false);
+  REQUIRE(run_config(folder, "train", {"optimizer.lr=0", R"(handlers=[{"type": "early_stopping", "patience": 1}])"})
+              .status == 0);
+  CHECK_THAT(run_config(folder, "resume", {"train.epochs=6"}).err, has("has stopped early") && has("patience"));
+  REQUIRE(run_config(folder, "resume", {"train.epochs=6", R"(handlers=[{"type": "early_stopping", "patience": 3}])"})
+              .status == 0);
+  CHECK(read_json(folder / "run/summary.json")["epochs"] == 4);
+}
+
+TEST_CASE("pictures are not moved away from the targets of their pixels", "[trainer]") {
+  const TemporaryFolder folder;
+  folder.write("x.npy", npy_file(at::empty({8, 1, 4, 4}).normal_(0, 1, seeded(0))));
+  folder.write("c.json", R"({"data": {"type": "npy", "input": "x.npy", "target": "x.npy"}, "model": "mlp"})");
+  CHECK(run_config(folder, "check").status == 0);
+  CHECK_THAT(run_config(folder, "check", {"data.augment.flip=true"}).err,
+             has("error: ") && has("a target for each pixel"));
 }
 
 TEST_CASE("on a resume, a key that is left out has the stored value", "[trainer]") {

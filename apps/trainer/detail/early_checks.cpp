@@ -127,6 +127,15 @@ void require_trainable_batches(const Recipe& recipe, const Model& model, const L
                    in_each_batch ? "raise the size" : "set train.drop_last to true, or choose another size");
 }
 
+void require_unmoved_targets(const Recipe& recipe, const Task& task) {
+  const Json& augment = recipe.resolved["data"]["augment"];
+  if ((augment["crop"] == 0 && augment["flip"] == false) || !task.has_targets || task.kind == TaskKind::multiclass)
+    return;
+  if (const auto& shape = task.input_shape; task.outputs % (shape.back() * shape[shape.size() - 2]) == 0)
+    throw InputError(recipe.data.place,
+                     ": there is a target for each pixel, but augment moves the images and not their targets");
+}
+
 void require_nonzero_targets(const Recipe& recipe, const Splits& splits, Engine& trainer, Engine& evaluator) {
   for (const auto& metric : recipe.metrics) {
     if (!divides_by_target(evaluator, metric.name)) continue;

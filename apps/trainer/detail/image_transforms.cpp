@@ -35,9 +35,6 @@ struct TransformKeys {
     const std::vector<int64_t> shape = image_shape(task, "augmenting or normalizing");
     if ((crop > 0 || flip) && !task.label_shape.empty())
       throw InputError("augment moves the images but not their labels, so it cannot be used with a label per pixel");
-    if ((crop > 0 || flip) && task.has_targets && task.kind != TaskKind::multiclass &&
-        task.outputs % (shape[1] * shape[2]) == 0)
-      warn("there seems to be a target for each pixel, but augment moves the images and not their targets");
     if (crop >= std::min(shape[1], shape[2])) {
       throw InputError("augment.crop is the padding, and ", crop, " pixels could move an image of shape ",
                        at::IntArrayRef(shape), " out of view");

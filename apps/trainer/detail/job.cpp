@@ -135,6 +135,7 @@ void Job::check_before_training() {
   if (!recipe_.loss) return;  // Only the user's step knows what to do with a batch.
   try_one_batch();
   if (!options_.stored) {  // A stored run keeps its meaning.
+    require_unmoved_targets(recipe_, data_.task());
     recipe_.model.use([&](const ModelChoice& /*made*/) { require_causal(model(), data_.splits()); });
     recipe_.data.use([&](const DataFactory& /*read*/) { require_known_padding(model(), data_.splits()); });
   }

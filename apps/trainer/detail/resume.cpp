@@ -55,11 +55,17 @@ void require_limits_ahead(Job& job, const std::filesystem::path& folder) {
   }
 }
 
-// The schedule itself would refuse too, but only once the run has begun and its summary is gone.
-void require_schedule_ahead(Job& job, const std::filesystem::path& folder) {
+// A schedule would refuse by itself, but only once the run has begun and its summary is gone.
+void require_more_to_train(Job& job, const std::filesystem::path& folder) {
   const bool is_longer =
       job.iterations_within(job.recipe().limits) > job.iterations_within(job.trainer().state().limits);
-  if (!is_longer || std::ranges::none_of(job.trainer().attached<Schedule>(), &Schedule::has_ended)) return;
+  if (!is_longer) return;
+  if (std::ranges::any_of(job.handlers().stoppers, &EarlyStopping::has_stopped)) {
+    throw InputError("the run in ", folder.string(),
+                     " has stopped early, so more epochs would not train; to go on, raise ",
+                     "the patience of early_stopping, or remove that handler");
+  }
+  if (std::ranges::none_of(job.trainer().attached<Schedule>(), &Schedule::has_ended)) return;
   throw InputError("the schedule of the run in ", folder.string(),
                    " has ended, so more epochs would hardly train; to go on ",
                    "with a new schedule, choose another folder with --out, and set model.weights to ",
@@ -90,7 +96,7 @@ std::optional<Json> resume(Job& job, const std::filesystem::path& folder) {
   if (!checkpoint && has_weights) return std::make_optional(is_first ? summary_if_finished(job, folder) : Json());
   if (!is_first) return std::nullopt;
   if (checkpoint) require_limits_ahead(job, folder);
-  if (checkpoint) require_schedule_ahead(job, folder);
+  if (checkpoint) require_more_to_train(job, folder);
   print_line(std::cerr, checkpoint ? c10::str("resuming   after iteration ", job.trainer().iteration(), ", from ",
                                               checkpoint->string())
                                    : "resuming   from the beginning, as there is no checkpoint");

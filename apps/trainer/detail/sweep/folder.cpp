@@ -87,8 +87,9 @@ void SweepFolder::forget_crashes(const std::vector<size_t>& trials) const {
 
 void SweepFolder::reserve_best(size_t trial) const {
   const auto note = path / sweep_file::records / "best.json";
-  const Json former = std::filesystem::exists(note) ? read_object(note)["trial"] : Json(trial + 1);
-  if (former != trial + 1 && std::filesystem::exists(path / sweep_file::best))
+  const Json former = std::filesystem::exists(note) ? read_object(note)["trial"] : Json();
+  if (former == trial + 1) return;
+  if (!former.is_null() && std::filesystem::exists(path / sweep_file::best))
     std::filesystem::rename(path / sweep_file::best, path / ("trial-" + to_text(former)));
   kindling::detail::write_file(note, to_text({{"trial", trial + 1}}) + '\n');
 }

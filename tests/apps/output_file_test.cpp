@@ -7,7 +7,7 @@ TEST_CASE("--out replaces neither data nor a file of any run", "[trainer]") {
   const std::string table =
       csv_of("x,prediction,y", 40, [](int i) { return c10::str(i, ',', i % 3, ',', i * 7 % 11); });
   folder.write("a.csv", table);
-  folder.write("other.csv", "x,y\n1,2\n");
+  folder.write("other.csv", "x,y,prediction\n1,2,3\n");
   folder.write("new.csv", "x,prediction\n1,2\n");
   folder.write("c.json", table_config);
   REQUIRE(run_config(folder, "train").status == 0);

@@ -108,6 +108,10 @@ TEST_CASE("eval and predict take the run's encoding, or another", "[trainer]") {
   CHECK(told.err.empty());
   CHECK(nlohmann::json::parse(told.out)["accuracy"] == 1);
   CHECK(kindling_in(folder, {"predict", "run", "new.csv", "--encoding", "utf-8"}).err.empty());
+
+  folder.write("a.csv", csv_of("town,y", 40, [](int i) { return i % 2 == 0 ? "Köln,a" : "Zürich,b"; }));
+  CHECK(kindling_in(folder, {"eval", "run", "--encoding", "utf-8"}).status == 0);
+  CHECK(run_config(folder, "resume", {"data.encoding=utf-8"}).status == 0);
 }
 
 TEST_CASE("held-out rows that have a twin in training are counted", "[trainer]") {

@@ -70,23 +70,22 @@ TEST_CASE("a metric with no row that counts is NaN, and a monitor says if it nev
   CHECK_THAT(warnings.text, has("\"val/accuracy\" has only ever been NaN"));
 }
 
-TEST_CASE("a longer run warns of a schedule's length only if its curve uses that", "[handlers]") {
-  const auto warns = [](const auto& curve) {
+TEST_CASE("a run cannot be made longer only if its schedule leads to its end", "[handlers]") {
+  const auto extend = [](const auto& curve) {
     kd::Sgd optimizer({{"weight", parameter({0})}});
     kd::Engine engine([] {});
     engine.attach(kd::Schedule(optimizer, curve, {.warmup = 2}));
-    const CapturedWarnings warnings;
     engine.run(Ints{1, 2, 3}, {.epochs = 2});
     engine.run(Ints{1, 2, 3}, {.epochs = 4});
-    return !warnings.text.empty();
+    return engine.iteration();
   };
   using namespace kd::schedule;
-  CHECK_FALSE(warns(Constant()));
-  CHECK_FALSE(warns(Step()));
-  CHECK_FALSE(warns(Restarts{2}));
-  CHECK(warns(Cosine()));
-  CHECK(warns(OneCycle()));
-  CHECK(warns([](const Point& at) { return at.position < at.length ? 1.0 : 0.0; }));
+  CHECK(extend(Constant()) == 12);
+  CHECK(extend(Step()) == 12);
+  CHECK(extend(Restarts{2}) == 12);
+  CHECK_THROWS_WITH(extend(Cosine()), has("has ended"));
+  CHECK_THROWS_WITH(extend(OneCycle()), has("has ended"));
+  CHECK_THROWS_WITH(extend([](const Point& at) { return at.position < at.length ? 1.0 : 0.0; }), has("has ended"));
 }
 
 TEST_CASE("confident logits are ranked, and do not become ties", "[metrics]") {

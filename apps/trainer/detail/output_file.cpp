@@ -11,13 +11,20 @@ namespace kindling::trainer::detail {
 namespace {
 
 // Nothing lists all runs and their data, so any other table counts as data.
-bool holds_predictions(const std::filesystem::path& file) {
+bool holds_predictions(const std::filesystem::path& file, const Document& config) {
   if (std::filesystem::is_empty(file)) return true;
+  Json ids = config.value("data.id").is_array() ? config.value("data.id") : Json::array();
+  ids.insert(ids.end(), {config.value("data.user"), config.value("data.item"), "file"});
+  const auto is_result = [](const std::string& name) {
+    return name.starts_with("prediction") || name.starts_with("probability");
+  };
   try {
     const auto table = kindling::detail::open_table(file, {.delimiter = ',', .header_line = 1});
-    return std::ranges::any_of(table->header(), [](const std::string& name) {
-      return name == "prediction" || name.starts_with("prediction_");
-    });
+    const auto is_known = [&](const std::string& name) {
+      // An id that a spreadsheet would run has been given an apostrophe.
+      return is_result(name) || std::ranges::count(ids, Json(name.substr(name.starts_with('\'') ? 1 : 0))) > 0;
+    };
+    return std::ranges::any_of(table->header(), is_result) && std::ranges::all_of(table->header(), is_known);
   } catch (const InputError&) {
     return false;
   }
@@ -34,8 +41,8 @@ const char* reason_to_keep(const std::filesystem::path& file, OutputKind kind, c
   if (file.extension() == ".safetensors") return "which may be part of a trained model";
   if (file.filename() == run_file::report) return "which may be a run's own report";
   if (kind == OutputKind::onnx && file.extension() != ".onnx") return "whose name does not end in .onnx";
-  if (kind == OutputKind::predictions && !holds_predictions(file))
-    return "which holds no predictions, and may be a run's data; remove it, or choose another name";
+  if (kind == OutputKind::predictions && !holds_predictions(file, config))
+    return "which holds other things than predictions, and may be a run's data; remove it, or choose another name";
   return nullptr;
 }
 

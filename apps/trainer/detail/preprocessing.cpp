@@ -69,7 +69,12 @@ Preprocessing Preprocessing::parse(const std::string& text, const Registry& regi
 
 bool Preprocessing::describes(const Splits& splits) const {
   const bool has_labels = reader->type() == "csv" || reader->type() == "image_folder";
-  return !has_labels || as_saved(reader->save()) == as_saved(splits.reader->save());
+  const auto without_encoding = [](const InputReader& any) {
+    nlohmann::json saved = any.save();
+    saved.erase("text_encoding");
+    return as_saved(saved);
+  };
+  return !has_labels || without_encoding(*reader) == without_encoding(*splits.reader);
 }
 
 }  // namespace detail

@@ -66,10 +66,12 @@ void require_more_to_train(Job& job, const std::filesystem::path& folder) {
                      "the patience of early_stopping, or remove that handler");
   }
   if (std::ranges::none_of(job.trainer().attached<Schedule>(), &Schedule::has_ended)) return;
+  // The weights of a refit have trained on the rows that the new run would validate on.
+  const std::string start =
+      job.refits() ? "train anew for that many" : "set model.weights to " + (folder / run_file::weights).string();
   throw InputError("the schedule of the run in ", folder.string(),
                    " has ended, so more epochs would hardly train; to go on ",
-                   "with a new schedule, choose another folder with --out, and set model.weights to ",
-                   (folder / run_file::weights).string());
+                   "with a new schedule, choose another folder with --out, and ", start);
 }
 
 }  // namespace

@@ -215,12 +215,14 @@ Ending train_rank(Rank& rank, Job& job, const Registry& registry, bool prints_re
     second = make_refit(job, spent.count(), *inner, registry);
     result = refit(rank, job, *inner, *second);
   }
+  if (rank.is_first() && job.refits() && result.summary.value("stopped_by", "") == "time_limit")
+    warn("the time ran out before the refit had ended, so the first fit is exported; --resume goes on");
   const bool was_interrupted = job.trainer().state().status == Status::interrupted ||
                                (rank.is_first() && result.summary["status"] == "interrupted");
   if (rank.is_first() && prints_result) {
     print_result(result.summary, folder);
     if (was_interrupted) {
-      print_line(std::cerr, how_to_go_on(job, folder));
+      print_line(std::cerr, how_to_go_on(second ? *second : job, folder));
     } else {
       print_closing_words(headline_of(result.summary, job.selection().rule()),
                           result.summary.value("metrics", Json::object()), folder, job.config()["data"]);

@@ -65,6 +65,8 @@ struct TrainedRun::Files {
       take_checkpoint(options.checkpoint);
     }
     stored = StoredRun::open(folder, preprocessing, given);
+    if (!options.encoding.empty() && !stored.config.value("data.encoding").is_null())
+      stored.config.assign("data.encoding", options.encoding);
   }
 
   void take_checkpoint(std::filesystem::path file) {

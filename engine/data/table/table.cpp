@@ -182,8 +182,10 @@ detail::LoadedTable detail::load_table(const std::filesystem::path& path, const 
   RowParts parts = split_rows_of(
       file, [&] { return split_keys(file.table, options).parts({options.validation, options.test, options.seed}); });
   if (file.table.time_order && options.validation + options.test > 0) {
-    data.notes.push_back("split by time: the rows are in the order of " + in_quotes(file.table.time_order->column) +
-                         R"(, so the latest are held out; if they are no series, set "split" to "shuffled")");
+    data.notes.push_back(
+        "split by time: the rows are in the order of " +
+        (file.table.time_order->column.empty() ? "an unnamed column" : in_quotes(file.table.time_order->column)) +
+        R"(, so the latest are held out; if they are no series, set "split" to "shuffled")");
   }
   std::vector<ColumnSource> sources = fit_table(*file.reader, file.table, parts, options, data);
   if (stored != nullptr && have_same_columns(*stored, data.encoding)) {

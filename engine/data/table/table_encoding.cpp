@@ -150,7 +150,9 @@ void TableEncoding::read(const std::filesystem::path& path, const TableReadOptio
     if (writer.size() > 0) take({writer.rows(), std::move(ids)});
   }
   const bool assumes_encoding = options.encoding.empty() && !text_encoding.empty();
-  warn_of_unseen(path.string() + (assumes_encoding ? ", read in training's \"encoding\" " + text_encoding : ""),
+  warn_of_unseen(path.string() + (assumes_encoding ? ", read in training's \"encoding\" " + text_encoding +
+                                                         " (--encoding names another)"
+                                                   : ""),
                  encoders, has_id_inputs());
   if (!with_targets && reader.first_gap() > 0)
     warn(c10::str(path.string(), ": rows of only empty cells get no prediction; the first is line ",

@@ -50,7 +50,8 @@ std::span<const std::byte> stock_layer_bytes(const nn::Module& module) {
       nn::Softmax2d, nn::Softmin, nn::LogSoftmax, nn::Threshold>();
   const auto found = sizes.find(typeid(module));
   if (found == sizes.end()) return {};
-  return {static_cast<const std::byte*>(dynamic_cast<const void*>(&module)), found->second};
+  const void* whole = dynamic_cast<const void*>(&module);
+  return {static_cast<const std::byte*>(whole), found->second};
 }
 
 bool is_all_stock(const nn::Module& module) {

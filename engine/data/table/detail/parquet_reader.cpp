@@ -29,7 +29,7 @@ const arrow::DataType& type_of_values(const arrow::DataType& type) {
     return type_of_values(*static_cast<const arrow::DictionaryType&>(type).value_type());
   if (type.id() == arrow::Type::EXTENSION)
     return type_of_values(*static_cast<const arrow::ExtensionType&>(type).storage_type());
-  return type;
+  return type;  // NOLINT(bugprone-return-const-ref-from-parameter): the file's schema holds it.
 }
 
 void append_uuid(std::string_view bytes, std::string& text) {
@@ -185,7 +185,7 @@ class ParquetReader final : public TableReader {
   }
   // Some of the library's errors are returned, and others thrown.
   template <class Work>
-  typename std::invoke_result_t<Work>::ValueType guarded(const Work& work) const {
+  [[nodiscard]] typename std::invoke_result_t<Work>::ValueType guarded(const Work& work) const {
     try {
       return checked(work());
     } catch (const parquet::ParquetException& error) {

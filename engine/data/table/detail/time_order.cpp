@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include <kindling/engine/data/table/detail/dates.hpp>
 #include <kindling/engine/data/table/detail/scanning.hpp>
@@ -23,34 +24,43 @@ TimeOrderWatcher::TimeOrderWatcher(std::string column, DateOrder order) : column
   }
 }
 
+void TimeOrderWatcher::Reading::add(double time) {
+  const double last = times.empty() ? std::nan("") : times.back();
+  rises += time > last ? 1 : 0;
+  falls += time < last ? 1 : 0;
+  if (std::isnan(last) && !std::isnan(time)) std::ranges::fill(times, time);
+  times.push_back(std::isnan(time) ? last : time);
+}
+
 bool TimeOrderWatcher::add(std::string_view cell) {
-  bool changes = false;
-  if (!cell.empty() && cell != last_cell_) {
-    const double plain = date_in_any_order(cell);
-    for (Reading& reading : readings_) {
-      const double time = std::isnan(plain) ? parse_date(cell, reading.order) : plain;
-      const int step = filled_ == 0 || time == reading.last ? 0 : (time > reading.last ? 1 : -1);
-      changes = changes || step != 0;
-      reading.last = step * reading.direction < 0 ? std::nan("") : time;
-      if (step != 0) reading.direction = step;
-    }
-    std::erase_if(readings_, [](const Reading& reading) { return std::isnan(reading.last); });
-    last_cell_ = cell;
+  const bool is_new = !cell.empty() && cell != last_cell_;
+  const double plain = is_new ? date_in_any_order(cell) : std::nan("");
+  bool is_any_date = !is_new;
+  for (Reading& reading : readings_) {
+    const double time = is_new && std::isnan(plain) ? parse_date(cell, reading.order) : plain;
+    reading.words += is_new && std::isnan(time) ? 1 : 0;
+    is_any_date = is_any_date || !std::isnan(time);
+    reading.add(time);
   }
+  if (is_new && is_any_date) last_cell_ = cell;
   filled_ += cell.empty() ? 0 : 1;
-  changes_.push_back(changes);
+  // It is more lenient than the verdict, since the faults may come early.
+  std::erase_if(readings_, [&](const Reading& reading) { return reading.faults() > 10 + filled_ / 20; });
   return !readings_.empty();
 }
 
 std::optional<TimeOrder> TimeOrderWatcher::result() const {
-  constexpr int64_t min_dates = 20;
-  if (readings_.empty() || 2 * filled_ <= changes_.size() || std::ranges::count(changes_, true) + 1 < min_dates)
+  constexpr size_t min_dates = 20;
+  if (readings_.empty()) return std::nullopt;
+  const Reading& best = *std::ranges::min_element(readings_, {}, &Reading::faults);
+  // Among few dates that fill many rows, a fiftieth of the rows could be most of the steps.
+  const size_t steps = best.rises + best.falls;
+  if (2 * filled_ <= best.times.size() || 50 * best.faults() > filled_ || 10 * best.faults() > steps)
     return std::nullopt;
-  TimeOrder order{column_, {}};
-  order.times.reserve(changes_.size());
-  for (double time = 0; const bool changes : changes_)
-    order.times.push_back(time += changes ? readings_.front().direction : 0);
-  return order;
+  std::set<double> dates;
+  for (auto time = best.times.begin(); time != best.times.end() && dates.size() < min_dates && steps > 0; ++time)
+    dates.insert(*time);
+  return dates.size() < min_dates ? std::nullopt : std::optional(TimeOrder{column_, best.times});
 }
 
 }  // namespace kindling::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,11 +13,12 @@ namespace kindling::detail {
 /// A column of dates in whose order the rows are.
 struct TimeOrder {
   std::string column;
-  /// For each row: a number that is higher for a later date, and equal for the same one.
+  /// For each row: its seconds since 1970. A row with no date has those of a neighbour.
   std::vector<double> times;
 };
 
-/// Watches a column's cells, to learn whether the rows are in the order of its dates, either way round.
+/// Watches a column's cells, to learn whether the rows are in the order of its dates, either way round. One row in
+/// fifty may step back or have a stray word, as when the clocks change, or when a table of several shops begins again.
 class TimeOrderWatcher {
  public:
   /// With an automatic `order`, any one of the orders of day, month and year will do.
@@ -29,19 +31,21 @@ class TimeOrderWatcher {
 
  private:
   struct Reading {
+    void add(double time);
+    [[nodiscard]] size_t faults() const { return words + std::min(rises, falls); }
+
     DateOrder order;
-    double last = 0;
-    /// 1 if the dates rise, -1 if they fall, and 0 until two have differed.
-    int direction = 0;
+    std::vector<double> times{};
+    size_t rises = 0;
+    size_t falls = 0;
+    size_t words = 0;
   };
 
   std::string column_;
-  /// Those under which the dates are in order so far.
+  /// Those under which the dates may still be in order.
   std::vector<Reading> readings_;
   std::string last_cell_;
   size_t filled_ = 0;
-  /// For each row: whether its date is another than the one before.
-  std::vector<bool> changes_;
 };
 
 }  // namespace kindling::detail

@@ -36,12 +36,20 @@ TEST_CASE("rows in the order of their dates are split by time", "[data]") {
   CHECK(held_out_of_series([](int row) { return std::to_string(20'240'101 + row / 10 * 100 + row % 10); }) == latest);
 }
 
+TEST_CASE("a series may have a row in fifty that is out of order", "[data]") {
+  const Numbers latest{96, 97, 98, 99};
+  CHECK(held_out_of_series([](int row) { return day_of_row(row == 50 ? 0 : row); }) == latest);
+  CHECK(held_out_of_series([](int row) { return row == 0 ? "unknown" : day_of_row(row); }) == latest);
+  CHECK(held_out_of_series([](int row) { return day_of_row(row % 50); }) == Numbers{48, 49, 98, 99});
+  CHECK(held_out_of_series([](int row) { return row % 30 == 5 ? "unknown" : day_of_row(row); }) != latest);
+}
+
 TEST_CASE("other rows are shuffled", "[data]") {
   const Numbers drawn = held_out_of_series(day_of_row, {.split = kd::SplitBy::random});
   REQUIRE(drawn != Numbers{96, 97, 98, 99});
   CHECK(held_out_of_series(day_of_row, {.split = kd::SplitBy::shuffled}) == drawn);
   CHECK(held_out_of_series(day_of_row, {.user = "x", .item = "item"}) == drawn);
-  CHECK(held_out_of_series([](int row) { return day_of_row(row == 50 ? 0 : row); }) == drawn);
+  CHECK(held_out_of_series([](int row) { return day_of_row(row * 37 % 100); }) == drawn);
   CHECK(held_out_of_series([](int row) { return day_of_row(std::min(row, 37)); }) == drawn);  // 19 dates.
   CHECK(held_out_of_series([](int row) { return day_of_row(std::min(row, 38)); }) != drawn);
   CHECK(held_out_of_series([](int row) { return std::to_string(row); }) == drawn);

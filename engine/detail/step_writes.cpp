@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 #include <string_view>
 
 #include <ATen/core/ivalue.h>
@@ -20,9 +21,9 @@ const void* memory_identity(const at::Tensor& tensor) {
 }
 
 template <class Visit>
-void for_each_dense_tensor(c10::ArrayRef<const c10::IValue> values, const Visit& visit) {
+void for_each_dense_tensor(std::span<const c10::IValue> values, const Visit& visit) {
   for (const c10::IValue& value : values) {
-    if (value.isList()) for_each_dense_tensor({value.toListRef().data(), value.toListRef().size()}, visit);
+    if (value.isList()) for_each_dense_tensor(value.toListRef(), visit);
     if (value.isTensor() && memory_identity(value.toTensor()) != nullptr) visit(value.toTensor());
   }
 }
@@ -67,8 +68,7 @@ class UseWatcher final : public OpWatcher {
   }
 
   void op_ended(const at::RecordFunction& op, int /*depth*/) override {
-    for_each_dense_tensor({results_of(op).data(), results_of(op).size()},
-                          [this](const at::Tensor& tensor) { seen_.insert(memory_identity(tensor)); });
+    for_each_dense_tensor(results_of(op), [this](const at::Tensor& tensor) { seen_.insert(memory_identity(tensor)); });
   }
 
   std::vector<Use> uses;

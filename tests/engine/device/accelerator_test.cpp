@@ -346,17 +346,23 @@ TEST_CASE("the recommender updates its touched rows without a sync, as on the CP
 }
 
 TEST_CASE("a forced overflow is skipped without a wait, and is no failure", "[accelerator]") {
-  const at::Device device = accelerator();
-  FullRun run({.device = device, .step = {.precision = kd::Precision::float16, .loss_scale = {.initial = 0x1p30}}});
+  const FullRunOptions options{.device = accelerator(),
+                               .step = {.precision = kd::Precision::float16, .loss_scale = {.initial = 0x1p30}}};
+  const auto scaler_of = [](FullRun& run) -> decltype(auto) {
+    return run.trainer.attached<kd::Update>().front()->scaler();
+  };
+  FullRun run(options);
   const kd::StateDict before = run.model.save();
   const CapturedWarnings warnings;
   run.trainer.run(run.loader, {.epochs = 1});
   CHECK_THAT(warnings.text, has("nothing was learnt"));
-  const kd::LossScaler& scaler = *run.trainer.attached<kd::Update>().front()->scaler();
-  CHECK(scaler.scale().item<double>() == 0x1p23);
+  CHECK(scaler_of(run)->scale().item<double>() == 0x1p23);
   CHECK(identical(run.model.tensors(), before.tensors()));
-  run.trainer.run(run.loader, {.epochs = 3});
-  CHECK(run.optimizer.save().tensor("step/0.bias").item<int64_t>() ==
+
+  FullRun longer(options);
+  longer.trainer.run(longer.loader, {.epochs = 3});
+  const kd::LossScaler& scaler = *scaler_of(longer);
+  CHECK(longer.optimizer.save().tensor("step/0.bias").item<int64_t>() ==
         21 - 30 + std::ilogb(scaler.scale().item<double>()));
   CHECK(scaler.overflowed().item<double>() == 0);
 }

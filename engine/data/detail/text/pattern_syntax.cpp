@@ -10,7 +10,6 @@
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/detail/text/added_tokens.hpp>
 #include <kindling/engine/data/detail/text/unicode.hpp>
-#include <kindling/engine/data/table/detail/cells.hpp>
 
 namespace kindling::detail {
 namespace {
@@ -50,8 +49,9 @@ class PatternTranslator {
   static constexpr int deepest = 32;
 
   [[noreturn]] void refuse(std::string_view construct) const {
-    throw InputError("the regular expression ", in_quotes(source_), " is not supported, because of ",
-                     construct.empty() ? "its early end" : in_quotes(mended_utf8(construct)));
+    const auto excerpt = [](std::string_view text) { return '"' + printable(mended_utf8(text.substr(0, 200))) + '"'; };
+    throw InputError("the regular expression ", excerpt(source_), " is not supported, because of ",
+                     construct.empty() ? "its early end" : excerpt(construct));
   }
   bool take(std::string_view start) {
     const bool is_there = rest_.starts_with(start);

@@ -188,11 +188,14 @@ TEST_CASE("text is read as tables are", "[trainer]") {
   CHECK_THAT(plan({"True", "false", "TRUE"}), has("60 training") && has("the labels are false, True"));
   CHECK_THAT(plan({"up", "down", "Up"}), has("a.tsv: line 3") && has("label_case"));
   CHECK_THAT(plan({"up", "down", "Up"}, {"data.label_case=fold"}), has("the labels are down, up"));
+  CHECK_THAT(plan({"so\u00a0so", "good", "so so"}), has("the labels are good, so so"));
   CHECK_THAT(plan({"EU", "NA"}), has("a.tsv: line 2") && has("\"missing\""));
   CHECK_THAT(plan({"EU", "NA"}, {"data.missing=[]"}), has("the labels are EU, NA"));
   CHECK_THAT(plan({"0", "NA", "1"}), has("40 training"));
   CHECK_THAT(plan({"s\xfc\xdf", "sauer"}), has("a.tsv: line 1 is not valid UTF-8"));
   CHECK_THAT(plan({"s\xfc\xdf", "sauer"}, {"data.encoding=windows-1252"}), has("süß"));
+  folder.write("a.csv", "text,mood\n,up\n,down\n");
+  CHECK_THAT(refusal_of(run_config(folder, "check", {"data.id=[]"})), has(R"(the column "text" has no text)"));
 }
 
 TEST_CASE("text that does not fit its model is refused before the first step", "[trainer]") {

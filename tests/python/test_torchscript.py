@@ -244,7 +244,9 @@ def export(folder):
 )
 def test_a_wrong_file_is_refused_in_one_line(write, message, binaries, tmp_path):
     write(tmp_path)
-    (tmp_path / "c.json").write_text(json.dumps(config()))
+    settings = config()
+    settings["data"]["validation"] = 0
+    (tmp_path / "c.json").write_text(json.dumps(settings))
     result = subprocess.run([binaries / "kindling", "check", "c.json"], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 2
     assert message in result.stderr

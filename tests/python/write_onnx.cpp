@@ -45,7 +45,7 @@ int main(int argc, char** argv) {
   std::set<std::string> used;
   for (const std::string stem : std::span(argv, argc).subspan(1)) {
     try {
-      const kd::Model model = kd::torchscript(stem + ".pt");
+      const kd::Model model = kd::torchscript(stem + ".pt", {.allow_one_mode = true});
       const at::Tensor input = kd::read_safetensors(stem + ".safetensors").tensors["input"];
       kd::export_onnx(model, {{"input", input}}, stem + ".onnx");
       const TranslationWatcher watcher(used);

@@ -177,6 +177,9 @@ Dataset TextReader::fit_labelled(const std::filesystem::path& path, const TextDi
     distinct.insert(labels_and_lines.emplace_back(std::move(label), line));
   });
   if (rows.size() == 0) throw InputError(path.string(), " has no row with a label");
+  if (empty_texts == rows.size())
+    throw InputError(path.string(), ": the column ", kindling::detail::in_quotes(settings_.text_column),
+                     " has no text");
   if (empty_texts > 0)
     warn(c10::str(path.string(), " has ", kindling::detail::counted(empty_texts, "row"), " with a label and no text"));
   if (settings_.classes.empty()) set_classes(classes_among(distinct, path));

@@ -8,19 +8,8 @@
 #include <kindling/engine/data/table/detail/labels.hpp>
 #include <kindling/engine/data/table/detail/rich_inputs.hpp>
 #include <kindling/engine/io/detail/csv_text.hpp>
-#include <kindling/engine/io/detail/text.hpp>
 
 namespace kindling::detail {
-namespace {
-
-std::string with_plain_spaces(std::string text) {
-  constexpr std::string_view no_break = "\u00a0";
-  for (size_t at = text.find(no_break); at != std::string::npos; at = text.find(no_break, at))
-    text.replace(at, no_break.size(), " ");
-  return text;
-}
-
-}  // namespace
 
 CellEncoder::CellEncoder(const ColumnEncoding& encoding) : column(&encoding) {
   for (const std::string& label : encoding.labels) labels.add(label);
@@ -32,7 +21,7 @@ int32_t CellEncoder::place_of_other_spelling(std::string_view cell) {
   if (folds_case || truth_of(cell).has_value()) {
     for (size_t i = by_key_.empty() ? 0 : all.size(); i < all.size(); ++i)
       by_key_.emplace(label_key(all[i], folds_case ? LabelCase::fold : LabelCase::automatic), i);
-    if (const auto found = by_key_.find(without_case(cell)); found != by_key_.end()) return found->second;
+    if (const auto found = by_key_.find(label_key(cell, LabelCase::fold)); found != by_key_.end()) return found->second;
   }
   // In a column of ticks and blanks, these are boxes that are not ticked.
   const bool is_no = as_label(cell) == "0" || truth_of(cell) == false;

@@ -9,6 +9,11 @@
 #include <kindling/engine/io/detail/text.hpp>
 
 namespace kindling::detail {
+namespace {
+
+constexpr std::string_view no_break_space = "\u00a0";
+
+}  // namespace
 
 std::optional<bool> truth_of(std::string_view label) {
   const auto is = [&](std::string_view word) {
@@ -18,15 +23,27 @@ std::optional<bool> truth_of(std::string_view label) {
   return is("false") || is("no") ? std::optional(false) : std::nullopt;
 }
 
+std::string with_plain_spaces(std::string text) {
+  for (size_t at = text.find(no_break_space); at != std::string::npos; at = text.find(no_break_space, at))
+    text.replace(at, no_break_space.size(), " ");
+  return text;
+}
+
 std::wstring label_key(std::string_view label, LabelCase rule) {
   const bool folds = rule == LabelCase::fold || (rule == LabelCase::automatic && truth_of(label).has_value());
-  return folds ? without_case(label) : std::wstring(label.begin(), label.end());
+  const std::string text = rule == LabelCase::keep ? std::string(label) : with_plain_spaces(std::string(label));
+  return folds ? without_case(text) : std::wstring(text.begin(), text.end());
 }
 
 std::vector<size_t> first_spellings(const std::vector<std::string>& labels, LabelCase rule) {
   std::map<std::wstring, size_t> firsts;
   std::vector<size_t> places(labels.size());
-  for (size_t i = 0; i < labels.size(); ++i) places[i] = firsts.emplace(label_key(labels[i], rule), i).first->second;
+  for (const bool with_no_break : {false, true}) {
+    for (size_t i = 0; i < labels.size(); ++i) {
+      if ((labels[i].find(no_break_space) != std::string::npos) == with_no_break)
+        places[i] = firsts.emplace(label_key(labels[i], rule), i).first->second;
+    }
+  }
   return places;
 }
 
@@ -34,7 +51,7 @@ std::optional<CaseDoubt> find_case_doubt(const std::vector<std::string>& classes
   if (rule != LabelCase::automatic) return std::nullopt;
   const std::vector<size_t> firsts = first_spellings(classes, LabelCase::fold);
   for (size_t i = 0; i < classes.size(); ++i) {
-    if (firsts[i] == i || truth_of(classes[i]).has_value()) continue;
+    if (label_key(classes[firsts[i]], rule) == label_key(classes[i], rule)) continue;
     return CaseDoubt{
         i, "the classes " + in_quotes(classes[firsts[i]]) + " and " + in_quotes(classes[i]) +
                R"( differ only in case; set "label_case" to "fold" if they are one class, or else to "keep")"};

@@ -17,10 +17,13 @@ inline constexpr std::array<std::string_view, 3> label_case_names{"auto", "keep"
 /// What true, false, yes and no mean, in any case. Nothing for other text.
 std::optional<bool> truth_of(std::string_view label);
 
+/// With a space in place of each no-break space.
+std::string with_plain_spaces(std::string text);
+
 /// The same for all spellings of a label.
 std::wstring label_key(std::string_view label, LabelCase rule);
 
-/// For each label: the place of its first spelling.
+/// For each label: the place of its first spelling, or of the first with plain spaces if there is one.
 std::vector<size_t> first_spellings(const std::vector<std::string>& labels, LabelCase rule);
 
 /// A class that differs from an earlier one only in case, and the end of a message about it.

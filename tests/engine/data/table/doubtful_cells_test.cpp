@@ -63,6 +63,17 @@ TEST_CASE("the spellings of true and of yes are one label", "[data]") {
   CHECK(all_rows_of(path, {.label_case = kd::LabelCase::keep}).encoding.targets[0].labels.size() == 4);
 }
 
+TEST_CASE("a no-break space within a label is a space", "[data]") {
+  const TemporaryFolder folder;
+  const auto path = cycling_table(folder, {"Old\u00a0Town", "Old Town", "Port"}, {"a\u00a0b", "c", "a b"});
+  const kd::TableData data = all_rows_of(path);
+  CHECK(data.encoding.inputs[0].labels == Strings{"Old Town", "Port"});
+  CHECK(data.encoding.targets[0].labels == Strings{"a b", "c"});
+  CHECK(numbers_in(data.train["target"].values.slice(0, 0, 3)) == Numbers{0, 1, 0});
+  CHECK(data.encoding.read(path, {.with_targets = true})["input"].values.equal(data.train["input"].values));
+  CHECK(all_rows_of(path, {.label_case = kd::LabelCase::keep}).encoding.targets[0].labels.size() == 3);
+}
+
 TEST_CASE("other classes that differ only in case are refused until label_case says", "[data]") {
   const TemporaryFolder folder;
   const auto path = cycling_table(folder, {"a", "A"}, {"Émeu", "dog", "émeu"});

@@ -8,6 +8,7 @@
 #include <kindling/apps/trainer/detail/output_file.hpp>
 #include <kindling/apps/trainer/detail/run_folder.hpp>
 #include <kindling/apps/trainer/detail/sweep/folder.hpp>
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/detail/cells.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>

@@ -9,6 +9,7 @@
 
 #include <kindling/apps/trainer/detail/classify.hpp>
 #include <kindling/apps/trainer/detail/table_input_reader.hpp>
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/data/random.hpp>
 #include <kindling/engine/data/table/detail/further_files.hpp>
 #include <kindling/handlers/detail/report_chart.hpp>

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include <kindling/apps/trainer/detail/array_reader.hpp>
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/ignored_label.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>

@@ -6,6 +6,7 @@
 
 #include <ATen/ops/cat.h>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/detail/cell_encoder.hpp>
 #include <kindling/engine/data/table/detail/dates.hpp>

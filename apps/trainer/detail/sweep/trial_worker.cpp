@@ -6,6 +6,7 @@
 #include <kindling/apps/trainer/detail/sweep/out_of_fold.hpp>
 #include <kindling/apps/trainer/detail/sweep/trial_data.hpp>
 #include <kindling/apps/trainer/detail/sweep/workers.hpp>
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>
 #include <kindling/handlers/nan_guard.hpp>

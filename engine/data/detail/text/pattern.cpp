@@ -7,7 +7,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/detail/text/unicode.hpp>
 
@@ -41,8 +41,8 @@ Pattern::Pattern(const std::string& expression) {
                                    PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C, &failure, &place, nullptr);
   if (code == nullptr) {
     const size_t context = std::min<size_t>(place, 20);
-    throw InputError("a regular expression is not supported: ", pcre2_message(failure), ", after \"",
-                     printable(mended_utf8(source.substr(place - context, context))), '"');
+    throw InputError("a regular expression is not supported: ", pcre2_message(failure), ", after ",
+                     in_quotes(mended_utf8(source.substr(place - context, context))));
   }
   code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where it fails, the pattern is interpreted.

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/detail/text/added_tokens.hpp>
@@ -49,9 +50,8 @@ class PatternTranslator {
   static constexpr int deepest = 32;
 
   [[noreturn]] void refuse(std::string_view construct) const {
-    const auto excerpt = [](std::string_view text) { return '"' + printable(mended_utf8(text.substr(0, 200))) + '"'; };
-    throw InputError("the regular expression ", excerpt(source_), " is not supported, because of ",
-                     construct.empty() ? "its early end" : excerpt(construct));
+    throw InputError("the regular expression ", in_quotes(source_), " is not supported, because of ",
+                     construct.empty() ? "its early end" : in_quotes(mended_utf8(construct)));
   }
   bool take(std::string_view start) {
     const bool is_there = rest_.starts_with(start);

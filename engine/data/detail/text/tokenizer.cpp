@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/detail/text/added_tokens.hpp>
 #include <kindling/engine/data/detail/text/pattern.hpp>
@@ -13,7 +14,6 @@
 #include <kindling/engine/data/detail/text/subwords.hpp>
 #include <kindling/engine/data/detail/text/tokenizer_file.hpp>
 #include <kindling/engine/data/detail/text/unicode.hpp>
-#include <kindling/engine/data/table/detail/cells.hpp>
 
 namespace kindling::detail {
 

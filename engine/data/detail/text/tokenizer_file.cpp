@@ -6,8 +6,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/error.hpp>
-#include <kindling/engine/data/table/detail/cells.hpp>
 
 namespace kindling::detail {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/table/detail/labels.hpp>

@@ -151,16 +151,6 @@ std::string_view as_label(std::string_view cell) {
   return !may_be_thousands && !digits.empty() && leading_digits(digits) == digits.size() ? whole : cell;
 }
 
-std::string shortened(std::string_view cell) {
-  size_t length = std::min<size_t>(cell.size(), 60);
-  while (length < cell.size() && (cell[length] & 0xc0) == 0x80) ++length;
-  std::string text(cell.substr(0, length));
-  std::ranges::replace_if(text, [](char letter) { return static_cast<uint8_t>(letter) < ' '; }, ' ');
-  return length < cell.size() ? text + "..." : text;
-}
-
-std::string in_quotes(std::string_view cell) { return '"' + shortened(cell) + '"'; }
-
 MissingWords::MissingWords(std::vector<std::string> words) : words_(std::move(words)) {
   for (std::string& word : words_) {
     word = std::string(as_label(trim_cell(word)));

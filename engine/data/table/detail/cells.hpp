@@ -36,10 +36,6 @@ std::string cell_text(double number);
 /// A cell as a label. "3.0" is "3", since programs write a column of whole numbers both ways. "3.000" stays, as it
 /// may be three thousand.
 std::string_view as_label(std::string_view cell);
-/// On one line, and cut after 60 bytes.
-std::string shortened(std::string_view cell);
-/// The same in double quotes, for a message.
-std::string in_quotes(std::string_view cell);
 
 /// Tells the cells that stand for no value. An empty one always does. Words are compared as labels are.
 class MissingWords {

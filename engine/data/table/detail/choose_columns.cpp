@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/detail/parsed_table.hpp>
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <limits>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/data/table/detail/cells.hpp>
 #include <kindling/engine/data/table/detail/scanning.hpp>
 

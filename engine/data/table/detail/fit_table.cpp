@@ -7,6 +7,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/random.hpp>
 #include <kindling/engine/data/scaler.hpp>

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/data/random.hpp>
 
 namespace kindling::detail {

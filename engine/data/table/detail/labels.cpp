@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/data/table/detail/cells.hpp>
 #include <kindling/engine/io/detail/text.hpp>
 

@@ -7,6 +7,8 @@
 #include <arrow/array.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
+#include <arrow/result.h>
+#include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/exception.h>
 #include <parquet/schema.h>
@@ -71,12 +73,6 @@ arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> open_with_arrow(const
   return open_with_int96_as(*fit ? arrow::TimeUnit::NANO : arrow::TimeUnit::MICRO, path);
 } catch (const parquet::ParquetException& error) {
   return arrow::Status::IOError(error.what());
-}
-
-parquet::LogicalType::Type::type parquet_meaning(const parquet::arrow::FileReader& file, int column) {
-  const parquet::arrow::SchemaField& field = file.manifest().schema_fields.at(column);
-  if (!field.is_leaf()) return parquet::LogicalType::Type::NONE;
-  return file.manifest().descr->Column(field.column_index)->logical_type()->type();
 }
 
 }  // namespace kindling::detail

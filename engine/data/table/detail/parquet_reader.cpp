@@ -12,7 +12,9 @@
 #include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
 #include <parquet/metadata.h>
+#include <parquet/schema.h>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/detail/parquet.hpp>
 #include <kindling/engine/data/table/detail/parquet_file.hpp>
@@ -22,6 +24,13 @@
 
 namespace kindling::detail {
 namespace {
+
+// What the file says that a column's values mean.
+parquet::LogicalType::Type::type parquet_meaning(const parquet::arrow::FileReader& file, int column) {
+  const parquet::arrow::SchemaField& field = file.manifest().schema_fields.at(column);
+  if (!field.is_leaf()) return parquet::LogicalType::Type::NONE;
+  return file.manifest().descr->Column(field.column_index)->logical_type()->type();
+}
 
 // That of a dictionary's values, or of an extension's storage.
 const arrow::DataType& type_of_values(const arrow::DataType& type) {

@@ -3,6 +3,7 @@
 #include <ranges>
 #include <utility>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/detail/dates.hpp>
 #include <kindling/engine/data/table/detail/labels.hpp>

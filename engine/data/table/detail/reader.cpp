@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/detail/even_tabs.hpp>
 #include <kindling/engine/data/table/detail/layout.hpp>

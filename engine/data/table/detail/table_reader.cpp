@@ -4,6 +4,7 @@
 #include <cmath>
 #include <fstream>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/detail/parquet.hpp>
 #include <kindling/engine/data/table/detail/reader.hpp>

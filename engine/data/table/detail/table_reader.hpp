@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/table/detail/cells.hpp>
 #include <kindling/engine/data/table/detail/dictionary.hpp>

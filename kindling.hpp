@@ -2,10 +2,10 @@
 
 // All of the library. It includes nothing of torch::nn or torch::optim, so add those that you use. Operators such as
 // `a + b` on tensors are in <ATen/TensorOperators.h>, and all of LibTorch is in <torch/torch.h>.
-#include <kindling/engine/data/augment.hpp>
-#include <kindling/engine/data/fashion_mnist.hpp>
 #include <kindling/engine/data/idx.hpp>
-#include <kindling/engine/data/image_folder.hpp>
+#include <kindling/engine/data/images/augment.hpp>
+#include <kindling/engine/data/images/fashion_mnist.hpp>
+#include <kindling/engine/data/images/image_folder.hpp>
 #include <kindling/engine/data/loader.hpp>
 #include <kindling/engine/data/npy.hpp>
 #include <kindling/engine/data/prefetch.hpp>
@@ -13,6 +13,7 @@
 #include <kindling/engine/data/splits.hpp>
 #include <kindling/engine/data/synthetic.hpp>
 #include <kindling/engine/data/table/table.hpp>
+#include <kindling/engine/data/text/text.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/generators.hpp>
 #include <kindling/engine/device/host.hpp>

@@ -1,7 +1,6 @@
 include(cmake/libtorch.cmake)
 include(cmake/fetch.cmake)
 include(cmake/plain_library.cmake)
-include(cmake/protobuf.cmake)
 
 if(SKBUILD)
   # For the wheel, LibTorch is that of the torch package which pip has set up for the build.
@@ -61,7 +60,6 @@ find_package(CURL QUIET)
 find_package(JPEG QUIET)
 find_package(PNG 1.6 QUIET)
 find_package(OpenSSL QUIET COMPONENTS Crypto)
-kindling_find_protobuf()
 if(NOT SKBUILD)  # The wheel could not bring the library along.
   find_package(Parquet QUIET CONFIG)
 endif()

@@ -15,8 +15,8 @@ if(KINDLING_BUILD_TRAINER)
     set_target_properties(kindling_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH OFF)
     install(TARGETS kindling_cli DESTINATION kindling/bin COMPONENT wheel)
   endif()
-  install(DIRECTORY apps/trainer DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/kindling/apps
-    FILES_MATCHING PATTERN *.hpp PATTERN detail EXCLUDE)
+  file(GLOB public_headers apps/trainer/*.hpp)
+  install(FILES ${public_headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/kindling/apps/trainer)
   install(DIRECTORY configs DESTINATION ${CMAKE_INSTALL_DATADIR}/kindling)
 endif()
 
@@ -26,7 +26,7 @@ install(EXPORT kindling_targets NAMESPACE kindling:: FILE kindling-targets.cmake
 configure_file(cmake/kindling-config.cmake.in kindling-config.cmake @ONLY)
 write_basic_package_version_file(kindling-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/kindling-config.cmake ${PROJECT_BINARY_DIR}/kindling-config-version.cmake
-  cmake/libtorch.cmake cmake/plain_library.cmake cmake/protobuf.cmake DESTINATION ${package_folder})
+  cmake/libtorch.cmake cmake/plain_library.cmake DESTINATION ${package_folder})
 
 set(CPACK_GENERATOR TGZ)
 set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)

@@ -23,7 +23,7 @@ function(kindling_configure target)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
     UNITY_BUILD ${KINDLING_UNITY_BUILD}
     UNITY_BUILD_MODE GROUP)
-  if(KINDLING_PRECOMPILE_HEADERS AND NOT "WITHOUT_LIBTORCH" IN_LIST ARGN)
+  if(KINDLING_PRECOMPILE_HEADERS)
     target_precompile_headers(${target} REUSE_FROM kindling_headers)
   endif()
   if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")

@@ -44,10 +44,3 @@ kindling_sources(kindling json
   detail/png.cpp
   detail/tensor_summaries.cpp
   detail/value_json.cpp)
-if(TARGET CURL::libcurl)
-  kindling_sources(kindling json detail/http.cpp)
-  target_link_libraries(kindling PRIVATE CURL::libcurl)
-  kindling_feature(mlflow)
-else()
-  kindling_sources(kindling json detail/http_absent.cpp)
-endif()

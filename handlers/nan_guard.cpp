@@ -10,7 +10,7 @@
 
 namespace kindling {
 
-// As a metric, the flag is saved, read without waiting and captured in a graph like any other. Its value is the number
+// As a metric, the flag is saved, read without waiting and replayed like any other. Its value is the number
 // of steps since the first bad one, counting that.
 class NanGuard::Flag final : public Metric {
  public:

@@ -80,7 +80,7 @@ struct ProfileReport : ProfileFigures {
 };
 
 namespace detail {
-/// Works out the shares and the verdict, from the figures alone. docs/profiler.md gives the rules.
+/// Works out the shares and the verdict, from the figures alone. docs/slow.md gives the rules.
 [[nodiscard]] ProfileReport diagnose(ProfileFigures figures);
 }  // namespace detail
 

@@ -56,7 +56,7 @@ Handle WeightAverage::use_in(Engine& evaluator) {
   return evaluator.on(started | iteration_started, hold_for_run, {Stage::step, std::string(name)});
 }
 
-// By copying, since a captured step holds the parameters' addresses.
+// By copying, since a recording holds the parameters' addresses.
 Handle WeightAverage::put_average_in() {
   if (updates_ == 0 || !set_aside_->empty()) return {};
   const at::NoGradGuard no_grad;

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include <kindling/engine/base/activation.hpp>
 #include <kindling/engine/base/model.hpp>
-#include <kindling/engine/fused/activation.hpp>
 
 namespace kindling {
 

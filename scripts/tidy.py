@@ -61,7 +61,6 @@ def main() -> int:
     os.makedirs(options.cache, exist_ok=True)
     units = json.loads(Path(options.build, "compile_commands.json").read_text())
     units = [unit for unit in units if re.search(options.only, os.path.relpath(unit["file"], options.build))]
-    units = [unit for unit in units if not unit["file"].endswith(".pb.cc")]  # protoc has written it.
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(lambda unit: check(unit, options), units))
     print(f"clang-tidy: {sum(results)} of {len(results)} units are clean")

@@ -46,6 +46,7 @@ kindling_sources(unit_tests engine
   engine/distributed/agreement_test.cpp
   engine/distributed/training_test.cpp
   engine/events_test.cpp
+  engine/extension_test.cpp
   engine/io/checkpoint_file_test.cpp
   engine/io/safetensors_test.cpp
   engine/loop_test.cpp
@@ -56,16 +57,16 @@ kindling_sources(unit_tests engine
   engine/update/schedule_test.cpp
   engine/update/update_test.cpp)
 kindling_sources(unit_tests readers
-  engine/data/augment_test.cpp
   engine/data/folds_test.cpp
+  engine/data/images/augment_test.cpp
   engine/data/mapped_test.cpp
   engine/data/splits_test.cpp
   engine/data/table/csv_test.cpp
   engine/data/table/doubtful_cells_test.cpp
   engine/data/table/misleading_tables_test.cpp
   engine/data/table/rich_inputs_test.cpp
-  engine/data/table/time_order_test.cpp
-  engine/data/table/table_test.cpp)
+  engine/data/table/table_test.cpp
+  engine/data/table/time_order_test.cpp)
 kindling_sources(unit_tests handlers
   handlers/checkpoint_test.cpp
   handlers/logging_test.cpp
@@ -94,28 +95,23 @@ kindling_sources(unit_tests torch
   handlers/validation_test.cpp
   models/exported_test.cpp
   models/models_test.cpp
+  models/onnx_test.cpp
   models/resnet_test.cpp
   models/weights_test.cpp)
 kindling_sources(unit_tests replay
-  engine/step/random_steps_test.cpp
-  engine/step/replay_test.cpp)
+  engine/replay/random_steps_test.cpp
+  engine/replay/replay_test.cpp)
 if(TARGET hwy::hwy)
   kindling_sources(unit_tests replay
     engine/fused/cpu/dense_step_test.cpp
-    models/norm_block_test.cpp
+    engine/kernels/cpu/norm_block_test.cpp
     models/recommender_step_test.cpp)
   kindling_test(fused COMMAND unit_tests "[fused]" NEEDS unit_tests)
 endif()
 if(TARGET utf8proc::utf8proc AND TARGET PCRE2::8BIT)
-  kindling_sources(unit_tests torch engine/data/tokenizer_test.cpp)
+  kindling_sources(unit_tests torch engine/data/text/read_text_test.cpp engine/data/text/tokenizer_test.cpp)
   if(KINDLING_BUILD_TRAINER)
-    kindling_sources(unit_tests trainer apps/stored_tokenizer_test.cpp apps/text_test.cpp)
-  endif()
-endif()
-if(TARGET kindling_onnx_file)
-  kindling_sources(unit_tests torch models/onnx_test.cpp)
-  if(KINDLING_BUILD_TRAINER)
-    kindling_sources(unit_tests trainer apps/export_test.cpp)
+    kindling_sources(unit_tests trainer apps/trainer/run_folder/stored_tokenizer_test.cpp apps/trainer/sources/text_test.cpp)
   endif()
 endif()
 if(TARGET CURL::libcurl)
@@ -133,7 +129,7 @@ kindling_sources(gpu_tests device
   engine/device/mapped_view_test.cpp
   engine/fused/cuda/dense_step_test.cpp
   engine/fused/cuda/recommender_step_test.cpp
-  engine/step/auto_replay_test.cpp
+  engine/replay/auto_replay_test.cpp
   engine/step/every_device_test.cpp)
 kindling_test(gpu COMMAND gpu_tests NEEDS gpu_tests)
 set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 4)
@@ -179,31 +175,33 @@ if(KINDLING_BUILD_TRAINER)
   target_link_libraries(sim_tests PRIVATE kindling::trainer)
 
   kindling_sources(unit_tests trainer
-    apps/bad_input_test.cpp
-    apps/inference_test.cpp
-    apps/job_test.cpp
-    apps/kept_logs_test.cpp
-    apps/kept_weights_test.cpp
-    apps/optimizers_test.cpp
-    apps/output_file_test.cpp
-    apps/own_step_test.cpp
-    apps/profile_test.cpp
-    apps/ranks_test.cpp
-    apps/refit_test.cpp
-    apps/resume_test.cpp
-    apps/right_defaults_test.cpp
-    apps/run_folder_test.cpp
-    apps/stored_runs_test.cpp
-    apps/sweep_safety_test.cpp
-    apps/sweep_test.cpp
-    apps/tasks_test.cpp
-    apps/trainer_test.cpp
-    apps/true_scores_test.cpp)
+    apps/trainer/catalogue/optimizers_test.cpp
+    apps/trainer/commands/profile_test.cpp
+    apps/trainer/commands/trainer_test.cpp
+    apps/trainer/config/bad_input_test.cpp
+    apps/trainer/config/right_defaults_test.cpp
+    apps/trainer/job/job_test.cpp
+    apps/trainer/job/kept_weights_test.cpp
+    apps/trainer/job/own_step_test.cpp
+    apps/trainer/job/ranks_test.cpp
+    apps/trainer/job/refit_test.cpp
+    apps/trainer/job/resume_test.cpp
+    apps/trainer/job/true_scores_test.cpp
+    apps/trainer/prediction/export_test.cpp
+    apps/trainer/prediction/inference_test.cpp
+    apps/trainer/run_folder/kept_logs_test.cpp
+    apps/trainer/run_folder/output_file_test.cpp
+    apps/trainer/run_folder/run_folder_test.cpp
+    apps/trainer/run_folder/stored_runs_test.cpp
+    apps/trainer/sweep/sweep_safety_test.cpp
+    apps/trainer/sweep/sweep_test.cpp
+    apps/trainer/task/tasks_test.cpp
+    apps/trainer/train_test.cpp)
   kindling_sources(unit_tests readers
-    apps/csv_source_test.cpp
-    apps/readers_test.cpp
-    apps/tabular_test.cpp)
-  kindling_sources(unit_tests torch apps/starting_weights_test.cpp)
+    apps/trainer/catalogue/tabular_test.cpp
+    apps/trainer/sources/csv_source_test.cpp
+    apps/trainer/sources/readers_test.cpp)
+  kindling_sources(unit_tests torch apps/trainer/config/starting_weights_test.cpp)
   target_link_libraries(unit_tests PRIVATE kindling::trainer)
   target_compile_definitions(unit_tests PRIVATE KINDLING_COMMAND="$<TARGET_FILE_NAME:kindling_cli>")
   add_dependencies(unit_tests kindling_cli)
@@ -214,11 +212,6 @@ if(KINDLING_BUILD_TRAINER)
   kindling_test(killed COMMAND unit_tests "[killed]" NEEDS unit_tests)
 
   add_subdirectory(docs)
-
-  kindling_test_program(released_0_1_0 released/program_0_1_0.cpp)
-  target_link_libraries(released_0_1_0 PRIVATE kindling::trainer)
-  add_dependencies(kindling_tests released_0_1_0)
-  kindling_test(released COMMAND released_0_1_0 ${CMAKE_CURRENT_BINARY_DIR} NEEDS released_0_1_0)
 
   kindling_test_program(replay_trainer EXCLUDE_FROM_ALL python/replay_trainer.cpp)
   target_link_libraries(replay_trainer PRIVATE kindling::trainer)
@@ -231,8 +224,8 @@ if(KINDLING_BUILD_TRAINER)
 endif()
 
 if(TARGET JPEG::JPEG AND TARGET PNG::PNG)
-  kindling_sources(unit_tests readers engine/data/images_test.cpp)
+  kindling_sources(unit_tests readers engine/data/images/images_test.cpp)
   if(KINDLING_BUILD_TRAINER)
-    kindling_sources(unit_tests readers apps/image_source_test.cpp)
+    kindling_sources(unit_tests readers apps/trainer/sources/image_source_test.cpp)
   endif()
 endif()

@@ -68,6 +68,8 @@ struct DataRequest {
   std::optional<kindling::detail::ExportedForm> model{};
   /// Whether the model takes each category of a table as one input that holds an id, beside the numeric inputs.
   bool embeds_categories = false;
+  /// Whether the source may show its progress on stderr.
+  bool is_verbose = true;
 };
 
 using DataFactory = std::function<Data(const DataRequest&)>;

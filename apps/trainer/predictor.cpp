@@ -7,10 +7,10 @@
 #include <ATen/ops/tensor.h>
 #include <c10/core/DeviceGuard.h>
 
-#include <kindling/apps/trainer/detail/classify.hpp>
-#include <kindling/apps/trainer/detail/onnx_inputs.hpp>
-#include <kindling/apps/trainer/detail/prediction_table.hpp>
-#include <kindling/apps/trainer/detail/trained_run.hpp>
+#include <kindling/apps/trainer/prediction/onnx_inputs.hpp>
+#include <kindling/apps/trainer/prediction/prediction_table.hpp>
+#include <kindling/apps/trainer/prediction/trained_run.hpp>
+#include <kindling/apps/trainer/task/classify.hpp>
 
 namespace kindling::trainer {
 namespace {

@@ -1,11 +1,11 @@
 #include <kindling/apps/trainer/registry.hpp>
 
-#include <kindling/apps/trainer/detail/array_reader.hpp>
-#include <kindling/apps/trainer/detail/array_source.hpp>
-#include <kindling/apps/trainer/detail/built_in.hpp>
-#include <kindling/apps/trainer/detail/image_source.hpp>
-#include <kindling/apps/trainer/detail/table_source.hpp>
-#include <kindling/apps/trainer/detail/text_source.hpp>
+#include <kindling/apps/trainer/catalogue/built_in.hpp>
+#include <kindling/apps/trainer/sources/array_reader.hpp>
+#include <kindling/apps/trainer/sources/array_source.hpp>
+#include <kindling/apps/trainer/sources/image_source.hpp>
+#include <kindling/apps/trainer/sources/table_source.hpp>
+#include <kindling/apps/trainer/sources/text_source.hpp>
 
 namespace kindling::trainer {
 Registry::Registry() {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <kindling/apps/trainer/detail/document.hpp>
+#include <kindling/apps/trainer/config/document.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
 

@@ -1,5 +1,7 @@
 #include <kindling/engine/data/pass.hpp>
 
+#include <algorithm>
+
 #include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling::detail {
@@ -28,3 +30,23 @@ void Pass::gather_rest(const Rows& rows, c10::SmallVector<Field, 4>& into) const
 }
 
 }  // namespace kindling::detail
+
+namespace kindling::augment {
+
+Transform compose(std::vector<Transform> transforms) {
+  std::erase_if(transforms, [](const Transform& transform) { return !transform; });
+  if (transforms.empty()) return {};
+  const bool is_replayable = std::ranges::all_of(
+      transforms, [](const Transform& each) { return each.target<detail::ReplayableTransform>() != nullptr; });
+  Transform all = [steps = std::move(transforms)](Batch& batch, const Randomness& random) {
+    for (const Transform& step : steps) step(batch, random);
+  };
+  return is_replayable ? replayable(std::move(all)) : all;
+}
+
+Transform replayable(Transform transform) {
+  if (!transform) return {};
+  return detail::ReplayableTransform{std::make_shared<const Transform>(std::move(transform))};
+}
+
+}  // namespace kindling::augment

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include <kindling/engine/base/batch.hpp>
 #include <kindling/engine/data/dataset.hpp>
@@ -56,3 +57,14 @@ inline const Pass* plain_pass_of(const Batch& batch) {
 
 }  // namespace detail
 }  // namespace kindling
+
+namespace kindling::augment {
+
+/// Applies the transforms in order. Null transforms are skipped, and the result is null if none remains.
+[[nodiscard]] Transform compose(std::vector<Transform> transforms);
+
+/// Lets a transform of your own be part of a replayed step, as the bundled ones are. Its C++ code then does not run for
+/// each batch, so it must do the same tensor work every time, and draw its random numbers from the `Randomness`.
+[[nodiscard]] Transform replayable(Transform transform);
+
+}  // namespace kindling::augment

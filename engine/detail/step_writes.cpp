@@ -10,6 +10,7 @@
 #include <torch/csrc/autograd/graph_task.h>
 
 #include <kindling/engine/detail/engine_parts.hpp>
+#include <kindling/engine/device/detail/op_values.hpp>
 #include <kindling/engine/device/detail/op_watcher.hpp>
 #include <kindling/engine/device/sync_guard.hpp>
 
@@ -21,11 +22,10 @@ const void* memory_identity(const at::Tensor& tensor) {
 }
 
 template <class Visit>
-void for_each_dense_tensor(std::span<const c10::IValue> values, const Visit& visit) {
-  for (const c10::IValue& value : values) {
-    if (value.isList()) for_each_dense_tensor(value.toListRef(), visit);
-    if (value.isTensor() && memory_identity(value.toTensor()) != nullptr) visit(value.toTensor());
-  }
+void for_each_dense_tensor(OpValues values, const Visit& visit) {
+  for_each_tensor(values, [&](const at::Tensor& tensor) {
+    if (tensor.has_storage()) visit(tensor);
+  });
 }
 
 // Notes the tensors that some work uses, and did not make.

@@ -16,10 +16,12 @@
 
 namespace kindling {
 
-bool flush_denormals() {
+bool flush_denormals() { return detail::set_flush_denormals(/*on=*/true); }
+
+bool detail::set_flush_denormals(bool on) {
   // The setting is a register of each thread, and those of the pool may exist already.
-  at::parallel_for(0, at::get_num_threads(), 1, [](int64_t, int64_t) { at::globalContext().setFlushDenormal(true); });
-  return at::globalContext().setFlushDenormal(true);
+  at::parallel_for(0, at::get_num_threads(), 1, [on](int64_t, int64_t) { at::globalContext().setFlushDenormal(on); });
+  return at::globalContext().setFlushDenormal(on);
 }
 
 bool keep_freed_memory() {

@@ -18,6 +18,7 @@ bool keep_freed_memory();
 [[nodiscard]] int usable_cores();
 
 namespace detail {
+bool set_flush_denormals(bool on);
 /// Asks for huge pages behind a large block that has not been touched yet. Random access to it then misses the TLB
 /// less.
 void prefer_huge_pages(void* block, size_t bytes);

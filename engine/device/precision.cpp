@@ -26,7 +26,7 @@ Autocast::Autocast(c10::Device device, Precision precision)
 Autocast::~Autocast() {
   if (!active_) return;
   // The cache holds narrowed copies of the weights. Were they kept, the next forward pass would miss the update, and a
-  // captured one would not contain its casts.
+  // recorded one would not contain its casts.
   at::autocast::clear_cache();
   at::autocast::set_autocast_enabled(device_, was_enabled_);
   at::autocast::set_autocast_dtype(device_, dtype_before_);

@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include <kindling/engine/fused/activation.hpp>
+#include <kindling/engine/base/activation.hpp>
 #include <kindling/engine/fused/fused_step.hpp>
 
 namespace kindling {

@@ -119,7 +119,7 @@ bool Metric::capturable() const {
 }
 
 std::optional<std::string> Metric::replay_obstacle() const {
-  return capturable() ? std::nullopt : std::optional(name_ + " cannot be updated within a graph");
+  return capturable() ? std::nullopt : std::optional(name_ + " cannot be updated within a replay");
 }
 
 void Metric::note_replay(const Counters& /*increase*/, c10::Device device) {

@@ -114,7 +114,7 @@ class Metric : public detail::Replayable {
   [[nodiscard]] virtual Window window() const { return Window::epoch; }
   /// Whether higher or lower values are better, for the trainer's monitors.
   [[nodiscard]] virtual Goal goal() const { return Goal::minimize; }
-  /// Whether an update can be part of a graph: by default, if it has inputs and none of its state is appended to.
+  /// Whether an update can be replayed: by default, if it has inputs and none of its state is appended to.
   [[nodiscard]] virtual bool capturable() const;
 
  protected:

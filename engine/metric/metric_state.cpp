@@ -138,7 +138,7 @@ NamedTensors MetricState::tensors() const {
   return result;
 }
 
-// Copies in place, because a captured graph holds the accumulators' addresses.
+// Copies in place, because a recording holds the accumulators' addresses.
 void MetricState::assign(const NamedTensors& source) {
   reset();
   for (const auto& [name, options] : *declarations_) {

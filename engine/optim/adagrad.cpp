@@ -7,8 +7,8 @@
 namespace kindling {
 
 Adagrad::Adagrad(const NamedTensors& parameters, const AdagradOptions& options)
-    : FusedOptimizer(parameters, options.lr, options.weight_decay, options.groups,
-                     {{"sum", options.initial_accumulator_value}}),
+    : BundledOptimizer(parameters, options.lr, options.weight_decay, options.groups,
+                       {{"sum", options.initial_accumulator_value}}),
       options_(options) {
   detail::require_not_negative("lr_decay", options.lr_decay);
   detail::require_not_negative("initial_accumulator_value", options.initial_accumulator_value);

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include <kindling/engine/optim/fused_optimizer.hpp>
+#include <kindling/engine/optim/bundled_optimizer.hpp>
 
 namespace kindling {
 
@@ -15,7 +15,7 @@ struct AdagradOptions {
   std::vector<ParameterGroup> groups{};
 };
 
-class Adagrad final : public detail::FusedOptimizer {
+class Adagrad final : public detail::BundledOptimizer {
  public:
   explicit Adagrad(const NamedTensors& parameters, const AdagradOptions& options = {});
 

@@ -8,9 +8,9 @@
 namespace kindling {
 
 Adam::Adam(const NamedTensors& parameters, const AdamOptions& options, bool decoupled)
-    : FusedOptimizer(parameters, options.lr, options.weight_decay.value_or(decoupled ? 0.01 : 0), options.groups,
-                     options.amsgrad ? std::vector<Moment>{{"exp_avg"}, {"exp_avg_sq"}, {"max_exp_avg_sq"}}
-                                     : std::vector<Moment>{{"exp_avg"}, {"exp_avg_sq"}}),
+    : BundledOptimizer(parameters, options.lr, options.weight_decay.value_or(decoupled ? 0.01 : 0), options.groups,
+                       options.amsgrad ? std::vector<Moment>{{"exp_avg"}, {"exp_avg_sq"}, {"max_exp_avg_sq"}}
+                                       : std::vector<Moment>{{"exp_avg"}, {"exp_avg_sq"}}),
       options_(options),
       decoupled_(decoupled) {
   for (const double beta : options.betas) detail::require_fraction("each of betas", beta);

@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include <kindling/engine/optim/fused_optimizer.hpp>
+#include <kindling/engine/optim/bundled_optimizer.hpp>
 
 namespace kindling {
 
@@ -17,7 +17,7 @@ struct AdamOptions {
   std::vector<ParameterGroup> groups{};
 };
 
-class Adam : public detail::FusedOptimizer {
+class Adam : public detail::BundledOptimizer {
  public:
   explicit Adam(const NamedTensors& parameters, const AdamOptions& options = {}) : Adam(parameters, options, false) {}
 

@@ -8,8 +8,8 @@
 namespace kindling {
 
 Sgd::Sgd(const NamedTensors& parameters, const SgdOptions& options)
-    : FusedOptimizer(parameters, options.lr, options.weight_decay, options.groups,
-                     options.momentum > 0 ? std::vector<Moment>{{"momentum_buffer"}} : std::vector<Moment>()),
+    : BundledOptimizer(parameters, options.lr, options.weight_decay, options.groups,
+                       options.momentum > 0 ? std::vector<Moment>{{"momentum_buffer"}} : std::vector<Moment>()),
       options_(options) {
   detail::require_not_negative("momentum", options.momentum);
   if (options.nesterov && options.momentum == 0) throw InputError("nesterov needs a momentum above 0");

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include <kindling/engine/optim/fused_optimizer.hpp>
+#include <kindling/engine/optim/bundled_optimizer.hpp>
 
 namespace kindling {
 
@@ -14,7 +14,7 @@ struct SgdOptions {
   std::vector<ParameterGroup> groups{};
 };
 
-class Sgd final : public detail::FusedOptimizer {
+class Sgd final : public detail::BundledOptimizer {
  public:
   explicit Sgd(const NamedTensors& parameters, const SgdOptions& options = {});
 

@@ -39,9 +39,11 @@ class CapturedStep {
         detail::call_step(step, engine, given, output);
         return output;
       };
-      planner_.plan(engine, {.step = call,
+      planner_.plan(engine, {.kind = detail::StepRequest::Kind::users,
+                             .step = call,
                              .path = options_.required ? StepPath::graph : StepPath::automatic,
-                             .replay = {.on_cpu = options_.on_cpu, .is_exact = options_.exact, .wraps_step = true}});
+                             .replays_on_cpu = options_.on_cpu,
+                             .is_exact = options_.exact});
       engine_ = {engine, "the engine"};
     }
     return planner_.run(batch);

@@ -6,8 +6,7 @@
 #include <ATen/ops/cat.h>
 
 #include <kindling/engine/engine.hpp>
-#include <kindling/engine/fused/detail/recognize.hpp>
-#include <kindling/engine/optim/fused_optimizer.hpp>
+#include <kindling/engine/replay/detail/fixed.hpp>
 #include <kindling/engine/step/sync_batch_norm.hpp>
 
 namespace kindling {
@@ -84,21 +83,17 @@ detail::StepRequest detail::supervised_request(const std::shared_ptr<const Forwa
   };
   const NamedTensors& parameters = update.optimizer().parameters();
   const at::Device device = parameters.empty() ? at::kCPU : parameters.begin()->tensor.device();
-  const bool has_own_optimizer = dynamic_cast<const FusedOptimizer*>(&update.optimizer()) != nullptr;
-  // A replay on the CPU that nobody has asked for should be noticed only by its speed.
-  const bool is_unasked = device.is_cpu() && options.path == StepPath::automatic;
-  return {.step = step,
+  return {.kind = StepRequest::Kind::supervised,
+          .step = step,
           .path = options.path,
           .device = device,
+          .model = forward->model,
+          .is_fixed = is_fixed(forward->model) && is_bundled(forward->loss) && is_fixed(update.optimizer()),
+          .replays_on_cpu = device.is_cpu(),
+          .is_exact = options.exact_replay,
           .make_fused = make_fused,
           .forward = [forward](const Batch& batch) { return (*forward)(batch); },
-          .samples = samples,
-          .replay = {.on_cpu = device.is_cpu(),
-                     .is_exact = options.exact_replay,
-                     .is_fixed = has_own_optimizer && is_fixed(forward->model) && is_bundled(forward->loss),
-                     .warns = !is_unasked,
-                     .copies_output = is_unasked,
-                     .model = forward->model}};
+          .samples = samples};
 }
 
 SupervisedStep::SupervisedStep(Model model, OptimizerRef optimizer, LossFunction loss, const SupervisedOptions& options)
@@ -123,14 +118,14 @@ void SupervisedStep::plan(Engine& engine, const Batch& batch) {
   if (const auto& module = forward_->model.module()) detail::ensure_training(*module);
   forward_->find_device(batch);
   detail::StepRequest request = detail::supervised_request(forward_, *update_, options_, batch.size());
-  const bool is_on_cpu = request.replay.on_cpu;
+  const bool is_on_cpu = request.device->is_cpu();
   // The paths differ by rounding, so a resumed run keeps the one that it began with.
   detail::EngineParts& parts = detail::parts_of(engine);
   if (std::exchange(parts.resumes_step_plan, false) && parts.step_plan && parts.step_plan->is_on_cpu == is_on_cpu)
     request.preferred = parts.step_plan->path;
   const StepReport report = planner_.plan(engine, request);
   parts.step_plan = {report.path, is_on_cpu};
-  // On the CPU, autograd is the usual way for most models. On a GPU, missing a graph is worth a word.
+  // On the CPU, autograd is the usual way for most models. On a GPU, missing a replay is worth a word.
   if (!report.reason.empty() && !is_on_cpu) warn(report.reason);
   planner_.tell_engine();
   needs_plan_ = false;
@@ -169,15 +164,13 @@ void EvaluationStep::begin_run(const Batch& batch) {
 void EvaluationStep::plan(Engine& engine) {
   const Model& model = forward_->model;
   const NamedTensors tensors = model.tensors();
-  const bool is_fixed = detail::is_fixed(model) && detail::is_bundled(forward_->loss);
-  planner_.plan(engine, {.step = [forward = forward_](const Batch& batch) { return (*forward)(batch); },
+  planner_.plan(engine, {.kind = detail::StepRequest::Kind::evaluation,
+                         .step = [forward = forward_](const Batch& batch) { return (*forward)(batch); },
                          .preferred = path_,
                          .device = tensors.empty() ? std::nullopt : std::optional(tensors.begin()->tensor.device()),
-                         .replay = {.on_cpu = path_ == StepPath::graph,
-                                    .is_fixed = is_fixed,
-                                    .warns = false,
-                                    .copies_output = true,  // Handlers often collect the predictions.
-                                    .model = model}});
+                         .model = model,
+                         .is_fixed = detail::is_fixed(model) && detail::is_bundled(forward_->loss),
+                         .replays_on_cpu = path_ == StepPath::graph});
   planner_.tell_engine();
   needs_plan_ = false;
 }

@@ -9,7 +9,6 @@
 #include <kindling/engine/fused/fused_step.hpp>
 #include <kindling/engine/state.hpp>
 #include <kindling/engine/step/captured_step.hpp>
-#include <kindling/engine/step/detail/fixed_model.hpp>
 #include <kindling/engine/update/update.hpp>
 
 namespace kindling {
@@ -58,7 +57,7 @@ struct ForwardPass {
 [[nodiscard]] Output empty_output();
 [[nodiscard]] UpdateOptions update_options(const SupervisedOptions& options);
 
-/// A supervised step, for a StepPlanner.
+/// A supervised step, for `choose_step`.
 StepRequest supervised_request(const std::shared_ptr<const ForwardPass>& forward, Update& update,
                                const SupervisedOptions& options, int64_t samples);
 

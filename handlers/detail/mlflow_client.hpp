@@ -5,7 +5,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include <kindling/handlers/detail/http.hpp>
+#include <kindling/engine/io/detail/http.hpp>
 #include <kindling/handlers/mlflow_logger.hpp>
 
 namespace kindling::detail {

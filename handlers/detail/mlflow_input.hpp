@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include <kindling/handlers/detail/http.hpp>
+#include <kindling/engine/io/detail/http.hpp>
 #include <kindling/handlers/mlflow_logger.hpp>
 
 // From what the user gives to what MLflow takes.

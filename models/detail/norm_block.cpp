@@ -5,8 +5,8 @@
 #include <torch/library.h>
 #include <torch/nn/modules/batchnorm.h>
 
+#include <kindling/engine/kernels/cpu/detail/norm_block_kernels.hpp>
 #include <kindling/engine/step/sync_batch_norm.hpp>
-#include <kindling/models/detail/norm_block_kernels.hpp>
 
 namespace kindling::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include <kindling/engine/io/detail/exif.hpp>
+#include <kindling/engine/data/images/detail/exif.hpp>
 
 #include <kindling/engine/base/error.hpp>
 

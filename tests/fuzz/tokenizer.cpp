@@ -1,5 +1,5 @@
 // An input is a tokenizer.json and a text, with a NUL between them.
-#include <kindling/engine/data/detail/text/tokenizer.hpp>
+#include <kindling/engine/data/text/tokenizer.hpp>
 
 #include "../support/tokenizers.hpp"
 #include "harness.hpp"
@@ -10,8 +10,8 @@ std::vector<std::string> fuzz::seeds() {
 }
 
 void fuzz::read(std::string_view bytes) {
-  const kindling::detail::Tokenizer tokenizer{std::string(bytes.substr(0, bytes.find('\0')))};
-  kindling::detail::TokenIds ids;
+  const kindling::Tokenizer tokenizer{std::string(bytes.substr(0, bytes.find('\0')))};
+  kindling::TokenIds ids;
   tokenizer.encode(bytes.substr(bytes.find('\0') + 1), ids);
   for (const int32_t id : ids) static_cast<void>(tokenizer.decode(id));
 }

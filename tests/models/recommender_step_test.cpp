@@ -1,4 +1,4 @@
-#include <kindling/engine/fused/cpu/detail/simd.hpp>
+#include <kindling/engine/kernels/cpu/detail/simd.hpp>
 
 #include "support/fused.hpp"
 

@@ -34,23 +34,39 @@ def train(tmp_path, binaries):
     return run
 
 
+class Expectations:
+    """Collects cases of metrics, which Kindling computes all at once."""
+
+    def __init__(self, folder, binaries):
+        self.folder, self.binaries = folder, binaries
+        self.tensors, self.cases, self.expected = {}, {}, {}
+
+    def __call__(self, metric, inputs, value, tolerance=1e-9, **options):
+        name = str(len(self.cases))
+        self.tensors.update({f"{name}/{i}": np.ascontiguousarray(each).copy() for i, each in enumerate(inputs)})
+        self.cases[name] = json.dumps({"metric": metric, **options})
+        self.expected[name] = np.asarray(value, dtype=float), tolerance
+
+    def compare(self):
+        assert self.expected, "the test has expected nothing"
+        save_file(self.tensors, self.folder / "cases", self.cases)
+        subprocess.run([self.binaries / "score_metrics", self.folder / "cases", self.folder / "results"], check=True)
+        results = load_file(self.folder / "results")
+        for name, (value, tolerance) in self.expected.items():
+            np.testing.assert_allclose(
+                results[name], value, tolerance, tolerance, err_msg=self.cases[name], strict=True
+            )
+
+
 @pytest.fixture
 def expect(tmp_path, binaries):
-    """Collects cases. Calling it with nothing has Kindling compute them all, in batches, and compares."""
-    tensors, cases, expected = {}, {}, {}
+    """Takes a metric, its inputs and its value. All cases are compared when the test returns."""
+    return Expectations(tmp_path, binaries)
 
-    def add(metric=None, inputs=(), value=None, tolerance=1e-9, **options):
-        if metric:
-            name = str(len(cases))
-            tensors.update({f"{name}/{i}": np.ascontiguousarray(each).copy() for i, each in enumerate(inputs)})
-            cases[name] = json.dumps({"metric": metric, **options})
-            expected[name] = np.asarray(value, dtype=float), tolerance
-            return
-        save_file(tensors, tmp_path / "cases", cases)
-        subprocess.run([binaries / "score_metrics", tmp_path / "cases", tmp_path / "results"], check=True)
-        results = load_file(tmp_path / "results")
-        assert expected
-        for name, (value, tolerance) in expected.items():
-            np.testing.assert_allclose(results[name], value, tolerance, tolerance, err_msg=cases[name], strict=True)
 
-    return add
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    result = yield
+    if "expect" in pyfuncitem.funcargs:
+        pyfuncitem.funcargs["expect"].compare()
+    return result

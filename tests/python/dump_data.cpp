@@ -3,7 +3,7 @@
 //   dump_data OUT npy INPUT TARGET
 #include <iostream>
 
-#include <kindling/engine/data/image_folder.hpp>
+#include <kindling/engine/data/images/image_folder.hpp>
 #include <kindling/engine/data/npy.hpp>
 #include <kindling/engine/io/safetensors.hpp>
 

@@ -3,15 +3,15 @@
 
 #include <nlohmann/json.hpp>
 
-#include <kindling/engine/data/detail/text/tokenizer.hpp>
+#include <kindling/engine/data/text/tokenizer.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
 
 int main(int argc, char** argv) try {
-  using kindling::detail::Tokenizer;
+  using kindling::Tokenizer;
   if (argc != 2) throw kindling::InputError("it takes a tokenizer.json");
   const Tokenizer tokenizer(kindling::detail::InputFile(argv[1]).read_rest(Tokenizer::max_file_bytes));
   for (std::string line; std::getline(std::cin, line);) {
-    kindling::detail::TokenIds ids = tokenizer.prefix;
+    kindling::TokenIds ids = tokenizer.prefix;
     tokenizer.encode(nlohmann::json::parse(line).get<std::string>(), ids);
     ids.insert(ids.end(), tokenizer.suffix.begin(), tokenizer.suffix.end());
     std::cout << nlohmann::json(ids) << '\n';

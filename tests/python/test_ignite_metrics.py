@@ -32,7 +32,6 @@ def test_regression_errors(expect):
     same += ["GeometricMeanAbsoluteError", "GeometricMeanRelativeAbsoluteError", "MedianRelativeAbsoluteError"]
     for ours, theirs in (names | {name: name for name in same}).items():
         expect(ours, inputs, value_of(getattr(regression, theirs)(), *inputs), LOOSE)
-    expect()
 
 
 class Features(nn.Module):
@@ -58,7 +57,6 @@ def test_distributions_of_samples(expect, rows):
         expect("MaximumMeanDiscrepancy", (fake, real), value, LOOSE, variance=variance)
     expect("Hsic", (fake, real[:, 0]), value_of(ignite.HSIC(), fake, real[:, 0]), 1e-7)
     expect("Hsic", (fake, real), value_of(ignite.HSIC(2, 1), fake, real), 1e-7, variance=4)
-    expect()
 
 
 @pytest.mark.parametrize("rows", [9, 2500])
@@ -69,7 +67,6 @@ def test_clustering_scores(expect, rows):
     expect("SilhouetteScore", (samples, labels), sk.silhouette_score(samples, labels), 1e-7)
     expect("DaviesBouldinScore", (samples, labels), sk.davies_bouldin_score(samples, labels), 1e-7)
     expect("CalinskiHarabaszScore", (samples, labels), sk.calinski_harabasz_score(samples, labels))
-    expect()
 
 
 def test_groups(expect):
@@ -81,7 +78,6 @@ def test_groups(expect):
     expect("GroupDifference", inputs, value_of(fairness.SubgroupAccuracyDifference([2, 5, 9]), *inputs))
     parity = value_of(fairness.DemographicParityDifference([2, 5, 9]), *inputs)
     expect("GroupDifference", (scores, groups), parity, LOOSE, parity=True)
-    expect()
 
 
 def padded(sentences, length):
@@ -102,7 +98,6 @@ def test_generated_text(expect, words):
         expect("Rouge", inputs, value, alpha=alpha, best=multiref == "best", **({} if n == "L" else {"n": n}))
     texts = [["".join(map(str, each)) for each in side] for side in (said, [each[0] for each in wanted])]
     expect("TokenErrorRate", (inputs[0], inputs[1][:, 0]), value_of(ignite.CharacterErrorRate(), *texts), 1e-6)
-    expect()
 
 
 @pytest.mark.parametrize(
@@ -138,4 +133,3 @@ def test_object_detection(expect, ours, theirs):
     assert 0.05 < precision < 0.95
     expect("DetectionAveragePrecision", (detections, truths), precision, **ours)
     expect("DetectionAverageRecall", (detections, truths), recall, **ours)
-    expect()

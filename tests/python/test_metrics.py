@@ -67,7 +67,6 @@ def test_decisions_among_classes(expect, kind, classes):
         for each in ("macro", "weighted")
     ]
     expect("ClassificationReport", inputs, [*rows, *([*each[:3], len(target)] for each in means)])
-    expect()
 
 
 def test_decisions_per_pixel(expect):
@@ -76,7 +75,6 @@ def test_decisions_per_pixel(expect):
     kept = target != 255
     value = sk.jaccard_score(target[kept], scores.argmax(1)[kept], average="macro")
     expect("IntersectionOverUnion", (scores, target), value, ignore=255)
-    expect()
 
 
 @pytest.mark.parametrize("labels", [1, 3])
@@ -123,7 +121,6 @@ def test_binary_targets(expect, kind, labels):
             precision, recall, thresholds = sk.precision_recall_curve(target[:, 0], rounded[:, 0])
             value = [recall[::-1], precision[::-1], [np.inf, *thresholds[::-1]]]
             expect("PrecisionRecallCurve", inputs, value, of_class=0, **options, **bins)
-    expect()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -160,7 +157,6 @@ def test_scores_of_classes(expect, kind):
         1e-5,
         ignore=-100,
     )
-    expect()
 
 
 def test_distributions_with_impossible_classes(expect):
@@ -169,7 +165,6 @@ def test_distributions_with_impossible_classes(expect):
     expect("KlDivergence", (np.log(q), np.log(p)), stats.entropy(p, q, axis=1).mean())
     expect("KlDivergence", (np.log(p), np.log(q)), np.inf)
     expect("JsDivergence", (np.log(q), np.log(p)), (spatial.distance.jensenshannon(p, q, axis=1) ** 2).mean())
-    expect()
 
 
 @pytest.mark.parametrize("kind", ["random", "ties", "one sample", "large offset", "constant"])
@@ -208,7 +203,6 @@ def test_regression(expect, kind):
     reductions = {"Average": np.mean, "Sum": np.sum, "Minimum": np.min, "Maximum": np.max, "GeometricMean": stats.gmean}
     for metric, oracle in reductions.items():
         expect(metric, [guess], oracle(guess.ravel()))
-    expect()
 
 
 @pytest.mark.parametrize("k", [1, 3, 20])
@@ -235,7 +229,6 @@ def test_ranking(expect, kind, k):
             value = np.mean([oracle(torch.tensor(untied[i]), torch.tensor(relevance[i] > 0), top_k=k) for i in rows])
             expect(metric, (scores, given), value, 1e-6, k=k, skip_empty=skip)
         expect("Ndcg", (scores, given), sk.ndcg_score(relevance[rows], untied[rows], k=k), k=k, skip_empty=skip)
-    expect()
 
 
 @pytest.mark.parametrize("kind", ["random", "one image", "flat"])
@@ -248,7 +241,6 @@ def test_images(expect, kind):
     expect("PeakSignalToNoiseRatio", inputs, value, 1e-6)
     _, padded = tm.image.structural_similarity_index_measure(*tensors, data_range=2.0, return_full_image=True)
     expect("StructuralSimilarity", inputs, padded[..., 5:-5, 5:-5].mean(), 1e-6)
-    expect()
 
 
 @pytest.mark.parametrize(("classes", "loss"), [(4, "cross_entropy"), (2, "cross_entropy"), (2, "bce")])

@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors.torch import load_file, save_file
 
 
@@ -38,7 +39,7 @@ def published(depth):
     name = f"timm/resnet{depth}.a1_in1k"
     try:
         return hf_hub_download(name, "model.safetensors")
-    except Exception as error:
+    except LocalEntryNotFoundError as error:  # There is no connection, and no copy in the cache.
         pytest.skip(f"cannot download {name}: {error}")
 
 

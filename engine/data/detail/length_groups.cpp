@@ -7,8 +7,8 @@
 #include <ATen/ops/arange.h>
 
 #include <kindling/engine/base/error.hpp>
-#include <kindling/engine/data/augment.hpp>
 #include <kindling/engine/data/detail/mapped.hpp>
+#include <kindling/engine/data/pass.hpp>
 
 namespace kindling::detail {
 namespace {

@@ -13,7 +13,7 @@
 #include <kindling/engine/data/table/detail/further_files.hpp>
 #include <kindling/engine/data/table/detail/labels.hpp>
 #include <kindling/engine/data/table/detail/row_writer.hpp>
-#include <kindling/engine/data/table/detail/rows.hpp>
+#include <kindling/engine/data/table/files/detail/rows.hpp>
 
 namespace kindling {
 namespace {
@@ -192,8 +192,9 @@ Dataset TableEncoding::encode(const std::vector<TableRecord>& records) const {
       } else if (is_missing(cell)) {
         values[i] = std::nan("");
       } else if (encoders[i].takes_dates()) {
-        const bool shows_order = date_order == DateOrder::automatic && !detail::may_have_year_first(cell);
-        values[i] = detail::parse_date(cell, shows_order ? detail::order_shown_by(cell) : date_order);
+        detail::DateOrderFinder finder;
+        const bool needs_order = date_order == DateOrder::automatic && finder.add(cell);
+        values[i] = detail::parse_date(cell, needs_order ? finder.verdict() : date_order);
         if (std::isnan(values[i])) fail(detail::date_fault(cell, date_order), iso_advice);
         encoders[i].check_range(values[i], cell);
       } else {

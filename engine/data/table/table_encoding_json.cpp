@@ -23,13 +23,6 @@ bool is_rich(const ColumnEncoding& column) {
   return column.type == ColumnEncoding::Type::robust_number || column.type == ColumnEncoding::Type::date;
 }
 
-// What release 0.1.0 can apply keeps its format.
-bool fits_format_1(const TableEncoding& encoding) {
-  const auto is_old = [](const ColumnEncoding& column) { return column.type <= ColumnEncoding::Type::id; };
-  return std::ranges::all_of(encoding.inputs, is_old) && encoding.columns.empty() &&
-         encoding.delimiter != aligning_spaces;
-}
-
 void require_sound(bool holds, const std::string& fault) {
   if (!holds) throw InputError("the saved encoding of the table is damaged: ", fault);
 }
@@ -100,7 +93,7 @@ std::vector<ColumnEncoding> columns_from_json(const nlohmann::json& list) {
 }  // namespace
 
 nlohmann::json TableEncoding::to_json() const {
-  return {{"format", fits_format_1(*this) ? 1 : newest_format},
+  return {{"format", newest_format},
           {"inputs", columns_to_json(inputs)},
           {"targets", columns_to_json(targets)},
           {"target_kind", target_kind_names.at(static_cast<size_t>(target_kind))},

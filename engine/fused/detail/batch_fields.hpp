@@ -6,7 +6,7 @@
 #include <kindling/engine/base/batch.hpp>
 #include <kindling/engine/data/dataset.hpp>
 #include <kindling/engine/fused/dense_step.hpp>
-#include <kindling/engine/fused/detail/loss_kind.hpp>
+#include <kindling/engine/kernels/detail/loss_kind.hpp>
 
 namespace kindling::detail {
 

@@ -9,6 +9,7 @@
 #include <torch/nn/modules/normalization.h>
 
 #include <kindling/engine/fused/dense_step.hpp>
+#include <kindling/engine/replay/detail/fixed.hpp>
 
 namespace kindling::detail {
 namespace {
@@ -30,11 +31,15 @@ std::optional<Activation> activation_of(const nn::Module& module) {
   return gelu != nullptr && gelu->options.approximate() == "none" ? std::optional(Activation::gelu) : std::nullopt;
 }
 
-using Assumptions = ConditionalStep::Assumptions;
+// The step holds the tensors, so no others can get their addresses.
+template <class Layer>
+auto weights_in(const Layer& layer) {
+  return std::pair(layer.weight.unsafeGetTensorImpl(), layer.bias.unsafeGetTensorImpl());
+}
 
 DenseStack dense_stack_of(const nn::SequentialImpl& sequential, Assumptions& assumptions) {
   DenseStack stack;
-  assumptions.emplace_back([&sequential, size = sequential.size()] { return sequential.size() == size; });
+  assumptions.add([&sequential] { return sequential.size(); });
   for (const nn::AnyModule& child : sequential) {
     const nn::Module& module = *child.ptr();
     const auto activation = activation_of(module);
@@ -43,20 +48,15 @@ DenseStack dense_stack_of(const nn::SequentialImpl& sequential, Assumptions& ass
     const auto* norm = exactly<nn::LayerNormImpl>(module);
     DenseLayer* last = stack.layers.empty() ? nullptr : &stack.layers.back();
     if (const auto* linear = exactly<nn::LinearImpl>(module)) {
-      assumptions.emplace_back([linear, layer = stack.layers.emplace_back(DenseLayer{linear->weight, linear->bias})] {
-        return linear->weight.is_same(layer.weight) && linear->bias.is_same(layer.bias);
-      });
+      stack.layers.push_back({linear->weight, linear->bias});
+      assumptions.add([linear] { return weights_in(*linear); });
     } else if (activation && last && !last->activation && last->stages.empty()) {
       last->activation = activation;
     } else if (activation && last) {
       last->stages.emplace_back(*activation);
     } else if (norm && last && norm->options.normalized_shape() == std::vector{last->weight.size(0)}) {
-      const DenseNorm stage{norm->weight, norm->bias, norm->options.eps()};
-      last->stages.emplace_back(stage);
-      assumptions.emplace_back([norm, stage] {
-        return norm->weight.is_same(stage.weight) && norm->bias.is_same(stage.bias) &&
-               norm->options.eps() == stage.epsilon;
-      });
+      last->stages.emplace_back(DenseNorm{norm->weight, norm->bias, norm->options.eps()});
+      assumptions.add([norm] { return std::pair(weights_in(*norm), norm->options.eps()); });
     } else if (dropout && last && dropout->options.p() > 0) {
       if (dropout->options.inplace() && !last->weight.is_cpu())
         throw NotFused("on a GPU, a dropout in place draws other masks than it does");
@@ -65,7 +65,7 @@ DenseStack dense_stack_of(const nn::SequentialImpl& sequential, Assumptions& ass
                flatten->options.end_dim() == -1) {
       stack.flattens = true;
     } else if (dropout && dropout->options.p() == 0) {
-      assumptions.emplace_back([dropout] { return dropout->options.p() == 0; });
+      assumptions.add([dropout] { return dropout->options.p(); });
     } else if (!exactly<nn::IdentityImpl>(module)) {
       throw NotFused("it has no place for the model's ", module.name());
     }
@@ -80,8 +80,8 @@ std::unique_ptr<ConditionalStep> fused_step_for(const Model& model, const LossFu
   Assumptions assumptions;
   for (const auto& [name, parameter] : model.parameters()) {
     if (!parameter.requires_grad()) continue;
-    assumptions.emplace_back([tensor = parameter] { return torch::autograd::impl::hooks(tensor).empty(); });
-    if (!assumptions.back()()) throw NotFused("\"", name, "\" has a gradient hook");
+    if (has_gradient_hook(parameter)) throw NotFused("\"", name, "\" has a gradient hook");
+    assumptions.add([tensor = parameter] { return has_gradient_hook(tensor); });
   }
   std::unique_ptr<FusedStep> step;
   if (auto* offering = dynamic_cast<OffersFusedStep*>(model.module().get())) {
@@ -92,12 +92,6 @@ std::unique_ptr<ConditionalStep> fused_step_for(const Model& model, const LossFu
     throw NotFused("the model is neither a Sequential of dense layers nor one that offers such a step");
   }
   return std::make_unique<ConditionalStep>(std::move(step), std::move(assumptions));
-}
-
-bool offers_users_step(const Model& model) {
-  const nn::Module* module = model.module().get();
-  return dynamic_cast<const OffersFusedStep*>(module) != nullptr &&
-         dynamic_cast<const FixedForward*>(module) == nullptr;
 }
 
 }  // namespace kindling::detail

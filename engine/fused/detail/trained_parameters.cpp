@@ -24,7 +24,7 @@ LossKind bundled_loss(const LossFunction& loss) {
 TrainedParameters::TrainedParameters(std::vector<at::Tensor> parameters, const Update& update)
     : parameters_(std::move(parameters)), device_(parameters_.at(0).device()), update_(update) {
   if (update.scaler()) throw NotFused("it has no loss scaling");
-  if (const auto* optimizer = dynamic_cast<const FusedOptimizer*>(&update.optimizer()))
+  if (const auto* optimizer = dynamic_cast<const BundledOptimizer*>(&update.optimizer()))
     rule_settings_ = optimizer->rule_settings();
   const NamedTensors& known = update.optimizer().parameters();
   for (const at::Tensor& parameter : parameters_) {
@@ -54,12 +54,12 @@ bool TrainedParameters::are_plain() const {
 bool TrainedParameters::can_update_directly() const { return rule_settings_ && update_.is_plain_step(); }
 
 const std::vector<HostUpdate>& TrainedParameters::begin_update() {
-  dynamic_cast<FusedOptimizer&>(update_.optimizer()).begin_host_step(places_, updates_);
+  dynamic_cast<BundledOptimizer&>(update_.optimizer()).begin_host_step(places_, updates_);
   return updates_;
 }
 
 std::vector<DeviceUpdate> TrainedParameters::begin_device_update() const {
-  return dynamic_cast<FusedOptimizer&>(update_.optimizer()).begin_device_step(places_);
+  return dynamic_cast<BundledOptimizer&>(update_.optimizer()).begin_device_step(places_);
 }
 
 }  // namespace kindling::detail

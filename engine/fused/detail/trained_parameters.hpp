@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include <kindling/engine/fused/detail/loss_kind.hpp>
 #include <kindling/engine/fused/fused_step.hpp>
-#include <kindling/engine/optim/fused_optimizer.hpp>
+#include <kindling/engine/kernels/detail/loss_kind.hpp>
+#include <kindling/engine/optim/bundled_optimizer.hpp>
 
 namespace kindling::detail {
 

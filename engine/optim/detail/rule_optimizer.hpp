@@ -3,13 +3,13 @@
 #include <cmath>
 #include <vector>
 
-#include <kindling/engine/optim/fused_optimizer.hpp>
+#include <kindling/engine/optim/bundled_optimizer.hpp>
 
 namespace kindling::detail {
 
 /// The base of an optimizer that is written once, in tensor operators. A subclass names its state in the constructor
 /// and gives `update`. Groups, saving, sparse gradients, skipped steps and replay come from the base.
-class RuleOptimizer : public FusedOptimizer {
+class RuleOptimizer : public BundledOptimizer {
  protected:
   /// One parameter's step. For a sparse gradient, the tensors are just the rows that it touches.
   struct Step {
@@ -36,7 +36,7 @@ class RuleOptimizer : public FusedOptimizer {
     }
   };
 
-  using FusedOptimizer::FusedOptimizer;
+  using BundledOptimizer::BundledOptimizer;
 
   /// Changes the weights and the moments in place, and leaves the gradient as it is. It must not read a value.
   virtual void update(const Step& step) const = 0;

@@ -48,11 +48,10 @@ class DeviceFusedRunner::CheckedStep final : public StepRunner {
   std::optional<StepReport> mismatch_;
 };
 
-DeviceFusedRunner::DeviceFusedRunner(Engine& engine, std::unique_ptr<ConditionalStep> step, const StepRequest& request,
-                                     bool replays)
-    : checked_(std::make_shared<CheckedStep>(std::move(step), request)) {
-  if (replays && !ReplayRunner::obstacle(engine, checked_->on_device.parameters().device(), request.replay))
-    replay_ = std::make_unique<ReplayRunner>(engine, checked_, request.replay, std::string());
+DeviceFusedRunner::DeviceFusedRunner(Engine& engine, StepChoice choice, const StepRequest& request)
+    : checked_(std::make_shared<CheckedStep>(std::move(choice.fused), request)) {
+  if (!choice.is_wrapped && !ReplayRunner::obstacle(engine, checked_->on_device.parameters().device(), choice.replay))
+    replay_ = std::make_unique<ReplayRunner>(engine, checked_, choice.replay, std::string());
 }
 
 std::optional<Output> DeviceFusedRunner::run(const Batch& batch) {

@@ -2,17 +2,17 @@
 
 #include <memory>
 
-#include <kindling/engine/step/detail/planner.hpp>
+#include <kindling/engine/step/detail/choice.hpp>
+#include <kindling/engine/step/detail/step_runner.hpp>
 
 namespace kindling::detail {
 
 /// Runs a fused step on a device, once its first batch has agreed with autograd. That step, or the eager one for a
-/// batch that it declines, is replayed in one graph with the metrics. It takes every batch.
+/// batch that it declines, is replayed together with the metrics. It takes every batch.
 class DeviceFusedRunner final : public StepRunner {
  public:
-  /// `step` must hold a DeviceStep. Without `replays`, or where no graph is possible, its kernels are launched each
-  /// time.
-  DeviceFusedRunner(Engine& engine, std::unique_ptr<ConditionalStep> step, const StepRequest& request, bool replays);
+  /// The choice must hold a DeviceStep. Where no replay is possible, its kernels are launched each time.
+  DeviceFusedRunner(Engine& engine, StepChoice choice, const StepRequest& request);
 
   [[nodiscard]] std::optional<Output> run(const Batch& batch) override;
   [[nodiscard]] const StepReport& report() const override;

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include <kindling/engine/device/detail/backend.hpp>
-#include <kindling/engine/step/detail/fixed_model.hpp>
-#include <kindling/engine/step/detail/recording.hpp>
+#include <kindling/engine/replay/detail/fixed.hpp>
+#include <kindling/engine/replay/detail/recording.hpp>
 #include <kindling/engine/update/update.hpp>
 
 namespace kindling::detail {
@@ -13,7 +13,7 @@ namespace {
 // A step of a warm-up is slower than an eager one.
 constexpr int max_wasted_warm_ups = 8;
 
-std::string not_captured(const std::string& reason) { return "the step cannot be captured as a graph: " + reason; }
+std::string not_replayed(const std::string& reason) { return "the step cannot be replayed: " + reason; }
 
 // A step that is given no data is where its weights are.
 std::optional<at::Device> device_of_step(const Engine& engine, const Batch& batch) {
@@ -47,12 +47,12 @@ ReplayRunner::~ReplayRunner() = default;
 
 std::optional<std::string> ReplayRunner::obstacle(const Engine& engine, at::Device device,
                                                   const ReplayOptions& options) {
-  if (device.is_cpu() && !options.on_cpu) return not_captured("the device is cpu, and the option on_cpu is off");
+  if (device.is_cpu() && !options.on_cpu) return not_replayed("the device is cpu, and the option on_cpu is off");
   if (!device.is_cpu() && !backend()->has_graphs(device))
-    return not_captured(c10::str("the device is ", device, ", which has no graphs"));
-  if (engine.group().size() > 1) return not_captured("steps on several ranks are not captured");
+    return not_replayed(c10::str("the device is ", device, ", which has no graphs"));
+  if (engine.group().size() > 1) return not_replayed("steps on several ranks are not replayed");
   for (const Replayable* part : parts_of(engine).replayables.members()) {
-    if (const auto reason = part->replay_obstacle()) return not_captured(*reason);
+    if (const auto reason = part->replay_obstacle()) return not_replayed(*reason);
   }
   return std::nullopt;
 }
@@ -61,11 +61,12 @@ std::optional<Output> ReplayRunner::run(const Batch& batch) {
   count_epochs();
   Recording* recording = find_recording(batch);
   if (recording == nullptr) return std::nullopt;
-  std::optional<Output> output = recording->run(batch, *inner_, epochs_);
+  const auto step = [this](const Batch& given) { return inner_->run(given).value(); };
+  std::optional<Output> output = recording->run(batch, step, epochs_);
   if (recording->has_replayed() && report_.path != StepPath::graph) report_ = {StepPath::graph, reason_};
   declined_in_a_row_ = output || recording->fallback_reason() ? 0 : declined_in_a_row_ + 1;
   if (declined_in_a_row_ > 0 && declined_in_a_row_ == engine_.iterations_per_epoch()) report_short_epochs();
-  if (output && options_.copies_output) return with_own_memory(*output);
+  if (output && options_.is_unnoticed) return with_own_memory(*output);
   return output;
 }
 
@@ -78,7 +79,7 @@ void ReplayRunner::count_epochs() {
 Recording* ReplayRunner::find_recording(const Batch& batch) {
   for (const auto& recording : recordings_) {
     if (!recording->fallback_reason()) continue;
-    give_up(not_captured(*recording->fallback_reason()), /*should_warn=*/true);
+    give_up(not_replayed(*recording->fallback_reason()), /*should_warn=*/true);
     return nullptr;
   }
   // What has outdated one recording may concern them all, and they share their memory.
@@ -91,7 +92,7 @@ Recording* ReplayRunner::find_recording(const Batch& batch) {
   if ((*found)->is_valid()) return found->get();
   wasted_warm_ups_ = std::ranges::any_of(recordings_, &Recording::has_replayed) ? 0 : wasted_warm_ups_ + 1;
   if (wasted_warm_ups_ == max_wasted_warm_ups) {
-    give_up(not_captured("its layers or its weights are altered every few steps"), /*should_warn=*/true);
+    give_up(not_replayed("its layers or its weights are altered every few steps"), /*should_warn=*/true);
     return nullptr;
   }
   recordings_.clear();
@@ -101,14 +102,14 @@ Recording* ReplayRunner::find_recording(const Batch& batch) {
 Recording* ReplayRunner::begin_recording(const Batch& batch, uint64_t phase) {
   const auto device = device_of_step(engine_, batch);
   const auto message =
-      device ? obstacle(engine_, *device, options_) : not_captured("its batch is not just tensors on one device");
+      device ? obstacle(engine_, *device, options_) : not_replayed("its batch is not just tensors on one device");
   if (message) {
     give_up(*message, /*should_warn=*/options_.on_cpu || (device && !device->is_cpu()));
     return nullptr;
   }
   // Code of the user's is replayed only when that is asked for.
   if (options_.is_fixed && !options_.is_required && options_.model && !is_fixed(*options_.model)) {
-    give_up(not_captured("the model has been given a gradient hook, or a layer of the user's"), /*should_warn=*/false);
+    give_up(not_replayed("the model has been given a gradient hook, or a layer of the user's"), /*should_warn=*/false);
     return nullptr;
   }
   // A recording that went unused for a whole epoch may hold data that has since been replaced.
@@ -123,7 +124,7 @@ Recording* ReplayRunner::begin_recording(const Batch& batch, uint64_t phase) {
 
 void ReplayRunner::give_up(const std::string& message, bool should_warn) {
   if (options_.is_required) throw InputError(message);
-  if (should_warn && options_.warns) warn(message);
+  if (should_warn && !options_.is_unnoticed) warn(message);
   report_ = {StepPath::eager, reason_.empty() ? message : reason_};
   has_given_up_ = true;
   recordings_.clear();
@@ -133,7 +134,7 @@ void ReplayRunner::report_short_epochs() {
   const std::string message =
       "the step is not replayed, because its code runs once in each epoch for each kind of batch, and no kind comes "
       "twice in an epoch; the limit epoch_length makes epochs longer";
-  if (report_.reason != message && options_.warns) warn(message);
+  if (report_.reason != message && !options_.is_unnoticed) warn(message);
   report_ = {StepPath::eager, message};
 }
 

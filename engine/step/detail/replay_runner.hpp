@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <kindling/engine/step/detail/replay_options.hpp>
+#include <kindling/engine/replay/detail/options.hpp>
 #include <kindling/engine/step/detail/step_runner.hpp>
 
 namespace kindling {

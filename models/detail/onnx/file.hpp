@@ -1,4 +1,3 @@
-// This header knows nothing of LibTorch, whose wheel has the headers of another protobuf than the one that is linked.
 #pragma once
 
 #include <cstdint>

@@ -6,16 +6,14 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/record_function.h>
 
+#include <kindling/engine/device/detail/op_values.hpp>
+
 namespace kindling::detail::onnx {
 namespace {
 
-template <class Values>
-std::vector<at::Tensor> tensors_among(const Values& values) {
+std::vector<at::Tensor> tensors_among(OpValues values) {
   std::vector<at::Tensor> tensors;
-  for (const c10::IValue& value : values) {
-    if (value.isTensor() && value.toTensor().defined()) tensors.push_back(value.toTensor());
-    if (value.isList()) std::ranges::move(tensors_among(value.toListRef()), std::back_inserter(tensors));
-  }
+  for_each_tensor(values, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
   return tensors;
 }
 

@@ -271,7 +271,7 @@ TEST_CASE("a step that is not safe to capture runs as it is, and is told why", "
       {[&](const at::Tensor& loss) { return ++count % 2 == 0 ? loss : loss.clone(); }, "operators change"},
       {[&](const at::Tensor& loss) { return loss.add(carried = carried.add(1)); }, "gives aten::add changes"},
       {[&](const at::Tensor& loss) { return ++count % 20 == 4 ? throw std::runtime_error("no room") : loss; },
-       "the capture failed: no room"},
+       "the recording failed: no room"},
       {[&](const at::Tensor& loss) { return loss.add(on_host); }, "uses a tensor on cpu"},
   };
   // A generator outlives this call, and so must not hold the lambdas.
@@ -286,7 +286,7 @@ TEST_CASE("a step that is not safe to capture runs as it is, and is told why", "
 
   count = 0;
   Custom insisting(device, {.required = true}, extra);
-  CHECK_THROWS_WITH(insisting.engine.run(insisting.data), has("cannot be captured") && has(reason));
+  CHECK_THROWS_WITH(insisting.engine.run(insisting.data), has("cannot be replayed") && has(reason));
 }
 
 TEST_CASE("after CUDA has invalidated a capture, the step runs as it is, and others are captured", "[accelerator]") {
@@ -301,7 +301,7 @@ TEST_CASE("after CUDA has invalidated a capture, the step runs as it is, and oth
   Custom custom(device, {}, waits_unseen);
   custom.engine.run(custom.data);
   CHECK(custom.w.item<double>() == -55);
-  CHECK_THAT(custom.engine.step_report().reason, has("the capture failed"));
+  CHECK_THAT(custom.engine.step_report().reason, has("the recording failed"));
 
   Custom other(device, {.required = true}, std::identity());
   other.engine.run(other.data);

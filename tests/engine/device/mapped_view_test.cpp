@@ -1,4 +1,4 @@
-#include <kindling/engine/data/augment.hpp>
+#include <kindling/engine/data/images/augment.hpp>
 
 #include "support/all_handlers.hpp"
 

@@ -3,8 +3,8 @@
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/nn/utils/clip_grad.h>
 
-#include <kindling/engine/device/detail/op_trace.hpp>
-#include <kindling/engine/step/detail/static_batch.hpp>
+#include <kindling/engine/replay/detail/op_trace.hpp>
+#include <kindling/engine/replay/detail/static_batch.hpp>
 
 #include "support/all_handlers.hpp"
 

@@ -8,7 +8,7 @@
 #include <limits>
 #include <memory>
 
-#include <kindling/engine/data/table/detail/scanning.hpp>
+#include <kindling/engine/data/table/files/detail/scanning.hpp>
 #include <kindling/engine/io/detail/csv_text.hpp>
 
 namespace kindling::detail {

@@ -6,7 +6,7 @@
 
 #include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/data/table/detail/cells.hpp>
-#include <kindling/engine/data/table/detail/scanning.hpp>
+#include <kindling/engine/data/table/files/detail/scanning.hpp>
 
 namespace kindling::detail {
 namespace {
@@ -155,15 +155,24 @@ bool is_date(std::string_view cell, DateOrder order) {
   return fits(DateOrder::day_first) || fits(DateOrder::month_first) || fits(order);
 }
 
-DateOrder order_shown_by(std::string_view cell) {
-  const bool fits_day_first = !std::isnan(parse_date(cell, DateOrder::day_first));
-  if (fits_day_first == !std::isnan(parse_date(cell, DateOrder::month_first))) return DateOrder::automatic;
-  return fits_day_first ? DateOrder::day_first : DateOrder::month_first;
-}
-
 bool may_have_year_first(std::string_view cell) { return !std::isnan(parse_date(cell, DateOrder::year_first)); }
 
-bool suggests_day_first(std::string_view cell) { return cell.substr(leading_digits(cell)).starts_with('.'); }
+bool DateOrderFinder::add(std::string_view cell) {
+  if (is_settled() || !std::isnan(parse_date(cell))) return false;
+  const bool fits_day_first = !std::isnan(parse_date(cell, DateOrder::day_first));
+  const bool fits_month_first = !std::isnan(parse_date(cell, DateOrder::month_first));
+  if (!fits_day_first && !fits_month_first) return false;
+  if (shown_ == DateOrder::automatic && fits_day_first != fits_month_first)
+    shown_ = fits_day_first ? DateOrder::day_first : DateOrder::month_first;
+  year_may_be_first_ = year_may_be_first_ && may_have_year_first(cell);
+  if (!has_points_) has_points_ = cell.substr(leading_digits(cell)).starts_with('.');
+  return true;
+}
+
+DateOrder DateOrderFinder::verdict() const {
+  if (year_may_be_first_) return DateOrder::automatic;
+  return shown_ == DateOrder::automatic && has_points_ == true ? DateOrder::day_first : shown_;
+}
 
 std::string date_fault(std::string_view cell, DateOrder order) {
   if (!is_date(cell, order)) return in_quotes(cell) + " is not a date";

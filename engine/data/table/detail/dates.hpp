@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <optional>
 #include <string_view>
 
 #include <kindling/engine/data/table/table_encoding.hpp>
@@ -14,13 +15,29 @@ double parse_date(std::string_view cell, DateOrder order = DateOrder::automatic)
 
 /// Whether it is a date with the day or the month first, or else in this order.
 bool is_date(std::string_view cell, DateOrder order);
-/// The order of a date such as 31/01/2024, which has only one reading. It is automatic for any other cell.
-DateOrder order_shown_by(std::string_view cell);
 /// Whether it is a date such as 24/03/31, which may also be read with the year first.
 bool may_have_year_first(std::string_view cell);
 
-/// Whether it is a date such as 03.04.2024. Those who write points put the day first.
-bool suggests_day_first(std::string_view cell);
+/// Settles the order of day, month and year from the dates of one file.
+class DateOrderFinder {
+ public:
+  /// Takes note of any cell, and returns whether it is a date that needs an order which was still in doubt.
+  bool add(std::string_view cell);
+  /// Whether no further cell can change the verdict.
+  [[nodiscard]] bool is_settled() const { return shown_ != DateOrder::automatic && !year_may_be_first_; }
+  /// The order of the first date that has only one reading with the year last, such as 31/01/24, or else automatic.
+  [[nodiscard]] DateOrder shown() const { return shown_; }
+  [[nodiscard]] bool year_may_be_first() const { return year_may_be_first_; }
+  /// The order if no more dates come, or automatic if that is in doubt. Those who write 03.04.2024 put the day first.
+  [[nodiscard]] DateOrder verdict() const;
+
+ private:
+  DateOrder shown_ = DateOrder::automatic;
+  bool year_may_be_first_ = true;
+  /// Whether the first date that needs an order has points.
+  std::optional<bool> has_points_;
+};
+
 /// The end of a message about a cell that is no date in this order.
 std::string date_fault(std::string_view cell, DateOrder order);
 

@@ -25,26 +25,20 @@ std::unique_ptr<TableReader> open_like(const TableEncoding& encoding, const std:
 
 DateOrder find_date_order(const TableEncoding& encoding, const std::filesystem::path& path,
                           const TableReadOptions& options, std::string_view cell) {
-  DateOrder order = order_shown_by(cell);
-  bool year_may_be_first = may_have_year_first(cell);
-  const auto is_settled = [&] { return order != DateOrder::automatic && !year_may_be_first; };
-  if (std::error_code ignored; !is_settled() && !std::filesystem::is_other(path, ignored)) {
+  DateOrderFinder finder;
+  finder.add(cell);
+  if (std::error_code ignored; !finder.is_settled() && !std::filesystem::is_other(path, ignored)) {
     const auto reader = open_like(encoding, path, options);
     std::vector<size_t> dates;
     for (const ColumnEncoding& input : encoding.inputs) {
       if (input.type == ColumnEncoding::Type::date) dates.push_back(reader->column(input.name));
     }
     reader->select(dates, {}, MissingWords({}));
-    while (!is_settled() && reader->next()) {
-      for (const size_t column : dates) {
-        const std::string_view other = reader->cell(column);
-        if (order == DateOrder::automatic) order = order_shown_by(other);
-        if (is_date(other, order) && !may_have_year_first(other)) year_may_be_first = false;
-      }
+    while (!finder.is_settled() && reader->next()) {
+      for (const size_t column : dates) finder.add(reader->cell(column));
     }
   }
-  if (year_may_be_first) return DateOrder::automatic;
-  return order == DateOrder::automatic && suggests_day_first(cell) ? DateOrder::day_first : order;
+  return finder.verdict();
 }
 
 std::vector<WrittenRow> read_written_rows(const TableEncoding& encoding, TableReader& reader,

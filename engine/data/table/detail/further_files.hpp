@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kindling/engine/data/table/detail/table_reader.hpp>
+#include <kindling/engine/data/table/files/detail/table_reader.hpp>
 #include <kindling/engine/data/table/table_encoding.hpp>
 
 namespace kindling::detail {

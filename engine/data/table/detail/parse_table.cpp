@@ -8,7 +8,7 @@
 #include <kindling/engine/data/table/detail/dates.hpp>
 #include <kindling/engine/data/table/detail/labels.hpp>
 #include <kindling/engine/data/table/detail/parsed_table.hpp>
-#include <kindling/engine/data/table/detail/read_ahead.hpp>
+#include <kindling/engine/data/table/files/detail/read_ahead.hpp>
 
 namespace kindling::detail {
 namespace {
@@ -193,37 +193,35 @@ class TableParser {
 
   void set_date(const ParsedColumn& column, std::string_view cell, int64_t line, double& value) {
     DateOrder& order = table_.date_order;
-    if (year_may_be_first_ && std::isnan(parse_date(cell)) && is_date(cell, order)) {
-      year_may_be_first_ = may_have_year_first(cell);
-      if (std::get<1>(first_with_short_year_) == 0) first_with_short_year_ = {std::string(cell), line, column.index};
+    if (options_.date_order == DateOrder::automatic && order_finder_.add(cell)) {
+      if (!first_in_doubt_) first_in_doubt_ = {std::string(cell), line, column.index};
+      order = order_finder_.shown();
+      if (order == DateOrder::automatic) {
+        value = parse_date(cell, DateOrder::month_first);
+        unsure_dates_.push_back({&value, parse_date(cell, DateOrder::day_first)});
+        return;
+      }
     }
     value = parse_date(cell, order);
     if (!std::isnan(value)) return;
-    if (order != DateOrder::automatic || !is_date(cell, order)) {
-      reader_.fail_at(line, column.index, date_fault(cell, order),
-                      may_have_year_first(cell) && options_.date_order == DateOrder::automatic
-                          ? R"(; if the year comes first, set "date_order" to "ymd")"
-                          : "",
-                      "; correct it",
-                      column.role == Role::split
-                          ? ", as a split by time needs one in every row"
-                          : R"(, or list it in "missing", or the column in "categorical" or "ignore")");
-    }
-    order = order_shown_by(cell);
-    value = parse_date(cell, order == DateOrder::automatic ? DateOrder::month_first : order);
-    if (order != DateOrder::automatic) return;
-    if (unsure_dates_.empty()) first_unsure_ = {std::string(cell), line, column.index};
-    unsure_dates_.push_back({&value, parse_date(cell, DateOrder::day_first)});
+    reader_.fail_at(line, column.index, date_fault(cell, order),
+                    may_have_year_first(cell) && options_.date_order == DateOrder::automatic
+                        ? R"(; if the year comes first, set "date_order" to "ymd")"
+                        : "",
+                    "; correct it",
+                    column.role == Role::split
+                        ? ", as a split by time needs one in every row"
+                        : R"(, or list it in "missing", or the column in "categorical" or "ignore")");
   }
 
   void settle_unsure_dates() {
-    if (const auto& [cell, line, column] = first_with_short_year_; year_may_be_first_ && line > 0)
-      reader_.fail_at(line, column, date_fault(cell, DateOrder::automatic), R"(; set it to "ymd", "dmy" or "mdy")");
-    if (unsure_dates_.empty()) return;
-    const auto& [cell, line, column] = first_unsure_;
-    if (table_.date_order == DateOrder::automatic && suggests_day_first(cell)) table_.date_order = DateOrder::day_first;
-    if (table_.date_order == DateOrder::automatic)
-      reader_.fail_at(line, column, date_fault(cell, DateOrder::automatic), R"(; set "date_order" to "dmy" or "mdy")");
+    if (!first_in_doubt_) return;
+    table_.date_order = order_finder_.verdict();
+    if (const auto& [cell, line, column] = *first_in_doubt_; table_.date_order == DateOrder::automatic) {
+      reader_.fail_at(line, column, date_fault(cell, DateOrder::automatic),
+                      order_finder_.year_may_be_first() ? R"(; set it to "ymd", "dmy" or "mdy")"
+                                                        : R"(; set "date_order" to "dmy" or "mdy")");
+    }
     if (table_.date_order != DateOrder::day_first) return;
     for (const UnsureDate& date : unsure_dates_) *date.value = date.with_day_first;
   }
@@ -306,11 +304,9 @@ class TableParser {
   std::pair<std::string, int64_t> first_marker_;
   bool flags_only_;
   std::vector<UnsureDate> unsure_dates_;
-  /// The first one's text, line and column.
-  std::tuple<std::string, int64_t, size_t> first_unsure_;
-  /// Whether all dates so far that need an order may have the year first, and the first of them.
-  bool year_may_be_first_ = options_.date_order == DateOrder::automatic;
-  std::tuple<std::string, int64_t, size_t> first_with_short_year_;
+  DateOrderFinder order_finder_;
+  /// The text, the line and the column of the first date that needs an order.
+  std::optional<std::tuple<std::string, int64_t, size_t>> first_in_doubt_;
   std::vector<Watched> watched_;
   size_t first_column_slot_ = 0;
   /// The slots that a row must fill to be kept.

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include <kindling/engine/data/table/detail/row_store.hpp>
-#include <kindling/engine/data/table/detail/table_reader.hpp>
 #include <kindling/engine/data/table/detail/time_order.hpp>
+#include <kindling/engine/data/table/files/detail/table_reader.hpp>
 #include <kindling/engine/data/table/table.hpp>
 
 namespace kindling::detail {

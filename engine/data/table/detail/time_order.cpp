@@ -5,7 +5,7 @@
 #include <set>
 
 #include <kindling/engine/data/table/detail/dates.hpp>
-#include <kindling/engine/data/table/detail/scanning.hpp>
+#include <kindling/engine/data/table/files/detail/scanning.hpp>
 
 namespace kindling::detail {
 namespace {

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include <ATen/EmptyTensor.h>
-#include <ATen/Parallel.h>
-
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/pass.hpp>
 #include <kindling/engine/device/detail/op_watcher.hpp>
@@ -74,16 +71,6 @@ void HostRows::prefetch(int64_t sample) const {
   constexpr int64_t cache_line = 64;
   for (int64_t at = 0; at < std::min<int64_t>(row_bytes_, 4096); at += cache_line)
     __builtin_prefetch(address(sample) + at);
-}
-
-at::Tensor host_tensor(at::IntArrayRef shape, at::ScalarType dtype) {
-  return at::Tensor(at::detail::empty_cpu(shape, dtype));
-}
-
-void on_workers(int64_t workers, const c10::function_ref<void(int64_t)>& work) {
-  at::parallel_for(0, workers, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t worker = begin; worker < end; ++worker) work(worker);
-  });
 }
 
 }  // namespace kindling::detail

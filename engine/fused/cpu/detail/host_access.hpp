@@ -4,12 +4,10 @@
 #include <string_view>
 #include <vector>
 
-#include <c10/util/FunctionRef.h>
-
-#include <kindling/engine/fused/cpu/detail/simd.hpp>
 #include <kindling/engine/fused/detail/trained_parameters.hpp>
+#include <kindling/engine/kernels/cpu/detail/simd.hpp>
+#include <kindling/engine/kernels/cpu/detail/workers.hpp>
 
-// What fused CPU steps share: their way to a batch's memory, and their threads.
 namespace kindling::detail {
 
 /// One field of a batch, read where it lies. A loader's batch is never gathered.
@@ -45,11 +43,5 @@ class HostRows {
   int64_t row_bytes_ = 0;
   float divisor_ = 1;
 };
-
-/// An uninitialized CPU tensor, without the dispatcher's cost.
-at::Tensor host_tensor(at::IntArrayRef shape, at::ScalarType dtype = at::kFloat);
-
-/// Calls `work(i)` for each i below `workers`, on LibTorch's threads.
-void on_workers(int64_t workers, const c10::function_ref<void(int64_t)>& work);
 
 }  // namespace kindling::detail

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include <kindling/engine/fused/cuda/detail/launch.hpp>
+#include <kindling/engine/kernels/cuda/detail/launch.hpp>
 
 namespace kindling::detail::cuda {
 

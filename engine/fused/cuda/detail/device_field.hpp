@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include <kindling/engine/base/batch.hpp>
-#include <kindling/engine/fused/cuda/detail/step_kernels.hpp>
+#include <kindling/engine/kernels/cuda/detail/step_kernels.hpp>
 
 namespace kindling::detail::cuda {
 

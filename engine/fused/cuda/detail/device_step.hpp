@@ -10,7 +10,7 @@
 
 namespace kindling::detail::cuda {
 
-/// A fused step whose kernels run on a device. It never waits for them, and can be captured in a graph.
+/// A fused step whose kernels run on a device. It never waits for them, and can be replayed.
 class DeviceStep : public FusedStep {
  public:
   struct Trial {

@@ -4,7 +4,7 @@
 
 #include <c10/core/Device.h>
 
-#include <kindling/engine/fused/cuda/detail/launch.hpp>
+#include <kindling/engine/kernels/cuda/detail/launch.hpp>
 
 namespace kindling::detail::cuda {
 

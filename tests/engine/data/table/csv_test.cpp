@@ -2,7 +2,7 @@
 
 #include <kindling/engine/data/random.hpp>
 #include <kindling/engine/data/table/detail/dates.hpp>
-#include <kindling/engine/data/table/detail/reader.hpp>
+#include <kindling/engine/data/table/files/detail/reader.hpp>
 
 #include "support/files.hpp"
 

@@ -1,0 +1,87 @@
+#include <kindling/apps/trainer/job/assembly.hpp>
+
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/device/device.hpp>
+#include <kindling/engine/device/host.hpp>
+#include <kindling/metrics/average.hpp>
+
+namespace kindling::trainer::detail {
+
+DataRequest request_of(const Recipe& recipe, std::shared_ptr<const InputReader> stored) {
+  DataRequest request{.seed = recipe.seed, .takes_ids = recipe.model.value.takes_ids, .stored = std::move(stored)};
+  request.embeds_categories = recipe.model.value.embeds_categories;
+  const bool has_function = recipe.loss && recipe.loss->function;
+  if (has_function) request.kind = recipe.loss->kind;
+  recipe.model.use([&](const ModelChoice& choice) {
+    if (!choice.form) return;
+    request.model = choice.form();
+    if (has_function && !request.model->prediction_shape)
+      throw InputError("the model returns only a loss, so the config cannot name another");
+    if (recipe.loss && !has_function && !request.model->returns_loss)
+      throw InputError(R"(the loss is "model", but the model returns none)");
+  });
+  if (recipe.has_no_loss && !recipe.own_step.value)
+    throw InputError(recipe.own_step.place, R"(: the supervised step needs a loss; "none" is for a step of your own)");
+  request.has_own_loss =
+      recipe.loss ? !has_function : !recipe.has_no_loss && request.model && request.model->returns_loss;
+  return request;
+}
+
+Splits load_splits(const Recipe& recipe, std::shared_ptr<const InputReader> stored, bool is_verbose) {
+  DataRequest request = request_of(recipe, std::move(stored));
+  request.is_verbose = is_verbose;
+  Splits splits = recipe.data.use([&](const DataFactory& read) {
+    Data data = read(request);
+    const bool has_targets = kindling::detail::find_named(data.train.rows, "target") != nullptr;
+    if (!request.has_own_loss && (recipe.has_no_loss || !has_targets)) {
+      if (request.kind || !recipe.own_step.value)
+        throw InputError(R"(the key "target" is missing; it is required unless the model returns its own loss)");
+      data.validation = data.test = {};
+      data.notes.emplace_back("with no loss, nothing is validated or tested");
+    }
+    return prepare(data, request);
+  });
+  recipe.classes.use([&](const ClassOptions& options) { settle_classes(options, splits); });
+  return splits;
+}
+
+void set_up_arithmetic(const Recipe& recipe, int ranks_on_machine) {
+  at::set_num_threads(static_cast<int>(recipe.threads.value_or(std::max(1, usable_cores() / ranks_on_machine))));
+  flush_denormals();
+  allow_tf32(recipe.tf32);
+  autotune_convolutions(recipe.cudnn_autotune && !recipe.deterministic);
+  if (!recipe.deterministic) return;  // A program with a main of its own may have asked LibTorch itself.
+  at::globalContext().setDeterministicCuDNN(true);
+  at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false);
+  // That would cost a kernel for each new tensor.
+  at::globalContext().setDeterministicFillUninitializedMemory(false);
+}
+
+std::map<std::string, Goal> add_metrics(Engine& engine, const std::vector<Chosen<MetricFactory>>& metrics,
+                                        const Task& task) {
+  std::map<std::string, Goal> goals{{"loss", engine.add_metric("loss", Average("loss"))->goal()}};
+  for (const auto& metric : metrics) {
+    metric.use([&](const MetricFactory& make) {
+      if (goals.contains(metric.name))
+        throw InputError("two metrics are named \"", metric.name, "\"; give this one another \"name\"");
+      goals.merge(add_task_metric(engine, metric.name, make, task));
+    });
+  }
+  return goals;
+}
+
+std::exception_ptr with_remedies(const std::exception_ptr& failure, const Recipe& recipe) {
+  // By its words, because TorchScript and our own checks pass the message on in exceptions of other types.
+  if (describe(failure).find("CUDA out of memory") == std::string::npos) return failure;
+  const int64_t batch_size = recipe.batch_size.value;
+  return std::make_exception_ptr(Error(
+      "the GPU has run out of memory with train.batch_size ", batch_size,
+      recipe.eval_batch_size > batch_size ? c10::str(" and train.eval_batch_size ", recipe.eval_batch_size) : "",
+      "; lower it and raise train.accumulate to match, set precision to bfloat16, set train.placement to streamed, or "
+      "take a smaller model"));
+}
+
+}  // namespace kindling::trainer::detail

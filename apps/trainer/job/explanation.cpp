@@ -1,0 +1,259 @@
+#include <kindling/apps/trainer/job/explanation.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/stack.h>
+
+#include <kindling/apps/trainer/sources/table_input_reader.hpp>
+#include <kindling/apps/trainer/task/classify.hpp>
+#include <kindling/engine/base/detail/excerpt.hpp>
+#include <kindling/engine/data/random.hpp>
+#include <kindling/engine/data/table/detail/further_files.hpp>
+#include <kindling/handlers/detail/report_chart.hpp>
+#include <kindling/handlers/detail/report_markup.hpp>
+#include <kindling/handlers/detail/report_tables.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+using kindling::detail::counted;
+using kindling::detail::permutation;
+using kindling::detail::readable_number;
+
+// What a model says of some rows' first target, beside the truth. All have a row per sample.
+struct Guesses {
+  /// Values in the target's own units, or classes.
+  at::Tensor truth;
+  at::Tensor predicted;
+  /// `[samples, classes]`, and undefined for regression.
+  at::Tensor probabilities{};
+
+  [[nodiscard]] bool are_classes() const { return probabilities.defined(); }
+  /// Each row's squared error, or its log loss.
+  [[nodiscard]] at::Tensor losses() const {
+    if (!are_classes()) return predicted.sub(truth).square();
+    return probabilities.gather(1, truth.unsqueeze(1)).squeeze(1).clamp_min(1e-15).log().neg();
+  }
+  /// The RMSE, or the log loss.
+  [[nodiscard]] double error() const {
+    const auto mean = losses().mean().item<double>();
+    return are_classes() ? mean : std::sqrt(mean);
+  }
+  [[nodiscard]] const char* error_name() const { return are_classes() ? "log loss" : "RMSE"; }
+  /// The MAE, or the accuracy.
+  [[nodiscard]] double plain_score() const {
+    return (are_classes() ? predicted.eq(truth) : predicted.sub(truth).abs()).mean(at::kDouble).item<double>();
+  }
+};
+
+at::Tensor first_target(const Dataset& rows, const Task& task) {
+  if (task.kind == TaskKind::regression) return rows[kindling::detail::raw_target].values.select(1, 0);
+  return rows["target"].values.view({rows.rows(), -1}).select(1, 0).to(at::kLong);
+}
+
+// Up to `most` row numbers, at random.
+at::Tensor sample_of(int64_t rows, int64_t most) { return permutation(rows, 0).slice(0, 0, most); }
+
+class Explainer {
+ public:
+  Explainer(const Model& model, const JobData& data, const TableInputReader& reader, bool shows_cells)
+      : model_(model),
+        data_(data),
+        encoding_(reader.encoding()),
+        origin_(reader.origin()),
+        shows_cells_(shows_cells),
+        validates_(data.splits().validation.rows() > 0),
+        rows_(validates_ ? data.splits().validation : data.splits().test),
+        guesses_(guess(rows_)) {}
+
+  [[nodiscard]] std::string cards() const {
+    return baseline_card() + importance_card() + (guesses_.are_classes() ? calibration_card() : fit_card()) +
+           worst_rows_card();
+  }
+
+ private:
+  [[nodiscard]] Guesses guess(const Dataset& rows) const {
+    const Task& task = data_.task();
+    // Small tensors that were kept from each batch would stop the memory of the large ones from being used again.
+    const at::Tensor outputs = at::empty({rows.rows(), task.outputs}, at::device(task.device).dtype(at::kDouble));
+    for (int64_t done = 0; const Batch& batch : data_.evaluation_loader(rows))
+      outputs.narrow(0, std::exchange(done, done + batch.size()), batch.size())
+          .copy_(model_(batch).reshape({batch.size(), -1}));
+    if (task.kind == TaskKind::regression)
+      return {first_target(rows, task), to_own_units(task)(outputs).select(1, 0).cpu()};
+    const PredictorResult result = classify(outputs.cpu(), task);
+    at::Tensor probabilities = result.probabilities;
+    if (const at::Tensor first = probabilities.select(1, 0); result.values.size(1) > 1)
+      probabilities = at::stack({first.neg().add(1), first}, 1);
+    return {first_target(rows, task), result.values.select(1, 0), probabilities};
+  }
+
+  // What is left to say without looking at a row.
+  [[nodiscard]] Guesses baseline() const {
+    const at::Tensor known = first_target(data_.splits().train, data_.task());
+    const at::Tensor& truth = guesses_.truth;
+    if (!guesses_.are_classes()) return {truth, known.mean().expand_as(truth)};
+    const at::Tensor shares = known.bincount({}, guesses_.probabilities.size(1)).to(at::kDouble).div(known.size(0));
+    return {truth, shares.argmax().expand_as(truth), shares.expand_as(guesses_.probabilities)};
+  }
+
+  [[nodiscard]] std::string baseline_card() const {
+    const Guesses trivial = baseline();
+    const bool are_classes = guesses_.are_classes();
+    return kindling::detail::table_card(
+        "Against a baseline",
+        c10::str("The target \"", encoding_.targets.front().name, "\" in ",
+                 counted(rows_.rows(), validates_ ? "validation row" : "test row"), ". The baseline always predicts ",
+                 are_classes ? "the most frequent class of the training rows." : "the mean of the training rows."),
+        {{"", "model", "baseline"},
+         {are_classes ? "accuracy" : "MAE", readable_number(guesses_.plain_score()),
+          readable_number(trivial.plain_score())},
+         {guesses_.error_name(), readable_number(guesses_.error()), readable_number(trivial.error())}});
+  }
+
+  [[nodiscard]] std::string importance_card() const {
+    constexpr int64_t max_columns = 500;
+    constexpr int64_t max_predictions = 100'000;
+    const int64_t columns = std::ssize(encoding_.inputs);
+    const char* const title = "Importance of each column";
+    if (columns > max_columns)
+      return kindling::detail::html_card(title, c10::str("It is measured for up to ", max_columns, " columns."), {});
+    const Dataset sample = rows_.select(sample_of(rows_.rows(), std::min<int64_t>(5000, max_predictions / columns)));
+    const double error = guess(sample).error();
+    const at::Tensor others = permutation(sample.rows(), 1);
+    std::vector<std::pair<double, std::string>> rises;
+    for (int64_t first = 0; const ColumnEncoding& column : encoding_.inputs) {
+      const at::Tensor values =
+          sample["input"].values.narrow(1, std::exchange(first, first + column.width()), column.width());
+      const at::Tensor before = values.clone();
+      values.copy_(before.index_select(0, others));
+      rises.emplace_back(std::max(0.0, guess(sample).error() - error), column.name);
+      values.copy_(before);
+    }
+    std::ranges::stable_sort(rises, std::greater(), &std::pair<double, std::string>::first);
+    std::vector<std::string> names;
+    std::vector<double> values;
+    for (const auto& [rise, name] : rises) {
+      names.push_back(name);
+      values.push_back(rise);
+    }
+    return kindling::detail::bars_card(
+        title,
+        c10::str("How much the ", guesses_.error_name(), " rises when a column is shuffled among ",
+                 counted(sample.rows(), "row"), ". Columns that say the same thing share their importance."),
+        names, values);
+  }
+
+  [[nodiscard]] std::string fit_card() const {
+    const at::Tensor shown = sample_of(rows_.rows(), 500);
+    kindling::detail::Scatter scatter{
+        "Predicted against true values",
+        c10::str("The prediction for ", counted(shown.size(0), "row"), ". A perfect one lies on the dashed line."),
+        "true value"};
+    for (const at::Tensor& row : shown.unbind())
+      scatter.points.emplace_back(guesses_.truth[row].item<double>(), guesses_.predicted[row].item<double>());
+    return scatter_card(scatter);
+  }
+
+  [[nodiscard]] std::string calibration_card() const {
+    const bool has_two = guesses_.probabilities.size(1) == 2;
+    const int64_t positive = data_.task().positive_class;
+    const at::Tensor classes =
+        has_two ? guesses_.truth.new_full({rows_.rows()}, positive) : guesses_.probabilities.argmax(1);
+    const at::Tensor chances = guesses_.probabilities.gather(1, classes.unsqueeze(1)).squeeze(1);
+    const at::Tensor outcomes = classes.eq(guesses_.truth).to(at::kDouble);
+    kindling::detail::Scatter scatter{
+        "Calibration",
+        c10::str(
+            "Rows are grouped by their probability of ",
+            has_two ? '"' + class_label(data_.task(), positive) + '"' : "the predicted class",
+            ". A point's height is the share of them that have it. On the dashed line, the probabilities are right."),
+        "predicted probability"};
+    for (const at::Tensor& group : chances.argsort().tensor_split(std::clamp<int64_t>(rows_.rows() / 20, 1, 10))) {
+      scatter.points.emplace_back(chances.index_select(0, group).mean().item<double>(),
+                                  outcomes.index_select(0, group).mean().item<double>());
+    }
+    return scatter_card(scatter);
+  }
+
+  // Empty for a pipe, which cannot be read again.
+  [[nodiscard]] std::string worst_rows_card() const {
+    constexpr size_t max_columns = 30;
+    const std::filesystem::path& own_file = validates_ ? origin_.validation_path : origin_.test_path;
+    const std::filesystem::path& path = own_file.empty() ? origin_.path : own_file;
+    if (!std::filesystem::is_regular_file(path)) return {};
+    const at::Tensor worst = std::get<1>(guesses_.losses().topk(std::min<int64_t>(10, rows_.rows())));
+    std::vector<int64_t> rows(worst.const_data_ptr<int64_t>(), worst.const_data_ptr<int64_t>() + worst.numel());
+    if (own_file.empty()) rows = rows_in_training_file(rows);
+
+    const auto reader = own_file.empty() ? open_table(path, origin_.hints)
+                                         : kindling::detail::open_like(
+                                               encoding_, path, {.quotes_span_lines = origin_.hints.quotes_span_lines});
+    std::vector<std::string> columns{encoding_.targets.front().name};
+    std::ranges::copy_if(encoding_.id_columns, std::back_inserter(columns),
+                         [&](const auto& name) { return reader->has_column(name); });
+    for (const ColumnEncoding& input : encoding_.inputs) columns.push_back(input.name);
+    columns.resize(shows_cells_ ? std::min(columns.size(), max_columns) : 0);
+
+    std::vector<std::vector<std::string>> table{{"", "prediction"}};
+    table.front().insert(table.front().end(), columns.begin(), columns.end());
+    for (int64_t i = 0; const auto& [place, cells] : read_written_rows(encoding_, *reader, columns, rows)) {
+      table.push_back({place, prediction_text(worst[i++].item<int64_t>())});
+      for (const std::string& cell : cells) table.back().push_back(kindling::detail::shortened(cell));
+    }
+    return kindling::detail::table_card("The worst rows",
+                                        shows_cells_ ? "As they are in " + path.filename().string() + '.'
+                                                     : "Their places in " + path.filename().string() +
+                                                           R"(. The report's key "cells" adds their cells.)",
+                                        table);
+  }
+
+  [[nodiscard]] std::vector<int64_t> rows_in_training_file(std::vector<int64_t> held_out) const {
+    const auto part = validates_ ? kindling::detail::validation_part : kindling::detail::test_part;
+    std::vector<int64_t> rows;
+    for (int64_t row = 0; row < std::ssize(origin_.parts); ++row) {
+      if (origin_.parts[row] == part) rows.push_back(row);
+    }
+    for (int64_t& row : held_out) row = rows.at(row);
+    return held_out;
+  }
+
+  [[nodiscard]] std::string prediction_text(int64_t row) const {
+    if (!guesses_.are_classes()) return readable_number(guesses_.predicted[row].item<double>(), 6);
+    const auto label = guesses_.predicted[row].item<int64_t>();
+    return c10::str(class_label(data_.task(), label), " (",
+                    readable_number(100 * guesses_.probabilities[row][label].item<double>(), 3), "%)");
+  }
+
+  const Model& model_;
+  const JobData& data_;
+  const TableEncoding& encoding_;
+  const TableOrigin& origin_;
+  bool shows_cells_;
+  bool validates_;
+  const Dataset& rows_;
+  Guesses guesses_;
+};
+
+}  // namespace
+
+std::string explain_table(const Model& model, const JobData& data, bool shows_cells) {
+  const Splits& splits = data.splits();
+  const auto* reader = dynamic_cast<const TableInputReader*>(splits.reader.get());
+  if (reader == nullptr || reader->encoding().has_id_inputs() || !splits.task.has_targets ||
+      splits.validation.rows() + splits.test.rows() == 0)
+    return {};
+  const EvaluationMode mode({model.module()});
+  const at::NoGradGuard no_grad;
+  std::string warnings;
+  for (const std::string& text : reader->origin().giveaways)
+    warnings +=
+        kindling::detail::html_element("p", kindling::detail::html_escape("Warning: " + text + '.'), "class=\"warn\"");
+  if (!warnings.empty()) warnings = kindling::detail::html_card("Too good to be true?", {}, warnings);
+  return warnings + Explainer(model, data, *reader, shows_cells).cards();
+}
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,174 @@
+#include <kindling/apps/trainer/job/learner.hpp>
+
+#include <kindling/apps/trainer/catalogue/built_in.hpp>
+#include <kindling/apps/trainer/task/splits.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/pass.hpp>
+#include <kindling/engine/detail/engine_parts.hpp>
+#include <kindling/engine/optim/lbfgs.hpp>
+#include <kindling/engine/step/steps.hpp>
+#include <kindling/engine/step/sync_batch_norm.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+// The weights are drawn on the CPU, so that a seed gives the same ones on every device.
+Model make_model(const Recipe& recipe, const Task& task, std::vector<std::string>& notes) {
+  try {
+    Model model = recipe.model.use([&](const ModelChoice& choice) { return choice.make(task); });
+    notes = recipe.starting_weights(model);
+    model.to(task.device);
+    return model;
+  } catch (const c10::Error& error) {
+    // Only the allocators of accelerators throw an error of their own type.
+    const bool is_full = dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
+                         error.msg().find("DefaultCPUAllocator") != std::string::npos;
+    if (!is_full) throw;
+    throw InputError(recipe.model.place, ": the model is too large: there is not enough memory for its weights");
+  }
+}
+
+// It does not gather the column, so that a replay can.
+bool has_raw_target(const Batch& batch) {
+  using kindling::detail::raw_target;
+  const auto* pass = kindling::detail::pass_of(batch);
+  return (pass != nullptr && kindling::detail::find_named(pass->data, raw_target) != nullptr) ||
+         batch.find(raw_target) != nullptr;
+}
+
+// A user's handler may run the evaluator on rows of its own, which have only the standardized targets.
+struct ScoringStep {
+  void attach(Engine& engine) { step.attach(engine); }
+  Output operator()(Engine& engine, const Batch& batch) {
+    if (!is_standardized || batch.size() == 0 || has_raw_target(batch)) return step(engine, batch);
+    Output output = step(batch);
+    output.set({kindling::detail::raw_target, unstandardize(batch["target"])});
+    return output;
+  }
+
+  EvaluationStep step;
+  bool is_standardized;
+  std::function<at::Tensor(const at::Tensor&)> unstandardize;
+};
+
+// A step from the registry, with what the supervised step sees to by itself.
+struct OwnStep {
+  void attach(Engine& engine) {
+    if (syncs_batch_norm) group = &engine.group();
+    engine.track_by_default("model", learner->model);
+    if (learner->updates.empty()) {  // L-BFGS takes the place of an Update.
+      if (engine.group().size() > 1) throw InputError("the optimizer lbfgs cannot train on several ranks");
+      engine.set_role(Role::trainer);
+      engine.track_by_default("optimizer", learner->optimizers.front());
+    }
+    for (const auto& update : learner->updates) engine.attach(update);
+  }
+  Output operator()(const Batch& batch) const {
+    if (batch.size() == 0) {
+      for (const auto& update : learner->updates) update->pass();
+      return kindling::detail::empty_output();
+    }
+    std::optional<SyncBatchNorm> synced;
+    if (group != nullptr && group->size() > 1) synced.emplace(*group, *learner->updates.front());
+    return learner->own_step(batch);
+  }
+
+  const Learner* learner;
+  bool syncs_batch_norm;
+  ProcessGroup* group = nullptr;
+};
+
+Lbfgs* as_lbfgs(const OptimizerRef& optimizer) { return dynamic_cast<Lbfgs*>(&*optimizer); }
+
+void require_plain_steps(const Recipe& recipe) {
+  const SupervisedOptions& step = recipe.step;
+  if (step.accumulate == 1 && !step.clip_norm && !step.clip_value && step.precision == Precision::float32 &&
+      step.path != StepPath::graph && step.path != StepPath::fused)
+    return;
+  throw InputError(recipe.optimizer.place,
+                   ": lbfgs needs the exact loss and gradient, and reads them on the host; so it ",
+                   "cannot go with accumulation, clipping, mixed precision, or a fused or replayed step");
+}
+
+// `step` leaves its loss in `loss`, and is run as often as L-BFGS asks. The output is that of the first time.
+std::function<Output(const Batch&)> repeated_by(Lbfgs& optimizer, const std::function<Output(const Batch&)>& step,
+                                                const std::shared_ptr<at::Tensor>& loss) {
+  return [&optimizer, step, loss](const Batch& batch) {
+    std::optional<Output> first;
+    optimizer.step([&] {
+      Output output = step(batch);
+      if (!first) first = std::move(output);
+      if (!loss->defined()) throw InputError("the step has not passed its loss to its update");
+      return std::exchange(*loss, {});
+    });
+    return *first;
+  };
+}
+
+}  // namespace
+
+Learner::Learner(const Recipe& recipe, const Task& task)
+    : model(make_model(recipe, task, notes)), loss(recipe.classes.use([&](const ClassOptions&) {
+        return recipe.loss ? loss_for(*recipe.loss, task) : nullptr;
+      })) {
+  const auto latest_loss = std::make_shared<at::Tensor>();
+  if (recipe.own_step.value) {
+    make_own_step(recipe, task, latest_loss);
+  } else if (as_lbfgs(optimizers.emplace_back(recipe.optimizer(model.parameters()))) != nullptr) {
+    own_step = [latest_loss,
+                forward = kindling::detail::ForwardPass{model, loss, Precision::float32}](const Batch& batch) {
+      Output output = forward(batch);
+      *latest_loss = output["loss"];
+      return output;
+    };
+  }
+  if (std::ranges::none_of(optimizers, as_lbfgs)) return;
+  if (optimizers.size() > 1)
+    throw InputError(recipe.optimizer.place, ": with lbfgs, a step can call make_update only once");
+  require_plain_steps(recipe);
+  own_step = repeated_by(*as_lbfgs(optimizers.front()), own_step, latest_loss);
+}
+
+void Learner::make_own_step(const Recipe& recipe, const Task& task, const std::shared_ptr<at::Tensor>& latest_loss) {
+  const auto is_made = std::make_shared<bool>(false);
+  const auto make_update = [this, &recipe, is_made,
+                            latest_loss](const NamedTensors& parameters) -> std::function<void(const at::Tensor&)> {
+    if (*is_made) throw InputError("make_update must be called before the step is returned, and not within it");
+    const OptimizerRef& optimizer = optimizers.emplace_back(recipe.optimizer(parameters));
+    if (as_lbfgs(optimizer) != nullptr) return [latest_loss](const at::Tensor& mean) { *latest_loss = mean; };
+    updates.push_back(std::make_shared<Update>(optimizer, kindling::detail::update_options(recipe.step)));
+    return [update = updates.back()](const at::Tensor& mean) { (*update)(mean); };
+  };
+  own_step = recipe.own_step(StepParts{model, loss, task, recipe.step.precision, make_update});
+  *is_made = true;
+  if (optimizers.empty()) throw InputError(recipe.own_step.place, ": the step has not called make_update");
+}
+
+Engine training_engine(const Learner& learner, const Recipe& recipe, const EngineOptions& options) {
+  if (!learner.own_step)
+    return Engine(supervised_step(learner.model, learner.optimizers[0], learner.loss, recipe.step), options);
+  const OwnStep step{&learner, recipe.step.sync_batch_norm};
+  if (recipe.step.path != StepPath::graph) return Engine(OwnStep(step), options);
+  return Engine(CapturedStep(OwnStep(step), {.required = true, .on_cpu = true, .exact = recipe.step.exact_replay}),
+                options);
+}
+
+StepReport plan_step(Engine& trainer, const Learner& learner, const Recipe& recipe, int64_t samples) {
+  namespace steps = kindling::detail;
+  return Chosen<SupervisedOptions>{recipe.step, recipe.step_place}.use([&](const SupervisedOptions& step) {
+    if (learner.own_step && step.path == StepPath::fused) throw InputError("only the supervised step can be fused");
+    if (learner.own_step) return StepReport{step.path == StepPath::graph ? StepPath::graph : StepPath::eager};
+    const auto forward =
+        std::make_shared<steps::ForwardPass>(steps::ForwardPass{learner.model, learner.loss, step.precision});
+    Update& update = *steps::parts_of(trainer).updates.members().front();
+    return steps::choose_step(trainer, steps::supervised_request(forward, update, step, samples)).report;
+  });
+}
+
+Engine scoring_evaluator(const Learner& learner, const Recipe& recipe, const Task& task, const EngineOptions& options) {
+  return Engine(ScoringStep{evaluation_step(learner.model, learner.loss, {recipe.step.precision, recipe.step.path}),
+                            !task.targets.scales.empty(), to_own_units(task)},
+                options);
+}
+
+}  // namespace kindling::trainer::detail

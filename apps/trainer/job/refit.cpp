@@ -1,0 +1,88 @@
+#include <kindling/apps/trainer/job/refit.hpp>
+
+#include <algorithm>
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <c10/util/ScopeExit.h>
+
+#include <kindling/apps/trainer/run_folder/run_folder.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+// With no validation data, nothing can follow it. The report and the tracked experiment stay those of the first fit.
+Json config_of_refit(const Job& first, double seconds) {
+  Json config = first.config();
+  config["train"].update(
+      {{"epochs", std::max<int64_t>(1, first.epochs().selected_epoch())}, {"select", "last"}, {"refit", false}});
+  if (follows_validation(config["schedule"])) config["schedule"].update({{"metric", "train/loss"}, {"goal", "auto"}});
+  for (Json& handler : config["handlers"]) {
+    const Json type = handler["type"];
+    if (type == "checkpoint") handler.update({{"keep_best", 0}, {"metric", nullptr}});
+    if (type == "time_limit") handler["seconds"] = std::max(1e-3, handler["seconds"].get<double>() - seconds);
+    if (type == "early_stopping" || type == "report" || type == "mlflow" || follows_validation(handler))
+      handler["enabled"] = false;
+  }
+  return config;
+}
+
+Dataset joined(const Dataset& some, const Dataset& others) {
+  Dataset all;
+  for (Column column : some) {
+    const Column& other = others[column.name];
+    if (column.subset.defined() && other.subset.defined() && column.values.is_same(other.values)) {
+      column.subset = at::cat({column.subset, other.subset});
+    } else {
+      column.values = at::cat({column.gather(at::arange(column.rows())), other.gather(at::arange(other.rows()))});
+      column.subset = at::Tensor();
+    }
+    all.add(std::move(column));
+  }
+  return all;
+}
+
+}  // namespace
+
+std::unique_ptr<Job> make_refit(Job& first, double seconds, const Rank& rank, const Registry& registry) {
+  Document config(config_of_refit(first, seconds), rank.folder() / run_file::config);
+  if (rank.is_first() && std::filesystem::exists(rank.folder() / run_file::config)) {
+    const Document earlier(rank.folder() / run_file::config);
+    if (earlier.value("train.epochs") != config.value("train.epochs") ||
+        earlier.value("train.iterations") != config.value("train.iterations"))
+      std::filesystem::remove_all(rank.folder());
+  }
+  const JobOptions& like = first.options();
+  JobOptions options{.check_sync = like.check_sync,
+                     .on_loaded = like.on_loaded,
+                     .is_verbose = like.is_verbose,
+                     .stops_on_signal = like.stops_on_signal};
+  const Splits& splits = first.data().splits();
+  // A table is read again, so that its encoding knows the categories and the dates of the validation rows too.
+  if (splits.reader->type() == "csv" && config.value("data.validation").is_number() &&
+      std::filesystem::is_regular_file(plain_text(config.value("data.path")))) {
+    config.assign("data.validation", 0);
+  } else {
+    options.splits = splits;
+    options.splits->train = joined(splits.train, splits.validation);
+    options.splits->validation = {};
+  }
+  const auto restore = c10::make_scope_exit(
+      [sink = set_warning_sink(nullptr)] { set_warning_sink(sink); });  // The first fit has given them.
+  return rank.make_job(config, registry, std::move(options));
+}
+
+Json summary_with_refit(Json first, const Json& refit) {
+  for (const auto& [name, value] : refit["metrics"].items()) {
+    if (name.starts_with("test/")) first["metrics"][name] = value;
+  }
+  first["refit"] = {{"epochs", refit["epochs"]},
+                    {"iterations", refit["iterations"]},
+                    {"rows", refit["rows"]["train"]},
+                    {"note",
+                     "the validation and training scores are those of the first fit; the exported weights and the test "
+                     "scores are those of the refit"}};
+  return first;
+}
+
+}  // namespace kindling::trainer::detail

@@ -1,0 +1,68 @@
+#include <kindling/apps/trainer/task/twins.hpp>
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/base/error.hpp>
+#include <kindling/engine/data/detail/mapped.hpp>
+#include <kindling/engine/data/random.hpp>
+
+namespace kindling::trainer::detail {
+namespace {
+
+std::vector<uint64_t> hashes_of_rows(const Dataset& rows) {
+  std::vector<uint64_t> hashes(rows.rows());
+  for (const Column& column : rows) {
+    if (hashes.empty()) break;
+    const at::Tensor values = column.values.contiguous();
+    const auto* bytes = static_cast<const char*>(values.const_data_ptr());
+    const size_t width = values.nbytes() / hashes.size();
+    for (size_t row = 0; row < hashes.size(); ++row)
+      hashes[row] = kindling::detail::mix(hashes[row], std::hash<std::string_view>()({bytes + row * width, width}));
+  }
+  return hashes;
+}
+
+bool is_in_memory(const Dataset& rows) {
+  return std::ranges::all_of(rows, [](const Column& each) {
+    return each.values.is_cpu() && !each.subset.defined() && !kindling::detail::is_mapped(each.values);
+  });
+}
+
+}  // namespace
+
+void note_twins(Splits& splits) {
+  const int64_t held_out = splits.validation.rows() + splits.test.rows();
+  const std::array sets{&splits.train, &splits.validation, &splits.test};
+  if (held_out == 0 || !std::ranges::all_of(sets, [](const Dataset* set) { return is_in_memory(*set); })) return;
+  std::unordered_map<uint64_t, int64_t> counts(held_out);
+  for (const Dataset* set : {&splits.validation, &splits.test}) {
+    for (const uint64_t hash : hashes_of_rows(*set)) ++counts[hash];
+  }
+  int64_t twins = 0;
+  int64_t different = 0;
+  for (const uint64_t hash : hashes_of_rows(splits.train)) {
+    const auto found = counts.find(hash);
+    if (found == counts.end()) continue;
+    twins += found->second;
+    ++different;
+    counts.erase(found);
+  }
+  if (twins == 0) return;
+  const std::string count =
+      c10::str(kindling::detail::with_commas(twins), " of the ", kindling::detail::counted(held_out, "held-out row"),
+               twins == 1 ? " has" : " have", " a twin in training, with the same inputs and target");
+  const char* remedy =
+      splits.reader->type() == "csv" ? R"(set "split": "group" with a "split_column" that names them)" : "remove them";
+  const std::string message = count + "; if those are copies of one sample, the scores are too good, so " + remedy;
+  // A few categories give the same few rows again and again, and so will in new data.
+  if (10 * twins >= held_out && different >= 20) {
+    warn(message);
+  } else {
+    splits.notes.push_back(message);
+  }
+}
+
+}  // namespace kindling::trainer::detail

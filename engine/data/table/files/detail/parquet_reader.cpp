@@ -1,0 +1,224 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include <arrow/array.h>
+#include <arrow/extension_type.h>
+#include <arrow/record_batch.h>
+#include <arrow/scalar.h>
+#include <arrow/type_traits.h>
+#include <arrow/util/float16.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
+#include <parquet/file_reader.h>
+#include <parquet/metadata.h>
+#include <parquet/schema.h>
+
+#include <kindling/engine/base/detail/excerpt.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/table/files/detail/parquet.hpp>
+#include <kindling/engine/data/table/files/detail/parquet_file.hpp>
+#include <kindling/engine/data/table/files/detail/rows.hpp>
+#include <kindling/engine/io/detail/csv_text.hpp>
+#include <kindling/engine/io/detail/input_file.hpp>
+
+namespace kindling::detail {
+namespace {
+
+// What the file says that a column's values mean.
+parquet::LogicalType::Type::type parquet_meaning(const parquet::arrow::FileReader& file, int column) {
+  const parquet::arrow::SchemaField& field = file.manifest().schema_fields.at(column);
+  if (!field.is_leaf()) return parquet::LogicalType::Type::NONE;
+  return file.manifest().descr->Column(field.column_index)->logical_type()->type();
+}
+
+// That of a dictionary's values, or of an extension's storage.
+const arrow::DataType& type_of_values(const arrow::DataType& type) {
+  if (type.id() == arrow::Type::DICTIONARY)
+    return type_of_values(*static_cast<const arrow::DictionaryType&>(type).value_type());
+  if (type.id() == arrow::Type::EXTENSION)
+    return type_of_values(*static_cast<const arrow::ExtensionType&>(type).storage_type());
+  return type;  // NOLINT(bugprone-return-const-ref-from-parameter): the file's schema holds it.
+}
+
+void append_uuid(std::string_view bytes, std::string& text) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    if (i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    text += digits[static_cast<uint8_t>(bytes[i]) >> 4];
+    text += digits[bytes[i] & 15];
+  }
+}
+
+template <class Array>
+auto value_at(const arrow::Array& array, int64_t row) {
+  return static_cast<const Array&>(array).GetView(row);
+}
+
+double seconds_at(const arrow::Array& durations, int64_t row) {
+  constexpr std::array per_second{1.0, 1e3, 1e6, 1e9};
+  const auto unit = static_cast<const arrow::DurationType&>(*durations.type()).unit();
+  return static_cast<double>(value_at<arrow::DurationArray>(durations, row)) / per_second.at(unit);
+}
+
+bool is_half_nan(const arrow::Array& array, int64_t row) {
+  return array.type_id() == arrow::Type::HALF_FLOAT &&
+         arrow::util::Float16::FromBits(value_at<arrow::HalfFloatArray>(array, row)).is_nan();
+}
+
+// Binary data gets here only if it is text or a UUID.
+void append_cell(const arrow::Array& array, int64_t row, std::string& text) {
+  if (array.IsNull(row) || is_half_nan(array, row)) return;
+  switch (array.type_id()) {
+    case arrow::Type::DOUBLE: text += cell_text(value_at<arrow::DoubleArray>(array, row)); break;
+    case arrow::Type::INT64: text += std::to_string(value_at<arrow::Int64Array>(array, row)); break;
+    case arrow::Type::INT32: text += std::to_string(value_at<arrow::Int32Array>(array, row)); break;
+    case arrow::Type::BINARY:
+    case arrow::Type::STRING: text += value_at<arrow::BinaryArray>(array, row); break;
+    case arrow::Type::LARGE_STRING: text += value_at<arrow::LargeStringArray>(array, row); break;
+    case arrow::Type::FIXED_SIZE_BINARY: append_uuid(value_at<arrow::FixedSizeBinaryArray>(array, row), text); break;
+    case arrow::Type::BOOL: text += value_at<arrow::BooleanArray>(array, row) ? "True" : "False"; break;
+    case arrow::Type::DURATION: text += cell_text(seconds_at(array, row)); break;
+    case arrow::Type::FLOAT: {
+      const float value = value_at<arrow::FloatArray>(array, row);
+      text += std::isnan(value) || value == std::floor(value) ? cell_text(value) : number_text(value);
+      break;
+    }
+    case arrow::Type::DICTIONARY: {
+      const auto& coded = static_cast<const arrow::DictionaryArray&>(array);
+      append_cell(*coded.dictionary(), coded.GetValueIndex(row), text);
+      break;
+    }
+    case arrow::Type::EXTENSION: {
+      const auto& extended = static_cast<const arrow::ExtensionArray&>(array);
+      if (extended.extension_type()->extension_name() == "arrow.bool8") {
+        text += value_at<arrow::Int8Array>(*extended.storage(), row) != 0 ? "True" : "False";
+      } else {
+        append_cell(*extended.storage(), row, text);
+      }
+      break;
+    }
+    default: text += array.GetScalar(row).ValueOrDie()->ToString();
+  }
+}
+
+class ParquetReader final : public TableReader {
+ public:
+  explicit ParquetReader(const std::filesystem::path& path) : TableReader(path, '.') {
+    file_ = checked(open_with_arrow(path));
+    check(file_->GetSchema(&schema_));
+    if (schema_->fields().size() > most_csv_columns)
+      fail("it has more than the limit of ", with_commas(most_csv_columns), " columns");
+    // pandas stores an unnamed index under that name.
+    for (const auto& field : schema_->fields())
+      add_column(field->name().starts_with("__index_level_") ? "" : trim_cell(field->name()));
+    views_.resize(header().size());
+    cells_ = &views_;
+  }
+
+  [[nodiscard]] bool is_text(size_t column) const override {
+    using Meaning = parquet::LogicalType::Type;
+    const arrow::DataType& type = type_of(column);
+    const auto meaning = parquet_meaning(*file_, static_cast<int>(column));
+    if (type.id() == arrow::Type::BINARY) return meaning == Meaning::ENUM || meaning == Meaning::JSON;
+    return arrow::is_string(type.id()) || type.id() == arrow::Type::STRING_VIEW || meaning == Meaning::UUID;
+  }
+  [[nodiscard]] bool may_hold_dates(size_t column) const override {
+    const arrow::Type::type type = type_of(column).id();
+    return is_text(column) || arrow::is_integer(type) || arrow::is_temporal(type);
+  }
+  [[nodiscard]] std::string place(int64_t line) const override { return "row " + std::to_string(line); }
+
+  void select(const std::vector<size_t>& columns, const std::vector<size_t>& /*numeric*/,
+              const MissingWords& /*is_missing*/) override {
+    selected_ = columns;
+    std::ranges::sort(selected_);
+    selected_.erase(std::ranges::unique(selected_).begin(), selected_.end());
+    std::vector<int> leaves;
+    leaves.reserve(selected_.size());
+    for (const size_t column : selected_) {
+      const arrow::DataType& type = type_of(column);
+      if (!is_text(column) && !arrow::is_primitive(type.id()) && !arrow::is_decimal(type.id()) &&
+          type.id() != arrow::Type::NA) {
+        fail("the column ", in_quotes(header()[column]), arrow::is_nested(type.id()) ? " is nested" : " is binary",
+             " (", printable(type.ToString()),
+             R"(); only numbers, text, booleans and times can be used, so list it in "ignore")");
+      }
+      leaves.push_back(file_->manifest().schema_fields[column].column_index);
+    }
+    const int64_t rows = file_->parquet_reader()->metadata()->num_rows();
+    if (checked_bytes({rows, std::ssize(leaves)}, at::kDouble) < 0)
+      fail("its ", with_commas(rows), " rows are past the limit of ", most_tensor_bytes >> 30, " GiB");
+    std::vector<int> groups(file_->num_row_groups());
+    std::iota(groups.begin(), groups.end(), 0);
+    batches_ = guarded([&] { return file_->GetRecordBatchReader(groups, leaves); });
+    ends_.resize(selected_.size());
+  }
+
+  bool next() override {
+    for (++row_; row_ >= batch_rows_; row_ = 0) {
+      const std::shared_ptr<arrow::RecordBatch> batch = guarded([&] { return batches_->Next(); });
+      if (!batch) return false;
+      check(batch->ValidateFull());
+      arrays_ = batch->columns();
+      batch_rows_ = batch->num_rows();
+    }
+    ++line_;
+    text_.clear();
+    for (size_t i = 0; i < selected_.size(); ++i) {
+      const size_t begin = text_.size();
+      append_cell(*arrays_[i], row_, text_);
+      ends_[i] = text_.size();
+      if (ends_[i] - begin > most_cell_bytes)
+        fail_at(line_, selected_[i], "the cell is longer than the limit of ", most_cell_bytes >> 20, " MiB");
+      if (ends_[i] > most_row_bytes) fail(place(line_), " is longer than the limit of ", most_row_bytes >> 20, " MiB");
+    }
+    row_text_ = text_;
+    for (size_t i = 0, begin = 0; i < selected_.size(); begin = ends_[i++])
+      views_[selected_[i]] = row_text_.substr(begin, ends_[i] - begin);
+    return true;
+  }
+
+ private:
+  [[nodiscard]] const arrow::DataType& type_of(size_t column) const {
+    return type_of_values(*schema_->field(static_cast<int>(column))->type());
+  }
+
+  void check(const arrow::Status& status) const {
+    if (!status.ok()) fail("this Parquet file cannot be read: ", printable(status.message()));
+  }
+  template <class T>
+  [[nodiscard]] T checked(arrow::Result<T> result) const {
+    check(result.status());
+    return std::move(result).MoveValueUnsafe();
+  }
+  // Some of the library's errors are returned, and others thrown.
+  template <class Work>
+  [[nodiscard]] typename std::invoke_result_t<Work>::ValueType guarded(const Work& work) const {
+    try {
+      return checked(work());
+    } catch (const parquet::ParquetException& error) {
+      fail("this Parquet file cannot be read: ", printable(error.what()));
+    }
+  }
+
+  std::unique_ptr<parquet::arrow::FileReader> file_;
+  std::shared_ptr<arrow::Schema> schema_;
+  std::unique_ptr<arrow::RecordBatchReader> batches_;
+  /// The selected columns, in the file's order, and for each its part of the batch and the end of its cell in `text_`.
+  std::vector<size_t> selected_;
+  arrow::ArrayVector arrays_;
+  std::vector<size_t> ends_;
+  int64_t batch_rows_ = 0;
+  int64_t row_ = 0;
+  std::string text_;
+  std::vector<std::string_view> views_;
+};
+
+}  // namespace
+
+std::unique_ptr<TableReader> open_parquet(const std::filesystem::path& path) {
+  return std::make_unique<ParquetReader>(path);
+}
+
+}  // namespace kindling::detail

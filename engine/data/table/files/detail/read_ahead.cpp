@@ -1,0 +1,57 @@
+#include <kindling/engine/data/table/files/detail/read_ahead.hpp>
+
+#include <ATen/Parallel.h>
+
+namespace kindling::detail {
+
+bool RowBatch::fill(TableReader& reader, const std::vector<size_t>& columns) {
+  constexpr size_t enough_bytes = size_t{1} << 21;
+  text_.clear();
+  lines_.clear();
+  width_ = columns.size();
+  try {
+    while (text_.size() + size() * width_ * sizeof(Span) < enough_bytes) {
+      if (!reader.next()) return false;
+      add(reader, columns);
+    }
+    return true;
+  } catch (...) {
+    failure_ = std::current_exception();
+    return false;
+  }
+}
+
+// One copy of the row's text costs much less than one of each cell.
+void RowBatch::add(const TableReader& reader, const std::vector<size_t>& columns) {
+  const std::string_view row = reader.row_text();
+  const size_t row_begin = text_.size();
+  text_ += row;
+  if (cells_.size() < (size() + 1) * width_) cells_.resize((size() + 1) * width_);
+  Span* span = &cells_[size() * width_];
+  for (const size_t column : columns) {
+    const std::string_view cell = reader.cell(column);
+    // A cell that had doubled quotes lies elsewhere.
+    const bool in_row = !std::less()(cell.data(), row.data()) && !std::less()(row.data() + row.size(), cell.data());
+    const size_t begin = in_row ? row_begin + (cell.data() - row.data()) : text_.size();
+    if (!in_row) text_ += cell;
+    *span++ = {static_cast<uint32_t>(begin), static_cast<uint32_t>(cell.size())};
+  }
+  lines_.push_back(reader.line());
+}
+
+void read_ahead(TableReader& reader, const std::vector<size_t>& columns,
+                const std::function<void(const RowBatch&)>& take) {
+  RowBatch current;
+  RowBatch next;
+  for (bool more = current.fill(reader, columns); more; std::swap(current, next)) {
+    // With one thread, that one does both.
+    at::parallel_for(0, 2, 1, [&](int64_t begin, int64_t end) {
+      if (begin == 0) take(current);
+      if (end == 2) more = next.fill(reader, columns);
+    });
+  }
+  take(current);
+  if (current.failure()) std::rethrow_exception(current.failure());
+}
+
+}  // namespace kindling::detail

@@ -1,0 +1,70 @@
+#include <kindling/engine/data/table/files/detail/table_reader.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+#include <kindling/engine/base/detail/excerpt.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/table/files/detail/parquet.hpp>
+#include <kindling/engine/data/table/files/detail/reader.hpp>
+
+namespace kindling::detail {
+
+void TableReader::add_column(std::string_view name) {
+  const size_t index = header_.size();
+  header_.emplace_back(name);
+  if (name.empty()) return;
+  const auto code = static_cast<size_t>(names_.add(name));
+  if (code == places_.size()) places_.emplace_back(index, index);
+  places_[code].second = index;
+}
+
+size_t TableReader::column(std::string_view name) const {
+  if (!has_column(name)) {
+    const auto& all = names_.texts();
+    constexpr size_t most_shown = 100;
+    std::vector<std::string> shown(std::min(all.size(), most_shown));
+    for (size_t i = 0; i < shown.size(); ++i) shown[i] = shortened(all[i]);
+    const auto begins_with_number = [](std::string_view text) { return is_number(text.substr(0, text.find(' '))); };
+    const char* const no_header = R"(the file needs a header line that names its columns, or the key "columns")";
+    if (header_line_ > 0 && std::ranges::all_of(all, is_number))
+      fail("there is no column ", in_quotes(name), "; ", no_header);
+    fail("there is no column ", in_quotes(name), "; ", suggest(name, shown),
+         header_line_ > 0 && std::ranges::any_of(all, begins_with_number)
+             ? c10::str("; if those are values, ", no_header)
+             : "");
+  }
+  const auto [first, last] = places_[names_.find(name)];
+  if (first != last) {
+    fail(header_line_ > 0 ? place(header_line_) + ": " : "", "columns ", first + 1, " and ", last + 1,
+         " are both named ", in_quotes(name));
+  }
+  return first;
+}
+
+bool TableReader::names_total(std::string_view cell) {
+  constexpr std::array<std::string_view, 8> words{"Total", "Totals", "Totale", "TOTAL",
+                                                  "total", "Grand",  "Sum",    "Summe"};
+  if (cell.size() < 3 || std::string_view("TtGS").find(cell[0]) == std::string_view::npos) return false;
+  return std::ranges::count(words, cell.substr(0, cell.find_first_of(" :"))) > 0;
+}
+
+void TableReader::refuse_total(int64_t line, size_t column, double value, double sum) const {
+  if (std::abs(sum) > 1 && std::abs(value / sum - 1) < 1e-3)
+    fail_at(line, column, "this is the total of the rows above; delete that line");
+}
+
+bool is_parquet(const std::filesystem::path& path) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return false;  // A pipe is read once.
+  std::string start(5, ' ');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  // A CSV file may have a column "PAR1" too, but what follows that is text.
+  return start.starts_with("PAR1") && static_cast<uint8_t>(start[4]) < ' ' && start.find_first_of("\t\r\n") > 4;
+}
+
+std::unique_ptr<TableReader> open_table(const std::filesystem::path& path, const CsvHints& hints) {
+  return is_parquet(path) ? open_parquet(path) : std::make_unique<CsvReader>(path, hints);
+}
+
+}  // namespace kindling::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+// The files that hold text. Any but Parquet may be gzipped.
+namespace kindling::detail {
+
+enum class TextFormat { plain, table, json_lines };
+
+/// As in TableOptions.
+struct TextDialect {
+  std::string encoding{};
+  std::vector<std::string> columns{};
+  bool quotes_span_lines = false;
+};
+
+/// A table if the file is Parquet. Otherwise by its extension: .csv and .tsv; .jsonl, .ndjson and .json; or else
+/// `otherwise`.
+[[nodiscard]] TextFormat text_format_of(const std::filesystem::path& path, TextFormat otherwise);
+
+/// The whole file as UTF-8, with "\n" for each line break.
+[[nodiscard]] std::string read_plain_text(const std::filesystem::path& path, const std::string& encoding);
+
+/// Hands on the cells of these columns for each row, with its line's number. In plain text, each line is a row of one
+/// cell. Only the first `required` columns must be in the file; a cell that is not there is empty.
+void read_text_rows(const std::filesystem::path& path, TextFormat format, const TextDialect& dialect,
+                    const std::vector<std::string>& columns, size_t required,
+                    const std::function<void(std::vector<std::string>& cells, int64_t line)>& take);
+
+}  // namespace kindling::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <kindling/engine/data/text/text_encoding.hpp>
+
+namespace kindling {
+
+struct TextOptions {
+  /// A Hugging Face tokenizer.json, or its folder.
+  std::filesystem::path tokenizer;
+  std::string text = "text";
+  /// The column with the labels. Without it, the next token is predicted.
+  std::string target{};
+  /// Columns whose cells `TextEncoding::read` returns with the rows.
+  std::vector<std::string> id{};
+  int64_t max_length = 128;
+  /// The token that rows are padded with, or else its id. By default, the one that the tokenizer's files name.
+  std::optional<std::string> pad_token{};
+  std::optional<int32_t> pad_token_id{};
+
+  /// Shares of the text. A file of its own takes the place of a share.
+  double validation = 0.2;
+  double test = 0;
+  std::filesystem::path validation_path{};
+  std::filesystem::path test_path{};
+  uint64_t seed = 0;
+
+  /// The labels that stand for none. By default NA, null and the like, which are an error among words.
+  std::optional<std::vector<std::string>> missing{};
+  // As in TableOptions.
+  LabelCase label_case = LabelCase::automatic;
+  std::string encoding{};
+  std::vector<std::string> columns{};
+  bool quotes_span_lines = false;
+};
+
+struct TextData {
+  /// Each has the encoding's columns and "target": a class, or for each token the next one, with -100 if none follows.
+  Dataset train;
+  Dataset validation;
+  Dataset test;
+  TextEncoding encoding;
+  /// Messages that say how the data was preprocessed, one line each.
+  std::vector<std::string> notes;
+};
+
+/// Reads a CSV, JSON Lines, Parquet or plain text file, tokenizes it, and splits it. If an encoding is `fitted`
+/// already, that one is used.
+[[nodiscard]] TextData read_text(const std::filesystem::path& path, const TextOptions& options,
+                                 const TextEncoding* fitted = nullptr);
+
+}  // namespace kindling

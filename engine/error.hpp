@@ -1,2 +1,0 @@
-// This path is kept for programs that were written against an earlier release.
-#include <kindling/engine/base/error.hpp>

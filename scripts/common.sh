@@ -112,13 +112,13 @@ use_preset() {
   preset=${KINDLING_PRESET:-$(default_preset)}
   build_dir=$root/build${KINDLING_PRESET:+-$KINDLING_PRESET}
   case $preset in
-    cpu | asan | tsan) KINDLING_PREFIX=$(environment cpu) ;;
-    dev) KINDLING_PREFIX=$(environment cpu) && KINDLING_LLVM=$(environment dev) && export KINDLING_LLVM ;;
-    cuda) KINDLING_PREFIX=$(CONDA_OVERRIDE_CUDA=13.0 environment cuda) ;;
+    cpu | dev | asan | tsan) KINDLING_PREFIX=$(environment cpu) ;;
+    cuda | strict) KINDLING_PREFIX=$(CONDA_OVERRIDE_CUDA=13.0 environment cuda) ;;
     wheel) KINDLING_PREFIX=$(wheel_environment) ;;
-    *) fail "there is no preset \"$preset\"; the presets are cpu, cuda, wheel, dev, asan and tsan" ;;
+    *) fail "there is no preset \"$preset\"; the presets are cpu, cuda, wheel, dev, asan, tsan and strict" ;;
   esac || exit 1
-  export KINDLING_PREFIX PATH=$KINDLING_PREFIX/bin:$PATH
+  if [[ $preset == dev || $preset == strict ]]; then KINDLING_LLVM=$(environment clang) || exit 1; fi
+  export KINDLING_LLVM KINDLING_PREFIX PATH=$KINDLING_PREFIX/bin:$PATH
   export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 }
 

@@ -206,6 +206,7 @@ if(KINDLING_BUILD_TRAINER)
   target_compile_definitions(unit_tests PRIVATE KINDLING_COMMAND="$<TARGET_FILE_NAME:kindling_cli>")
   add_dependencies(unit_tests kindling_cli)
   kindling_test(trainer COMMAND unit_tests "[trainer]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} NEEDS unit_tests)
+  set_tests_properties(trainer PROPERTIES COST 1000)  # It takes longest, and so must begin first.
   kindling_test(own_step COMMAND unit_tests "[own_step]" NEEDS unit_tests)
   kindling_test(ranks COMMAND unit_tests "[ranks]" NEEDS unit_tests)
   kindling_test(sweep COMMAND unit_tests "[sweep]" NEEDS unit_tests)

@@ -6,12 +6,14 @@
 
 #include <nlohmann/json.hpp>
 
+#include <kindling/engine/base/error.hpp>
+
 namespace kindling::trainer {
 
 struct Registry;
 
 struct TrainOptions {
-  /// The run's folder. By default, as for the command, `runs/<config name>-<time>`.
+  /// The run's folder. By default, as for the command, `runs/<config name>-<time>`, or the latest such to resume.
   std::filesystem::path out{};
   /// Changes to the config, each as for `--set`, such as "train.epochs=3".
   std::vector<std::string> set{};
@@ -24,8 +26,8 @@ struct TrainOptions {
 };
 
 /// Trains a config file as `kindling train` does, and returns the run's summary.json with its "folder". It throws an
-/// InputError for a fault in the config or the data. The seeds, threads and arithmetic that the config asks for hold
-/// during the call, so no other thread should use LibTorch meanwhile.
+/// InputError for a fault in the config or the data, and an Error if the run fails. The config's seed, threads and
+/// arithmetic hold only during the call, so no other thread should use LibTorch meanwhile.
 nlohmann::json train(const std::filesystem::path& config, const TrainOptions& options = {});
 /// The same with the caller's own models, data sources and so on.
 nlohmann::json train(const std::filesystem::path& config, const TrainOptions& options, const Registry& registry);

@@ -189,9 +189,8 @@ class Explainer {
     std::vector<int64_t> rows(worst.const_data_ptr<int64_t>(), worst.const_data_ptr<int64_t>() + worst.numel());
     if (own_file.empty()) rows = rows_in_training_file(rows);
 
-    const auto reader = own_file.empty() ? open_table(path, origin_.hints)
-                                         : kindling::detail::open_like(
-                                               encoding_, path, {.quotes_span_lines = origin_.hints.quotes_span_lines});
+    const auto reader =
+        own_file.empty() ? open_table(path, origin_.hints) : kindling::detail::open_like(encoding_, path, {});
     std::vector<std::string> columns{encoding_.targets.front().name};
     std::ranges::copy_if(encoding_.id_columns, std::back_inserter(columns),
                          [&](const auto& name) { return reader->has_column(name); });

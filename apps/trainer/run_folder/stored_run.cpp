@@ -64,6 +64,7 @@ void migrate_run(StoredRun& run, const Document& given) {
   const Json encoding = config.value("data.encoding");
   if (is_guessed && !is_left_open(encoding))
     saved["fitted"][saved["reader"] == "csv" ? "text_encoding" : "encoding"] = encoding;
+  if (config.value("data.quotes_span_lines") == true) saved["fitted"]["quotes_span_lines"] = true;
   if (saved["reader"] == "csv") {
     config.assign("data.date_order", saved["fitted"].value("date_order", "auto"));
     // If the data is gone, only the user can tell that a run of 0.1.0 has read Windows-1252.

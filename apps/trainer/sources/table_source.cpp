@@ -159,11 +159,7 @@ Data data_of(kindling::detail::LoadedTable loaded, const TableSource& source, co
     return Table{rows, path.string(), path.string()};
   };
   const auto held_out = [&](const Dataset& share, const std::filesystem::path& own) {
-    if (!own.empty())
-      return HeldOut{
-          named(table.encoding.read(
-                    own, {.with_targets = true, .raw_targets = true, .quotes_span_lines = options.quotes_span_lines}),
-                own)};
+    if (!own.empty()) return HeldOut{named(table.encoding.read(own, {.with_targets = true, .raw_targets = true}), own)};
     return share.rows() > 0 ? HeldOut{named(share, source.path)} : HeldOut();
   };
   Data data{named(table.train, source.path), held_out(table.validation, source.validation_path),

@@ -146,6 +146,7 @@ detail::ParsedFile parse_file(const std::filesystem::path& path, const TableOpti
   encoding.decimal = reader->decimal();
   encoding.text_encoding = options.encoding;
   encoding.columns = options.columns;
+  encoding.quotes_span_lines = options.quotes_span_lines;
   encoding.date_order = table.date_order;
   encoding.label_case = options.label_case;
   encoding.missing_is_certain = detail::has_certain_missing(options);

@@ -95,8 +95,6 @@ struct TableReadOptions {
   bool raw_targets = false;
   /// The file's character encoding, if it is not the training file's.
   std::string encoding{};
-  /// As in TableOptions.
-  bool quotes_span_lines = false;
 };
 
 /// Some consecutive rows of a file.
@@ -126,6 +124,8 @@ struct TableEncoding {
   LabelCase label_case = LabelCase::automatic;
   /// Whether a row whose class is in `missing` is left out. If not, it is an error.
   bool missing_is_certain = true;
+  /// The option of that name, which holds for further files too.
+  bool quotes_span_lines = false;
 
   /// The number of values in one row of "input".
   [[nodiscard]] int64_t input_width() const;

@@ -105,7 +105,8 @@ nlohmann::json TableEncoding::to_json() const {
           {"columns", columns},
           {"date_order", detail::date_order_names.at(static_cast<size_t>(date_order))},
           {"label_case", detail::label_case_names.at(static_cast<size_t>(label_case))},
-          {"missing_is_certain", missing_is_certain}};
+          {"missing_is_certain", missing_is_certain},
+          {"quotes_span_lines", quotes_span_lines}};
 }
 
 TableEncoding TableEncoding::from_json(const nlohmann::json& saved) {
@@ -128,6 +129,7 @@ TableEncoding TableEncoding::from_json(const nlohmann::json& saved) {
     encoding.date_order = enum_named<DateOrder>(detail::date_order_names, saved.value("date_order", "auto"));
     encoding.label_case = enum_named<LabelCase>(detail::label_case_names, saved.value("label_case", "keep"));
     encoding.missing_is_certain = saved.value("missing_is_certain", true);
+    encoding.quotes_span_lines = saved.value("quotes_span_lines", false);
   } catch (const nlohmann::json::exception& error) {
     require_sound(/*holds=*/false, error.what());
   }

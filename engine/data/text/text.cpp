@@ -84,7 +84,8 @@ class TextLoader {
                            .max_length = options.max_length,
                            .columns = options.columns,
                            .label_case = options.label_case,
-                           .missing = options.missing});
+                           .missing = options.missing,
+                           .quotes_span_lines = options.quotes_span_lines});
     });
     encoding.settings_.padding = stated_padding(options, encoding);
     return encoding;

@@ -13,7 +13,8 @@ struct TextOptions {
   /// Columns whose cells `TextEncoding::read` returns with the rows.
   std::vector<std::string> id{};
   int64_t max_length = 128;
-  /// The token that rows are padded with, or else its id. By default, the one that the tokenizer's files name.
+  /// The token that rows are padded with. `pad_token` wins over the id. By default, it is the one that the tokenizer's
+  /// files name, or else `Tokenizer::padding`.
   std::optional<std::string> pad_token{};
   std::optional<int32_t> pad_token_id{};
 
@@ -44,7 +45,7 @@ struct TextData {
 };
 
 /// Reads a CSV, JSON Lines, Parquet or plain text file, tokenizes it, and splits it. If an encoding is `fitted`
-/// already, that one is used.
+/// already, it takes the place of the options other than the splits and the format of the files.
 [[nodiscard]] TextData read_text(const std::filesystem::path& path, const TextOptions& options,
                                  const TextEncoding* fitted = nullptr);
 

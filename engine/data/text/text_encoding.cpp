@@ -24,7 +24,7 @@ using detail::TextFormat;
 
 // NOLINTNEXTLINE: the library's macro.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TextSettings, tokenizer, text_column, target_column, id_columns, encoding,
-                                   max_length, classes, is_tokenizer_exact, columns)
+                                   max_length, classes, is_tokenizer_exact, columns, quotes_span_lines)
 
 namespace {
 
@@ -80,6 +80,7 @@ TextEncoding::TextEncoding(TextSettings settings)
 TextEncoding TextEncoding::from_json(const nlohmann::json& saved) {
   nlohmann::json whole = saved;
   whole.emplace("is_tokenizer_exact", false);
+  whole.emplace("quotes_span_lines", false);
   whole.emplace("columns", nlohmann::json::array());
   auto settings = whole.get<TextSettings>();
   const auto& cases = detail::label_case_names;
@@ -235,7 +236,7 @@ std::vector<std::string> TextEncoding::id_columns_in(const std::filesystem::path
 void TextEncoding::read(const std::filesystem::path& path, const TableReadOptions& options,
                         const std::function<void(const TableChunk&)>& take) const {
   const TextDialect dialect{options.encoding.empty() ? settings_.encoding : options.encoding, settings_.columns,
-                            options.quotes_span_lines};
+                            settings_.quotes_span_lines};
   if (options.with_targets && !classifies()) return take({windows(tokens_of(path, dialect), path)});
 
   Rows rows(*this);

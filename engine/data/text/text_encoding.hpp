@@ -36,6 +36,7 @@ struct TextSettings {
   std::vector<std::string> columns{};
   LabelCase label_case = LabelCase::automatic;
   std::optional<std::vector<std::string>> missing{};
+  bool quotes_span_lines = false;
 };
 
 /// What `read_text` has fitted. It turns further text into the same columns: "input", "attention_mask" and
@@ -46,12 +47,12 @@ class TextEncoding {
 
   explicit TextEncoding(TextSettings settings);
 
-  /// Hands a file's rows to `take` in order, a bounded number at a time. Next-token targets come all at once.
+  /// Hands a file's rows to `take` in order, a bounded number at a time, but all at once with next-token targets.
   void read(const std::filesystem::path& path, const TableReadOptions& options,
             const std::function<void(const TableChunk&)>& take) const;
   /// The columns whose cells `read` returns for that file.
   [[nodiscard]] std::vector<std::string> id_columns_in(const std::filesystem::path& path) const;
-  /// A row for each text.
+  /// A row for each text. A text that is too long keeps its beginning for a classifier, and otherwise its end.
   [[nodiscard]] Dataset encode(const std::vector<std::string>& texts) const;
 
   [[nodiscard]] int32_t padding() const noexcept { return settings_.padding.value_or(tokenizer_.padding); }

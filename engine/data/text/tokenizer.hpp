@@ -38,6 +38,7 @@ class Tokenizer {
   /// The special tokens around a text that is to be classified, such as [CLS] and [SEP].
   TokenIds prefix;
   TokenIds suffix;
+  /// The id in the file's "padding". Failing that it is a guess: [PAD] or the like, or else `end_of_text`, or else 0.
   int32_t padding = 0;
   /// What separates documents, if the vocabulary has such a token.
   std::optional<int32_t> end_of_text;

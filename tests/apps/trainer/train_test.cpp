@@ -30,7 +30,8 @@ std::string printed_by(const std::function<void()>& work) {
 
 struct SmallTable : TemporaryFolder {
   SmallTable() {
-    write("a.csv", csv_of("x,z,y", 200, [](int i) { return c10::str(i, ',', i * 7 % 13, ',', i + 0.5 * (i % 9)); }));
+    write("a.csv",
+          csv_of("x,z,y", 200, [](int i) { return c10::str(i, ',', i * 7 % 13, ',', 0.1 * i + i * 7 % 13 + i % 9); }));
     write("c.json", table_config);
   }
 };

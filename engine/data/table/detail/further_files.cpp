@@ -13,7 +13,7 @@ std::unique_ptr<TableReader> open_like(const TableEncoding& encoding, const std:
                  .likely_delimiter = encoding.delimiter,
                  .likely_decimal = encoding.decimal,
                  .encoding = options.encoding.empty() ? encoding.text_encoding : options.encoding,
-                 .quotes_span_lines = options.quotes_span_lines};
+                 .quotes_span_lines = encoding.quotes_span_lines};
   if (!encoding.columns.empty()) {
     // All the columns, or all but the targets, or just those that a prediction needs.
     hints.columns.assign(3, encoding.columns);

@@ -165,7 +165,7 @@ TEST_CASE("a file's dates show whether the day is first, however late", "[data]"
   CHECK_THROWS_WITH(rich_table(column_of(iso)), has("line 303") && has("\"soon\" is not a date") && has("\"missing\""));
 }
 
-TEST_CASE("a rich encoding comes back from JSON, and only it needs format 2", "[data]") {
+TEST_CASE("a rich encoding comes back from JSON", "[data]") {
   const std::string text = "n,day,kind,y\n1,13/01/2024,a,1\n,14/05/2025 10:00,b,2\n3,,a,3\n7,01/02/2024,,4\n";
   const kd::TableEncoding encoding = rich_table(text).encoding;
   nlohmann::json saved = nlohmann::json::parse(encoding.to_json().dump());
@@ -173,9 +173,6 @@ TEST_CASE("a rich encoding comes back from JSON, and only it needs format 2", "[
   CHECK(kd::TableEncoding::from_json(saved) == encoding);
   saved["inputs"][0]["quantiles"] = {2, 1};
   CHECK_THROWS_WITH(kd::TableEncoding::from_json(saved), has("damaged"));
-
-  const TemporaryFolder folder;
-  CHECK(kd::read_table(folder.write("t.csv", text), {.target = {"y"}}).encoding.to_json()["format"] == 1);
 }
 
 TEST_CASE("a file without a header is the same however its columns are parted", "[data]") {

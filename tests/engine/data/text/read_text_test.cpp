@@ -38,4 +38,20 @@ TEST_CASE("without labels, each token's target is the next one, and each is pred
   CHECK_THROWS_WITH(kd::read_text(path, {.tokenizer = tokenizer, .validation = -1}), has("below 0"));
 }
 
+TEST_CASE("an encoding of text or of a table keeps quotes_span_lines for further files", "[data]") {
+  const TemporaryFolder folder;
+  const auto path = folder.write("a.tsv", "text\ty\n\"a\tup\nb\"\tdown\nc\tup\nc\tdown\n");
+  const kd::TextData text = kd::read_text(path, {.tokenizer = folder.write("tokenizer.json", word_piece_json),
+                                                 .target = "y",
+                                                 .validation = 0,
+                                                 .quotes_span_lines = true});
+  int64_t rows = 0;
+  kd::TextEncoding::from_json(text.encoding.to_json()).read(path, {}, [&](const kd::TableChunk& chunk) {
+    rows += chunk.rows.rows();
+  });
+  CHECK(rows == 3);
+  const kd::TableData table = kd::read_table(path, {.target = {"y"}, .validation = 0, .quotes_span_lines = true});
+  CHECK(kd::TableEncoding::from_json(table.encoding.to_json()).read(path).rows() == 3);
+}
+
 }  // namespace test

@@ -139,6 +139,8 @@ kindling_sources(sim_tests sim_device
   sim/backend.cpp
   sim/kernels.cpp
   sim/runtime.cpp)
+# LibTorch's macros that register kernels use __COUNTER__.
+target_compile_options(sim_tests PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-c2y-extensions>)
 target_sources(sim_tests PRIVATE sim/launcher.cpp)
 set_source_files_properties(sim/launcher.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang>:-O2>)

@@ -39,7 +39,7 @@ struct LoggedTraining {
 
   kd::Status run() {
     const auto add_noise = [](kd::Batch& batch, const kd::Randomness& random) {
-      batch.set({"input", batch["input"].add(random.uniform({3}), 0.1)});
+      batch.set({"input", batch["input"].add(random.uniform(3), 0.1)});
     };
     return trainer.run(kd::Loader(data, {.batch_size = 8, .shuffle = true, .transform = add_noise}), {.epochs = 3})
         .status;

@@ -7,7 +7,7 @@ namespace {
 struct Scheduled {
   template <class Curve>
   Scheduled(double lr, const Curve& curve, const kd::ScheduleOptions& options = {}, int64_t accumulate = 1)
-      : optimizer({{"w", w}}, {.lr = lr}), update(optimizer, {.accumulate = accumulate}) {
+      : w(parameter({0})), optimizer({{"w", w}}, {.lr = lr}), update(optimizer, {.accumulate = accumulate}) {
     engine.attach(kd::Schedule(optimizer, curve, options));
     engine.attach(update);
   }
@@ -17,7 +17,7 @@ struct Scheduled {
     return rates;
   }
 
-  at::Tensor w = parameter({0});
+  at::Tensor w;
   kd::Sgd optimizer;
   kd::Update update;
   Numbers rates;

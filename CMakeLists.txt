@@ -47,7 +47,7 @@ kindling_cold_units(kindling handlers json nn c10d torchscript exported parquet 
 # Apart from the units, so that a change of these recompiles one small file.
 get_target_property(features kindling KINDLING_FEATURES)
 list(JOIN features " " features)
-target_sources(kindling PRIVATE engine/version.cpp)
+kindling_sources(kindling "" engine/version.cpp)
 set_source_files_properties(engine/version.cpp PROPERTIES COMPILE_DEFINITIONS
   "KINDLING_VERSION=\"${PROJECT_VERSION}\";KINDLING_LIBTORCH_VERSION=\"${Torch_VERSION}\";KINDLING_FEATURES=\"${features}\"")
 

@@ -46,9 +46,35 @@ endfunction()
 #   parquet   what needs Arrow
 #   exported  the reader of torch.export's archives
 #   onnx      the export to ONNX
+# A source may be a pattern, which leaves out the stand-ins of optional parts. A later call may move a source to another
+# unit, or with the group "" out of the units.
 function(kindling_sources target group)
-  target_sources(${target} PRIVATE ${ARGN})
-  set_source_files_properties(${ARGN} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
+  foreach(pattern IN LISTS ARGN)
+    set(files ${pattern})
+    if(pattern MATCHES "\\*")
+      file(GLOB files CONFIGURE_DEPENDS ${pattern})
+      list(FILTER files EXCLUDE REGEX "absent\\.cpp$")
+    endif()
+    target_sources(${target} PRIVATE ${files})
+    set_source_files_properties(${files} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP "${group}" HEADER_FILE_ONLY OFF)
+  endforeach()
+endfunction()
+
+# Adds an optional feature if all the libraries that it NEEDS are there. Otherwise it adds the source ABSENT to the unit
+# `readers`, and leaves out those of the feature's SOURCES that a pattern has added.
+function(kindling_optional feature group)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "ABSENT" "NEEDS;SOURCES")
+  foreach(library IN LISTS arg_NEEDS)
+    if(NOT TARGET ${library})
+      file(GLOB files ${arg_SOURCES})
+      set_source_files_properties(${files} TARGET_DIRECTORY kindling PROPERTIES HEADER_FILE_ONLY ON)
+      kindling_sources(kindling readers ${arg_ABSENT})
+      return()
+    endif()
+  endforeach()
+  kindling_sources(kindling "${group}" ${arg_SOURCES})
+  target_link_libraries(kindling PRIVATE ${arg_NEEDS})
+  kindling_feature(${feature})
 endfunction()
 
 # Optimizes those units less, which compiles them much sooner. It is for code in which a run spends little time.

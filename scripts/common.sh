@@ -136,8 +136,8 @@ configure_and_build() {
     echo "$wanted" >"$stamp"
   fi
   [ $# -eq 0 ] && return
-  ninja -C "$build_dir" -n "$@" | grep -q 'no work to do' && return
-  ninja -C "$build_dir" -j "$(nproc)" "$@" >&2 || fail "the build failed"
+  ninja -C "$build_dir" -j "$(nproc)" "$@" | sed -uE '/^ninja: (Entering|no work)|Re-checking globbed/d' >&2 ||
+    fail "the build failed"
 }
 
 # Builds these targets, silently when they are up to date.

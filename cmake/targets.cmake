@@ -42,6 +42,7 @@ endfunction()
 #   json      what needs all of nlohmann_json
 #   nn        what needs torch::nn or torch::optim
 #   c10d, dispatcher, torchscript   what needs those parts of LibTorch
+#   kernels   the entries of the table of kernels
 #   text      the tokenizer
 #   parquet   what needs Arrow
 #   exported  the reader of torch.export's archives

@@ -69,6 +69,8 @@ kindling_sources(kindling dispatcher replay/detail/*.cpp)
 kindling_sources(kindling steps
   replay/detail/gpu_backend.cpp replay/detail/recording.cpp replay/detail/static_batch.cpp replay/detail/watched.cpp)
 kindling_sources(kindling nn replay/detail/fixed.cpp)
+kindling_optional(kernels dispatcher NEEDS hwy::hwy
+  SOURCES replay/detail/elementwise.cpp ABSENT replay/detail/elementwise_absent.cpp)
 
 kindling_sources(kindling steps fused/*.cpp fused/detail/*.cpp fused/cuda/detail/*_step.cpp
   fused/cuda/detail/dense_plan.cpp fused/cuda/detail/device_field.cpp)

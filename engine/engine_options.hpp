@@ -27,6 +27,9 @@ struct EngineOptions {
   std::shared_ptr<ProcessGroup> group = std::make_shared<ProcessGroup>();
   /// Keeps a SyncGuard over the data source, the step, the metrics and the handlers.
   std::optional<SyncCheckOptions> check_sync{};
+  /// If true, the step computes with LibTorch's kernels and not with Kindling's, which are faster and round otherwise.
+  /// The fused steps stay. By default it is false, or what the run had whose state is loaded.
+  std::optional<bool> exact{};
 };
 
 struct MetricOptions {

@@ -36,6 +36,16 @@ struct DenseGradient {
   int64_t indices = 0;
 };
 
+/// The calls of one operator in one step on the CPU.
+struct OperatorTime {
+  std::string name{};
+  int64_t calls = 0;
+  /// Without the time of the operators that it calls, unless it has `flop`.
+  double seconds = 0;
+  /// The multiplications and additions that the definition of a product, a convolution or attention has. Otherwise 0.
+  double flop = 0;
+};
+
 /// Where one rank's time went, in seconds.
 struct RankTimes {
   /// The time that is spent neither communicating nor waiting.
@@ -53,6 +63,8 @@ struct ProfileFigures {
   /// The top-level operators of one early step.
   int64_t operators = 0;
   std::vector<DenseGradient> dense_gradients{};
+  /// Of that step, if it ran on the CPU.
+  std::vector<OperatorTime> operator_times{};
   /// Empty for a single process.
   std::vector<RankTimes> ranks{};
 };

@@ -1,4 +1,4 @@
-kindling_sources(kindling nn *.cpp detail/norm_block.cpp)
+kindling_sources(kindling nn *.cpp)
 if(TARGET hwy::hwy)
   kindling_sources(kindling steps detail/recommender_step.cpp)
 else()
@@ -7,6 +7,6 @@ endif()
 
 # A unit of its own, so that only the programs that call it link TorchScript's code.
 kindling_sources(kindling torchscript torchscript.cpp)
-kindling_sources(kindling exported exported.cpp detail/exported/*.cpp)
+kindling_sources(kindling exported exported.cpp detail/exported/*.cpp passes/detail/*.cpp)
 kindling_sources(kindling onnx onnx.cpp detail/onnx/*.cpp)
 kindling_feature(onnx)

@@ -10,23 +10,50 @@
 #include <kindling/models/detail/exported/graph.hpp>
 #include <kindling/models/detail/exported/layers.hpp>
 #include <kindling/models/detail/exported/signature.hpp>
+#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
+#include <kindling/models/passes/detail/passes.hpp>
+#include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling {
 namespace {
 
 namespace pt2 = detail::pt2;
 
+struct RewrittenGraph {
+  RewrittenGraph(nlohmann::json source, const pt2::Modes& modes, const std::vector<std::string>& skipped)
+      : passes(pt2::run_passes(source, skipped)), graph(source, modes) {}
+
+  std::map<std::string, int> passes;
+  pt2::Graph graph;
+};
+
 // The model in one mode.
 struct ExportedProgram {
-  ExportedProgram(const nlohmann::json& model, pt2::GraphInputs inputs, const torch::nn::Module* follows)
+  ExportedProgram(const nlohmann::json& model, pt2::GraphInputs inputs, const torch::nn::Module* follows,
+                  const std::vector<std::string>& skipped)
       : signature(model),
         graph(model.at("graph_module").at("graph"), {inputs.owners, follows}),
+        rewritten(model.at("graph_module").at("graph"), {inputs.owners, follows}, skipped),
         fixed_inputs(std::move(inputs.values)),
         unsaved(std::move(inputs.unsaved)),
-        predicts_without_target(signature.predicts_without_target(graph)) {}
+        predicts_without_target(signature.predicts_without_target(graph)) {
+    const auto prediction = signature.prediction_beside_loss();
+    if (!prediction || follows == nullptr) return;
+    nlohmann::json source = model.at("graph_module").at("graph");
+    source.at("outputs").at(*prediction) = {{"as_none", true}};
+    for_loss_alone.emplace(std::move(source), pt2::Modes{inputs.owners, follows}, skipped);
+    if (for_loss_alone->passes == rewritten.passes) for_loss_alone.reset();
+  }
+
+  [[nodiscard]] const RewrittenGraph& fastest(bool needs_prediction) const {
+    return for_loss_alone && !needs_prediction ? *for_loss_alone : rewritten;
+  }
 
   pt2::Signature signature;
+  /// As it was exported. It runs wherever Kindling's own kernels do not.
   pt2::Graph graph;
+  RewrittenGraph rewritten;
+  std::optional<RewrittenGraph> for_loss_alone;
   /// With a gap for each input that comes from the batch.
   pt2::Stack fixed_inputs;
   std::vector<std::pair<size_t, std::string>> unsaved;
@@ -43,7 +70,7 @@ void require_no_modes(const pt2::ModeUse& use) {
                    "; save both modes with kindling.export, or set allow_one_mode to accept that");
 }
 
-class ExportedModel final : public torch::nn::Module, public detail::FixedForward {
+class ExportedModel final : public torch::nn::Module, public detail::FixedForward, public detail::Rewritten {
  public:
   ExportedModel(pt2::Archive& archive, const ImportOptions& options,
                 std::function<at::Tensor(const at::Tensor&)> arrange)
@@ -51,12 +78,12 @@ class ExportedModel final : public torch::nn::Module, public detail::FixedForwar
     if (options.widen) archive.widen();
     const nlohmann::json model = archive.model();
     const bool has_two_modes = archive.has_model(pt2::evaluation_folder);
-    training_.emplace(model, layers_.inputs_for(model, archive, ""), this);
+    training_.emplace(model, layers_.inputs_for(model, archive, ""), this, options.skip_passes);
     if (parameters().empty()) throw InputError("the model has no parameters");
     first_weight_ = parameters().front();
     if (has_two_modes) {
       const nlohmann::json other = archive.model(pt2::evaluation_folder);
-      evaluation_.emplace(other, layers_.inputs_for(other, archive, pt2::evaluation_folder), nullptr);
+      evaluation_.emplace(other, layers_.inputs_for(other, archive, pt2::evaluation_folder), nullptr, options.skip_passes);
     } else if (!options.allow_one_mode) {
       require_no_modes(training_->graph.mode_use());
     }
@@ -77,13 +104,17 @@ class ExportedModel final : public torch::nn::Module, public detail::FixedForwar
     return weights > 1'000'000;
   }
 
+  void allow_loss_alone() override { needs_prediction_ = false; }
+  [[nodiscard]] std::map<std::string, int> passes() const override { return training_->fastest(needs_prediction_).passes; }
+
   [[nodiscard]] Output forward(const Batch& batch) const {
     const ExportedProgram& program = is_training() || !evaluation_ ? *training_ : *evaluation_;
     try {
       pt2::Stack inputs = program.fixed_inputs;
       const bool has_all = program.signature.bind(batch, program.predicts_without_target, inputs);
-      Output output =
-          program.signature.output_of(program.graph.run(std::move(inputs), first_weight_.device()), has_all);
+      const bool trains = has_all && is_training() && at::GradMode::is_enabled();
+      const pt2::Graph& graph = detail::OwnKernels::are_on() ? program.fastest(needs_prediction_ || !trains).graph : program.graph;
+      Output output = program.signature.output_of(graph.run(std::move(inputs), first_weight_.device()), has_all);
       if (const Field* prediction = arrange_ ? output.find("prediction") : nullptr)
         output.set({"prediction", arrange_(prediction->tensor)});
       return output;
@@ -115,6 +146,7 @@ class ExportedModel final : public torch::nn::Module, public detail::FixedForwar
   at::Tensor first_weight_;
   std::optional<ExportedProgram> training_;
   std::optional<ExportedProgram> evaluation_;
+  bool needs_prediction_ = true;
 };
 
 // Calls `read` with the archive, and puts the file's name before whatever is wrong with it.
@@ -140,6 +172,10 @@ Model exported(const std::filesystem::path& path, const ImportOptions& options) 
 
 Model detail::exported(const std::filesystem::path& path, const ImportOptions& options,
                        std::function<at::Tensor(const at::Tensor&)> arrange) {
+  for (const std::string& name : options.skip_passes) {
+    if (std::ranges::count(pt2::pass_names(), name) == 0)
+      throw InputError("there is no pass \"", name, "\"; ", suggest(name, pt2::pass_names()));
+  }
   return with_archive(path, [&](pt2::Archive& archive) {
     return Model(std::make_shared<ExportedModel>(archive, options, std::move(arrange)));
   });

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,6 +34,15 @@ struct ExportedForm {
   /// The `pad_token_id` of the model's config, and the name that its `id2label` gives to each output.
   std::optional<int32_t> padding{};
   std::vector<std::string> labels{};
+};
+
+/// The module of an exported model.
+struct Rewritten {
+  virtual ~Rewritten() = default;
+  /// Lets the forward pass return no prediction in training, if the model returns a loss that it finds sooner so.
+  virtual void allow_loss_alone() = 0;
+  /// How many places each pass has changed in the graph that trains.
+  [[nodiscard]] virtual std::map<std::string, int> passes() const = 0;
 };
 
 /// Reads no weights. Throws unless the model takes batches of any size.

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 namespace kindling {
 
 /// How a model that Python has saved is read.
@@ -8,6 +11,8 @@ struct ImportOptions {
   bool widen = true;
   /// Whether to accept a model whose file holds only the training mode or only the evaluation mode, though they differ.
   bool allow_one_mode = false;
+  /// The passes that are not to rewrite an exported model, by name.
+  std::vector<std::string> skip_passes{};
 };
 
 }  // namespace kindling

@@ -37,7 +37,7 @@ class NormedConvolution {
   }
 
   at::Tensor operator()(const at::Tensor& x) { return norm_(convolution_(x)); }
-  at::Tensor with_relu(const at::Tensor& x) { return detail::norm_relu_pool(*norm_, convolution_(x), /*window=*/1); }
+  detail::kernels::BatchNormBlock with_relu(const at::Tensor& x) { return detail::norm_and_relu(*norm_, convolution_(x)); }
 
  private:
   torch::nn::Conv2d convolution_;
@@ -59,8 +59,10 @@ class ResidualBlock : public torch::nn::Module {
 
   at::Tensor forward(const at::Tensor& x) {
     at::Tensor y = x;
-    for (size_t i = 0; i + 1 < path_.size(); ++i) y = path_[i].with_relu(y);
-    return path_.back()(y).add_(shortcut_ ? (*shortcut_)(x) : x).relu_();
+    for (size_t i = 0; i + 1 < path_.size(); ++i) y = path_[i].with_relu(y)();
+    auto last = path_.back().with_relu(y);
+    last.residual = shortcut_ ? (*shortcut_)(x) : x;
+    return last();
   }
 
  private:
@@ -104,8 +106,13 @@ class ResNet : public torch::nn::Module, public detail::FixedForward {
                        x.sizes());
     }
     x = x.to(at::MemoryFormat::ChannelsLast);
-    // ReLU commutes with max-pooling, and after it has a quarter of the values to work on.
-    x = pools_ ? at::max_pool2d(stem_(x), 3, 2, 1).relu_() : stem_.with_relu(x);
+    auto stem = stem_.with_relu(x);
+    if (pools_) {
+ stem.kernel_size = {3};
+ stem.stride = {2};
+ stem.padding = {1};
+}
+    x = stem();
     for (const auto& block : blocks_) x = block->forward(x);
     return head_(x.mean({2, 3}));
   }

@@ -104,9 +104,10 @@ kindling_sources(unit_tests replay
 if(TARGET hwy::hwy)
   kindling_sources(unit_tests replay
     engine/fused/cpu/dense_step_test.cpp
-    engine/kernels/cpu/norm_block_test.cpp
     models/recommender_step_test.cpp)
   kindling_test(fused COMMAND unit_tests "[fused]" NEEDS unit_tests)
+  kindling_test_executable(kernel_tests kernels)
+  target_sources(kernel_tests PRIVATE engine/kernels/cpu/table_test.cpp)
 endif()
 if(TARGET utf8proc::utf8proc AND TARGET PCRE2::8BIT)
   kindling_sources(unit_tests torch engine/data/text/read_text_test.cpp engine/data/text/tokenizer_test.cpp)

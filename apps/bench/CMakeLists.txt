@@ -1,4 +1,4 @@
-foreach(name custom_steps library libtorch_tutorial load_csv metric_updates)
+foreach(name custom_steps kernels library libtorch_tutorial load_csv metric_updates)
   add_executable(bench_${name} EXCLUDE_FROM_ALL ${name}.cpp)
   kindling_configure(bench_${name})
   target_link_libraries(bench_${name} PRIVATE kindling Threads::Threads)

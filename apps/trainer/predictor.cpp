@@ -11,6 +11,7 @@
 #include <kindling/apps/trainer/prediction/prediction_table.hpp>
 #include <kindling/apps/trainer/prediction/trained_run.hpp>
 #include <kindling/apps/trainer/task/classify.hpp>
+#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 
 namespace kindling::trainer {
 namespace {
@@ -88,6 +89,7 @@ PredictorResult Predictor::predict_rows(const Dataset& rows, const std::string& 
   std::vector<at::Tensor> outputs;
   std::vector<at::Tensor> order;
   run.for_each_batch(run.checked({rows, origin}), [&](const Batch& batch) {
+    const kindling::detail::OwnKernels kernels(!run.recipe.step.exact_replay);
     std::optional<Autocast> autocast;
     if (run.recipe.step.precision != Precision::float32) autocast.emplace(task().device, run.recipe.step.precision);
     outputs.push_back(kept_of(run.model(batch), batch, task(), width));

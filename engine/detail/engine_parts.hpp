@@ -35,6 +35,7 @@ struct EngineParts {
   EngineOptions options;
   State state;
   std::function<void(Engine&, const Batch&, Output&)> step;
+  bool is_exact = options.exact.value_or(false);
   StepReport step_report;
   std::optional<StepPlan> step_plan;
   /// Whether `step_plan` has been loaded, and no step has been planned since.

@@ -48,6 +48,7 @@ StateDict RunLoop::save() const {
   const StepPlan plan = parts_.step_plan.value_or(StepPlan{StepPath::automatic, true});
   loop.set("plan/path", static_cast<int64_t>(plan.path));
   loop.set("plan/on_cpu", plan.is_on_cpu);
+  loop.set("exact", parts_.is_exact);
   loop.set("pass", position_.pass);
   // A batch that was fetched and not yet stepped on is fetched again.
   loop.set("batch", position_.batch - (holds_batch() && held_batch_ == HeldBatch::in_hand ? 1 : 0));
@@ -77,6 +78,8 @@ void RunLoop::load(const StateDict& saved) {
   // Release 0.1.0 saved only the path of its last step, and had graphs only on a GPU.
   StepPlan plan{state.iteration > 0 ? step_path : StepPath::automatic, step_path != StepPath::graph};
   if (saved.contains("plan/path")) plan = {path_in("plan/path"), saved.flag("plan/on_cpu")};
+  // Releases up to 0.2.0 had only LibTorch's kernels by default.
+  const bool was_exact = !saved.contains("exact") || saved.flag("exact");
   const Position position{count("pass"), count("batch")};
   const auto requests = static_cast<unsigned>(count("requests", terminate_request | terminate_epoch_request));
   const auto postponed = saved.contains("postponed") ? std::optional(Event(saved.text("postponed"))) : std::nullopt;
@@ -86,6 +89,7 @@ void RunLoop::load(const StateDict& saved) {
   due_ = due;
   position_ = position;
   parts_.step_report.path = step_path;  // For a run that has no step left to take.
+  parts_.is_exact = parts_.options.exact.value_or(was_exact);
   parts_.step_plan = plan;
   parts_.resumes_step_plan = true;
   postponed_ = postponed;

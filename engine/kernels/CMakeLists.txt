@@ -1,30 +1,21 @@
-kindling_sources(kindling dispatcher
-  cpu/detail/kernel_watcher.cpp
-  cpu/detail/operator_facts.cpp
-  cpu/detail/own_rounding.cpp)
 if(TARGET hwy::hwy)
-  kindling_sources(kindling dispatcher
-    cpu/detail/own_elementwise.cpp
-    cpu/detail/own_layer_norm.cpp
-    cpu/detail/own_products.cpp)
-  kindling_sources(kindling steps cpu/detail/norm_block_kernels.cpp)
+  kindling_sources(kindling kernels cpu/detail/*.cpp)
+  kindling_sources(kindling nn cpu/detail/derivative.cpp)
+  kindling_sources(kindling dispatcher cpu/detail/fusions.cpp cpu/detail/table.cpp)
   # Each includes itself once per instruction set: on x86 AVX-512, AVX2 and the baseline, and on Arm NEON.
-  set(kernels
-    cpu/detail/simd_arrays.cpp
-    cpu/detail/simd_functions.cpp
-    cpu/detail/simd_matrix.cpp
-    cpu/detail/simd_norms.cpp)
-  target_sources(kindling PRIVATE ${kernels})
-  set_source_files_properties(${kernels} TARGET_DIRECTORY kindling PROPERTIES
+  file(GLOB sources CONFIGURE_DEPENDS simd/detail/*.cpp)
+  target_sources(kindling PRIVATE ${sources})
+  set(targets "HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR")
+  set_source_files_properties(${sources} TARGET_DIRECTORY kindling PROPERTIES
     SKIP_PRECOMPILE_HEADERS ON
     # Their vectors must stay in registers, or a debug or sanitized build is many times slower.
     COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU,Clang>:-O2>;$<$<CXX_COMPILER_ID:GNU>:-fno-sanitize-address-use-after-scope>"
-    COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
-  target_link_libraries(kindling PRIVATE hwy::hwy)
+    COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(${targets}))")
+  # These gain from the instructions for bfloat16.
+  set_source_files_properties(simd/detail/arrays.cpp simd/detail/matrix.cpp simd/detail/packing.cpp
+    TARGET_DIRECTORY kindling PROPERTIES COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(HWY_AVX3_ZEN4|${targets}))")
 else()
-  kindling_sources(kindling dispatcher
-    cpu/detail/norm_block_kernels_absent.cpp
-    cpu/detail/own_kernels_absent.cpp)
+  kindling_sources(kindling dispatcher cpu/detail/entries_absent.cpp cpu/detail/fusions.cpp cpu/detail/table.cpp)
 endif()
 
 # Not CUDAToolkit_NVCC_EXECUTABLE: in conda's toolkit that is a link, through which nvcc cannot find its headers.

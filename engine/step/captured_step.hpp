@@ -12,9 +12,8 @@ struct CaptureOptions {
   bool required = false;
   /// If false, it is replayed only on a GPU.
   bool on_cpu = true;
-  /// If false, a replay on the CPU is faster, and differs from the eager step by rounding. It still repeats and resumes
-  /// bit for bit.
-  bool exact = true;
+  /// As `EngineOptions::exact`, for this step.
+  bool exact = false;
 };
 
 /// A step of the user's that is recorded and then replayed: as a CUDA graph on a GPU, and as kernel calls on the CPU.

@@ -25,8 +25,8 @@ struct SupervisedOptions {
   LossScaleOptions loss_scale{};
   /// How to run the step. Requesting a path that cannot apply is an error that says why.
   StepPath path = StepPath::automatic;
-  /// As `CaptureOptions::exact`, for a step that is replayed on the CPU.
-  bool exact_replay = true;
+  /// As `EngineOptions::exact`, for this step, whether or not it is replayed.
+  bool exact_replay = false;
   /// On several ranks: whether BatchNorm takes its statistics over all of them, as under `SyncBatchNorm`.
   bool sync_batch_norm = false;
 };

@@ -4,13 +4,13 @@
 #include <torch/library.h>
 
 #include <kindling/engine/distributed/process_group.hpp>
+#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 
 namespace kindling {
 namespace {
 
-// LibTorch's modules cannot be replaced within a model, and an exported one has none. So the operator is replaced,
-// under a dispatch key that comes before autograd and that LibTorch itself does not use.
-constexpr c10::DispatchKey sync_key = c10::DispatchKey::DeferredInit;
+// LibTorch's modules cannot be replaced within a model, and an exported one has none. So the operator is replaced.
+using detail::sync_key;
 
 struct SyncedRanks : torch::CustomClassHolder {
   SyncedRanks(ProcessGroup& all, const Update& own) : group(all), update(own) {}
@@ -108,7 +108,5 @@ SyncBatchNorm::SyncBatchNorm(ProcessGroup& group, const Update& update) {
 SyncBatchNorm::~SyncBatchNorm() {
   if (intercepts_) synced_ranks.reset();
 }
-
-bool detail::synchronizes_batch_norm() { return synced_ranks != nullptr; }
 
 }  // namespace kindling

@@ -27,9 +27,4 @@ class SyncBatchNorm {
   std::optional<c10::impl::IncludeDispatchKeyGuard> intercepts_;
 };
 
-namespace detail {
-/// Whether this thread's BatchNorm layers are being synchronized. A kernel that stands in for one must then stand back.
-[[nodiscard]] bool synchronizes_batch_norm();
-}  // namespace detail
-
 }  // namespace kindling

@@ -1,4 +1,4 @@
-#include <kindling/engine/kernels/cpu/detail/simd.hpp>
+#include <kindling/engine/kernels/simd/detail/arrays.hpp>
 
 #include "support/fused.hpp"
 

@@ -45,7 +45,8 @@ std::function<at::Tensor(const at::Tensor&)> arrangement_for(const Task& task, a
 ModelChoice read_exported(Section& section) {
   const auto path = section.required<std::filesystem::path>(
       "path", "A .pt2 file from kindling.export(model, example_inputs, path), or from torch.export.save.");
-  const ImportOptions options = import_keys(section);
+  ImportOptions options = import_keys(section);
+  options.skip_passes = section.get("skip_passes", options.skip_passes, "The passes that are not to rewrite the graph.");
   const bool uses_labels =
       section.get("id2label", true, "Whether labels that the model's id2label names keep the model's order.");
   // Both the data and the model ask for it, and a large graph takes a moment to read.

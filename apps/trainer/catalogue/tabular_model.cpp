@@ -24,7 +24,7 @@ std::string tabular_defaults(const Task& task, int64_t training_rows, int64_t /*
     "optimizer": {"type": "adamw", "lr": 0.002, "betas": [0.9, 0.95],
                   "groups": [{"match": "*.bias", "weight_decay": 0}]},
     "schedule": {"type": "one_cycle", "rise": 0.05},
-    "train": {"eval_batch_size": 1024, "exact_replay": false}})");
+    "train": {"eval_batch_size": 1024}})");
   defaults["optimizer"]["weight_decay"] = decay;
   if (task.category_rows.empty() ||
       std::ranges::any_of(task.category_rows, [](const auto& rows) { return rows.empty(); }))

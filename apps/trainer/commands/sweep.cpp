@@ -106,7 +106,7 @@ int sweep(const Arguments& arguments, const Registry& registry) {
   show_each_warning_once();
   const Document config = read_config(arguments);
   const SweepFolder folder{choose_sweep_folder(arguments)};
-  const SweepPlan plan(config, registry, folder.has_older_defaults());
+  const SweepPlan plan(config, registry, folder.stored_config());
   for (const std::string& assignment : arguments.overrides) {
     if (const std::string key = assignment.substr(0, assignment.find('=')); plan.settings().front().contains(key))
       throw InputError("--set ", key, ": the sweep varies this key; to fix it, use --set sweep.parameters.", key,

@@ -89,7 +89,7 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
       data_(recipe_, load_data(recipe_, document, registry, options_)),
       learner_(recipe_, data_.task()),
       loader_(make_loader()),
-      evaluator_(scoring_evaluator(learner_, recipe_, data_.task(), {.group = options_.group})),
+      evaluator_(scoring_evaluator(learner_, recipe_, data_.task(), {.group = options_.group, .exact = recipe_.step.exact_replay})),
       trainer_(make_trainer()) {
   attach_metrics();
   check_before_training();
@@ -116,7 +116,7 @@ Loader Job::make_loader() {
 }
 
 Engine Job::make_trainer() const {
-  EngineOptions options{.group = options_.group};
+  EngineOptions options{.group = options_.group, .exact = recipe_.step.exact_replay};
   if (options_.check_sync) options.check_sync = SyncCheckOptions{.device = device()};
   return training_engine(learner_, recipe_, options);
 }

@@ -1,5 +1,7 @@
 #include <kindling/apps/trainer/job/learner.hpp>
 
+#include <torch/nn/module.h>
+
 #include <kindling/apps/trainer/catalogue/built_in.hpp>
 #include <kindling/apps/trainer/task/splits.hpp>
 #include <kindling/engine/base/detail/names.hpp>
@@ -8,6 +10,7 @@
 #include <kindling/engine/optim/lbfgs.hpp>
 #include <kindling/engine/step/steps.hpp>
 #include <kindling/engine/step/sync_batch_norm.hpp>
+#include <kindling/models/exported.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -111,6 +114,7 @@ Learner::Learner(const Recipe& recipe, const Task& task)
     : model(make_model(recipe, task, notes)), loss(recipe.classes.use([&](const ClassOptions&) {
         return recipe.loss ? loss_for(*recipe.loss, task) : nullptr;
       })) {
+  prepare_passes(recipe);
   const auto latest_loss = std::make_shared<at::Tensor>();
   if (recipe.own_step.value) {
     make_own_step(recipe, task, latest_loss);
@@ -127,6 +131,21 @@ Learner::Learner(const Recipe& recipe, const Task& task)
     throw InputError(recipe.optimizer.place, ": with lbfgs, a step can call make_update only once");
   require_plain_steps(recipe);
   own_step = repeated_by(*as_lbfgs(optimizers.front()), own_step, latest_loss);
+}
+
+// A metric, or code of the user's, may read the predictions of a training batch.
+void Learner::prepare_passes(const Recipe& recipe) {
+  auto* const rewritten = dynamic_cast<kindling::detail::Rewritten*>(model.module().get());
+  if (rewritten == nullptr || recipe.step.exact_replay) return;
+  const Registry built_in;
+  const auto is_built_in = [&](const auto& each) { 
+ using kindling::detail::find_named;
+ return find_named(built_in.handlers.types(), each.name) || find_named(built_in.schedules.types(), each.name); };
+  if (!loss && !recipe.own_step.value && recipe.train_metrics.empty() && std::ranges::all_of(recipe.handlers, is_built_in))
+    rewritten->allow_loss_alone();
+  std::vector<std::string> counts;
+  for (const auto& [name, count] : rewritten->passes()) counts.push_back(c10::str(name, ' ', count));
+  if (!counts.empty()) notes.push_back("places that passes have rewritten: " + kindling::detail::join(counts));
 }
 
 void Learner::make_own_step(const Recipe& recipe, const Task& task, const std::shared_ptr<at::Tensor>& latest_loss) {
@@ -149,7 +168,7 @@ Engine training_engine(const Learner& learner, const Recipe& recipe, const Engin
     return Engine(supervised_step(learner.model, learner.optimizers[0], learner.loss, recipe.step), options);
   const OwnStep step{&learner, recipe.step.sync_batch_norm};
   if (recipe.step.path != StepPath::graph) return Engine(OwnStep(step), options);
-  return Engine(CapturedStep(OwnStep(step), {.required = true, .on_cpu = true, .exact = recipe.step.exact_replay}),
+  return Engine(CapturedStep(OwnStep(step), {.required = true, .on_cpu = true}),
                 options);
 }
 

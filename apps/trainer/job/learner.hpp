@@ -12,7 +12,7 @@ namespace kindling::trainer::detail {
 struct Learner {
   Learner(const Recipe& recipe, const Task& task);
 
-  /// What the plan says about the starting weights.
+  /// What the plan says about the starting weights and the passes.
   std::vector<std::string> notes;
   Model model;
   /// Null if the model returns its own, or if there are no targets.
@@ -25,6 +25,7 @@ struct Learner {
   std::vector<std::shared_ptr<Update>> updates;
 
  private:
+  void prepare_passes(const Recipe& recipe);
   /// Under L-BFGS, the step's update only leaves the loss in `latest_loss`.
   void make_own_step(const Recipe& recipe, const Task& task, const std::shared_ptr<at::Tensor>& latest_loss);
 };

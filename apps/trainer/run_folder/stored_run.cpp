@@ -86,11 +86,17 @@ StoredRun StoredRun::open(const std::filesystem::path& folder, const char* prepr
     run.preprocessing = kindling::detail::InputFile(folder / preprocessing).read_rest(Preprocessing::most_bytes);
   if (!std::filesystem::exists(folder / run_file::config)) return run;
   run.config = Document(folder / run_file::config);
+  keep_kernels(run.config, run.config.root());
   if (has_older_defaults(run.config.root())) migrate_run(run, given);
   return run;
 }
 
 bool has_older_defaults(const Json& resolved) { return !resolved.contains(Json::json_pointer("/train/refit")); }
+
+void keep_kernels(Document& config, const Json& resolved) {
+  const bool was_exact = resolved.value(Json::json_pointer("/train/exact_replay"), Json()) != false;
+  if (config.value("train.exact_replay").is_null()) config.assign("train.exact_replay", was_exact);
+}
 
 void take_older_defaults(Document& config, const Document& moved) {
   const auto meant = [&](const char* key, const Json& value) {

@@ -53,7 +53,7 @@ void SweepFolder::claim(const Json& identity) const {
   };
   if (stored.value("format", Json()) != sweep_format) refuse("it needs a newer Kindling");
   const Json now = Json::parse(text);
-  const bool is_older = has_older_defaults();
+  const bool is_older = has_older_defaults(stored_config());
   // A later release may have further keys, which the stored sweep has run without.
   for (const Json& change : Json::diff(stored.value("config", Json()), now["config"])) {
     std::string key = change["path"];
@@ -68,9 +68,9 @@ void SweepFolder::claim(const Json& identity) const {
   }
 }
 
-bool SweepFolder::has_older_defaults() const {
+Json SweepFolder::stored_config() const {
   const auto file = path / run_file::sweep;
-  return std::filesystem::exists(file) && detail::has_older_defaults(read_object(file).value("config", Json()));
+  return std::filesystem::exists(file) ? read_object(file).value("config", Json::object()) : Json();
 }
 
 void SweepFolder::forget_crashes(const std::vector<size_t>& trials) const {

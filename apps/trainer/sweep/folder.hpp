@@ -22,8 +22,8 @@ struct SweepFolder {
   /// Stores what `identity_of` has given, or throws if a sweep with another identity has begun here.
   void claim(const Json& identity) const;
 
-  /// Whether it has a sweep of a release whose defaults were others.
-  [[nodiscard]] bool has_older_defaults() const;
+  /// The first trial's config with all its defaults, or null if no sweep has begun here.
+  [[nodiscard]] Json stored_config() const;
 
   /// What has come of an attempt, once it has finished: its "status", and its "metrics" or its "error".
   [[nodiscard]] std::optional<Json> record(Attempt attempt) const;

@@ -50,12 +50,13 @@ void require_same_test_rows(const Recipe& first, const Recipe& other) {
 
 }  // namespace
 
-SweepPlan::SweepPlan(const Document& config, const Registry& registry, bool has_older_defaults)
+SweepPlan::SweepPlan(const Document& config, const Registry& registry, const Json& stored_config)
     : config_(config),
       registry_(&registry),
       options_(read_sweep_options(config)),
       settings_(trial_settings(options_, config, registry)),
-      has_older_defaults_(has_older_defaults) {
+      has_older_defaults_(!stored_config.is_null() && has_older_defaults(stored_config)) {
+  if (!stored_config.is_null()) keep_kernels(config_, stored_config);
   if (options_.folds > 0 && settings_.front().contains("data.validation"))
     throw InputError(place("parameters.data.validation"), ": with folds, data.validation is unused");
 }

@@ -10,8 +10,8 @@ namespace kindling::trainer::detail {
 /// The trials that a config asks for. They count from 0 here, and from 1 for the user.
 class SweepPlan {
  public:
-  /// The registry must outlive it. A sweep that an older release has begun keeps that release's defaults.
-  SweepPlan(const Document& config, const Registry& registry, bool has_older_defaults = false);
+  /// The registry must outlive it. A sweep that has begun keeps the defaults of its `stored_config`.
+  SweepPlan(const Document& config, const Registry& registry, const Json& stored_config = {});
 
   /// A trial's config. Unless it names a number of threads, it has one. With folds, it has no validation data.
   [[nodiscard]] Document config_of(size_t trial) const;

@@ -33,7 +33,7 @@ class TrialWorker {
   TrialWorker(const Document& config, const Registry& registry, SweepFolder folder, int64_t number)
       : checksum_(checksum_of(config)),
         folder_(std::move(folder)),
-        plan_(config, registry, folder_.has_older_defaults()),
+        plan_(config, registry, folder_.stored_config()),
         files_(plan_),
         data_(plan_.options().folds),
         number_(number) {}

@@ -32,6 +32,6 @@ class ReplayBackend {
 [[nodiscard]] std::unique_ptr<ReplayBackend> make_gpu_backend(c10::Device device);
 
 /// Replays a list of kernel calls on the CPU.
-[[nodiscard]] std::unique_ptr<ReplayBackend> make_cpu_backend(bool is_exact);
+[[nodiscard]] std::unique_ptr<ReplayBackend> make_cpu_backend();
 
 }  // namespace kindling::detail

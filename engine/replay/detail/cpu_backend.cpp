@@ -15,11 +15,10 @@ struct Workspace {
 
 class CpuBackend final : public ReplayBackend {
  public:
-  CpuBackend(bool is_exact, std::shared_ptr<Workspace> workspace)
-      : is_exact_(is_exact), workspace_(std::move(workspace)) {}
+  explicit CpuBackend(std::shared_ptr<Workspace> workspace) : workspace_(std::move(workspace)) {}
 
   [[nodiscard]] std::unique_ptr<ReplayBackend> make_sibling() const override {
-    return std::make_unique<CpuBackend>(is_exact_, workspace_);
+    return std::make_unique<CpuBackend>(workspace_);
   }
 
   [[nodiscard]] OpTrace trace(const Work& work) override {
@@ -37,7 +36,7 @@ class CpuBackend final : public ReplayBackend {
   [[nodiscard]] bool records_apart() const override { return false; }
 
   void replay() override {
-    if (!program_) program_ = std::make_unique<Program>(std::move(tape_), is_exact_);
+    if (!program_) program_ = std::make_unique<Program>(std::move(tape_));
     if (const size_t bytes = program_->workspace_bytes(); workspace_->bytes < bytes) {
       release_memory();
       *workspace_ = {c10::GetCPUAllocator()->allocate(bytes), bytes};
@@ -48,7 +47,6 @@ class CpuBackend final : public ReplayBackend {
   void release_memory() override { *workspace_ = {}; }
 
  private:
-  bool is_exact_;
   std::shared_ptr<Workspace> workspace_;
   /// The last trace's, until the program takes it.
   Tape tape_;
@@ -58,8 +56,8 @@ class CpuBackend final : public ReplayBackend {
 
 }  // namespace
 
-std::unique_ptr<ReplayBackend> make_cpu_backend(bool is_exact) {
-  return std::make_unique<CpuBackend>(is_exact, std::make_shared<Workspace>());
+std::unique_ptr<ReplayBackend> make_cpu_backend() {
+  return std::make_unique<CpuBackend>(std::make_shared<Workspace>());
 }
 
 }  // namespace kindling::detail

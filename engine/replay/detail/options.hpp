@@ -9,7 +9,6 @@ namespace kindling::detail {
 /// How a step is replayed, if it is.
 struct ReplayOptions {
   bool on_cpu = true;
-  bool is_exact = true;
   /// Whether the step is a user's whole step, which may have a ready-made one inside.
   bool wraps_step = false;
   /// Whether the step runs none of the user's code, so that its assumptions notice any change to it.

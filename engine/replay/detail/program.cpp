@@ -8,6 +8,9 @@
 #include <c10/core/CPUAllocator.h>
 #include <c10/util/ScopeExit.h>
 
+#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
+#include <kindling/engine/kernels/cpu/detail/table.hpp>
+
 namespace kindling::detail {
 namespace {
 
@@ -20,6 +23,13 @@ bool can_use_out_overload(const KernelCall& call) {
   });
   return is_plain &&
          std::ranges::all_of(call.results, [](const at::Tensor& each) { return each.defined() && each.numel() > 0; });
+}
+
+// It spares the call its way through the dispatcher, on which it would meet the same kernel.
+kernels::Kernel own_kernel_for(const KernelCall& call) {
+  if (!call.has_own_kernels || call.autocast) return {};
+  kernels::Call recorded(call.arguments, call.results);
+  return kernels::kernel_for(call.op->name, recorded);
 }
 
 void point_at(const c10::Storage& stand_in, void* memory) {
@@ -39,15 +49,14 @@ void call_with_autocast(const c10::OperatorHandle& handle, at::ScalarType dtype,
 
 }  // namespace
 
-Program::Program(Tape tape, bool is_exact) : tape_(std::move(tape)) {
+Program::Program(Tape tape) : tape_(std::move(tape)) {
   std::vector<std::optional<ElementwiseCall>> elementwise;
-  std::vector<std::function<void()>> inexact;
+  std::vector<kernels::Kernel> own_kernels;
   std::vector<bool> fills_results;
   for (const KernelCall& call : tape_.calls) {
-    auto& own = elementwise.emplace_back(ElementwiseCall::of(call));
-    if (own && is_exact && !own->is_exact) own.reset();
-    inexact.push_back(is_exact ? nullptr : inexact_kernel(call));
-    fills_results.push_back(own || inexact.back() || can_use_out_overload(call));
+    elementwise.push_back(ElementwiseCall::of(call));
+    own_kernels.push_back(own_kernel_for(call));
+    fills_results.push_back(elementwise.back() || own_kernels.back() || can_use_out_overload(call));
   }
   plan_ = MemoryPlan(tape_, fills_results);
 
@@ -63,8 +72,8 @@ Program::Program(Tape tape, bool is_exact) : tape_(std::move(tape)) {
     if (!chain.empty()) {
       instructions_.push_back({elementwise_chain(std::move(chain))});
     } else {
-      instructions_.push_back(
-          {inexact[index] ? inexact[index] : libtorch_kernel(tape_.calls[index], fills_results[index])});
+      const KernelCall& call = tape_.calls[index];
+      instructions_.push_back({own_kernels[index] ? own_kernels[index] : libtorch_kernel(call, fills_results[index]), call.has_own_kernels});
     }
   }
   schedule_memory(instruction_of_call);
@@ -150,7 +159,9 @@ void Program::run(void* workspace) {
   const at::AutoGradMode restores_grad_mode(false);
   const at::AutoDispatchBelowADInplaceOrView without_autograd;
   const c10::impl::ExcludeDispatchKeyGuard without_autocast(c10::DispatchKey::AutocastCPU);
+  const OwnKernels restores_own_kernels(false);
   for (const Instruction& instruction : instructions_) {
+    OwnKernels::turn(instruction.has_own_kernels);
     for (c10::StorageImpl* storage : instruction.allocated_before)
       storage->set_data_ptr_noswap(c10::GetCPUAllocator()->allocate(storage->nbytes()));
     instruction.kernel();

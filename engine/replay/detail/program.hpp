@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
+#include <kindling/engine/replay/detail/elementwise.hpp>
 #include <kindling/engine/replay/detail/memory_plan.hpp>
 
 namespace kindling::detail {
@@ -11,7 +11,7 @@ namespace kindling::detail {
 /// A tape that is ready to run: each call has its kernel, and each buffer its place.
 class Program {
  public:
-  Program(Tape tape, bool is_exact);
+  explicit Program(Tape tape);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -23,6 +23,7 @@ class Program {
   /// One call, or a chain of elementwise ones.
   struct Instruction {
     std::function<void()> kernel;
+    bool has_own_kernels = false;
     std::vector<c10::StorageImpl*> allocated_before{};
     std::vector<c10::StorageImpl*> freed_after{};
   };

@@ -11,8 +11,8 @@ namespace {
 // For a step that leaves out one of its Updates. It may be due every few steps, as a GAN's generator often is.
 constexpr int long_warm_up_steps = 12;
 
-std::unique_ptr<ReplayBackend> backend_for(at::Device device, const ReplayOptions& options) {
-  return device.is_cpu() ? make_cpu_backend(options.is_exact) : make_gpu_backend(device);
+std::unique_ptr<ReplayBackend> backend_for(at::Device device) {
+  return device.is_cpu() ? make_cpu_backend() : make_gpu_backend(device);
 }
 
 Replayable::Counters counters_minus(Replayable::Counters a, const Replayable::Counters& b) {
@@ -39,7 +39,7 @@ Recording::Recording(Engine& engine, const ReplayOptions& options, const Batch& 
       batch_(batch),
       assumptions_(assumptions_of_step(engine, options.model)),
       weights_(weights_of_step(engine, options.model)),
-      backend_(sibling != nullptr ? sibling->backend_->make_sibling() : backend_for(device, options)) {
+      backend_(sibling != nullptr ? sibling->backend_->make_sibling() : backend_for(device)) {
   // On the CPU a metric adds to its accumulators directly, which is faster than any replay of operators.
   if (device.is_cpu()) return;
   for (size_t index = 0; index < parts_.values.metrics.size(); ++index) {

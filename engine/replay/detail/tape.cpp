@@ -146,7 +146,7 @@ class TapeRecorder final : public KernelWatcher {
 
   void add_call(KernelCall call) {
     std::string digest = call.op->name;
-    append_bytes(digest, call.has_grad_mode);
+    append_bytes(digest, std::array{call.has_grad_mode, call.has_own_kernels});
     append_bytes(digest, call.autocast.value_or(at::ScalarType::Undefined));
     if (call.op->is_random) {
       const at::Generator generator = generator_of(call);

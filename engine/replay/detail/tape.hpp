@@ -3,7 +3,7 @@
 #include <set>
 #include <vector>
 
-#include <kindling/engine/kernels/cpu/detail/kernel_watcher.hpp>
+#include <kindling/engine/replay/detail/kernel_watcher.hpp>
 #include <kindling/engine/replay/detail/op_trace.hpp>
 
 namespace kindling::detail {

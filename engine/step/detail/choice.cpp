@@ -47,7 +47,6 @@ ReplayOptions replay_options_for(const StepRequest& request) {
   const bool is_unnoticed = request.kind == evaluation || (request.kind == supervised && request.device->is_cpu() &&
                                                            request.path == StepPath::automatic);
   return {.on_cpu = request.replays_on_cpu,
-          .is_exact = request.is_exact,
           .wraps_step = request.kind == users,
           .is_fixed = request.is_fixed,
           .is_required = request.path == StepPath::graph,

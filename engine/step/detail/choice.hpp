@@ -33,7 +33,7 @@ struct StepRequest {
   bool is_fixed = false;
   /// As in CaptureOptions.
   bool replays_on_cpu = true;
-  bool is_exact = true;
+  bool is_exact = false;
 
   // Only the supervised step has these.
   /// Makes the fused step, or throws NotFused.

@@ -2,7 +2,7 @@
 
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/fused/cuda/detail/device_step.hpp>
-#include <kindling/engine/kernels/cpu/detail/own_rounding.hpp>
+#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 #include <kindling/engine/step/detail/device_fused_runner.hpp>
 #include <kindling/engine/step/detail/eager_runner.hpp>
 #include <kindling/engine/step/detail/fused_runner.hpp>
@@ -11,13 +11,10 @@
 namespace kindling::detail {
 namespace {
 
-// An inexact replay rounds in its own way. The steps that it leaves to the step's code must round in the same way, or
-// else a resumed run, which warms up anew, would differ from an unbroken one.
-std::function<Output(const Batch&)> rounding_as_replayed(std::function<Output(const Batch&)> step) {
+std::function<Output(const Batch&)> without_own_kernels(std::function<Output(const Batch&)> step) {
   return [step = std::move(step)](const Batch& batch) {
-    Output output;
-    with_own_kernels([&] { output = step(batch); });
-    return output;
+    const OwnKernels off(false);
+    return step(batch);
   };
 }
 
@@ -26,10 +23,9 @@ std::function<Output(const Batch&)> rounding_as_replayed(std::function<Output(co
 StepReport StepPlanner::plan(Engine& engine, const StepRequest& request) {
   StepChoice choice = choose_step(engine, request);
   const StepReport report = choice.report;
-  const bool is_inexact = report.path == StepPath::graph && choice.replay.on_cpu && !choice.replay.is_exact;
   is_wrapped_ = choice.is_wrapped;
   engine_ = &engine;
-  eager_ = std::make_shared<EagerRunner>(is_inexact ? rounding_as_replayed(request.step) : request.step, report.reason);
+  eager_ = std::make_shared<EagerRunner>(request.is_exact ? without_own_kernels(request.step) : request.step, report.reason);
   if (std::exchange(is_replay_fixed_, request.is_fixed) != request.is_fixed) {
     replay_.reset();
     device_fused_.reset();

@@ -26,9 +26,11 @@ const Module* owner_in(size_t slot, const Modes& modes) {
   return slot < modes.owners.size() ? modes.owners[slot] : nullptr;
 }
 
-// `target` is "torch.ops.aten.add.Tensor", or ends in ".default" for the overload that has no name.
+// `target` is "torch.ops.aten.add.Tensor", or ends in ".default" for the overload that has no name. A pass
+// may have put in a fused operator.
 c10::OperatorHandle find_operator(const std::string& target) {
   constexpr std::string_view aten = "torch.ops.aten.";
+  if (target.starts_with("kindling_fused::")) return c10::Dispatcher::singleton().findSchemaOrThrow(target.c_str(), "");
   if (!target.starts_with(aten)) throw InputError("this is not one of PyTorch's own operators, which alone are run");
   const size_t dot = target.rfind('.');
   c10::OperatorName name("aten::" + target.substr(aten.size(), dot - aten.size()), target.substr(dot + 1));

@@ -159,9 +159,17 @@ bool Signature::bind(const Batch& batch, bool may_lack_target, Stack& inputs) co
 Output Signature::output_of(const Stack& outputs, bool with_loss) const {
   Output output;
   for (const auto& [place, form] : outputs_) {
-    if (with_loss || form.name == "prediction") output.set({form.name, outputs[place].toTensor()});
+    if ((with_loss || form.name == "prediction") && !outputs[place].isNone()) output.set({form.name, outputs[place].toTensor()});
   }
   return output;
+}
+
+std::optional<size_t> Signature::prediction_beside_loss() const {
+  const auto place_of = [&](const char* name) {
+    const auto found = std::ranges::find_if(outputs_, [&](const auto& each) { return each.second.name == name; });
+    return found != outputs_.end() ? std::optional(found->first) : std::nullopt;
+  };
+  return place_of("loss") ? place_of("prediction") : std::nullopt;
 }
 
 bool Signature::predicts_without_target(const Graph& graph) const {

@@ -22,6 +22,8 @@ class Signature {
   /// "prediction", "loss" if `with_loss`, and the other tensors under their own names.
   [[nodiscard]] Output output_of(const Stack& outputs, bool with_loss) const;
 
+  /// The place of "prediction" among the graph's outputs, if the model also returns a loss.
+  [[nodiscard]] std::optional<size_t> prediction_beside_loss() const;
   /// Whether the target is needed for the loss alone.
   [[nodiscard]] bool predicts_without_target(const Graph& graph) const;
   [[nodiscard]] ExportedForm form() const;

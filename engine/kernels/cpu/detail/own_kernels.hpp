@@ -1,63 +1,30 @@
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <vector>
+#include <c10/core/impl/LocalDispatchKeySet.h>
 
-#include <kindling/engine/kernels/cpu/detail/kernel_watcher.hpp>
-#include <kindling/engine/kernels/cpu/detail/simd.hpp>
-
-// Kindling's own kernels for the small float32 tensors on which LibTorch's cost more to call than to run. Whether one
-// takes a call follows from the call's shapes and strides, and never from its values or addresses.
 namespace kindling::detail {
 
-/// On a larger tensor, LibTorch's threads gain more than its calls lose.
-inline constexpr int64_t max_own_elements = 32768;
+/// Under this key, SyncBatchNorm takes over BatchNorm. It is the one free key before that of OwnKernels.
+inline constexpr c10::DispatchKey sync_key = c10::DispatchKey::TESTING_ONLY_GenericMode;
 
-/// A call that works on each element by itself, on tensors that are all laid out alike.
-struct ElementwiseCall {
-  /// An array, a tensor with one value, or else `number`.
-  struct Operand {
-    at::Tensor tensor{};
-    bool is_array = false;
-    float number = 0;
-  };
+/// Within its scope, the table of Kindling's own kernels takes over operators on this thread, or else does not.
+class OwnKernels {
+ public:
+  /// LibTorch keeps this key for a library outside its tree, and has no kernel for it. It comes before autocast and
+  /// autograd, and a backward pass inherits it.
+  static constexpr c10::DispatchKey key = c10::DispatchKey::DeferredInit;
 
-  simd::Operation operation;
-  at::Tensor result;
-  Operand a{};
-  Operand b{};
-  float alpha = 1;
-  /// Whether it gives LibTorch's bits.
-  bool is_exact = true;
+  explicit OwnKernels(bool on) : were_on_(are_on()) { turn(on); }
+  OwnKernels(const OwnKernels&) = delete;
+  OwnKernels& operator=(const OwnKernels&) = delete;
+  ~OwnKernels() { turn(were_on_); }
 
-  [[nodiscard]] static std::optional<ElementwiseCall> of(const KernelCall& call);
+  [[nodiscard]] static bool are_on() { return c10::impl::tls_is_dispatch_key_included(key); }
+  /// Until the innermost scope ends.
+  static void turn(bool on);
+
+ private:
+  bool were_on_;
 };
-
-/// Runs calls with equally many elements in one pass: all of them on a block of elements, and then on the next block.
-[[nodiscard]] std::function<void()> elementwise_chain(std::vector<ElementwiseCall> calls);
-
-/// Inexact kernels for a small matrix product or a sum of rows, and for a small LayerNorm or its backward pass. They
-/// are empty for any other call.
-[[nodiscard]] std::function<void()> product_kernel(const KernelCall& call);
-[[nodiscard]] std::function<void()> layer_norm_kernel(const KernelCall& call);
-
-/// Whichever of those takes the call.
-[[nodiscard]] inline std::function<void()> inexact_kernel(const KernelCall& call) {
-  std::function<void()> product = product_kernel(call);
-  return product ? product : layer_norm_kernel(call);
-}
-
-/// Whether this is a float32 tensor whose values are in its memory as they are.
-[[nodiscard]] inline bool is_plain_float(const at::Tensor& tensor) {
-  return tensor.defined() && tensor.scalar_type() == at::kFloat && tensor.is_cpu() && tensor.layout() == at::kStrided &&
-         !tensor.is_nested() && !tensor._is_zerotensor() && !tensor.is_neg() && tensor.numel() > 0;
-}
-
-/// The address of such a tensor's first value, without the checks of `data_ptr`.
-[[nodiscard]] inline float* floats_of(const at::Tensor& tensor) {
-  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
-  return static_cast<float*>(impl.unsafe_storage().mutable_data()) + impl.storage_offset();
-}
 
 }  // namespace kindling::detail

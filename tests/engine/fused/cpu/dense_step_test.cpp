@@ -6,7 +6,7 @@
 #include <torch/nn/modules/linear.h>
 #include <torch/nn/modules/normalization.h>
 
-#include <kindling/engine/kernels/cpu/detail/simd.hpp>
+#include <kindling/engine/kernels/simd/detail/arrays.hpp>
 
 #include "support/fused.hpp"
 

@@ -1,0 +1,92 @@
+// Max-pooling, and the mean of each channel.
+#include <kindling/engine/kernels/cpu/detail/pooling.hpp>
+
+#include <ATen/ops/max_pool2d.h>
+
+#include <kindling/engine/kernels/cpu/detail/derivative.hpp>
+#include <kindling/engine/kernels/cpu/detail/entries.hpp>
+#include <kindling/engine/kernels/cpu/detail/workers.hpp>
+
+namespace kindling::detail::kernels {
+namespace {
+
+// The number of a tap is stored as bfloat16.
+constexpr int64_t most_pooled_taps = 256;
+
+Pooling pooling_in(const Call& call, at::IntArrayRef images) {
+  return Pooling::of(images, call[1].toDimVector(), call[2].toDimVector(), call[3].toDimVector()).value();
+}
+
+Kernel max_pool_forward(Call& call) {
+  const Tensor input = call.tensor(0);
+  const Pooling pooling = pooling_in(call, input.sizes());
+  const Tensor output = call.result(pooling.shape_for(input), input.scalar_type(), channels_last);
+  return [=, taps = call.result(output.sizes(), at::kBFloat16, channels_last)] { pooling.forward(input, nullptr, output, taps); };
+}
+
+Kernel max_pool_backward(Call& call) {
+  const Tensor gradient = call.tensor(0);
+  const at::DimVector shape = call[4].toDimVector();
+  return [=, pooling = pooling_in(call, shape), taps = call.tensor(5), result = call.result(shape, gradient.scalar_type(), channels_last)] {
+    pooling.backward(as_channels_last(gradient), taps, nullptr, {}, result);
+  };
+}
+
+bool are_channels_last_images(const Tensor& images) {
+  return is_plain(images) && images.dim() == 4 && images.is_contiguous(channels_last) && !images.is_contiguous();
+}
+
+Tensor whole_max_pool(const Call& call) {
+  const Tensor input = call.tensor(0);
+  const std::array options{call[1].toIntVector(), call[2].toIntVector(), call[3].toIntVector()};
+  const auto is_one = [](int64_t dilation) { return dilation == 1; };
+  if (!are_channels_last_images(input) || !std::ranges::all_of(call[4].toDimVector(), is_one) || call[5].toBool() ||
+      !Pooling::of(input.sizes(), options[0], options[1], options[2]))
+    return {};
+  return with_derivative(
+      {input}, [&] { return run("kindling::max_pool", {input, options[0], options[1], options[2]}); },
+      {[=](const Tensor& gradient, const Tensors& in, const Tensors& kept) {
+         return run("kindling::max_pool_backward", {gradient, options[0], options[1], options[2], in[0].sizes(), kept[0]});
+       },
+       [=](const Tensors& in, const Tensors& /*kept*/) { return at::max_pool2d(in[0], options[0], options[1], options[2]); }});
+}
+
+}  // namespace
+
+std::optional<Pooling> Pooling::of(at::IntArrayRef images, at::IntArrayRef kernel_size, at::IntArrayRef stride,
+                                   at::IntArrayRef padding) {
+  const auto slides = slides_of(images, kernel_size, stride.empty() ? kernel_size : stride, padding, {1});
+  const auto covers_an_input = [](const Slide& each) { return 2 * each.padding <= each.taps; };
+  if (!slides || (*slides)[0].taps * (*slides)[1].taps > most_pooled_taps || !std::ranges::all_of(*slides, covers_an_input))
+    return std::nullopt;
+  return Pooling{*slides};
+}
+
+void Pooling::forward(const Tensor& input, const float* signs, const Tensor& output, const Tensor& taps) const {
+  const simd::Windows windows = windows_of(slides, Place::output, Place::input, Place::tap, input.size(1), 1);
+  in_parallel(input.size(0), input.numel() / input.size(0), [&](int64_t first, int64_t end) {
+    for (int64_t index = first; index < end; ++index)
+      simd::pool(windows, image_of(input, index), signs, image_of(output, index), image_of(taps, index));
+  });
+}
+
+void Pooling::backward(const Tensor& gradient, const Tensor& taps, const simd::StatisticsGradient* statistics,
+                       const Tensor& input, const Tensor& result) const {
+  const simd::Windows windows = windows_of(slides, Place::input, Place::output, Place::tap, result.size(1), 1);
+  in_parallel(result.size(0), result.numel() / result.size(0), [&](int64_t first, int64_t end) {
+    for (int64_t index = first; index < end; ++index) {
+      simd::unpool(windows, image_of(gradient, index), image_of(taps, index), statistics, image_of(input, index),
+                   image_of(result, index));
+    }
+  });
+}
+
+Entries pooling_entries() {
+  return {{.name = "aten::max_pool2d", .whole = whole_max_pool},
+          {"kindling::max_pool(Tensor input, int[] kernel_size, int[] stride, int[] padding) -> (Tensor, Tensor)", max_pool_forward},
+          {"kindling::max_pool_backward(Tensor gradient, int[] kernel_size, int[] stride, int[] padding, int[] shape, "
+           "Tensor taps) -> Tensor",
+           max_pool_backward}};
+}
+
+}  // namespace kindling::detail::kernels

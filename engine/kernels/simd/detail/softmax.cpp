@@ -1,0 +1,121 @@
+// Softmax along rows, for attention and cross-entropy.
+#include <kindling/engine/kernels/simd/detail/softmax.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kindling/engine/kernels/simd/detail/softmax.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+#include <kindling/engine/kernels/simd/detail/curves.hpp>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace kindling::detail::simd::HWY_NAMESPACE {
+namespace {
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+
+// For x up to 0. What is masked must give exactly 0, and what is nearly so no denormal number.
+HWY_INLINE Vector weight_of(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, all(-70)), keeping_nan(x, exp_of(x))); }
+
+template <bool Whole>
+HWY_INLINE Vector masked(Vector scores, const Mask& mask, Span<Whole> span) {
+  if (mask.added) return hn::Add(scores, span.load(mask.added));
+  if (mask.allowed == nullptr) return scores;
+  const auto flags = span.load(hn::Rebind<uint8_t, Floats>(), reinterpret_cast<const uint8_t*>(mask.allowed));
+  return hn::IfThenElse(hn::RebindMask(d, hn::Eq(hn::PromoteTo(words, flags), hn::Zero(words))), all(-infinity), scores);
+}
+
+// Each pass takes several rows, so that the processor need not wait for one row's maximum or sum.
+void softmax(const Scores& scores, const Mask& mask) {
+  constexpr int64_t group = 8;
+  const Mask given = mask;
+  const Vector scale = all(scores.scale);
+  for (int64_t first = 0; first < scores.rows; first += group) {
+    std::array<float, group> figures{};
+    const auto for_rows = [&](const auto& work) KINDLING_INLINED {
+      for (int64_t row = first; row < std::min(first + group, scores.rows); ++row)
+        work(row, scores.values + row * scores.stride, std::min(scores.columns, given.visible + row), figures[row - first]);
+    };
+    for_rows([&](int64_t row, float* values, int64_t count, float& figure) KINDLING_INLINED {
+      Vector highest = all(std::numeric_limits<float>::lowest());
+      along(count, [&](auto span) KINDLING_INLINED {
+        const Vector score = masked(hn::Mul(span.load(values), scale), given, span + row * given.stride);
+        highest = hn::Max(highest, span.only(span.store(values, score), highest));
+      });
+      figure = hn::ReduceMax(d, highest);
+    });
+    for_rows([&](int64_t /*row*/, float* values, int64_t count, float& figure) KINDLING_INLINED {
+      const Vector highest = all(figure);
+      Vector sum = all(0);
+      along(count, [&](auto span) KINDLING_INLINED {
+        sum = hn::Add(sum, span.only(span.store(values, weight_of(hn::Sub(span.load(values), highest))), all(0)));
+      });
+      figure = hn::ReduceSum(d, sum);
+    });
+    for_rows([&](int64_t /*row*/, float* values, int64_t count, float& sum) KINDLING_INLINED {
+      const Vector inverse = all(sum == 0 ? 0 : 1 / sum);
+      along(count, [&](auto span) KINDLING_INLINED { span.store(values, hn::Mul(span.load(values), inverse)); });
+      std::fill(values + count, values + scores.columns, 0.0F);
+    });
+  }
+}
+
+void softmax_backward(const Scores& gradient, const float* weights) {
+  const Vector scale = all(gradient.scale);
+  for (int64_t row = 0; row < gradient.rows; ++row, weights += gradient.stride) {
+    float* const values = gradient.values + row * gradient.stride;
+    Vector sum = all(0);
+    along(gradient.columns, [&](auto span) KINDLING_INLINED { sum = hn::MulAdd(span.load(values), span.load(weights), sum); });
+    const Vector mean = hn::SumOfLanes(d, sum);
+    along(gradient.columns, [&](auto span) KINDLING_INLINED {
+      span.store(values, hn::Mul(hn::Mul(span.load(weights), scale), hn::Sub(span.load(values), mean)));
+    });
+  }
+}
+
+float log_sum_exp(Values row, int64_t count) {
+  Vector highest = all(-infinity);
+  along(count, [&](auto span) KINDLING_INLINED { highest = hn::Max(highest, span.only(span.load(row), highest)); });
+  highest = hn::MaxOfLanes(d, highest);
+  Vector sum = all(0);
+  along(count, [&](auto span) KINDLING_INLINED {
+    sum = hn::Add(sum, span.only(weight_of(hn::Sub(span.load(row), highest)), all(0)));
+  });
+  return hn::GetLane(highest) + std::log(hn::ReduceSum(d, sum));
+}
+
+void cross_entropy_gradient(Values row, int64_t count, float log_sum, int64_t label, float factor, Values to) {
+  const auto probability = [&](auto span) KINDLING_INLINED { return weight_of(hn::Sub(span.load(row), all(log_sum))); };
+  const Span<false> labelled{label, 1};
+  const Vector at_label = hn::MulSub(probability(labelled), all(factor), all(factor));
+  along(count, [&](auto span) KINDLING_INLINED { span.store(to, hn::Mul(probability(span), all(factor))); });
+  labelled.store(to, at_label);
+}
+
+}  // namespace
+}  // namespace kindling::detail::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace kindling::detail::simd {
+
+HWY_EXPORT(softmax);
+HWY_EXPORT(softmax_backward);
+HWY_EXPORT(log_sum_exp);
+HWY_EXPORT(cross_entropy_gradient);
+
+void softmax(const Scores& scores, const Mask& mask) { HWY_DYNAMIC_DISPATCH(softmax)(scores, mask); }
+
+void softmax_backward(const Scores& gradient, const float* weights) { HWY_DYNAMIC_DISPATCH(softmax_backward)(gradient, weights); }
+
+float log_sum_exp(Values row, int64_t count) { return HWY_DYNAMIC_DISPATCH(log_sum_exp)(row, count); }
+
+void cross_entropy_gradient(Values row, int64_t count, float log_sum, int64_t label, float factor, Values to) { HWY_DYNAMIC_DISPATCH(cross_entropy_gradient)(row, count, log_sum, label, factor, to); }
+
+}  // namespace kindling::detail::simd
+#endif

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <kindling/engine/kernels/simd/detail/values.hpp>
+
+namespace kindling::detail::simd {
+
+/// Some rows of attention's scores.
+struct Scores {
+  float* values;
+  int64_t rows;
+  int64_t columns;
+  int64_t stride;
+  float scale;
+};
+
+/// Which scores count. Its arrays are optional, and their rows are `stride` apart.
+struct Mask {
+  const bool* allowed = nullptr;
+  Values added{};
+  int64_t stride = 0;
+  /// The columns that the first row may see. Each later row sees one more.
+  int64_t visible = 0;
+};
+
+/// Scales and masks the scores, and turns them into their softmax. A row with no score that counts gets zeros.
+void softmax(const Scores& scores, const Mask& mask);
+/// Turns the gradient of such weights into that of the scores.
+void softmax_backward(const Scores& gradient, const float* weights);
+
+[[nodiscard]] float log_sum_exp(Values row, int64_t count);
+/// Writes `factor` times the gradient of a row's cross-entropy.
+void cross_entropy_gradient(Values row, int64_t count, float log_sum, int64_t label, float factor, Values to);
+
+}  // namespace kindling::detail::simd

@@ -29,7 +29,7 @@ class Profiler::Recorder final : public Observer {
     profiler_ = std::move(profiler);
   }
 
-  void enter(const Engine& /*engine*/, const Activity& activity) override {
+  void enter(const Engine& engine, const Activity& activity) override {
     const bool is_step = activity.kind == Activity::Kind::step;
     if (step_taken_ && (is_step || activity.kind == Activity::Kind::fetch)) {
       begin_iteration();
@@ -37,7 +37,10 @@ class Profiler::Recorder final : public Observer {
       timeline_.cut(open_.back());
     }
     open_.push_back(row_of(activity));
-    if (is_step && ++steps_ == probed_step) probe_ = std::make_unique<detail::StepProbe>(figures_);
+    if (!is_step) return;
+    const bool is_eager_on_cpu = figures_.device.is_cpu() && engine.step_report().path == StepPath::eager;
+    if (++steps_ == probed_step || (steps_ == warm_up_steps && is_eager_on_cpu))
+      probe_ = std::make_unique<detail::StepProbe>(figures_);
   }
 
   void leave(const Engine& engine, const Activity& activity, bool failed) override {
@@ -83,7 +86,8 @@ class Profiler::Recorder final : public Observer {
   };
 
   static constexpr int64_t warm_up_steps = 5;
-  // The first also creates the optimizer's state, and from the fourth on a graph may hide the operators.
+  // The first also creates the optimizer's state, and from the fourth on a graph may hide the operators. An eager
+  // step on the CPU is probed again later, when its memory no longer comes fresh from the system.
   static constexpr int64_t probed_step = 2;
   // A run may add handlers under new names without end.
   static constexpr size_t most_rows = 500;

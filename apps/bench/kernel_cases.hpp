@@ -177,6 +177,8 @@ inline void add_norm_cases(std::vector<KernelCase>& cases) {
   add(images({32, 64, 24, 24}), "relu", true, true, 1, true);
   add(images({32, 64, 48, 48}), "relu", true, false, 3, true);
   add(images({32, 672, 6, 6}), "hardswish", true, false, 1, true);
+  cases.push_back({"mean of each channel", "aten::sum", {images({2, 19, 3, 4})},
+                   [](const Tensors& in) { return in[0].mean({-1, -2}, true).mul(in[0]).contiguous().sum(0); }});
   cases.push_back({"max_pool2d", "kindling::max_pool", {images({2, 19, 9, 8})},
                    [](const Tensors& in) { return at::max_pool2d(in[0], {3, 2}, {2, 1}, {1, 0}); }});
 }

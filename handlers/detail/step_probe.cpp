@@ -42,6 +42,12 @@ double flop_of(const at::RecordFunction& op) {
 
 }  // namespace
 
+StepProbe::StepProbe(ProfileFigures& figures) : OpWatcher(/*sees_custom_operators=*/true), figures_(figures) {
+  figures.operators = 0;
+  figures.dense_gradients.clear();
+  figures.operator_times.clear();
+}
+
 void StepProbe::op_started(const at::RecordFunction& op, int depth) {
   if (depth == 0) ++figures_.operators;
   note_dense_gradient(op);

@@ -8,10 +8,10 @@
 
 namespace kindling::detail {
 
-/// While it lives, adds the operators and the dense embedding gradients that it sees to `figures`.
+/// While it lives, notes the operators and the dense embedding gradients in `figures`, in place of earlier ones.
 class StepProbe final : public OpWatcher {
  public:
-  explicit StepProbe(ProfileFigures& figures) : OpWatcher(/*sees_custom_operators=*/true), figures_(figures) {}
+  explicit StepProbe(ProfileFigures& figures);
 
   void op_started(const at::RecordFunction& op, int depth) override;
   void op_ended(const at::RecordFunction& op, int depth) override;

@@ -53,7 +53,7 @@ std::string_view operator_of(const nlohmann::json& node) {
 bool is_in_place(const nlohmann::json& node) {
   const std::string_view name = operator_of(node);
   return (name.find("_.") != std::string_view::npos && (!name.starts_with("__") || name.starts_with("__i"))) ||
-         name.ends_with("out");
+         name.ends_with(".out") || name.ends_with("_out");
 }
 
 Rewriter::Rewriter(nlohmann::json& graph) : graph_(graph) {

@@ -73,6 +73,8 @@ Kernel convolution_backward(Call& call) {
   const at::ScalarType dtype = input.scalar_type();
   if (!found || !is_plain(gradient, dtype) || gradient.sizes() != at::IntArrayRef(found->output_shape)) return {};
   const c10::List<bool> wanted = call[10].toBoolList();
+  // The gradient of so few channels would fill only a part of each vector.
+  if (wanted[0] && found->method == &by_patches && input.size(1) < simd::lanes / 2 && gradient.numel() > 1 << 16) return {};
   const Tensor of_input = wanted[0] ? call.result(input.sizes(), dtype, found->format) : call.result_is({});
   const Tensor of_weight = wanted[1] ? call.result(weight.sizes(), dtype, weight.suggest_memory_format()) : call.result_is({});
   const Tensor of_bias = wanted[2] ? call.result({weight.size(0)}, dtype) : call.result_is({});

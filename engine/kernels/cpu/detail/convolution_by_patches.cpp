@@ -7,6 +7,22 @@
 namespace kindling::detail::kernels {
 namespace {
 
+// Copies `count` runs. For a few bytes, as in a first layer, calling memcpy would take longer than the copy.
+template <size_t Word = 32>
+void copy_runs(const char* from, int64_t from_stride, char* to, int64_t to_stride, int64_t count, size_t bytes) {
+  if constexpr (Word > 2) {
+    if (bytes < Word) return copy_runs<Word / 2>(from, from_stride, to, to_stride, count, bytes);
+  }
+  for (; count > 0; --count, from += from_stride, to += to_stride) {
+    if (bytes > 4 * Word) {
+      std::memcpy(to, from, bytes);
+      continue;
+    }
+    for (size_t at = 0; at + Word < bytes; at += Word) std::memcpy(to + at, from + at, Word);
+    std::memcpy(to + bytes - Word, from + bytes - Word, Word);
+  }
+}
+
 // A matrix with a row for each output pixel, and a column for each tap and channel.
 class Patches {
  public:
@@ -26,8 +42,6 @@ class Patches {
   // Without dilation, a row of taps covers one run of an image's row.
   void gather(int64_t first_row, int64_t first_column, int64_t rows, int64_t columns, const simd::Matrix& to) const {
     const int64_t run = (across_.dilation == 1 ? across_.taps : 1) * channels_;
-    const int64_t line = across_.inputs * channels_;
-    const int64_t bytes = values_.value_bytes();
     for (int64_t row = 0, count = 0; row < rows; row += count) {
       const int64_t x = (first_row + row) % across_.outputs;
       const int64_t y = (first_row + row) / across_.outputs % down_.outputs;
@@ -38,16 +52,31 @@ class Patches {
         length = std::min(run - column % run, first_column + columns - column);
         const int64_t input_row = down_.input_at(y, tap / across_.taps);
         const bool is_inside = input_row >= 0 && input_row < down_.inputs;
-        const simd::Values from = values_ + (image * down_.inputs + (is_inside ? input_row : 0)) * line;
-        int64_t at = across_.input_at(x, tap % across_.taps) * channels_ + column % channels_;
-        simd::Values place = to.from(row, column - first_column).values;
-        for (int64_t i = 0; i < count; ++i, at += across_.stride * channels_, place = place + to.row_stride) {
-          const int64_t begin = std::max<int64_t>(at, 0);
-          const int64_t end = is_inside ? std::min(at + length, line) : 0;
-          if (end - begin < length) std::memset(place.data, 0, length * bytes);
-          if (begin < end) std::memcpy((place + (begin - at)).data, (from + begin).data, (end - begin) * bytes);
-        }
+        gather_runs(is_inside ? values_ + (image * down_.inputs + input_row) * across_.inputs * channels_ : simd::Values(),
+                    across_.input_at(x, tap % across_.taps) * channels_ + column % channels_, length, count,
+                    to.from(row, column - first_column));
       }
+    }
+  }
+
+  // For `count` neighbouring outputs, from a row of an image. A null one lies in the padding.
+  void gather_runs(simd::Values line, int64_t first, int64_t length, int64_t count, const simd::Matrix& to) const {
+    const int64_t size = line ? across_.inputs * channels_ : 0;
+    const int64_t step = across_.stride * channels_;
+    const int64_t bytes = values_.value_bytes();
+    for (int64_t i = 0; i < count;) {
+      const int64_t at = first + i * step;
+      const simd::Values place = to.from(i, 0).values;
+      const int64_t begin = std::max<int64_t>(at, 0);
+      const int64_t end = std::min(at + length, size);
+      const bool is_whole = end - begin == length;
+      const int64_t runs = is_whole ? std::min(count - i, (size - end) / step + 1) : 1;
+      if (!is_whole) std::memset(place.data, 0, length * bytes);
+      if (begin < end) {
+        copy_runs(static_cast<const char*>((line + begin).data), step * bytes, static_cast<char*>((place + (begin - at)).data),
+                  to.row_stride * bytes, runs, (end - begin) * bytes);
+      }
+      i += runs;
     }
   }
 

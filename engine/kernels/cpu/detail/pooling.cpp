@@ -6,6 +6,7 @@
 #include <kindling/engine/kernels/cpu/detail/derivative.hpp>
 #include <kindling/engine/kernels/cpu/detail/entries.hpp>
 #include <kindling/engine/kernels/cpu/detail/workers.hpp>
+#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 
 namespace kindling::detail::kernels {
 namespace {
@@ -51,6 +52,23 @@ Tensor whole_max_pool(const Call& call) {
        [=](const Tensors& in, const Tensors& /*kept*/) { return at::max_pool2d(in[0], options[0], options[1], options[2]); }});
 }
 
+// LibTorch would write the gradient out as contiguous images, which the layers before would have to rearrange.
+Tensor mean_of_channels(const Call& call) {
+  const Tensor input = call.tensor(0);
+  if (!are_channels_last_images(input) || !call[1].isIntList() || !call[3].isNone()) return {};
+  at::DimVector dimensions = call[1].toDimVector();
+  for (int64_t& dim : dimensions) dim += dim < 0 ? 4 : 0;
+  if (!std::ranges::is_permutation(dimensions, std::array{2, 3})) return {};
+  const auto forward = [&] {
+    const OwnKernels off(false);
+    return Tensors{input.mean(call[1].toDimVector(), call[2].toBool())};
+  };
+  const auto backward = [shape = input.sizes().vec()](const Tensor& gradient, const Tensors& /*inputs*/, const Tensors& /*kept*/) {
+    return Tensors{gradient.div(shape[2] * shape[3]).reshape({shape[0], shape[1], 1, 1}).expand(shape)};
+  };
+  return with_derivative({input}, forward, {.backward = backward, .needs_inputs = false});
+}
+
 }  // namespace
 
 std::optional<Pooling> Pooling::of(at::IntArrayRef images, at::IntArrayRef kernel_size, at::IntArrayRef stride,
@@ -83,6 +101,7 @@ void Pooling::backward(const Tensor& gradient, const Tensor& taps, const simd::S
 
 Entries pooling_entries() {
   return {{.name = "aten::max_pool2d", .whole = whole_max_pool},
+{.name = "aten::mean.dim", .whole = mean_of_channels},
           {"kindling::max_pool(Tensor input, int[] kernel_size, int[] stride, int[] padding) -> (Tensor, Tensor)", max_pool_forward},
           {"kindling::max_pool_backward(Tensor gradient, int[] kernel_size, int[] stride, int[] padding, int[] shape, "
            "Tensor taps) -> Tensor",

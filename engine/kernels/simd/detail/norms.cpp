@@ -96,15 +96,20 @@ struct Channels {
   Vector bias;
 };
 
-// A few pixels stay in the cache while their channels are taken a vector at a time. Calls `work(part, each_pixel)`.
+// A few pixels stay in the cache while their channels are taken a vector at a time. The processor
+// does not foresee that order, so the next pixels are asked for. Calls `work(part, each_pixel)`.
 template <class Work>
-HWY_INLINE void along_pixels(const NormBlock& block, const Work& work) {
+HWY_INLINE void along_pixels(const NormBlock& block, Values gradient, const Work& work) {
   const int64_t group = std::max<int64_t>(4, 1024 / block.channels) * block.channels;
   const int64_t size = block.pixels * block.channels;
   for (int64_t first = 0; first < size; first += group) {
     along(block.channels, [&](auto part) KINDLING_INLINED {
       work(part, [&](const auto& visit) KINDLING_INLINED {
-        for (int64_t at = first; at < std::min(first + group, size); at += block.channels) visit(part + at);
+        for (int64_t at = first; at < std::min(first + group, size); at += block.channels) {
+          __builtin_prefetch((block.input + (part.at + at + group)).data, /*rw=*/0, /*locality=*/2);
+          if (gradient) __builtin_prefetch((gradient + (part.at + at + group)).data, /*rw=*/0, /*locality=*/2);
+          visit(part + at);
+        }
       });
     });
   }
@@ -112,8 +117,8 @@ HWY_INLINE void along_pixels(const NormBlock& block, const Work& work) {
 
 // `terms(channels, pixel)` is added to `sums`, and that times (input - mean) to `products`.
 template <class Terms>
-HWY_INLINE void add_sums(const NormBlock block, float* sums, float* products, const Terms& terms) {
-  along_pixels(block, [&](auto part, const auto& each_pixel) KINDLING_INLINED {
+HWY_INLINE void add_sums(const NormBlock block, Values gradient, float* sums, float* products, const Terms& terms) {
+  along_pixels(block, gradient, [&](auto part, const auto& each_pixel) KINDLING_INLINED {
     const Channels channels(block, part);
     Vector sum = all(0);
     Vector product = all(0);
@@ -128,17 +133,17 @@ HWY_INLINE void add_sums(const NormBlock block, float* sums, float* products, co
 }
 
 void add_moments(const NormBlock& block, float* sums, float* squares) {
-  add_sums(block, sums, squares, [](const auto& channels, auto pixel) KINDLING_INLINED { return channels.centred(pixel); });
+  add_sums(block, {}, sums, squares, [](const auto& channels, auto pixel) KINDLING_INLINED { return channels.centred(pixel); });
 }
 
 void add_block_gradients(const NormBlock& block, Values gradient, float* sums, float* products) {
-  add_sums(block, sums, products,
+  add_sums(block, gradient, sums, products,
            [=](const auto& channels, auto pixel) KINDLING_INLINED { return channels.passed(pixel, gradient); });
 }
 
 void block_forward(const NormBlock& given, Values output) {
   const NormBlock block = given;
-  along_pixels(block, [&](auto part, const auto& each_pixel) KINDLING_INLINED {
+  along_pixels(block, {}, [&](auto part, const auto& each_pixel) KINDLING_INLINED {
     const Channels channels(block, part);
     each_pixel([&](auto pixel) KINDLING_INLINED { pixel.store(output, channels.output(pixel).value); });
   });
@@ -147,7 +152,7 @@ void block_forward(const NormBlock& given, Values output) {
 void block_backward(const NormBlock& given, Values gradient, const StatisticsGradient& statistics,
                     Values input_gradient, Values residual_gradient) {
   const NormBlock block = given;
-  along_pixels(block, [&](auto part, const auto& each_pixel) KINDLING_INLINED {
+  along_pixels(block, gradient, [&](auto part, const auto& each_pixel) KINDLING_INLINED {
     const Channels channels(block, part);
     const Vector slope = part.load(statistics.slope);
     const Vector offset = part.load(statistics.offset);

@@ -53,8 +53,9 @@ std::string operators_table(std::vector<OperatorTime> operators) {
   std::ostringstream table;
   table << std::fixed << "\noperator of one step                     calls          ms       %   GFLOP/s\n";
   for (const auto& [name, calls, seconds, flop] : operators) {
-    table << std::left << std::setw(38) << detail::printable(name) << std::right << std::setw(8) << calls << std::setprecision(2)
-          << std::setw(12) << 1e3 * seconds << std::setprecision(1) << std::setw(8) << 100 * seconds / total;
+    table << std::left << std::setw(38) << detail::printable(name) << std::right << std::setw(8) << calls
+          << std::setprecision(2) << std::setw(12) << 1e3 * seconds << std::setprecision(1) << std::setw(8)
+          << 100 * seconds / total;
     if (flop > 0) table << std::setprecision(0) << std::setw(10) << 1e-9 * flop / seconds;
     table << '\n';
   }
@@ -84,8 +85,8 @@ std::string ranks_table(const std::vector<RankTimes>& ranks) {
 
 std::ostream& operator<<(std::ostream& out, const ProfileReport& report) {
   if (report.verdict != ProfileVerdict::unmeasured) {
-    out << profile_table(report) << operators_table(report.operator_times) << ranks_table(report.ranks) << "\nmeasured   "
-        << detail::with_commas(report.iterations) << " iterations on " << report.device << '\n';
+    out << profile_table(report) << operators_table(report.operator_times) << ranks_table(report.ranks)
+        << "\nmeasured   " << detail::with_commas(report.iterations) << " iterations on " << report.device << '\n';
   }
   return out << "verdict    " << detail::printable(verdict_in_words(report)) << "\nremedy     "
              << detail::printable(report.remedy) << '\n';

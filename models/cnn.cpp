@@ -52,10 +52,10 @@ class Cnn : public torch::nn::Module, public detail::FixedForward {
     }
     x = x.to(at::MemoryFormat::ChannelsLast);
     for (auto& [convolution, norm] : blocks_) {
- auto block = detail::norm_and_relu(*norm, convolution(x));
- block.kernel_size = {2};
- x = block();
-}
+      auto block = detail::norm_and_relu(*norm, convolution(x));
+      block.kernel_size = {2};
+      x = block();
+    }
     x = x.flatten(1);
     for (size_t i = 0; i + 1 < dense_.size(); ++i)
       x = at::dropout(dense_[i](x).relu_(), options_.dropout, is_training());

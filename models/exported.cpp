@@ -5,14 +5,14 @@
 #include <nlohmann/json.hpp>
 #include <torch/nn/module.h>
 
+#include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
+#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 #include <kindling/models/detail/exported/archive.hpp>
 #include <kindling/models/detail/exported/graph.hpp>
 #include <kindling/models/detail/exported/layers.hpp>
 #include <kindling/models/detail/exported/signature.hpp>
-#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 #include <kindling/models/passes/detail/passes.hpp>
-#include <kindling/engine/base/detail/names.hpp>
 
 namespace kindling {
 namespace {
@@ -83,7 +83,8 @@ class ExportedModel final : public torch::nn::Module, public detail::FixedForwar
     first_weight_ = parameters().front();
     if (has_two_modes) {
       const nlohmann::json other = archive.model(pt2::evaluation_folder);
-      evaluation_.emplace(other, layers_.inputs_for(other, archive, pt2::evaluation_folder), nullptr, options.skip_passes);
+      evaluation_.emplace(other, layers_.inputs_for(other, archive, pt2::evaluation_folder), nullptr,
+                          options.skip_passes);
     } else if (!options.allow_one_mode) {
       require_no_modes(training_->graph.mode_use());
     }
@@ -105,7 +106,16 @@ class ExportedModel final : public torch::nn::Module, public detail::FixedForwar
   }
 
   void allow_loss_alone() override { needs_prediction_ = false; }
-  [[nodiscard]] std::map<std::string, int> passes() const override { return training_->fastest(needs_prediction_).passes; }
+  void arrange_weights() override {
+    if (!passes().contains("channels_last") || !first_weight_.is_cpu()) return;
+    for (const at::Tensor& each : parameters()) {
+      if (each.dim() == 4 && each.size(1) > 1 && each.size(2) * each.size(3) > 1)
+        each.set_data(each.detach().contiguous(at::MemoryFormat::ChannelsLast));
+    }
+  }
+  [[nodiscard]] std::map<std::string, int> passes() const override {
+    return training_->fastest(needs_prediction_).passes;
+  }
 
   [[nodiscard]] Output forward(const Batch& batch) const {
     const ExportedProgram& program = is_training() || !evaluation_ ? *training_ : *evaluation_;
@@ -113,7 +123,8 @@ class ExportedModel final : public torch::nn::Module, public detail::FixedForwar
       pt2::Stack inputs = program.fixed_inputs;
       const bool has_all = program.signature.bind(batch, program.predicts_without_target, inputs);
       const bool trains = has_all && is_training() && at::GradMode::is_enabled();
-      const pt2::Graph& graph = detail::OwnKernels::are_on() ? program.fastest(needs_prediction_ || !trains).graph : program.graph;
+      const pt2::Graph& graph =
+          detail::OwnKernels::are_on() ? program.fastest(needs_prediction_ || !trains).graph : program.graph;
       Output output = program.signature.output_of(graph.run(std::move(inputs), first_weight_.device()), has_all);
       if (const Field* prediction = arrange_ ? output.find("prediction") : nullptr)
         output.set({"prediction", arrange_(prediction->tensor)});

@@ -41,6 +41,8 @@ struct Rewritten {
   virtual ~Rewritten() = default;
   /// Lets the forward pass return no prediction in training, if the model returns a loss that it finds sooner so.
   virtual void allow_loss_alone() = 0;
+  /// Gives the weights of convolutions the layout of their images. LibTorch's kernels would then round otherwise.
+  virtual void arrange_weights() = 0;
   /// How many places each pass has changed in the graph that trains.
   [[nodiscard]] virtual std::map<std::string, int> passes() const = 0;
 };

@@ -37,7 +37,9 @@ class NormedConvolution {
   }
 
   at::Tensor operator()(const at::Tensor& x) { return norm_(convolution_(x)); }
-  detail::kernels::BatchNormBlock with_relu(const at::Tensor& x) { return detail::norm_and_relu(*norm_, convolution_(x)); }
+  detail::kernels::BatchNormBlock with_relu(const at::Tensor& x) {
+    return detail::norm_and_relu(*norm_, convolution_(x));
+  }
 
  private:
   torch::nn::Conv2d convolution_;
@@ -108,10 +110,10 @@ class ResNet : public torch::nn::Module, public detail::FixedForward {
     x = x.to(at::MemoryFormat::ChannelsLast);
     auto stem = stem_.with_relu(x);
     if (pools_) {
- stem.kernel_size = {3};
- stem.stride = {2};
- stem.padding = {1};
-}
+      stem.kernel_size = {3};
+      stem.stride = {2};
+      stem.padding = {1};
+    }
     x = stem();
     for (const auto& block : blocks_) x = block->forward(x);
     return head_(x.mean({2, 3}));

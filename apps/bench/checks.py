@@ -88,7 +88,7 @@ def memory(runner: Runner) -> list[Finding]:
 def replay_memory(runner: Runner) -> list[Finding]:
     findings = []
     for name in ("custom-pinn", "fashion-cnn"):
-        reports = [runner.custom_step(way, WORKLOADS[name], counts_bytes=True) for way in ("eager", "exact")]
+        reports = [runner.custom_step(way, WORKLOADS[name], counts_bytes=True) for way in ("eager", "replayed")]
         eager, replayed = (report["tensor_bytes"] / 1e3 for report in reports)
         findings.append(growth(f"`{name}`, replayed over eager: peak bytes of tensors", eager, replayed, "kB"))
     return findings

@@ -58,12 +58,20 @@ inline at::Tensor labels_for(int64_t rows, int64_t classes) {
 
 inline void add_product_cases(std::vector<KernelCase>& cases) {
   const auto linear = [&](int64_t rows, int64_t inputs, int64_t outputs, bool is_large = false) {
-    cases.push_back({c10::str("linear ", rows, " x ", inputs, " to ", outputs), "aten::addmm kindling::narrow_product",
+    cases.push_back({c10::str("linear ", rows, " x ", inputs, " to ", outputs),
+                     "aten::addmm kindling::narrow_product",
                      {{{rows, inputs}}, weight({outputs, inputs}), weight({outputs})},
-                     [](const Tensors& in) { return at::linear(in[0], in[1], in[2]); }, is_large});
+                     [](const Tensors& in) { return at::linear(in[0], in[1], in[2]); },
+                     is_large});
   };
-  for (const auto& [rows, inputs, outputs] : std::vector<std::array<int64_t, 3>>{
-           {1, 1, 1}, {7, 5, 3}, {1, 33, 17}, {64, 32, 48}, {101, 67, 131}, {20, 1601, 70}, {1700, 9, 35}, {13, 40, 1300}})
+  for (const auto& [rows, inputs, outputs] : std::vector<std::array<int64_t, 3>>{{1, 1, 1},
+                                                                                 {7, 5, 3},
+                                                                                 {1, 33, 17},
+                                                                                 {64, 32, 48},
+                                                                                 {101, 67, 131},
+                                                                                 {20, 1601, 70},
+                                                                                 {1700, 9, 35},
+                                                                                 {13, 40, 1300}})
     linear(rows, inputs, outputs);
   linear(1216, 384, 384, true);
   linear(1216, 384, 1536, true);
@@ -75,8 +83,10 @@ inline void add_product_cases(std::vector<KernelCase>& cases) {
                      return in[0].slice(1, 1).slice(0, 0, 38, 2).mm(in[1].slice(1, 3, 90, 2));
                    }});
   cases.push_back({"stacks", "aten::bmm", {{{5, 19, 23}}, {{5, 23, 18}, {0, 2, 1}}}, matmul});
-  cases.push_back({"stacks with a bias", "aten::baddbmm", {{{3, 1, 20}}, {{3, 9, 11}}, {{3, 11, 20}}},
-                   [](const Tensors& in) { return in[0].baddbmm(in[1], in[2]); }});
+  cases.push_back(
+      {"stacks with a bias", "aten::baddbmm", {{{3, 1, 20}}, {{3, 9, 11}}, {{3, 11, 20}}}, [](const Tensors& in) {
+         return in[0].baddbmm(in[1], in[2]);
+       }});
   cases.push_back({"sum of rows", "aten::sum", {{{3, 100, 21}}}, [](const Tensors& in) { return in[0].sum({0, 1}); }});
   cases.push_back({"embedding", "aten::embedding_dense_backward", {weight({50, 19})}, [](const Tensors& in) {
                      return at::embedding(in[0], labels_for(90, 20).clamp_min(0).view({9, 10}), /*padding_idx=*/0);
@@ -84,15 +94,18 @@ inline void add_product_cases(std::vector<KernelCase>& cases) {
 }
 
 inline void add_convolution_cases(std::vector<KernelCase>& cases) {
-  const auto add = [&](KernelInput input, KernelInput taps, Sizes stride, Sizes padding, Sizes dilation = {1}, bool is_large = false) {
+  const auto add = [&](KernelInput input, KernelInput taps, Sizes stride, Sizes padding, Sizes dilation = {1},
+                       bool is_large = false) {
     const int64_t groups = input.shape[1] / taps.shape[1];
     const int64_t outputs = taps.shape[0];
-    cases.push_back({c10::str("convolution ", at::IntArrayRef(input.shape), " by ", at::IntArrayRef(taps.shape), ", stride ", stride[0]),
+    cases.push_back({c10::str("convolution ", at::IntArrayRef(input.shape), " by ", at::IntArrayRef(taps.shape),
+                              ", stride ", stride[0]),
                      "aten::convolution",
                      {std::move(input), std::move(taps), weight({outputs})},
                      [=](const Tensors& in) {
                        return (in[0].dim() == 3 ? at::_ops::conv1d::call : at::_ops::conv2d::call)(
-                           in[0], in[1], in[2], c10::fromIntArrayRefSlow(stride), c10::fromIntArrayRefSlow(padding), c10::fromIntArrayRefSlow(dilation), groups);
+                           in[0], in[1], in[2], c10::fromIntArrayRefSlow(stride), c10::fromIntArrayRefSlow(padding),
+                           c10::fromIntArrayRefSlow(dilation), groups);
                      },
                      is_large});
   };
@@ -122,21 +135,24 @@ inline void add_convolution_cases(std::vector<KernelCase>& cases) {
 }
 
 inline void add_attention_cases(std::vector<KernelCase>& cases) {
-  const auto add = [&](const std::string& name, std::vector<KernelInput> inputs, bool is_causal, bool is_padded, bool is_large = false) {
-    cases.push_back({c10::str("attention ", at::IntArrayRef(inputs[0].shape), name), "kindling::attention", std::move(inputs),
-                     [=](const Tensors& in) {
-                       std::optional<at::Tensor> mask;
-                       if (in.size() > 3) mask = in[3];
-                       // The first sample has no key at all.
-                       if (is_padded) mask = at::arange(in[1].size(2)).lt(at::arange(in[0].size(0)).mul(9).view({-1, 1, 1, 1}));
-                       return at::scaled_dot_product_attention(in[0], in[1], in[2], mask, 0, is_causal, {}, /*enable_gqa=*/true);
-                     },
-                     is_large});
+  const auto add = [&](const std::string& name, std::vector<KernelInput> inputs, bool is_causal, bool is_padded,
+                       bool is_large = false) {
+    cases.push_back(
+        {c10::str("attention ", at::IntArrayRef(inputs[0].shape), name), "kindling::attention", std::move(inputs),
+         [=](const Tensors& in) {
+           std::optional<at::Tensor> mask;
+           if (in.size() > 3) mask = in[3];
+           // The first sample has no key at all.
+           if (is_padded) mask = at::arange(in[1].size(2)).lt(at::arange(in[0].size(0)).mul(9).view({-1, 1, 1, 1}));
+           return at::scaled_dot_product_attention(in[0], in[1], in[2], mask, 0, is_causal, {}, /*enable_gqa=*/true);
+         },
+         is_large});
   };
   add("", {heads({2, 3, 17, 10}), heads({2, 3, 21, 10}), {{2, 3, 21, 7}}}, false, false);
   add(" with padding", std::vector(3, heads({4, 2, 23, 32})), false, true);
   add(", causal, in groups", {heads({1, 4, 135, 16}), heads({1, 2, 135, 16}), heads({1, 2, 135, 16})}, true, false);
-  add(" with a learnt bias", {{{2, 2, 9, 5}, {0, 1, 3, 2}}, heads({2, 2, 18, 5}), heads({2, 2, 18, 5}), {{1, 2, 9, 18}}}, false, false);
+  add(" with a learnt bias",
+      {{{2, 2, 9, 5}, {0, 1, 3, 2}}, heads({2, 2, 18, 5}), heads({2, 2, 18, 5}), {{1, 2, 9, 18}}}, false, false);
   add("", std::vector(3, heads({16, 3, 65, 64})), false, false, true);
   add(" with padding", std::vector(3, heads({32, 12, 40, 32})), false, true, true);
   add(", causal", std::vector(3, heads({2, 12, 512, 64})), true, false, true);
@@ -146,26 +162,38 @@ inline void add_norm_cases(std::vector<KernelCase>& cases) {
   for (const Sizes& shape : {Sizes{3, 5}, {2, 70, 37}, {32, 40, 384}}) {
     const int64_t width = shape.back();
     const std::string size = c10::str(at::IntArrayRef(shape));
-    cases.push_back({"layer_norm " + size, "aten::native_layer_norm", {{shape}, weight({width}), weight({width})},
-                     [=](const Tensors& in) { return at::layer_norm(in[0], {width}, in[1], in[2]); }, width > 100});
-    cases.push_back({"rms_norm " + size, "kindling::rms_norm", {{shape}, weight({width})},
-                     [=](const Tensors& in) { return at::rms_norm(in[0], {width}, in[1], 1e-6); }, width > 100});
+    cases.push_back({"layer_norm " + size,
+                     "aten::native_layer_norm",
+                     {{shape}, weight({width}), weight({width})},
+                     [=](const Tensors& in) { return at::layer_norm(in[0], {width}, in[1], in[2]); },
+                     width > 100});
+    cases.push_back({"rms_norm " + size,
+                     "kindling::rms_norm",
+                     {{shape}, weight({width})},
+                     [=](const Tensors& in) { return at::rms_norm(in[0], {width}, in[1], 1e-6); },
+                     width > 100});
   }
-  const auto add = [&](const KernelInput& input, const std::string& activation, bool training, bool has_residual, int64_t window, bool is_large = false) {
+  const auto add = [&](const KernelInput& input, const std::string& activation, bool training, bool has_residual,
+                       int64_t window, bool is_large = false) {
     const int64_t channels = input.shape[1];
     std::vector inputs{input, weight({channels}), weight({channels})};
     if (has_residual) inputs.push_back({input.shape, is_large ? input.order : Sizes()});
-    cases.push_back({c10::str("batch_norm ", at::IntArrayRef(input.shape), has_residual ? " + residual, " : ", ", activation,
-                              window > 1 ? ", pooled" : "", training ? "" : ", frozen"),
-                     "kindling::batch_norm", inputs,
-                     [=](const Tensors& in) {
-                       detail::kernels::BatchNormBlock block{in[0], in[1], in[2], at::full_like(in[1], 0.25).detach(), at::full_like(in[1], 2).detach(), training, 0.1, 1e-5};
-                       block.activation = activation;
-                       if (has_residual) block.residual = in[3];
-                       if (window > 1) std::tie(block.kernel_size, block.stride, block.padding) = std::tuple{Sizes{window}, Sizes{2}, Sizes{window - 2}};
-                       return block();
-                     },
-                     is_large});
+    cases.push_back(
+        {c10::str("batch_norm ", at::IntArrayRef(input.shape), has_residual ? " + residual, " : ", ", activation,
+                  window > 1 ? ", pooled" : "", training ? "" : ", frozen"),
+         "kindling::batch_norm", inputs,
+         [=](const Tensors& in) {
+           detail::kernels::BatchNormBlock block{
+               in[0],    in[1], in[2], at::full_like(in[1], 0.25).detach(), at::full_like(in[1], 2).detach(),
+               training, 0.1,   1e-5};
+           block.activation = activation;
+           if (has_residual) block.residual = in[3];
+           if (window > 1)
+             std::tie(block.kernel_size, block.stride, block.padding) =
+                 std::tuple{Sizes{window}, Sizes{2}, Sizes{window - 2}};
+           return block();
+         },
+         is_large});
   };
   add({{900, 21}}, "identity", true, false, 1);
   add(images({3, 37, 5, 4}), "relu", true, true, 1);
@@ -177,10 +205,12 @@ inline void add_norm_cases(std::vector<KernelCase>& cases) {
   add(images({32, 64, 24, 24}), "relu", true, true, 1, true);
   add(images({32, 64, 48, 48}), "relu", true, false, 3, true);
   add(images({32, 672, 6, 6}), "hardswish", true, false, 1, true);
-  cases.push_back({"mean of each channel", "aten::sum", {images({2, 19, 3, 4})},
-                   [](const Tensors& in) { return in[0].mean({-1, -2}, true).mul(in[0]).contiguous().sum(0); }});
-  cases.push_back({"max_pool2d", "kindling::max_pool", {images({2, 19, 9, 8})},
-                   [](const Tensors& in) { return at::max_pool2d(in[0], {3, 2}, {2, 1}, {1, 0}); }});
+  cases.push_back({"mean of each channel", "aten::sum", {images({2, 19, 3, 4})}, [](const Tensors& in) {
+                     return in[0].mean({-1, -2}, true).mul(in[0]).contiguous().sum(0);
+                   }});
+  cases.push_back({"max_pool2d", "kindling::max_pool", {images({2, 19, 9, 8})}, [](const Tensors& in) {
+                     return at::max_pool2d(in[0], {3, 2}, {2, 1}, {1, 0});
+                   }});
 }
 
 inline void add_function_cases(std::vector<KernelCase>& cases) {
@@ -200,21 +230,29 @@ inline void add_function_cases(std::vector<KernelCase>& cases) {
   for (const auto& [rows, classes, width] : {std::array<int64_t, 3>{23, 77, 9}, {512, 50257, 768}}) {
     const std::string size = c10::str("cross_entropy ", rows, " x ", classes);
     const at::Tensor labels = labels_for(rows, classes);
-    cases.push_back({size, "kindling::cross_entropy", {{{rows, classes}}},
-                     [=](const Tensors& in) { return at::cross_entropy_loss(in[0], labels); }, rows > 100});
-    cases.push_back({"linear and " + size, "kindling::linear_cross_entropy", {{{rows, width}}, weight({classes, width}), weight({classes})},
-                     [=](const Tensors& in) {
-                       torch::jit::Stack stack{in[0].div(std::sqrt(in[0].size(1))), in[1], in[2], labels, -100};
-                       c10::Dispatcher::singleton().findSchemaOrThrow("kindling_fused::linear_cross_entropy", "").callBoxed(stack);
-                       return stack[0].toTensor();
-                     },
+    cases.push_back({size,
+                     "kindling::cross_entropy",
+                     {{{rows, classes}}},
+                     [=](const Tensors& in) { return at::cross_entropy_loss(in[0], labels); },
                      rows > 100});
+    cases.push_back(
+        {"linear and " + size,
+         "kindling::linear_cross_entropy",
+         {{{rows, width}}, weight({classes, width}), weight({classes})},
+         [=](const Tensors& in) {
+           torch::jit::Stack stack{in[0].div(std::sqrt(in[0].size(1))), in[1], in[2], labels, -100};
+           c10::Dispatcher::singleton().findSchemaOrThrow("kindling_fused::linear_cross_entropy", "").callBoxed(stack);
+           return stack[0].toTensor();
+         },
+         rows > 100});
   }
 }
 
 inline std::vector<KernelCase> kernel_cases() {
   std::vector<KernelCase> cases;
-  for (const auto add : {add_product_cases, add_convolution_cases, add_attention_cases, add_norm_cases, add_function_cases}) add(cases);
+  for (const auto add :
+       {add_product_cases, add_convolution_cases, add_attention_cases, add_norm_cases, add_function_cases})
+    add(cases);
   return cases;
 }
 

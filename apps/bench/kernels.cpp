@@ -38,14 +38,16 @@ std::array<double, 2> milliseconds_of(const KernelCase& each, Precision precisio
 void time_cases(const std::string& part) {
   keep_freed_memory();
   flush_denormals();
-  std::printf("%-72s %-9s %17s %17s %6s\n", "ms of the forward and the backward pass", "", "LibTorch", "Kindling", "gain");
+  std::printf("%-72s %-9s %17s %17s %6s\n", "ms of the forward and the backward pass", "", "LibTorch", "Kindling",
+              "gain");
   for (const KernelCase& each : kernel_cases()) {
     if (!each.is_large || each.name.find(part) == std::string::npos) continue;
     for (const Precision precision : {Precision::float32, Precision::bfloat16}) {
       const auto theirs = milliseconds_of(each, precision, false);
       const auto ours = milliseconds_of(each, precision, true);
-      std::printf("%-72s %-9s %8.2f %8.2f %8.2f %8.2f %6.2f\n", each.name.c_str(), precision == Precision::float32 ? "float32" : "bfloat16",
-                  theirs[0], theirs[1], ours[0], ours[1], (theirs[0] + theirs[1]) / (ours[0] + ours[1]));
+      std::printf("%-72s %-9s %8.2f %8.2f %8.2f %8.2f %6.2f\n", each.name.c_str(),
+                  precision == Precision::float32 ? "float32" : "bfloat16", theirs[0], theirs[1], ours[0], ours[1],
+                  (theirs[0] + theirs[1]) / (ours[0] + ours[1]));
     }
   }
 }
@@ -53,9 +55,7 @@ void time_cases(const std::string& part) {
 }  // namespace
 }  // namespace kindling::bench
 
-int main(int argc, char** argv) try {
-  kindling::bench::time_cases(argc > 1 ? argv[1] : "");
-} catch (...) {
+int main(int argc, char** argv) try { kindling::bench::time_cases(argc > 1 ? argv[1] : ""); } catch (...) {
   std::cerr << kindling::describe(std::current_exception()) << '\n';
   return 1;
 }

@@ -30,7 +30,7 @@ VARIANTS = {
     "kindling-logging": ["--set", 'handlers.1={"type": "jsonl", "every": 100}'],
 }
 # How a hand-written step is run. These sides take part in such a workload whenever OURS does.
-CUSTOM_WAYS = {OURS: "exact", "kindling-inexact": "inexact", "kindling-eager": "eager"}
+CUSTOM_WAYS = {OURS: "replayed", "kindling-exact": "exact", "kindling-eager": "eager"}
 Report = dict[str, Any]
 
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <c10/util/ScopeExit.h>
+
 #include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 
 namespace kindling::detail {
@@ -205,8 +206,9 @@ void RunLoop::take_step() {
   doing_ = Doing::step;
   observed(parts_.observers, engine_, {Activity::Kind::step}, [&] {
     const auto step = [this] {
- const OwnKernels kernels(!parts_.is_exact);
- parts_.step(engine_, state_.batch, state_.output); };
+      const OwnKernels kernels(!parts_.is_exact);
+      parts_.step(engine_, state_.batch, state_.output);
+    };
     if (state_.global_step == 1) [[unlikely]] {
       parts_.step_writes.watch(parts_, step);
     } else {

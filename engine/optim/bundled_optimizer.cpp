@@ -170,6 +170,15 @@ void BundledOptimizer::step_bucket(const Bucket& bucket, const at::Tensor& skip)
     call.gradients.push_back(laid_out_like(call.parameters.back(), rows ? rows->sums : gradient));
     for (size_t i = 0; i < moments_.size(); ++i) call.moments.at(i).push_back(argument(slot.moments[i]));
     call.steps.push_back(slot.step);
+    // The CPU's kernels make a contiguous copy of any other gradient, and do not use it.
+    if (slot.parameter.is_cpu() && !call.parameters.back().is_contiguous() && rule_settings()) {
+      const auto flatten = [](std::vector<at::Tensor>& all) {
+        all.back() = all.back().detach().as_strided({all.back().numel()}, {1});
+      };
+      flatten(call.parameters);
+      flatten(call.gradients);
+      std::ranges::for_each(call.moments, flatten);
+    }
     counts.push_back(slot.count);
   }
   if (counts.empty()) return;

@@ -18,12 +18,15 @@ double flop_of(const at::RecordFunction& op) {
   const auto count = [&](size_t index) { return static_cast<double>(arguments[index].toTensor().numel()); };
   const auto size = [&](size_t index, int64_t dim) {
     const at::Tensor& tensor = arguments[index].toTensor();
-    return static_cast<double>(tensor.dim() > std::abs(dim) - (dim < 0 ? 1 : 0) && !tensor.is_nested() ? tensor.size(dim) : 0);
+    return static_cast<double>(
+        tensor.dim() > std::abs(dim) - (dim < 0 ? 1 : 0) && !tensor.is_nested() ? tensor.size(dim) : 0);
   };
   const auto wanted = [&](size_t index) { return arguments[index].toBoolList()[0] + arguments[index].toBoolList()[1]; };
-  if (name == "aten::mm" || name == "aten::bmm" || name == "kindling::narrow_product") return 2 * count(0) * size(1, -1);
+  if (name == "aten::mm" || name == "aten::bmm" || name == "kindling::narrow_product")
+    return 2 * count(0) * size(1, -1);
   if (name == "aten::addmm" || name == "aten::baddbmm") return 2 * count(1) * size(2, -1);
-  if (name == "aten::convolution_backward" && !arguments[7].toBool()) return 2 * count(0) * count(2) / size(2, 0) * wanted(10);
+  if (name == "aten::convolution_backward" && !arguments[7].toBool())
+    return 2 * count(0) * count(2) / size(2, 0) * wanted(10);
   if (name == "aten::convolution" && !arguments[6].toBool()) {
     double pixels = size(0, 0);
     for (int64_t dim = 2; dim < arguments[0].toTensor().dim(); ++dim) {

@@ -11,7 +11,16 @@ kernels::BatchNormBlock norm_and_relu(Norm& norm, const at::Tensor& input) {
   // Without a momentum, the statistics are the mean over all batches.
   const double momentum = norm.options.momentum() ? *norm.options.momentum()
                                                   : 1 / std::max(1.0, norm.num_batches_tracked.template item<double>());
-  return {input, norm.weight, norm.bias, norm.running_mean, norm.running_var, norm.is_training(), momentum, norm.options.eps(), {}, "relu"};
+  return {input,
+          norm.weight,
+          norm.bias,
+          norm.running_mean,
+          norm.running_var,
+          norm.is_training(),
+          momentum,
+          norm.options.eps(),
+          {},
+          "relu"};
 }
 
 }  // namespace kindling::detail

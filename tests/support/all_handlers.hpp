@@ -97,7 +97,7 @@ struct FullRun {
   kd::Model model;
   kd::Adam optimizer{model.parameters(), {.lr = 0.02}};
   kd::Loader loader;
-  kd::Engine evaluator{kd::evaluation_step(model)};
+  kd::Engine evaluator{kd::evaluation_step(model), {.exact = options.step.exact_replay}};
   kd::Engine trainer;
   std::optional<kd::EvaluationMode> mode;
 };

@@ -46,7 +46,8 @@ ModelChoice read_exported(Section& section) {
   const auto path = section.required<std::filesystem::path>(
       "path", "A .pt2 file from kindling.export(model, example_inputs, path), or from torch.export.save.");
   ImportOptions options = import_keys(section);
-  options.skip_passes = section.get("skip_passes", options.skip_passes, "The passes that are not to rewrite the graph.");
+  options.skip_passes =
+      section.get("skip_passes", options.skip_passes, "The passes that are not to rewrite the graph.");
   const bool uses_labels =
       section.get("id2label", true, "Whether labels that the model's id2label names keep the model's order.");
   // Both the data and the model ask for it, and a large graph takes a moment to read.

@@ -38,8 +38,8 @@ int eval(const Arguments& arguments, const Registry& registry) {
   const TrainedRun run(folder, predictor_options(arguments), registry);
   if (!run.recipe.loss) throw InputError("this run has no loss, so it cannot be scored");
   set_up_arithmetic(run.recipe);
-  Engine evaluator(
-      evaluation_step(run.model, loss_for(*run.recipe.loss, run.fitted.task), {run.recipe.step.precision}), {.exact = run.recipe.step.exact_replay});
+  Engine evaluator(evaluation_step(run.model, loss_for(*run.recipe.loss, run.fitted.task), {run.recipe.step.precision}),
+                   {.exact = run.recipe.step.exact_replay});
   add_metrics(evaluator, run.recipe.metrics, run.fitted.task);
   evaluator.start();
   const auto score = [&](const Dataset& rows) {

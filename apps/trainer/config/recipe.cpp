@@ -201,9 +201,9 @@ class RecipeReader {
         train.optional<double>("clip_value", "The largest magnitude of any element of the gradient.", {.above = 0});
     recipe_.step.path =
         train.choice("step", step_paths(), "How a step is run; auto takes the fastest way that applies.");
-    recipe_.step.exact_replay = train.get(
-        "exact_replay", false,
-        "If true, steps and predictions use LibTorch's kernels and no passes. They are slower, and round as PyTorch does.");
+    recipe_.step.exact_replay = train.get("exact_replay", false,
+                                          "If true, steps and predictions use LibTorch's kernels and no passes. They "
+                                          "are slower, and round as PyTorch does.");
     recipe_.step.sync_batch_norm = train.get(
         "sync_batch_norm", false, "On several ranks: whether BatchNorm takes its statistics over the whole batch.");
     recipe_.step_place = train.place("step");

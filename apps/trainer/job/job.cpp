@@ -89,7 +89,8 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
       data_(recipe_, load_data(recipe_, document, registry, options_)),
       learner_(recipe_, data_.task()),
       loader_(make_loader()),
-      evaluator_(scoring_evaluator(learner_, recipe_, data_.task(), {.group = options_.group, .exact = recipe_.step.exact_replay})),
+      evaluator_(scoring_evaluator(learner_, recipe_, data_.task(),
+                                   {.group = options_.group, .exact = recipe_.step.exact_replay})),
       trainer_(make_trainer()) {
   attach_metrics();
   check_before_training();

@@ -137,11 +137,14 @@ Learner::Learner(const Recipe& recipe, const Task& task)
 void Learner::prepare_passes(const Recipe& recipe) {
   auto* const rewritten = dynamic_cast<kindling::detail::Rewritten*>(model.module().get());
   if (rewritten == nullptr || recipe.step.exact_replay) return;
+  rewritten->arrange_weights();
   const Registry built_in;
-  const auto is_built_in = [&](const auto& each) { 
- using kindling::detail::find_named;
- return find_named(built_in.handlers.types(), each.name) || find_named(built_in.schedules.types(), each.name); };
-  if (!loss && !recipe.own_step.value && recipe.train_metrics.empty() && std::ranges::all_of(recipe.handlers, is_built_in))
+  const auto is_built_in = [&](const auto& each) {
+    using kindling::detail::find_named;
+    return find_named(built_in.handlers.types(), each.name) || find_named(built_in.schedules.types(), each.name);
+  };
+  if (!loss && !recipe.own_step.value && recipe.train_metrics.empty() &&
+      std::ranges::all_of(recipe.handlers, is_built_in))
     rewritten->allow_loss_alone();
   std::vector<std::string> counts;
   for (const auto& [name, count] : rewritten->passes()) counts.push_back(c10::str(name, ' ', count));
@@ -168,8 +171,7 @@ Engine training_engine(const Learner& learner, const Recipe& recipe, const Engin
     return Engine(supervised_step(learner.model, learner.optimizers[0], learner.loss, recipe.step), options);
   const OwnStep step{&learner, recipe.step.sync_batch_norm};
   if (recipe.step.path != StepPath::graph) return Engine(OwnStep(step), options);
-  return Engine(CapturedStep(OwnStep(step), {.required = true, .on_cpu = true}),
-                options);
+  return Engine(CapturedStep(OwnStep(step), {.required = true, .on_cpu = true}), options);
 }
 
 StepReport plan_step(Engine& trainer, const Learner& learner, const Recipe& recipe, int64_t samples) {

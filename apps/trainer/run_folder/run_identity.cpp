@@ -13,10 +13,23 @@ namespace kindling::trainer::detail {
 namespace {
 
 bool may_change(const std::string& key) {
-  static const std::set<std::string> keys{
-      "data.encoding",         "device",       "distributed",      "threads",      "tf32",       "cudnn_autotune",
-      "deterministic",         "train.epochs", "train.iterations", "train.refit",  "train.step", "train.exact_replay",
-      "train.eval_batch_size", "handlers",     "train.placement",  "model.renames", "model.skip_passes"};
+  static const std::set<std::string> keys{"data.encoding",
+                                          "device",
+                                          "distributed",
+                                          "threads",
+                                          "tf32",
+                                          "cudnn_autotune",
+                                          "deterministic",
+                                          "train.epochs",
+                                          "train.iterations",
+                                          "train.refit",
+                                          "train.step",
+                                          "train.exact_replay",
+                                          "train.eval_batch_size",
+                                          "handlers",
+                                          "train.placement",
+                                          "model.renames",
+                                          "model.skip_passes"};
   return keys.contains(key);
 }
 

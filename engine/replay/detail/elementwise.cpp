@@ -121,8 +121,8 @@ std::function<void()> elementwise_chain(std::vector<ElementwiseCall> calls) {
   return [calls = std::move(calls), elements] {
     for (int64_t first = 0; first < elements; first += block_elements) {
       for (const ElementwiseCall& call : calls) {
-        simd::apply(call.operation, at_block(call.a, first), at_block(call.b, first),
-                    values_of(call.result) + first, std::min(block_elements, elements - first));
+        simd::apply(call.operation, at_block(call.a, first), at_block(call.b, first), values_of(call.result) + first,
+                    std::min(block_elements, elements - first));
       }
     }
   };

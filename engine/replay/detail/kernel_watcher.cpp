@@ -37,7 +37,7 @@ void KernelWatcher::op_started(const at::RecordFunction& op, int /*depth*/) {
     frame.call = KernelCall{.op = &facts,
                             .arguments = std::vector<c10::IValue>(arguments.begin(), arguments.end()),
                             .has_grad_mode = at::GradMode::is_enabled(),
- .has_own_kernels = OwnKernels::are_on()};
+                            .has_own_kernels = OwnKernels::are_on()};
     if (at::autocast::is_autocast_enabled(at::kCPU)) frame.call->autocast = at::autocast::get_autocast_dtype(at::kCPU);
     kernel_started(*frame.call);
   } catch (...) {

@@ -73,7 +73,8 @@ Program::Program(Tape tape) : tape_(std::move(tape)) {
       instructions_.push_back({elementwise_chain(std::move(chain))});
     } else {
       const KernelCall& call = tape_.calls[index];
-      instructions_.push_back({own_kernels[index] ? own_kernels[index] : libtorch_kernel(call, fills_results[index]), call.has_own_kernels});
+      instructions_.push_back({own_kernels[index] ? own_kernels[index] : libtorch_kernel(call, fills_results[index]),
+                               call.has_own_kernels});
     }
   }
   schedule_memory(instruction_of_call);

@@ -25,7 +25,8 @@ StepReport StepPlanner::plan(Engine& engine, const StepRequest& request) {
   const StepReport report = choice.report;
   is_wrapped_ = choice.is_wrapped;
   engine_ = &engine;
-  eager_ = std::make_shared<EagerRunner>(request.is_exact ? without_own_kernels(request.step) : request.step, report.reason);
+  eager_ =
+      std::make_shared<EagerRunner>(request.is_exact ? without_own_kernels(request.step) : request.step, report.reason);
   if (std::exchange(is_replay_fixed_, request.is_fixed) != request.is_fixed) {
     replay_.reset();
     device_fused_.reset();

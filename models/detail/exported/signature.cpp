@@ -159,7 +159,8 @@ bool Signature::bind(const Batch& batch, bool may_lack_target, Stack& inputs) co
 Output Signature::output_of(const Stack& outputs, bool with_loss) const {
   Output output;
   for (const auto& [place, form] : outputs_) {
-    if ((with_loss || form.name == "prediction") && !outputs[place].isNone()) output.set({form.name, outputs[place].toTensor()});
+    if ((with_loss || form.name == "prediction") && !outputs[place].isNone())
+      output.set({form.name, outputs[place].toTensor()});
   }
   return output;
 }

@@ -41,10 +41,12 @@ Pattern power(Pattern a, double exponent) { return Pattern::call({"pow.Tensor_Sc
 
 // GPT-2 and T5 spell out GELU's approximation by tanh.
 int fuse_gelu(Rewriter& graph) {
-  const Pattern inner = times(plus("x", times(power("x", 3), 0.044715)), std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
-  return graph.replace(times(times("x", 0.5), plus(Pattern::call({"tanh.default"}, {inner}), 1)), [](const Match& match) {
-    return call_of("torch.ops.aten.gelu.default", {{"self", match["x"]}, {"approximate", {{"as_string", "tanh"}}}});
-  });
+  const Pattern inner =
+      times(plus("x", times(power("x", 3), 0.044715)), std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+  return graph.replace(
+      times(times("x", 0.5), plus(Pattern::call({"tanh.default"}, {inner}), 1)), [](const Match& match) {
+        return call_of("torch.ops.aten.gelu.default", {{"self", match["x"]}, {"approximate", {{"as_string", "tanh"}}}});
+      });
 }
 
 // So do Llama and T5 with RMSNorm.
@@ -69,7 +71,8 @@ int fuse_rms_norm(Rewriter& graph) {
 }
 
 json as_batch_norm_block(const Match& match) {
-  Inputs inputs = inputs_among(match["norm"], {"input", "weight", "bias", "running_mean", "running_var", "training", "momentum", "eps"});
+  Inputs inputs = inputs_among(
+      match["norm"], {"input", "weight", "bias", "running_mean", "running_var", "training", "momentum", "eps"});
   if (match.parts.contains("residual")) {
     if (!match["residual"].contains("as_tensor")) return {};
     inputs.emplace_back("residual", match["residual"]);
@@ -78,7 +81,9 @@ json as_batch_norm_block(const Match& match) {
     const json& node = match["activation"];
     std::string name(operator_of(node));
     name.erase(name.find_first_of("_."));
-    if (name == "hardtanh" && (!is_default(node, "min_val", 0) || node.at("inputs").size() != 3 || !is_default(node, "max_val", 6))) return {};
+    if (name == "hardtanh" &&
+        (!is_default(node, "min_val", 0) || node.at("inputs").size() != 3 || !is_default(node, "max_val", 6)))
+      return {};
     inputs.emplace_back("activation", json{{"as_string", name == "hardtanh" ? "relu6" : name}});
   }
   if (match.parts.contains("pool")) {
@@ -107,41 +112,48 @@ int fuse_batch_norm(Rewriter& graph) {
 
 // It applies only to a graph that does not also return the logits.
 int fuse_linear_cross_entropy(Rewriter& graph) {
-  const Pattern logits = Pattern::through({"to.dtype", "to.dtype_layout", "to.device", "view.default", "reshape.default",
-                                           "flatten.using_ints", "contiguous.default", "alias.default"},
-                                          Pattern::call({"linear.default"}, {"input", "weight"}, "layer"));
-  return graph.replace(Pattern::call({"cross_entropy_loss.default"}, {logits, "target"}, "loss"), [&](const Match& match) {
-    const json& loss = match["loss"];
-    const auto weight = graph.shape_of(match["weight"]);
-    const auto rows = graph.shape_of(*argument_of(loss, "self"));
-    const json* class_weights = argument_of(loss, "weight");
-    if (!weight || weight->size() != 2 || weight->front() < fewest_classes_in_pieces || !rows || rows->size() != 2 ||
-        rows->back() != weight->front() || (class_weights != nullptr && !class_weights->contains("as_none")) ||
-        !is_default(loss, "reduction", 1) || !is_default(loss, "label_smoothing", 0))
-      return json();
-    return call_of("kindling_fused::linear_cross_entropy",
-                   inputs_among(loss, {"target", "ignore_index"}, inputs_among(match["layer"], {"input", "weight", "bias"})));
-  });
+  const Pattern logits =
+      Pattern::through({"to.dtype", "to.dtype_layout", "to.device", "view.default", "reshape.default",
+                        "flatten.using_ints", "contiguous.default", "alias.default"},
+                       Pattern::call({"linear.default"}, {"input", "weight"}, "layer"));
+  return graph.replace(
+      Pattern::call({"cross_entropy_loss.default"}, {logits, "target"}, "loss"), [&](const Match& match) {
+        const json& loss = match["loss"];
+        const auto weight = graph.shape_of(match["weight"]);
+        const auto rows = graph.shape_of(*argument_of(loss, "self"));
+        const json* class_weights = argument_of(loss, "weight");
+        if (!weight || weight->size() != 2 || weight->front() < fewest_classes_in_pieces || !rows ||
+            rows->size() != 2 || rows->back() != weight->front() ||
+            (class_weights != nullptr && !class_weights->contains("as_none")) || !is_default(loss, "reduction", 1) ||
+            !is_default(loss, "label_smoothing", 0))
+          return json();
+        return call_of(
+            "kindling_fused::linear_cross_entropy",
+            inputs_among(loss, {"target", "ignore_index"}, inputs_among(match["layer"], {"input", "weight", "bias"})));
+      });
 }
 
 // With another layout, a reshaped tensor may be a copy, and a write to it would be lost.
 bool depends_on_layout(const Rewriter& graph, const json& node) {
   const auto is_one_of = [](const json* each, std::initializer_list<std::string_view> names) {
-    return each != nullptr && std::ranges::any_of(names, [&](auto name) { return operator_of(*each).starts_with(name); });
+    return each != nullptr &&
+           std::ranges::any_of(names, [&](auto name) { return operator_of(*each).starts_with(name); });
   };
   if (is_one_of(&node, {"as_strided", "sym_stride", "view_as_", "view.dtype"})) return true;
   if (!is_in_place(node)) return false;
   const json* source = &node;
   do {
     source = graph.source_of(source->at("inputs").at(0).at("arg"));
-  } while (is_one_of(source, {"slice", "select", "narrow", "transpose", "permute", "movedim", "squeeze", "unsqueeze", "alias", "detach"}));
+  } while (is_one_of(source, {"slice", "select", "narrow", "transpose", "permute", "movedim", "squeeze", "unsqueeze",
+                              "alias", "detach"}));
   return is_one_of(source, {"view", "reshape", "flatten", "unflatten"});
 }
 
 // The layers after a convolution keep its layout. The model's outputs get the usual one back.
 int make_channels_last(Rewriter& graph) {
   json& nodes = graph.graph().at("nodes");
-  if (std::ranges::any_of(nodes, [&](const json& node) { return !node.is_null() && depends_on_layout(graph, node); })) return 0;
+  if (std::ranges::any_of(nodes, [&](const json& node) { return !node.is_null() && depends_on_layout(graph, node); }))
+    return 0;
   int count = 0;
   for (size_t place = 0; place < nodes.size(); ++place) {
     if (nodes[place].is_null() || !operator_of(nodes[place]).starts_with("conv2d.")) continue;
@@ -155,11 +167,12 @@ int make_channels_last(Rewriter& graph) {
   return count;
 }
 
-constexpr std::array<std::pair<const char*, int (*)(Rewriter&)>, 5> passes{{{"gelu", fuse_gelu},
-                                                                            {"rms_norm", fuse_rms_norm},
-                                                                            {"batch_norm", fuse_batch_norm},
-                                                                            {"linear_cross_entropy", fuse_linear_cross_entropy},
-                                                                            {"channels_last", make_channels_last}}};
+constexpr std::array<std::pair<const char*, int (*)(Rewriter&)>, 5> passes{
+    {{"gelu", fuse_gelu},
+     {"rms_norm", fuse_rms_norm},
+     {"batch_norm", fuse_batch_norm},
+     {"linear_cross_entropy", fuse_linear_cross_entropy},
+     {"channels_last", make_channels_last}}};
 
 }  // namespace
 

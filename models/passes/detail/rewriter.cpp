@@ -133,7 +133,8 @@ bool Rewriter::can_move_to_end(const Match& match) const {
     const nlohmann::json& node = nodes[place];
     if (node.is_null() || std::ranges::count(match.places, place) > 0) continue;
     if (operator_of(node).starts_with("torch.ops.higher_order")) return false;
-    if (is_in_place(node) && !tensor_name(node.at("inputs").at(0).at("arg")).ends_with("num_batches_tracked")) return false;
+    if (is_in_place(node) && !tensor_name(node.at("inputs").at(0).at("arg")).ends_with("num_batches_tracked"))
+      return false;
     const nlohmann::json* statistics = argument_of(node, "running_mean");
     const auto shares_them = [&](size_t own) {
       const nlohmann::json* other = argument_of(nodes[own], "running_mean");

@@ -45,7 +45,7 @@ TEST_CASE("a full run gives the CPU's results, with resident or streamed data", 
   const at::Device device = accelerator();
   const auto placement = GENERATE(kd::Placement::resident, kd::Placement::streamed);
   const bool augments = GENERATE(false, true);
-  FullRunOptions options{.step = {.accumulate = 2, .clip_norm = 1, .path = kd::StepPath::eager},
+  FullRunOptions options{.step = {.accumulate = 2, .clip_norm = 1, .path = kd::StepPath::eager, .exact_replay = true},
                          .placement = placement};
   if (augments) {
     options.transform = [](kd::Batch& batch, const kd::Randomness& random) {

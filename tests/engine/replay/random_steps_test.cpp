@@ -10,7 +10,10 @@
 namespace test {
 namespace {
 
-enum class Way { eager, exact, inexact };
+struct Way {
+  bool is_replayed;
+  bool is_exact;
+};
 
 // Each takes two tensors of [samples, width] and the model's tensors, and returns one of that shape.
 using Tensor = const at::Tensor&;
@@ -41,7 +44,6 @@ const std::vector<Operation>& smooth_operations() {
       [](Tensor a, Tensor b, Weights) { return at::cat({a.slice(1, 2), b.slice(1, 0, 2)}, 1); },
       [](Tensor a, Tensor, Weights) { return a.t().contiguous().t() * 0.9; },
       [](Tensor a, Tensor, Weights) { return a.flip(0).roll(1, 1).cumsum(1) / 4; },
-      [](Tensor a, Tensor, Weights) { return at::dropout(a, 0.3, true); },
       [](Tensor a, Tensor, Weights) { return a + at::randn_like(a) * at::rand({}); },
       [](Tensor a, Tensor, Weights) { return a.index_select(0, at::randperm(a.size(0))); },
       [](Tensor a, Tensor, Weights) { return a.index({at::randint(a.size(0), {a.size(0)}, at::kLong)}); },
@@ -69,6 +71,7 @@ const std::vector<Operation>& smooth_operations() {
 // A small difference in rounding may make a large one in these.
 const std::vector<Operation>& sharp_operations() {
   static const std::vector<Operation> all{
+      [](Tensor a, Tensor, Weights) { return at::dropout(a, 0.3, true); },
       [](Tensor a, Tensor, Weights) { return a.relu(); },
       [](Tensor a, Tensor b, Weights) { return at::where(a > b, a, b.abs()).clamp(-1, 1); },
       [](Tensor a, Tensor, Weights) { return std::get<0>(a.sort(1)) - std::get<0>(a.max(1, true)); },
@@ -137,9 +140,8 @@ Outcome train_random_step(unsigned seed, Way way, bool is_smooth, kd::StateDict&
     if (accumulate > 1) sgd.zero_grad();
     return {{"loss", loss}};
   };
-  kd::Engine trainer = way == Way::eager
-                           ? kd::Engine(step)
-                           : kd::Engine(kd::CapturedStep(step, {.required = true, .exact = way == Way::exact}));
+  kd::Engine trainer = way.is_replayed ? kd::Engine(kd::CapturedStep(step, {.required = true, .exact = way.is_exact}))
+                                       : kd::Engine(step, {.exact = way.is_exact});
   trainer.track("model", model);
   trainer.attach(update_first);
   if (accumulate == 1) trainer.attach(update_second);
@@ -150,7 +152,7 @@ Outcome train_random_step(unsigned seed, Way way, bool is_smooth, kd::StateDict&
   if (is_resumed) trainer.load(state);
   trainer.on(kd::iteration_completed.once(static_cast<int64_t>(14 + random() % 13)), [&] { state = trainer.save(); });
   trainer.run(kd::Loader(data, {.batch_size = batch_size, .shuffle = true}), {.epochs = 4});
-  if (way != Way::eager && !is_resumed) CHECK(calls < 35);
+  if (way.is_replayed && !is_resumed) CHECK(calls < 35);
   CHECK(std::isfinite(outcome.losses.back()));
   return outcome;
 }
@@ -159,25 +161,25 @@ Outcome train_random_step(unsigned seed, Way way, bool is_smooth, kd::StateDict&
 
 TEST_CASE("the replay of a random step has the eager step's bits, also across a resume", "[replay]") {
   const unsigned seed = GENERATE(range(0U, 84U));
+  const bool is_exact = seed % 4 == 3;
   CAPTURE(seed);
   kd::StateDict eager_state;
   kd::StateDict state;
-  const Outcome eager = train_random_step(seed, Way::eager, /*is_smooth=*/false, eager_state);
-  const Outcome replayed = train_random_step(seed, Way::exact, /*is_smooth=*/false, state);
+  const Outcome eager = train_random_step(seed, {false, is_exact}, /*is_smooth=*/false, eager_state);
+  const Outcome replayed = train_random_step(seed, {true, is_exact}, /*is_smooth=*/false, state);
   CHECK(replayed.losses == eager.losses);
   CHECK(identical(replayed.weights, eager.weights));
-  CHECK(identical(train_random_step(seed, Way::exact, /*is_smooth=*/false, state).weights, eager.weights));
+  CHECK(identical(train_random_step(seed, {true, is_exact}, /*is_smooth=*/false, state).weights, eager.weights));
 }
 
-TEST_CASE("an inexact replay of a random step stays near the eager step, and resumes bit for bit", "[replay]") {
+TEST_CASE("with Kindling's own kernels, a random step stays near the exact one", "[replay]") {
   const unsigned seed = GENERATE(range(0U, 33U));
   CAPTURE(seed);
-  kd::StateDict eager_state;
+  kd::StateDict exact_state;
   kd::StateDict state;
-  const Outcome eager = train_random_step(seed, Way::eager, /*is_smooth=*/true, eager_state);
-  const Outcome replayed = train_random_step(seed, Way::inexact, /*is_smooth=*/true, state);
-  CHECK(relative_error({floats(replayed.losses)}, {floats(eager.losses)}) < 1e-4);
-  CHECK(identical(train_random_step(seed, Way::inexact, /*is_smooth=*/true, state).weights, replayed.weights));
+  const Outcome exact = train_random_step(seed, {false, true}, /*is_smooth=*/true, exact_state);
+  const Outcome own = train_random_step(seed, {false, false}, /*is_smooth=*/true, state);
+  CHECK(relative_error({floats(own.losses)}, {floats(exact.losses)}) < 1e-4);
 }
 
 }  // namespace test

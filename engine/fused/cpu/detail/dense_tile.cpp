@@ -1,6 +1,7 @@
 #include <kindling/engine/fused/cpu/detail/dense_tile.hpp>
 
 #include <algorithm>
+
 #include <kindling/engine/kernels/simd/detail/matrix.hpp>
 
 namespace kindling::detail {

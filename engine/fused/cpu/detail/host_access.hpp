@@ -5,9 +5,9 @@
 #include <vector>
 
 #include <kindling/engine/fused/detail/trained_parameters.hpp>
+#include <kindling/engine/kernels/cpu/detail/workers.hpp>
 #include <kindling/engine/kernels/simd/detail/arrays.hpp>
 #include <kindling/engine/kernels/simd/detail/tiles.hpp>
-#include <kindling/engine/kernels/cpu/detail/workers.hpp>
 
 namespace kindling::detail {
 

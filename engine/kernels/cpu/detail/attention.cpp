@@ -83,7 +83,8 @@ class QueryBlock {
                        const simd::Matrix& of_value, const Tensor& of_mask) const {
     const int64_t width = of_query.size(3);
     const int64_t value_width = gradient.size(3);
-    product(after_dropout(weights_, spare_).transposed(), rows_of(gradient), of_value, {columns_, value_width, rows_}, true);
+    product(after_dropout(weights_, spare_).transposed(), rows_of(gradient), of_value, {columns_, value_width, rows_},
+            true);
     product(rows_of(gradient), value_.transposed(), spare_, {rows_, columns_, value_width});
     simd::softmax_backward(as_scores(after_dropout(spare_, spare_), attention_.scale), weights_.values.floats());
     product(spare_, key_, rows_of(of_query), {rows_, width, columns_});
@@ -139,7 +140,7 @@ class QueryBlock {
 
   void product(const simd::Matrix& a, const simd::Matrix& b, const simd::Matrix& c, std::array<int64_t, 3> sizes,
                bool accumulate = false) const {
-    multiply_on_this_thread({{a}, {b}, c, sizes[0], sizes[1], sizes[2], key_.values.is_narrow, {}, accumulate});
+    multiply_on_this_thread({{a}, {b}, c, sizes[0], sizes[1], sizes[2], key_.values.is_narrow(), {}, accumulate});
   }
 
   const Attention& attention_;
@@ -186,23 +187,25 @@ Kernel attention_backward(Call& call) {
     const int64_t group = attention.group();
     const int64_t key_width = attention.key.size(3);
     const int64_t width = key_width + attention.value.size(3);
-    in_parallel(given.size(0) * attention.key.size(1), group * attention.cost_of_head(), [&](int64_t first, int64_t end) {
-      thread_local Scratch scratch;
-      const simd::Matrix sums{{scratch.floats(attention.keys() * width)}, width};
-      for (int64_t shared = first; shared < end; ++shared) {
-        std::fill_n(sums.values.floats(), attention.keys() * width, 0.0F);
-        for (int64_t head = shared * group; head < (shared + 1) * group; ++head) {
-          for (int64_t row = 0; row < attention.queries(); row += attention.block_rows())
-            QueryBlock(attention, head, row).write_gradients(given, results[0], sums, sums.from(0, key_width), results[3]);
-        }
-        const simd::Matrix of_key = head_of(results[1], shared);
-        const simd::Matrix of_value = head_of(results[2], shared);
-        for (int64_t row = 0; row < attention.keys(); ++row) {
-          simd::copy(sums.from(row, 0).values, of_key.from(row, 0).values, key_width);
-          simd::copy(sums.from(row, key_width).values, of_value.from(row, 0).values, width - key_width);
-        }
-      }
-    });
+    in_parallel(given.size(0) * attention.key.size(1), group * attention.cost_of_head(),
+                [&](int64_t first, int64_t end) {
+                  thread_local Scratch scratch;
+                  const simd::Matrix sums{{scratch.floats(attention.keys() * width)}, width};
+                  for (int64_t shared = first; shared < end; ++shared) {
+                    std::fill_n(sums.values.floats(), attention.keys() * width, 0.0F);
+                    for (int64_t head = shared * group; head < (shared + 1) * group; ++head) {
+                      for (int64_t row = 0; row < attention.queries(); row += attention.block_rows())
+                        QueryBlock(attention, head, row)
+                            .write_gradients(given, results[0], sums, sums.from(0, key_width), results[3]);
+                    }
+                    const simd::Matrix of_key = head_of(results[1], shared);
+                    const simd::Matrix of_value = head_of(results[2], shared);
+                    for (int64_t row = 0; row < attention.keys(); ++row) {
+                      simd::copy(sums.from(row, 0).values, of_key.from(row, 0).values, key_width);
+                      simd::copy(sums.from(row, key_width).values, of_value.from(row, 0).values, width - key_width);
+                    }
+                  }
+                });
   };
 }
 
@@ -214,23 +217,26 @@ Tensor plain_attention(const Attention& given) {
     scores = given.mask.scalar_type() == at::kBool ? scores.masked_fill(given.mask.logical_not(), masked)
                                                    : scores.add(given.mask).to(scores.scalar_type());
   }
-  if (given.is_causal) scores = scores.masked_fill(at::ones({given.queries(), given.keys()}, at::kBool).triu(1), masked);
+  if (given.is_causal)
+    scores = scores.masked_fill(at::ones({given.queries(), given.keys()}, at::kBool).triu(1), masked);
   const Tensor weights = at::_safe_softmax(scores, -1);
-  return (given.seed.defined() ? dropped(weights, given.seed, given.probability) : weights).matmul(repeated(given.value));
+  return (given.seed.defined() ? dropped(weights, given.seed, given.probability) : weights)
+      .matmul(repeated(given.value));
 }
 
 bool can_attend(const Attention& given, bool allows_groups) {
   const auto is_heads = [&](const Tensor& each) {
     return is_plain(each, given.query.scalar_type()) && each.dim() == 4 && each.size(0) == given.query.size(0);
   };
-  if (!is_heads(given.query) || !is_heads(given.key) || !is_heads(given.value) || given.key.size(3) != given.query.size(3) ||
-      given.key.sizes().slice(0, 3) != given.value.sizes().slice(0, 3) || given.heads() % given.key.size(1) != 0 ||
-      (given.group() > 1 && !allows_groups) || !(given.probability >= 0 && given.probability < 1) || given.scale == 0)
+  if (!is_heads(given.query) || !is_heads(given.key) || !is_heads(given.value) ||
+      given.key.size(3) != given.query.size(3) || given.key.sizes().slice(0, 3) != given.value.sizes().slice(0, 3) ||
+      given.heads() % given.key.size(1) != 0 || (given.group() > 1 && !allows_groups) ||
+      !(given.probability >= 0 && given.probability < 1) || given.scale == 0)
     return false;
   const Tensor& mask = given.mask;
   return !mask.defined() ||
-         (!given.is_causal && (is_plain(mask) || (mask.is_cpu() && mask.scalar_type() == at::kBool)) && mask.dim() > 0 &&
-          mask.size(-1) == given.keys() &&
+         (!given.is_causal && (is_plain(mask) || (mask.is_cpu() && mask.scalar_type() == at::kBool)) &&
+          mask.dim() > 0 && mask.size(-1) == given.keys() &&
           at::is_expandable_to(mask.sizes(), {given.query.size(0), given.heads(), given.queries(), given.keys()}));
 }
 
@@ -238,16 +244,19 @@ bool can_attend(const Attention& given, bool allows_groups) {
 Tensor whole_attention(const Call& call) {
   const Tensor query = call.tensor(0);
   if (autocast_type() || query.dim() != 4) return {};
-  Attention given{query, call.tensor(1), call.tensor(2), call.tensor(3), {}, call[4].toDouble(), call[5].toBool(),
-                  call[6].toOptional<double>().value_or(1 / std::sqrt(query.size(3)))};
+  Attention given{
+      query, call.tensor(1),     call.tensor(2),   call.tensor(3),
+      {},    call[4].toDouble(), call[5].toBool(), call[6].toOptional<double>().value_or(1 / std::sqrt(query.size(3)))};
   if (!can_attend(given, call[7].toBool())) return {};
   for (Tensor* each : {&given.query, &given.key, &given.value, &given.mask}) {
     if (each->defined() && each->stride(-1) != 1) *each = each->contiguous();
   }
   if (given.probability > 0) given.seed = new_seed();
 
-  const auto with = [probability = given.probability, is_causal = given.is_causal, scale = given.scale](const Tensors& in, const Tensor& seed) {
-    const Tensor mask = in[3].defined() ? in[3].expand({in[0].size(0), in[0].size(1), in[0].size(2), in[1].size(2)}) : in[3];
+  const auto with = [probability = given.probability, is_causal = given.is_causal, scale = given.scale](
+                        const Tensors& in, const Tensor& seed) {
+    const Tensor mask =
+        in[3].defined() ? in[3].expand({in[0].size(0), in[0].size(1), in[0].size(2), in[1].size(2)}) : in[3];
     return Attention{in[0], in[1], in[2], mask, seed, probability, is_causal, scale};
   };
   const auto arguments = [](const Attention& a) {

@@ -6,10 +6,10 @@
 #include <kindling/engine/kernels/cpu/detail/derivative.hpp>
 #include <kindling/engine/kernels/cpu/detail/entries.hpp>
 #include <kindling/engine/kernels/cpu/detail/fusions.hpp>
+#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 #include <kindling/engine/kernels/cpu/detail/pooling.hpp>
 #include <kindling/engine/kernels/cpu/detail/workers.hpp>
 #include <kindling/engine/kernels/simd/detail/arrays.hpp>
-#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 
 namespace kindling::detail::kernels {
 namespace {
@@ -31,10 +31,13 @@ std::optional<Pooling> pooling_of(const BatchNormBlock& block) {
 }
 
 Tensor with_channels_last(const Tensor& values) {
-  return values.defined() && values.dim() == 4 ? as_channels_last(values) : (values.defined() ? values.contiguous() : values);
+  return values.defined() && values.dim() == 4 ? as_channels_last(values)
+                                               : (values.defined() ? values.contiguous() : values);
 }
 
-at::MemoryFormat format_of(const Tensor& input) { return input.dim() == 4 ? channels_last : at::MemoryFormat::Contiguous; }
+at::MemoryFormat format_of(const Tensor& input) {
+  return input.dim() == 4 ? channels_last : at::MemoryFormat::Contiguous;
+}
 
 // A batch's pixels, in pieces whose size does not depend on the number of threads.
 class Pixels {
@@ -42,8 +45,13 @@ class Pixels {
   Pixels(const Tensor& input, const Tensor& residual, const BatchNormBlock& block, const Tensor& statistics)
       : channels_(input.size(1)),
         piece_(std::max<int64_t>(16, 16384 / channels_)),
-        all_{input.numel() / channels_, channels_, values_of(input), values_of(residual), curve_named(block.activation).value(),
-             floats_of(statistics) + mean_row * channels_, floats_of(statistics) + scale_row * channels_,
+        all_{input.numel() / channels_,
+             channels_,
+             values_of(input),
+             values_of(residual),
+             curve_named(block.activation).value(),
+             floats_of(statistics) + mean_row * channels_,
+             floats_of(statistics) + scale_row * channels_,
              floats_of(statistics) + bias_row * channels_} {}
 
   /// Calls `work(piece, at)`, where `at` is the offset of the piece's values.
@@ -93,9 +101,10 @@ std::vector<double> batch_moments(const BatchNormBlock& block, const Tensor& sta
   std::fill_n(mean, statistics.numel(), 0.0F);
   simd::add_rows({values_of(block.input), count / samples * channels}, samples, channels, mean);
   simd::scale(mean, mean, channels, 1 / static_cast<float>(samples));
-  const auto sums = Pixels(block.input, {}, block, statistics).sums([](const simd::NormBlock& piece, int64_t /*at*/, float* first, float* second) {
-    simd::add_moments(piece, first, second);
-  });
+  const auto sums = Pixels(block.input, {}, block, statistics)
+                        .sums([](const simd::NormBlock& piece, int64_t /*at*/, float* first, float* second) {
+                          simd::add_moments(piece, first, second);
+                        });
   std::vector<double> variance(channels);
   const auto pixels = static_cast<double>(count);
   for (int64_t channel = 0; channel < channels; ++channel) {
@@ -117,8 +126,9 @@ void write_statistics(const BatchNormBlock& block, const Tensor& statistics) {
   const int64_t channels = block.input.size(1);
   const auto row = [&, first = floats_of(statistics)](StatisticsRow number) { return first + number * channels; };
   if (!block.training) std::copy_n(floats_of(block.running_mean), channels, row(mean_row));
-  const std::vector<double> variance = block.training ? batch_moments(block, statistics)
-                                                      : std::vector<double>(floats_of(block.running_var), floats_of(block.running_var) + channels);
+  const std::vector<double> variance =
+      block.training ? batch_moments(block, statistics)
+                     : std::vector<double>(floats_of(block.running_var), floats_of(block.running_var) + channels);
   const float* const weight = floats_of(block.weight);
   const float* const bias = floats_of(block.bias);
   for (int64_t channel = 0; channel < channels; ++channel) {
@@ -133,7 +143,8 @@ Kernel batch_norm_forward(Call& call) {
   const auto block = BatchNormBlock::of(call.arguments());
   const auto pooling = pooling_of(block);
   const Tensor& input = block.input;
-  const Tensor output = call.result(pooling ? pooling->shape_for(input) : at::DimVector(input.sizes()), input.scalar_type(), format_of(input));
+  const Tensor output = call.result(pooling ? pooling->shape_for(input) : at::DimVector(input.sizes()),
+                                    input.scalar_type(), format_of(input));
   const Tensor statistics = call.result({statistics_rows, input.size(1)}, at::kFloat);
   const Tensor picked = pooling ? call.result_like(output) : call.result_is({});
   const Tensor taps = pooling ? call.result(output.sizes(), at::kBFloat16, channels_last) : call.result_is({});
@@ -141,9 +152,8 @@ Kernel batch_norm_forward(Call& call) {
     write_statistics(block, statistics);
     if (pooling) pooling->forward(block.input, floats_of(block.weight), picked, taps);
     const Tensor residual = with_channels_last(block.residual);
-    Pixels(pooling ? picked : block.input, residual, block, statistics).each([&](const simd::NormBlock& piece, int64_t at) {
-      simd::block_forward(piece, values_of(output) + at);
-    });
+    Pixels(pooling ? picked : block.input, residual, block, statistics)
+        .each([&](const simd::NormBlock& piece, int64_t at) { simd::block_forward(piece, values_of(output) + at); });
   };
 }
 
@@ -155,8 +165,8 @@ Kernel batch_norm_backward(Call& call) {
   const Tensor of_weight = block.weight.defined() ? call.result({channels}, at::kFloat) : call.result_is({});
   const Tensor of_bias = block.bias.defined() ? call.result({channels}, at::kFloat) : call.result_is({});
   const Tensor of_residual = block.residual.defined() ? call.result_like(block.input) : call.result_is({});
-  return [=, pooling = pooling_of(block), statistics = call.tensor(13), picked = call.tensor(14), taps = call.tensor(15),
-          gradient = call.tensor(16)] {
+  return [=, pooling = pooling_of(block), statistics = call.tensor(13), picked = call.tensor(14),
+          taps = call.tensor(15), gradient = call.tensor(16)] {
     const Tensor given = with_channels_last(gradient);
     const Tensor residual = with_channels_last(block.residual);
     const Pixels pixels(pooling ? picked : block.input, residual, block, statistics);
@@ -179,7 +189,8 @@ Kernel batch_norm_backward(Call& call) {
     const simd::StatisticsGradient none{figures, &terms[2 * channels], &terms[2 * channels]};
     const Tensor reaching = pooling ? host_tensor(picked.sizes()) : of_input;
     pixels.each([&](const simd::NormBlock& piece, int64_t at) {
-      simd::block_backward(piece, values_of(given) + at, pooling ? none : shared, values_of(reaching) + at, values_of(of_residual) + at);
+      simd::block_backward(piece, values_of(given) + at, pooling ? none : shared, values_of(reaching) + at,
+                           values_of(of_residual) + at);
     });
     if (pooling) pooling->backward(reaching, taps, &shared, block.input, of_input);
   };
@@ -193,14 +204,17 @@ bool can_fuse(const BatchNormBlock& block) {
   // Such images fit both layouts, and their vectors would be nearly empty.
   if (input.size(1) == 1) return false;
   const auto is_per_channel = [&](const Tensor& each) {
-    return !each.defined() || (is_plain(each, at::kFloat) && each.is_contiguous() && each.sizes() == input.sizes().slice(1, 1));
+    return !each.defined() ||
+           (is_plain(each, at::kFloat) && each.is_contiguous() && each.sizes() == input.sizes().slice(1, 1));
   };
   const bool has_statistics = block.running_mean.defined();
-  if (!std::ranges::all_of(std::array{block.weight, block.bias, block.running_mean, block.running_var}, is_per_channel) ||
+  if (!std::ranges::all_of(std::array{block.weight, block.bias, block.running_mean, block.running_var},
+                           is_per_channel) ||
       has_statistics != block.running_var.defined() || (!has_statistics && !block.training))
     return false;
   if (block.residual.defined())
-    return block.kernel_size.empty() && is_plain(block.residual, input.scalar_type()) && block.residual.sizes() == input.sizes();
+    return block.kernel_size.empty() && is_plain(block.residual, input.scalar_type()) &&
+           block.residual.sizes() == input.sizes();
   const bool is_rising = block.activation != "hardswish" && block.activation != "silu";
   return block.kernel_size.empty() || (is_rising && input.dim() == 4 && pooling_of(block));
 }

@@ -27,14 +27,20 @@ void copy_runs(const char* from, int64_t from_stride, char* to, int64_t to_strid
 class Patches {
  public:
   Patches(const Slides& slides, const at::Tensor& images)
-      : down_(slides[0]), across_(slides[1]), values_(values_of(images)), images_(images.size(0)), channels_(images.size(1)) {}
+      : down_(slides[0]),
+        across_(slides[1]),
+        values_(values_of(images)),
+        images_(images.size(0)),
+        channels_(images.size(1)) {}
   Patches(const Patches&) = delete;
   Patches& operator=(const Patches&) = delete;
 
   [[nodiscard]] int64_t rows() const { return images_ * down_.outputs * across_.outputs; }
   [[nodiscard]] int64_t columns() const { return down_.taps * across_.taps * channels_; }
   [[nodiscard]] Factor factor() const {
-    const auto is_itself = [](const Slide& each) { return each.taps == 1 && each.stride == 1 && each.padding == 0 && each.outputs == each.inputs; };
+    const auto is_itself = [](const Slide& each) {
+      return each.taps == 1 && each.stride == 1 && each.padding == 0 && each.outputs == each.inputs;
+    };
     return {{values_, channels_}, is_itself(down_) && is_itself(across_) ? nullptr : &gather_};
   }
 
@@ -52,9 +58,10 @@ class Patches {
         length = std::min(run - column % run, first_column + columns - column);
         const int64_t input_row = down_.input_at(y, tap / across_.taps);
         const bool is_inside = input_row >= 0 && input_row < down_.inputs;
-        gather_runs(is_inside ? values_ + (image * down_.inputs + input_row) * across_.inputs * channels_ : simd::Values(),
-                    across_.input_at(x, tap % across_.taps) * channels_ + column % channels_, length, count,
-                    to.from(row, column - first_column));
+        gather_runs(
+            is_inside ? values_ + (image * down_.inputs + input_row) * across_.inputs * channels_ : simd::Values(),
+            across_.input_at(x, tap % across_.taps) * channels_ + column % channels_, length, count,
+            to.from(row, column - first_column));
       }
     }
   }
@@ -63,7 +70,7 @@ class Patches {
   void gather_runs(simd::Values line, int64_t first, int64_t length, int64_t count, const simd::Matrix& to) const {
     const int64_t size = line ? across_.inputs * channels_ : 0;
     const int64_t step = across_.stride * channels_;
-    const int64_t bytes = values_.value_bytes();
+    const int64_t bytes = values_.value_bytes;
     for (int64_t i = 0; i < count;) {
       const int64_t at = first + i * step;
       const simd::Values place = to.from(i, 0).values;
@@ -73,8 +80,8 @@ class Patches {
       const int64_t runs = is_whole ? std::min(count - i, (size - end) / step + 1) : 1;
       if (!is_whole) std::memset(place.data, 0, length * bytes);
       if (begin < end) {
-        copy_runs(static_cast<const char*>((line + begin).data), step * bytes, static_cast<char*>((place + (begin - at)).data),
-                  to.row_stride * bytes, runs, (end - begin) * bytes);
+        copy_runs(static_cast<const char*>((line + begin).data), step * bytes,
+                  static_cast<char*>((place + (begin - at)).data), to.row_stride * bytes, runs, (end - begin) * bytes);
       }
       i += runs;
     }
@@ -93,16 +100,28 @@ void patches_forward(const Slides& slides, const at::Tensor& input, const at::Te
   const Patches patches(slides, input);
   const at::Tensor rows = as_channels_last(weight);
   const int64_t outputs = weight.size(0);
-  multiply({patches.factor(), {{values_of(rows), 1, patches.columns()}}, {values_of(output), outputs}, patches.rows(), outputs,
-            patches.columns(), values_of(input).is_narrow, values_of(bias)});
+  multiply({patches.factor(),
+            {{values_of(rows), 1, patches.columns()}},
+            {values_of(output), outputs},
+            patches.rows(),
+            outputs,
+            patches.columns(),
+            values_of(input).is_narrow(),
+            values_of(bias)});
 }
 
-void patches_weight_gradient(const Slides& slides, const at::Tensor& gradient, const at::Tensor& input, const at::Tensor& result) {
+void patches_weight_gradient(const Slides& slides, const at::Tensor& gradient, const at::Tensor& input,
+                             const at::Tensor& result) {
   const Patches patches(slides, input);
   const int64_t outputs = result.size(0);
   write_channels_last(result, [&](const at::Tensor& rows) {
-    multiply({{{values_of(gradient), 1, outputs}}, patches.factor(), {values_of(rows), patches.columns()}, outputs,
-              patches.columns(), patches.rows(), values_of(input).is_narrow});
+    multiply({{{values_of(gradient), 1, outputs}},
+              patches.factor(),
+              {values_of(rows), patches.columns()},
+              outputs,
+              patches.columns(),
+              patches.rows(),
+              values_of(input).is_narrow()});
   });
 }
 
@@ -119,30 +138,43 @@ struct Phase {
     }
     if (taps.empty()) return;
     const int64_t dilation = taps.size() > 1 ? (reach(taps[1]) - reach(taps[0])) / forward.stride : 1;
-    slide = {forward.outputs, std::ssize(taps), 1, -reach(taps[0]) / forward.stride, dilation,
+    slide = {forward.outputs,
+             std::ssize(taps),
+             1,
+             -reach(taps[0]) / forward.stride,
+             dilation,
              simd::pieces_of(forward.inputs - first, forward.stride)};
   }
 };
 
 // `weight` is channels-last.
-void write_phase(const Phase& down, const Phase& across, const at::Tensor& gradient, const at::Tensor& weight, const at::Tensor& result) {
+void write_phase(const Phase& down, const Phase& across, const at::Tensor& gradient, const at::Tensor& weight,
+                 const at::Tensor& result) {
   const int64_t outputs = weight.size(0);
   const int64_t channels = weight.size(1);
   const simd::Values all_taps = values_of(weight);
-  const Factor::Gather gather_taps = [&](int64_t first, int64_t column, int64_t rows, int64_t columns, const simd::Matrix& to) {
+  const Factor::Gather gather_taps = [&](int64_t first, int64_t column, int64_t rows, int64_t columns,
+                                         const simd::Matrix& to) {
     for (int64_t row = 0; row < rows; ++row) {
       const int64_t tap = (first + row) / outputs;
       const int64_t place = down.taps[tap / across.slide.taps] * weight.size(3) + across.taps[tap % across.slide.taps];
       const int64_t at = ((first + row) % outputs * weight.size(2) * weight.size(3) + place) * channels + column;
-      std::memcpy(to.from(row, 0).values.data, (all_taps + at).data, columns * all_taps.value_bytes());
+      std::memcpy(to.from(row, 0).values.data, (all_taps + at).data, columns * all_taps.value_bytes);
     }
   };
   const Patches patches({down.slide, across.slide}, gradient);
   const Factor taps{{all_taps, channels}, weight.numel() == outputs * channels ? nullptr : &gather_taps};
-  multiply({patches.factor(), taps, {values_of(result), channels}, patches.rows(), channels, patches.columns(), all_taps.is_narrow});
+  multiply({patches.factor(),
+            taps,
+            {values_of(result), channels},
+            patches.rows(),
+            channels,
+            patches.columns(),
+            all_taps.is_narrow()});
 }
 
-void patches_input_gradient(const Slides& slides, const at::Tensor& gradient, const at::Tensor& weight, const at::Tensor& result) {
+void patches_input_gradient(const Slides& slides, const at::Tensor& gradient, const at::Tensor& weight,
+                            const at::Tensor& result) {
   const at::Tensor taps = as_channels_last(weight);
   const auto [down, across] = slides;
   for (int64_t y = 0; y < std::min(down.stride, down.inputs); ++y) {

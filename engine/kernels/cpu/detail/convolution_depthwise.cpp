@@ -16,7 +16,8 @@ void convolve_each_channel(const Slides& slides, const at::Tensor& given, Place 
   const simd::Windows windows = windows_of(slides, to, from, Place::tap, channels, channels);
   in_parallel(given.size(0), result.numel() / result.size(0) * 4, [&](int64_t first, int64_t end) {
     for (int64_t index = first; index < end; ++index) {
-      simd::sum_window_products(windows, image_of(given, index), values_of(taps), floats_of(bias), image_of(result, index),
+      simd::sum_window_products(windows, image_of(given, index), values_of(taps), floats_of(bias),
+                                image_of(result, index),
                                 /*accumulate=*/false);
     }
   });
@@ -27,12 +28,14 @@ void depthwise_forward(const Slides& slides, const at::Tensor& input, const at::
   convolve_each_channel(slides, input, Place::input, weight, bias, output, Place::output);
 }
 
-void depthwise_input_gradient(const Slides& slides, const at::Tensor& gradient, const at::Tensor& weight, const at::Tensor& result) {
+void depthwise_input_gradient(const Slides& slides, const at::Tensor& gradient, const at::Tensor& weight,
+                              const at::Tensor& result) {
   convolve_each_channel(slides, gradient, Place::output, weight, {}, result, Place::input);
 }
 
 // Each thread sums over its own images.
-void depthwise_weight_gradient(const Slides& slides, const at::Tensor& gradient, const at::Tensor& input, const at::Tensor& result) {
+void depthwise_weight_gradient(const Slides& slides, const at::Tensor& gradient, const at::Tensor& input,
+                               const at::Tensor& result) {
   const int64_t images = input.size(0);
   const int64_t channels = input.size(1);
   const int64_t workers = std::min(images, free_threads());
@@ -41,7 +44,8 @@ void depthwise_weight_gradient(const Slides& slides, const at::Tensor& gradient,
   on_workers(workers, [&](int64_t worker) {
     const int64_t first = images * worker / workers;
     for (int64_t index = first; index < images * (worker + 1) / workers; ++index) {
-      simd::sum_window_products(windows, image_of(gradient, index), image_of(input, index), nullptr, image_of(parts, worker),
+      simd::sum_window_products(windows, image_of(gradient, index), image_of(input, index), nullptr,
+                                image_of(parts, worker),
                                 /*accumulate=*/index > first);
     }
   });

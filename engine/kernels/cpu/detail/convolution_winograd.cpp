@@ -22,11 +22,14 @@ struct PointMatrices {
   int64_t point_stride;
 
   PointMatrices(Scratch& scratch, int64_t points, int64_t rows, int64_t columns)
-      : row_stride(simd::padded(columns) | (columns > 64 ? simd::lanes : 0)), point_stride(rows * row_stride | simd::lanes) {
+      : row_stride(simd::padded(columns) | (columns > 64 ? simd::lanes : 0)),
+        point_stride(rows * row_stride | simd::lanes) {
     values = scratch.floats(points * point_stride);
   }
 
-  [[nodiscard]] float* at(int64_t point, int64_t row = 0) const { return values + point * point_stride + row * row_stride; }
+  [[nodiscard]] float* at(int64_t point, int64_t row = 0) const {
+    return values + point * point_stride + row * row_stride;
+  }
 };
 
 // The outputs of a batch, cut into squares.
@@ -52,10 +55,21 @@ class Tiles {
     for (int64_t tile = first; tile < first + count; ++tile) {
       std::array corner{tile / across % down * side_, tile % across * side_};
       for (size_t dim = 0; transform == Transform::input && dim < 2; ++dim) corner[dim] -= slides_[dim].padding;
-      const simd::Square square{((tile / across / down * size[0] + corner[0]) * size[1] + corner[1]) * pixel + first_channel,
-                                size[1] * pixel, pixel, {-corner[0], -corner[1]}, {size[0] - corner[0], size[1] - corner[1]}};
-      simd::transform({.transform = transform, .side = side_, .count = channels, .array = floats_of(images), .square = square,
-                       .points = matrices.at(0, tile - first), .point_stride = matrices.point_stride, .bias = bias});
+      const simd::Square square{
+          ((tile / across / down * size[0] + corner[0]) * size[1] + corner[1]) * pixel + first_channel,
+          size[1] * pixel,
+          pixel,
+          {-corner[0], -corner[1]},
+          {size[0] - corner[0], size[1] - corner[1]}};
+      simd::transform({.transform = transform,
+                       .side = side_,
+                       .count = channels,
+                       .array = floats_of(images),
+                       .square = square,
+                       .points = matrices.at(0, tile - first),
+                       .point_stride = matrices.point_stride,
+                       .ahead = side_ * pixel,
+                       .bias = bias});
     }
   }
 
@@ -67,21 +81,28 @@ class Tiles {
   int64_t count_;
 };
 
-// The taps of a matrix of weights, whose rows are contiguous.
+// The weights, as a matrix for each tap, whose rows are contiguous.
 struct Taps {
   float* values;
   int64_t rows;
   int64_t columns;
-  bool is_reversed = false;
+  int64_t row_stride = 9 * columns;
+  int64_t tap_stride = columns;
 
-  /// In memory they are [rows, 3, 3, columns].
   void transform(Transform transform, int64_t side, std::array<int64_t, 2> first, std::array<int64_t, 2> count,
                  const PointMatrices& matrices, bool accumulate = false) const {
-    const int64_t step = is_reversed ? -columns : columns;
-    simd::transform({.transform = transform, .side = side, .count = count[1], .array = values,
-                     .square = {(first[0] * 9 + (is_reversed ? 8 : 0)) * columns + first[1], 3 * step, step},
-                     .points = matrices.values, .point_stride = matrices.point_stride, .squares = count[0],
-                     .step = 9 * columns, .points_step = matrices.row_stride, .accumulate = accumulate});
+    simd::transform({.transform = transform,
+                     .side = side,
+                     .count = count[1],
+                     .array = values,
+                     .square = {first[0] * row_stride + first[1], 3 * tap_stride, tap_stride},
+                     .points = matrices.values,
+                     .point_stride = matrices.point_stride,
+                     .squares = count[0],
+                     .step = row_stride,
+                     .points_step = matrices.row_stride,
+                     .ahead = 2 * row_stride,
+                     .accumulate = accumulate});
   }
 };
 
@@ -92,7 +113,8 @@ struct Share {
   /// Calls `work(first, count)` for the fewest pieces of at most that size, which are about equal.
   template <class Work>
   void in_pieces(int64_t most, int64_t unit, const Work& work) const {
-    const int64_t piece = simd::pieces_of(simd::pieces_of(end - first, simd::pieces_of(end - first, most)), unit) * unit;
+    const int64_t piece =
+        simd::pieces_of(simd::pieces_of(end - first, simd::pieces_of(end - first, most)), unit) * unit;
     for (int64_t at = first; at < end; at += piece) work(at, std::min(piece, end - at));
   }
 };
@@ -106,7 +128,9 @@ struct Sharing {
 
   void run(c10::function_ref<void(int64_t part, Share tiles, Share columns)> work) const {
     const int64_t panel = simd::panel_width();
-    const auto column = [&](int64_t part) { return std::min(columns, simd::pieces_of(columns, panel) * part / column_parts * panel); };
+    const auto column = [&](int64_t part) {
+      return std::min(columns, simd::pieces_of(columns, panel) * part / column_parts * panel);
+    };
     on_workers(tile_parts * column_parts, [&](int64_t worker) {
       const int64_t part = worker / column_parts;
       work(part, {tiles * part / tile_parts, tiles * (part + 1) / tile_parts},
@@ -120,7 +144,8 @@ std::array<Scratch, 3>& winograd_memory() {
   return memory;
 }
 
-void convolve_tiles(const Slides& slides, const at::Tensor& input, const Taps& taps, const float* bias, const at::Tensor& output) {
+void convolve_tiles(const Slides& slides, const at::Tensor& input, const Taps& taps, const float* bias,
+                    const at::Tensor& output) {
   const Tiles tiles(slides, input.size(0));
   const int64_t panel = simd::panel_width();
   Sharing{tiles.count(), taps.columns}.run([&](int64_t /*part*/, Share own_tiles, Share own_columns) {
@@ -134,11 +159,13 @@ void convolve_tiles(const Slides& slides, const at::Tensor& input, const Taps& t
         Share{0, taps.rows}.in_pieces(block_channels, 1, [&](int64_t row, int64_t rows) {
           taps.transform(Transform::weights, tiles.side(), {row, column}, {rows, columns}, weights);
           for (int64_t point = 0; point < tiles.points(); ++point) {
-            simd::multiply({inputs.at(point) + row, inputs.row_stride, 1, weights.at(point), weights.row_stride, sums.at(point),
-                            sums.row_stride, count, simd::padded(columns), rows, /*accumulate=*/row > 0});
+            simd::multiply({inputs.at(point) + row, inputs.row_stride, 1, weights.at(point), weights.row_stride,
+                            sums.at(point), sums.row_stride, count, simd::padded(columns), rows,
+                            /*accumulate=*/row > 0});
           }
         });
-        tiles.transform(Transform::output, output, first, count, column, columns, sums, bias != nullptr ? bias + column : nullptr);
+        tiles.transform(Transform::output, output, first, count, column, columns, sums,
+                        bias != nullptr ? bias + column : nullptr);
       });
     });
   });
@@ -146,22 +173,27 @@ void convolve_tiles(const Slides& slides, const at::Tensor& input, const Taps& t
 
 void winograd_forward(const Slides& slides, const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
                       const at::Tensor& output) {
-  const at::Tensor dense = weight.is_contiguous() ? weight : host_tensor(weight.sizes());
-  if (!weight.is_contiguous()) transpose_each(values_of(weight), values_of(dense), weight.size(0), 9, weight.size(1));
+  const int64_t outputs = weight.size(0);
+  const int64_t channels = weight.size(1);
   const at::Tensor turned = host_tensor({weight.numel()});
-  transpose_each(values_of(dense), values_of(turned), 1, weight.size(0), 9 * weight.size(1));
-  convolve_tiles(slides, input, {floats_of(turned), weight.size(1), weight.size(0)}, floats_of(bias), output);
+  transpose_each(values_of(weight), values_of(turned), 1, outputs, 9 * channels);
+  Taps taps{floats_of(turned), channels, outputs};
+  if (!weight.is_contiguous()) std::tie(taps.row_stride, taps.tap_stride) = std::pair(outputs, channels * outputs);
+  convolve_tiles(slides, input, taps, floats_of(bias), output);
 }
 
-void winograd_input_gradient(const Slides& slides, const at::Tensor& gradient, const at::Tensor& weight, const at::Tensor& result) {
+void winograd_input_gradient(const Slides& slides, const at::Tensor& gradient, const at::Tensor& weight,
+                             const at::Tensor& result) {
   const auto reversed = [](const Slide& slide) { return Slide{slide.outputs, 3, 1, 2 - slide.padding}; };
   const at::Tensor taps = as_channels_last(weight);
+  const int64_t channels = weight.size(1);
   convolve_tiles({reversed(slides[0]), reversed(slides[1])}, gradient,
-                 {floats_of(taps), weight.size(0), weight.size(1), /*is_reversed=*/true}, nullptr, result);
+                 {floats_of(taps) + 8 * channels, weight.size(0), channels, 9 * channels, -channels}, nullptr, result);
 }
 
 // For each point, the gradient is a product along the tiles, of the transformed gradients and inputs.
-void winograd_weight_gradient(const Slides& slides, const at::Tensor& gradient, const at::Tensor& input, const at::Tensor& result) {
+void winograd_weight_gradient(const Slides& slides, const at::Tensor& gradient, const at::Tensor& input,
+                              const at::Tensor& result) {
   const Tiles tiles(slides, input.size(0));
   const int64_t panel = simd::panel_width();
   const int64_t outputs = result.size(0);

@@ -21,7 +21,8 @@ constexpr int64_t fewest_classes = 64;
 constexpr int64_t most_logits = 1 << 25;
 
 bool are_labels(const Tensor& labels, const Tensor& rows) {
-  return labels.scalar_type() == at::kLong && labels.dim() == 1 && labels.size(0) == rows.size(0) && labels.device() == rows.device();
+  return labels.scalar_type() == at::kLong && labels.dim() == 1 && labels.size(0) == rows.size(0) &&
+         labels.device() == rows.device();
 }
 
 // Writes each row's loss, and the logarithm of its sum. The last two are optional, and `gradient` may be the logits.
@@ -42,7 +43,8 @@ void write_losses(const Tensor& logits, const Tensor& labels, int64_t ignored, c
       const float log_sum = simd::log_sum_exp(values, classes);
       floats_of(losses)[row] = log_sum - labelled;
       if (log_sums.defined()) floats_of(log_sums)[row] = log_sum;
-      if (gradient.defined()) simd::cross_entropy_gradient(values, classes, log_sum, label, 1, values_of(gradient) + row * classes);
+      if (gradient.defined())
+        simd::cross_entropy_gradient(values, classes, log_sum, label, 1, values_of(gradient) + row * classes);
     }
   });
 }
@@ -66,10 +68,10 @@ Kernel cross_entropy_backward(Call& call) {
       for (int64_t row = first; row < end; ++row) {
         const simd::Values to = values_of(result) + row * classes;
         if (label_of[row] == ignored) {
-          std::memset(to.data, 0, classes * to.value_bytes());
+          std::memset(to.data, 0, classes * to.value_bytes);
         } else {
-          simd::cross_entropy_gradient(values_of(logits) + row * classes, classes, floats_of(log_sums)[row], label_of[row],
-                                       factor_of[row], to);
+          simd::cross_entropy_gradient(values_of(logits) + row * classes, classes, floats_of(log_sums)[row],
+                                       label_of[row], factor_of[row], to);
         }
       }
     });
@@ -90,23 +92,31 @@ Tensor whole_cross_entropy(const Call& call) {
     results.push_back(labels);
     return results;
   };
-  const Tensor losses = with_derivative(
-      {dense}, forward,
-      {[ignored](const Tensor& gradient, const Tensors& in, const Tensors& kept) {
-         return run("kindling::cross_entropy_backward", {in[0], kept[1], ignored, kept[0], gradient});
-       },
-       [ignored](const Tensors& in, const Tensors& kept) {
-         return at::cross_entropy_loss(in[0].to(at::kFloat), kept[1], {}, at::Reduction::None, ignored);
-       }});
+  const Tensor losses =
+      with_derivative({dense}, forward,
+                      {[ignored](const Tensor& gradient, const Tensors& in, const Tensors& kept) {
+                         return run("kindling::cross_entropy_backward", {in[0], kept[1], ignored, kept[0], gradient});
+                       },
+                       [ignored](const Tensors& in, const Tensors& kept) {
+                         return at::cross_entropy_loss(in[0].to(at::kFloat), kept[1], {}, at::Reduction::None, ignored);
+                       }});
   if (reduction == at::Reduction::None) return losses;
   return reduction == at::Reduction::Sum ? losses.sum() : losses.sum().div(labels.ne(ignored).sum());
 }
 
 // c = a b + bias, or c += a b. The factors are rounded to `dtype`.
-void write_product(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& bias, at::ScalarType dtype, bool accumulate) {
+void write_product(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& bias, at::ScalarType dtype,
+                   bool accumulate) {
   if (c.is_cpu() && !leaves_products_to_libtorch(dtype)) {
-    return multiply({{matrix_of(a)}, {matrix_of(b)}, matrix_of(c), c.size(0), c.size(1), a.size(1), dtype == at::kBFloat16,
-                     values_of(bias), accumulate});
+    return multiply({{matrix_of(a)},
+                     {matrix_of(b)},
+                     matrix_of(c),
+                     c.size(0),
+                     c.size(1),
+                     a.size(1),
+                     dtype == at::kBFloat16,
+                     values_of(bias),
+                     accumulate});
   }
   const Tensor product = at::linear(a.to(dtype), b.to(dtype).t(), bias.defined() ? bias.to(dtype) : bias);
   accumulate ? c.add_(product) : c.copy_(product);
@@ -157,7 +167,8 @@ Kernel linear_cross_entropy_in_pieces(Call& call) {
       if (gradients[1].defined()) write_product(gradients[1], logits.t(), own(rows), {}, dtype, first > 0);
       if (gradients[2].defined()) gradients[2].add_(logits.sum(0, /*keepdim=*/false, at::kFloat));
     }
-    if (gradients[0].defined()) kept.defined() ? gradients[0].zero_().index_copy_(0, kept, of_rows) : gradients[0].copy_(of_rows);
+    if (gradients[0].defined())
+      kept.defined() ? gradients[0].zero_().index_copy_(0, kept, of_rows) : gradients[0].copy_(of_rows);
   };
 }
 
@@ -169,16 +180,19 @@ Tensor whole_linear_cross_entropy(const Call& call) {
   const int64_t ignored = call[4].toInt();
   const at::ScalarType dtype = autocast_type(weight.device().type()).value_or(call.tensor(0).scalar_type());
   const auto fits = [&](const Tensor& each) {
-    return (each.scalar_type() == at::kFloat || each.scalar_type() == dtype) && each.device() == weight.device() && each.numel() > 0;
+    return (each.scalar_type() == at::kFloat || each.scalar_type() == dtype) && each.device() == weight.device() &&
+           each.numel() > 0;
   };
   if ((dtype != at::kFloat && dtype != at::kBFloat16) || call.tensor(0).dim() < 2 || weight.dim() != 2) return {};
   const Tensor rows = call.tensor(0).flatten(0, -2);
-  if (!fits(rows) || !fits(weight) || !weight.is_contiguous() || weight.size(1) != rows.size(1) || !are_labels(labels, rows) ||
+  if (!fits(rows) || !fits(weight) || !weight.is_contiguous() || weight.size(1) != rows.size(1) ||
+      !are_labels(labels, rows) ||
       (bias.defined() && (!fits(bias) || !bias.is_contiguous() || bias.sizes() != weight.sizes().slice(0, 1))))
     return {};
 
   c10::List<bool> wanted;
-  for (const Tensor& each : {rows, weight, bias}) wanted.push_back(at::GradMode::is_enabled() && each.defined() && each.requires_grad());
+  for (const Tensor& each : {rows, weight, bias})
+    wanted.push_back(at::GradMode::is_enabled() && each.defined() && each.requires_grad());
   const Tensor count = labels.ne(ignored).sum();
   const auto forward = [&] {
     Tensors results = run("kindling::linear_cross_entropy", {rows, weight, bias, labels, ignored, dtype, wanted});
@@ -203,15 +217,16 @@ Tensor whole_linear_cross_entropy(const Call& call) {
 }  // namespace
 
 Entries cross_entropy_entries() {
-  return {{.name = "aten::cross_entropy_loss", .whole = whole_cross_entropy},
-          {"kindling::cross_entropy(Tensor logits, Tensor labels, int ignored) -> (Tensor, Tensor)", cross_entropy_forward},
-          {"kindling::cross_entropy_backward(Tensor logits, Tensor labels, int ignored, Tensor log_sums, "
-           "Tensor gradient) -> Tensor",
-           cross_entropy_backward},
-          {.name = "kindling_fused::linear_cross_entropy", .whole = whole_linear_cross_entropy},
-          {"kindling::linear_cross_entropy(Tensor input, Tensor weight, Tensor? bias, Tensor labels, int ignored, "
-           "ScalarType dtype, bool[] wanted) -> (Tensor, Tensor, Tensor, Tensor)",
-           linear_cross_entropy_in_pieces}};
+  return {
+      {.name = "aten::cross_entropy_loss", .whole = whole_cross_entropy},
+      {"kindling::cross_entropy(Tensor logits, Tensor labels, int ignored) -> (Tensor, Tensor)", cross_entropy_forward},
+      {"kindling::cross_entropy_backward(Tensor logits, Tensor labels, int ignored, Tensor log_sums, "
+       "Tensor gradient) -> Tensor",
+       cross_entropy_backward},
+      {.name = "kindling_fused::linear_cross_entropy", .whole = whole_linear_cross_entropy},
+      {"kindling::linear_cross_entropy(Tensor input, Tensor weight, Tensor? bias, Tensor labels, int ignored, "
+       "ScalarType dtype, bool[] wanted) -> (Tensor, Tensor, Tensor, Tensor)",
+       linear_cross_entropy_in_pieces}};
 }
 
 }  // namespace kindling::detail::kernels

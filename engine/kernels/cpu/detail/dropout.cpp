@@ -11,7 +11,8 @@ namespace {
 
 Kernel dropout_kernel(Call& call) {
   const Tensor input = call.tensor(0);
-  return [=, seed = call.tensor(1), probability = call[2].toDouble(), output = call.result(input.sizes(), input.scalar_type())] {
+  return [=, seed = call.tensor(1), probability = call[2].toDouble(),
+          output = call.result(input.sizes(), input.scalar_type())] {
     const Tensor dense = input.contiguous();
     const simd::Dropout dropout = dropout_of(seed, probability);
     in_parallel(dense.numel(), 1, [&](int64_t first, int64_t end) {
@@ -24,7 +25,8 @@ Kernel dropout_kernel(Call& call) {
 Tensor whole_dropout(const Call& call) {
   const Tensor input = call.tensor(0);
   const double probability = call[1].toDouble();
-  const bool is_taken = call[2].toBool() && probability > 0 && probability < 1 && is_plain(input) && input.is_contiguous();
+  const bool is_taken =
+      call[2].toBool() && probability > 0 && probability < 1 && is_plain(input) && input.is_contiguous();
   return is_taken ? dropped(input, new_seed(), probability) : Tensor();
 }
 
@@ -38,11 +40,11 @@ simd::Dropout dropout_of(const Tensor& seed, double probability) {
 }
 
 Tensor dropped(const Tensor& input, const Tensor& seed, double probability) {
-  return with_derivative({input}, [&] { return Tensors{run("kindling::dropout", {input, seed, probability})[0], seed}; },
-                         {.backward = [probability](const Tensor& gradient, const Tensors& /*inputs*/, const Tensors& kept) {
-                            return Tensors{dropped(gradient, kept[0], probability)};
-                          },
-                          .needs_inputs = false});
+  return with_derivative(
+      {input}, [&] { return Tensors{run("kindling::dropout", {input, seed, probability})[0], seed}; },
+      {.backward = [probability](const Tensor& gradient, const Tensors& /*inputs*/,
+                                 const Tensors& kept) { return Tensors{dropped(gradient, kept[0], probability)}; },
+       .needs_inputs = false});
 }
 
 Entries dropout_entries() {

@@ -5,9 +5,9 @@ namespace kindling::detail::kernels {
 const Entries& all_entries() {
   static const Entries all = [] {
     Entries joined;
-    for (const Entries& part :
-         {activation_entries(), attention_entries(), batch_norm_entries(), convolution_entries(), cross_entropy_entries(),
-          dropout_entries(), pooling_entries(), product_entries(), row_norm_entries(), sum_entries()})
+    for (const Entries& part : {activation_entries(), attention_entries(), batch_norm_entries(), convolution_entries(),
+                                cross_entropy_entries(), dropout_entries(), pooling_entries(), product_entries(),
+                                row_norm_entries(), sum_entries()})
       joined.insert(joined.end(), part.begin(), part.end());
     return joined;
   }();

@@ -41,8 +41,14 @@ void define_fusions(torch::Library& library) {
 
 BatchNormBlock BatchNormBlock::of(c10::ArrayRef<c10::IValue> arguments) {
   const auto tensor = [&](size_t index) { return arguments[index].toOptional<at::Tensor>().value_or(at::Tensor()); };
-  BatchNormBlock block{tensor(0), tensor(1), tensor(2), tensor(3), tensor(4), arguments[5].toBool(),
-                       arguments[6].toDouble(), arguments[7].toDouble()};
+  BatchNormBlock block{tensor(0),
+                       tensor(1),
+                       tensor(2),
+                       tensor(3),
+                       tensor(4),
+                       arguments[5].toBool(),
+                       arguments[6].toDouble(),
+                       arguments[7].toDouble()};
   if (arguments[8].isBool()) return block;
   block.residual = tensor(8);
   block.activation = arguments[9].toStringRef();
@@ -53,7 +59,8 @@ BatchNormBlock BatchNormBlock::of(c10::ArrayRef<c10::IValue> arguments) {
 }
 
 std::vector<c10::IValue> BatchNormBlock::arguments() const {
-  return {input, weight, bias, running_mean, running_var, training, momentum, eps, residual, activation, kernel_size, stride, padding};
+  return {input, weight,   bias,       running_mean, running_var, training, momentum,
+          eps,   residual, activation, kernel_size,  stride,      padding};
 }
 
 at::Tensor BatchNormBlock::operator()() const {

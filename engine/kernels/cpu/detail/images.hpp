@@ -21,7 +21,9 @@ struct Slide {
   int64_t outputs = (inputs + 2 * padding - dilation * (taps - 1) - 1 + stride) / stride;
 
   /// It may lie in the padding.
-  [[nodiscard]] int64_t input_at(int64_t output, int64_t tap) const { return output * stride - padding + tap * dilation; }
+  [[nodiscard]] int64_t input_at(int64_t output, int64_t tap) const {
+    return output * stride - padding + tap * dilation;
+  }
 };
 
 /// Down the rows, and along the columns.
@@ -36,7 +38,8 @@ using Slides = std::array<Slide, 2>;
 enum class Place { input, output, tap };
 
 /// For each pixel of `result`: the places `a` and `b` that meet it, as distances in values. Taps are `tap_size` apart.
-[[nodiscard]] simd::Windows windows_of(const Slides& slides, Place result, Place a, Place b, int64_t channels, int64_t tap_size);
+[[nodiscard]] simd::Windows windows_of(const Slides& slides, Place result, Place a, Place b, int64_t channels,
+                                       int64_t tap_size);
 
 /// Copies a contiguous stack of matrices, and transposes each.
 void transpose_each(simd::Values from, simd::Values to, int64_t matrices, int64_t rows, int64_t columns);

@@ -37,7 +37,8 @@ int64_t even_piece(int64_t count, int64_t most, int64_t unit) {
 
 template <class Work>
 void for_pieces(Range whole, int64_t piece, const Work& work) {
-  for (int64_t done = 0; done < whole.count; done += piece) work(Range{whole.first + done, std::min(piece, whole.count - done)});
+  for (int64_t done = 0; done < whole.count; done += piece)
+    work(Range{whole.first + done, std::min(piece, whole.count - done)});
 }
 
 // Rows that are a multiple of 4 KB apart would share their places in the cache.
@@ -53,7 +54,7 @@ class Blocks {
     const int64_t per_word = is_paired_ ? 2 : 1;
     const int64_t depth = even_piece(depth_.count, block_depth * per_word, 2 * simd::lanes);
     const int64_t columns = even_piece(columns_.count, std::min<int64_t>(block_words * per_word / depth, 1024), panel_);
-    keeps_sums_ = product_.c.values.is_narrow && depth < depth_.count;
+    keeps_sums_ = product_.c.values.is_narrow() && depth < depth_.count;
     for_pieces(rows_, keeps_sums_ ? even_piece(rows_.count, most_open_rows, strip_rows) : rows_.count, [&](Range rows) {
       for_pieces(columns_, columns, [&](Range some_columns) {
         for_pieces(depth_, depth, [&](Range some_depth) { multiply_block(rows, some_columns, some_depth); });
@@ -78,7 +79,7 @@ class Blocks {
   simd::Matrix part_of(const Factor& factor, Range rows, Range columns) {
     if (factor.gather == nullptr) return factor.matrix.from(rows.first, columns.first);
     const int64_t stride = spread(columns.count);
-    const simd::Matrix to{{memory_.gathered.floats(rows.count * stride), factor.matrix.values.is_narrow}, stride};
+    const simd::Matrix to{{memory_.gathered.floats(rows.count * stride), factor.matrix.values.value_bytes}, stride};
     (*factor.gather)(rows.first, columns.first, rows.count, columns.count, to);
     return to;
   }
@@ -88,8 +89,10 @@ class Blocks {
     const simd::Matrix b = part_of(product_.b, depth, columns);
     const simd::Packing packing{b.transposed(), columns.count, depth.count, is_paired_};
     p.k = packing.words();
-    const bool is_usable = !is_paired_ && !b.values.is_narrow && b.column_stride == 1 && columns.count % simd::lanes == 0;
-    if (is_usable && product_.b.gather == nullptr && (rows_.count <= 8 || depth.count * columns.count <= small_factor)) {
+    const bool is_usable =
+        !is_paired_ && !b.values.is_narrow() && b.column_stride == 1 && columns.count % simd::lanes == 0;
+    if (is_usable && product_.b.gather == nullptr &&
+        (rows_.count <= 8 || depth.count * columns.count <= small_factor)) {
       p.b = b.values.floats();
       p.b_row_stride = b.row_stride;
       return panel_;
@@ -107,9 +110,10 @@ class Blocks {
     p.a = a.values.floats();
     p.a_row_stride = is_paired_ ? a.row_stride / 2 : a.row_stride;
     p.a_column_stride = a.column_stride;
-    const bool has_words = is_paired_ ? a.values.is_narrow && a.column_stride == 1 && (a.row_stride | depth.count) % 2 == 0 &&
+    const bool has_words = is_paired_ ? a.values.is_narrow() && a.column_stride == 1 &&
+                                            (a.row_stride | depth.count) % 2 == 0 &&
                                             reinterpret_cast<uintptr_t>(p.a) % sizeof(float) == 0
-                                      : !a.values.is_narrow;
+                                      : !a.values.is_narrow();
     if (has_words && (a.column_stride == 1 || rows_.count * depth_.count <= small_factor)) return;
     p.a_row_stride = spread(p.k);
     p.a_column_stride = 1;
@@ -130,14 +134,16 @@ class Blocks {
       strip.column_bias = bias;
     }
     const int64_t panel_stride = set_b(strip, columns, depth);
-    const bool is_narrow = product_.c.values.is_narrow;
+    const bool is_narrow = product_.c.values.is_narrow();
     strip.c_row_stride = is_narrow ? spread(columns.count) : product_.c.row_stride;
-    float* const sums = is_narrow ? memory_.sums.floats((keeps_sums_ ? rows.count : strip_rows) * strip.c_row_stride) : nullptr;
+    float* const sums =
+        is_narrow ? memory_.sums.floats((keeps_sums_ ? rows.count : strip_rows) * strip.c_row_stride) : nullptr;
 
     for_pieces(rows, strip_rows, [&](Range some_rows) {
       const simd::Matrix c = product_.c.from(some_rows.first, columns.first);
       set_a(strip, some_rows, depth);
-      strip.c = is_narrow ? sums + (keeps_sums_ ? some_rows.first - rows.first : 0) * strip.c_row_stride : c.values.floats();
+      strip.c =
+          is_narrow ? sums + (keeps_sums_ ? some_rows.first - rows.first : 0) * strip.c_row_stride : c.values.floats();
       for_pieces({0, columns.count}, panel_, [&](Range panel) {
         simd::Product p = strip;
         p.b += panel.first / panel_ * panel_stride;
@@ -199,7 +205,8 @@ void multiply_on_this_thread(const Multiplication& product) {
 void multiply(const Multiplication& product) {
   const int64_t m = product.m;
   const int64_t n = product.n;
-  const int64_t threads = std::min(free_threads(), std::max(m, simd::lanes) * padded(n) * product.k / multiplications_per_thread);
+  const int64_t threads =
+      std::min(free_threads(), std::max(m, simd::lanes) * padded(n) * product.k / multiplications_per_thread);
   if (threads <= 1) return multiply_on_this_thread(product);
   const Shares shares = best_shares(product, threads);
   const int64_t down = pieces_of(m, shares.rows);
@@ -227,7 +234,8 @@ void multiply(const Multiplication& product) {
       const simd::Matrix layers{values_of(parts) + row * n, m * n};
       const simd::Values to = product.c.from(row, 0).values;
       simd::add_rows(layers.from(1, 0), deep - 1, n, layers.values.floats());
-      product.accumulate ? simd::add_scaled(layers.values.floats(), to.floats(), n, 1) : simd::copy(layers.values, to, n);
+      product.accumulate ? simd::add_scaled(layers.values.floats(), to.floats(), n, 1)
+                         : simd::copy(layers.values, to, n);
     }
   });
 }

@@ -11,7 +11,8 @@ namespace kindling::detail::kernels {
 /// One side of a product.
 struct Factor {
   /// Copies `rows` by `columns` values, from that row and column on, to a matrix whose rows are contiguous.
-  using Gather = std::function<void(int64_t row, int64_t column, int64_t rows, int64_t columns, const simd::Matrix& to)>;
+  using Gather =
+      std::function<void(int64_t row, int64_t column, int64_t rows, int64_t columns, const simd::Matrix& to)>;
 
   simd::Matrix matrix;
   /// If it is set, the matrix does not lie in memory, and `matrix` tells only its type.

@@ -5,8 +5,8 @@
 
 #include <kindling/engine/kernels/cpu/detail/derivative.hpp>
 #include <kindling/engine/kernels/cpu/detail/entries.hpp>
-#include <kindling/engine/kernels/cpu/detail/workers.hpp>
 #include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
+#include <kindling/engine/kernels/cpu/detail/workers.hpp>
 
 namespace kindling::detail::kernels {
 namespace {
@@ -22,13 +22,16 @@ Kernel max_pool_forward(Call& call) {
   const Tensor input = call.tensor(0);
   const Pooling pooling = pooling_in(call, input.sizes());
   const Tensor output = call.result(pooling.shape_for(input), input.scalar_type(), channels_last);
-  return [=, taps = call.result(output.sizes(), at::kBFloat16, channels_last)] { pooling.forward(input, nullptr, output, taps); };
+  return [=, taps = call.result(output.sizes(), at::kBFloat16, channels_last)] {
+    pooling.forward(input, nullptr, output, taps);
+  };
 }
 
 Kernel max_pool_backward(Call& call) {
   const Tensor gradient = call.tensor(0);
   const at::DimVector shape = call[4].toDimVector();
-  return [=, pooling = pooling_in(call, shape), taps = call.tensor(5), result = call.result(shape, gradient.scalar_type(), channels_last)] {
+  return [=, pooling = pooling_in(call, shape), taps = call.tensor(5),
+          result = call.result(shape, gradient.scalar_type(), channels_last)] {
     pooling.backward(as_channels_last(gradient), taps, nullptr, {}, result);
   };
 }
@@ -44,12 +47,15 @@ Tensor whole_max_pool(const Call& call) {
   if (!are_channels_last_images(input) || !std::ranges::all_of(call[4].toDimVector(), is_one) || call[5].toBool() ||
       !Pooling::of(input.sizes(), options[0], options[1], options[2]))
     return {};
-  return with_derivative(
-      {input}, [&] { return run("kindling::max_pool", {input, options[0], options[1], options[2]}); },
-      {[=](const Tensor& gradient, const Tensors& in, const Tensors& kept) {
-         return run("kindling::max_pool_backward", {gradient, options[0], options[1], options[2], in[0].sizes(), kept[0]});
-       },
-       [=](const Tensors& in, const Tensors& /*kept*/) { return at::max_pool2d(in[0], options[0], options[1], options[2]); }});
+  return with_derivative({input},
+                         [&] { return run("kindling::max_pool", {input, options[0], options[1], options[2]}); },
+                         {[=](const Tensor& gradient, const Tensors& in, const Tensors& kept) {
+                            return run("kindling::max_pool_backward",
+                                       {gradient, options[0], options[1], options[2], in[0].sizes(), kept[0]});
+                          },
+                          [=](const Tensors& in, const Tensors& /*kept*/) {
+                            return at::max_pool2d(in[0], options[0], options[1], options[2]);
+                          }});
 }
 
 // LibTorch would write the gradient out as contiguous images, which the layers before would have to rearrange.
@@ -63,7 +69,8 @@ Tensor mean_of_channels(const Call& call) {
     const OwnKernels off(false);
     return Tensors{input.mean(call[1].toDimVector(), call[2].toBool())};
   };
-  const auto backward = [shape = input.sizes().vec()](const Tensor& gradient, const Tensors& /*inputs*/, const Tensors& /*kept*/) {
+  const auto backward = [shape = input.sizes().vec()](const Tensor& gradient, const Tensors& /*inputs*/,
+                                                      const Tensors& /*kept*/) {
     return Tensors{gradient.div(shape[2] * shape[3]).reshape({shape[0], shape[1], 1, 1}).expand(shape)};
   };
   return with_derivative({input}, forward, {.backward = backward, .needs_inputs = false});
@@ -75,7 +82,8 @@ std::optional<Pooling> Pooling::of(at::IntArrayRef images, at::IntArrayRef kerne
                                    at::IntArrayRef padding) {
   const auto slides = slides_of(images, kernel_size, stride.empty() ? kernel_size : stride, padding, {1});
   const auto covers_an_input = [](const Slide& each) { return 2 * each.padding <= each.taps; };
-  if (!slides || (*slides)[0].taps * (*slides)[1].taps > most_pooled_taps || !std::ranges::all_of(*slides, covers_an_input))
+  if (!slides || (*slides)[0].taps * (*slides)[1].taps > most_pooled_taps ||
+      !std::ranges::all_of(*slides, covers_an_input))
     return std::nullopt;
   return Pooling{*slides};
 }
@@ -101,8 +109,9 @@ void Pooling::backward(const Tensor& gradient, const Tensor& taps, const simd::S
 
 Entries pooling_entries() {
   return {{.name = "aten::max_pool2d", .whole = whole_max_pool},
-{.name = "aten::mean.dim", .whole = mean_of_channels},
-          {"kindling::max_pool(Tensor input, int[] kernel_size, int[] stride, int[] padding) -> (Tensor, Tensor)", max_pool_forward},
+          {.name = "aten::mean.dim", .whole = mean_of_channels},
+          {"kindling::max_pool(Tensor input, int[] kernel_size, int[] stride, int[] padding) -> (Tensor, Tensor)",
+           max_pool_forward},
           {"kindling::max_pool_backward(Tensor gradient, int[] kernel_size, int[] stride, int[] padding, int[] shape, "
            "Tensor taps) -> Tensor",
            max_pool_backward}};

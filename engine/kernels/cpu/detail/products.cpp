@@ -16,7 +16,8 @@ bool can_multiply(const Tensor& a, const Tensor& b, const Tensor& bias, int64_t 
   if (dimensions == 3 && a.size(0) != b.size(0)) return false;
   if (!bias.defined()) return true;
   const std::array stacked{b.size(0), int64_t{1}, b.size(-1)};
-  return is_plain(bias) && bias.is_contiguous() && bias.sizes() == at::IntArrayRef(stacked).slice(dimensions == 3 ? 0 : 2);
+  return is_plain(bias) && bias.is_contiguous() &&
+         bias.sizes() == at::IntArrayRef(stacked).slice(dimensions == 3 ? 0 : 2);
 }
 
 Kernel product_kernel(Call& call, const Tensor& a, const Tensor& b, const Tensor& bias, at::ScalarType dtype,
@@ -25,7 +26,8 @@ Kernel product_kernel(Call& call, const Tensor& a, const Tensor& b, const Tensor
   return [=, c = call.result(at::IntArrayRef(shape).slice(3 - a.dim()), dtype)] {
     const Tensor left = with_unit_stride(a);
     const Tensor right = with_unit_stride(b);
-    const Multiplication first{{matrix_of(left)}, {matrix_of(right)}, matrix_of(c), shape[1], shape[2], a.size(-1), may_narrow, values_of(bias)};
+    const Multiplication first{{matrix_of(left)}, {matrix_of(right)}, matrix_of(c), shape[1],
+                               shape[2],          a.size(-1),         may_narrow,   values_of(bias)};
     if (a.dim() == 2) return multiply(first);
     const auto multiply_each = [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
@@ -59,7 +61,8 @@ Kernel libtorch_product(Call& call) {
 }
 
 Kernel narrow_product_kernel(Call& call) {
-  return product_kernel(call, call.tensor(0), call.tensor(1), call.tensor(2), call[3].toScalarType(), /*may_narrow=*/true);
+  return product_kernel(call, call.tensor(0), call.tensor(1), call.tensor(2), call[3].toScalarType(),
+                        /*may_narrow=*/true);
 }
 
 // Under autocast, weights are rounded while they are packed, and their gradients are written as float32. So no tensor
@@ -75,7 +78,8 @@ Tensor narrow_product(const Tensor& a, const Tensor& b, const Tensor& bias, at::
     if (in[2].defined() && in[2].requires_grad()) results[2] = gradient.sum(0, /*keepdim=*/false, in[2].scalar_type());
     return results;
   };
-  return with_derivative({a, b, bias}, [&] { return run("kindling::narrow_product", {a, b, bias, dtype}); }, {backward});
+  return with_derivative({a, b, bias}, [&] { return run("kindling::narrow_product", {a, b, bias, dtype}); },
+                         {backward});
 }
 
 bool computes_narrowly() { return autocast_type() == at::kBFloat16 && !leaves_products_to_libtorch(at::kBFloat16); }
@@ -106,7 +110,8 @@ Entries product_entries() {
           {"aten::baddbmm", libtorch_product<3, 1>},
           {.name = "aten::linear", .whole = linear_under_autocast},
           {.name = "aten::addmm", .whole = addmm_under_autocast},
-          {"kindling::narrow_product(Tensor a, Tensor b, Tensor? bias, ScalarType dtype) -> Tensor", narrow_product_kernel}};
+          {"kindling::narrow_product(Tensor a, Tensor b, Tensor? bias, ScalarType dtype) -> Tensor",
+           narrow_product_kernel}};
 }
 
 }  // namespace kindling::detail::kernels

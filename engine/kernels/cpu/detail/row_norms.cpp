@@ -23,8 +23,12 @@ struct RowNormTensors {
   [[nodiscard]] int64_t rows() const { return inverse_deviation.numel(); }
   [[nodiscard]] int64_t columns() const { return input.numel() / rows(); }
   [[nodiscard]] simd::RowNorm part(const Tensor& dense, int64_t first, int64_t end) const {
-    return {end - first, columns(), values_of(dense) + first * columns(), floats_of(weight),
-            (values_of(mean) + first).floats(), floats_of(inverse_deviation) + first};
+    return {end - first,
+            columns(),
+            values_of(dense) + first * columns(),
+            floats_of(weight),
+            (values_of(mean) + first).floats(),
+            floats_of(inverse_deviation) + first};
   }
 };
 
@@ -37,12 +41,14 @@ bool can_normalize(const Tensor& input, at::IntArrayRef shape, const Tensor& wei
          !shape.empty() && input.dim() >= std::ssize(shape) && input.sizes().slice(input.dim() - shape.size()) == shape;
 }
 
-Kernel normalization(Call& call, size_t dimensions, const Tensor& weight, const Tensor& bias, double epsilon, bool has_mean) {
+Kernel normalization(Call& call, size_t dimensions, const Tensor& weight, const Tensor& bias, double epsilon,
+                     bool has_mean) {
   const Tensor input = call.tensor(0);
   const Tensor output = call.result(input.sizes(), input.scalar_type());
   at::DimVector shape(input.sizes());
   std::fill(shape.end() - dimensions, shape.end(), 1);
-  const RowNormTensors norm{input, weight, has_mean ? call.result(shape, at::kFloat) : Tensor(), call.result(shape, at::kFloat)};
+  const RowNormTensors norm{input, weight, has_mean ? call.result(shape, at::kFloat) : Tensor(),
+                            call.result(shape, at::kFloat)};
   return [=] {
     const Tensor dense = input.contiguous();
     in_parallel(norm.rows(), 2 * norm.columns(), [&](int64_t first, int64_t end) {
@@ -65,13 +71,16 @@ Kernel normalization_backward(Call& call, const Tensor& gradient, const RowNormT
     const int64_t pieces = simd::pieces_of(norm.rows(), piece);
     const int64_t columns = norm.columns();
     const Tensor parts = host_tensor({2, pieces, columns});
-    const auto part = [&](int64_t which, int64_t index) { return floats_of(parts) + (which * pieces + index) * columns; };
+    const auto part = [&](int64_t which, int64_t index) {
+      return floats_of(parts) + (which * pieces + index) * columns;
+    };
     in_parallel(pieces, 3 * piece * columns, [&](int64_t first, int64_t end) {
       for (int64_t index = first; index < end; ++index) {
         const int64_t row = index * piece;
         for (const int64_t which : {0, 1}) std::fill_n(part(which, index), columns, 0.0F);
-        simd::normalize_rows_backward(norm.part(dense, row, std::min(row + piece, norm.rows())), values_of(given) + row * columns,
-                                      values_of(input_gradient) + row * columns, part(0, index), part(1, index));
+        simd::normalize_rows_backward(norm.part(dense, row, std::min(row + piece, norm.rows())),
+                                      values_of(given) + row * columns, values_of(input_gradient) + row * columns,
+                                      part(0, index), part(1, index));
       }
     });
     for (const int64_t which : {0, 1}) {
@@ -92,7 +101,8 @@ Kernel layer_norm_backward(Call& call) {
   const at::DimVector shape = call[2].toDimVector();
   const c10::List<bool> wanted = call[7].toBoolList();
   const auto is_statistic = [&](const Tensor& each) {
-    return is_plain(each, at::kFloat) && each.is_contiguous() && each.numel() * c10::multiply_integers(shape) == gradient.numel();
+    return is_plain(each, at::kFloat) && each.is_contiguous() &&
+           each.numel() * c10::multiply_integers(shape) == gradient.numel();
   };
   if (!wanted[0] || !can_normalize(norm.input, shape, norm.weight, call.tensor(6)) || !is_plain(gradient) ||
       gradient.sizes() != norm.input.sizes() || !is_statistic(norm.mean) || !is_statistic(norm.inverse_deviation))

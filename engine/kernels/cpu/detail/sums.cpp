@@ -17,7 +17,8 @@ Kernel sum_of_leading_dimensions(Call& call) {
   if (!is_plain(input) || !input.is_contiguous() || !call[1].isIntList()) return {};
   const at::DimVector summed = call[1].toDimVector();
   const at::ScalarType dtype = call[3].isNone() ? input.scalar_type() : call[3].toScalarType();
-  if (summed.empty() || std::ssize(summed) >= input.dim() || (dtype != input.scalar_type() && dtype != at::kFloat)) return {};
+  if (summed.empty() || std::ssize(summed) >= input.dim() || (dtype != input.scalar_type() && dtype != at::kFloat))
+    return {};
   for (int64_t dim = 0; dim < std::ssize(summed); ++dim) {
     if (summed[dim] != dim) return {};
   }
@@ -25,7 +26,9 @@ Kernel sum_of_leading_dimensions(Call& call) {
   const int64_t columns = c10::multiply_integers(shape);
   if (columns < simd::lanes / 2 && input.numel() > 4096) return {};
   if (call[2].toBool()) shape.insert(shape.begin(), summed.size(), 1);
-  return [=, sums = call.result(shape, dtype)] { sum_rows(values_of(input), input.numel() / columns, columns, values_of(sums)); };
+  return [=, sums = call.result(shape, dtype)] {
+    sum_rows(values_of(input), input.numel() / columns, columns, values_of(sums));
+  };
 }
 
 // Each thread clears and fills its own rows of the table, in the order of the ids.
@@ -33,8 +36,8 @@ Kernel embedding_gradient(Call& call) {
   const Tensor gradient = call.tensor(0);
   const Tensor ids = call.tensor(1);
   const int64_t rows = call[2].toInt();
-  if (!is_plain(gradient, at::kFloat) || !ids.is_cpu() || ids.scalar_type() != at::kLong || call[4].toBool() || rows < 1 ||
-      gradient.dim() == 0 || gradient.numel() != ids.numel() * gradient.size(-1))
+  if (!is_plain(gradient, at::kFloat) || !ids.is_cpu() || ids.scalar_type() != at::kLong || call[4].toBool() ||
+      rows < 1 || gradient.dim() == 0 || gradient.numel() != ids.numel() * gradient.size(-1))
     return {};
   const int64_t width = gradient.size(-1);
   return [=, padding = call[3].toInt(), table = call.result({rows, width}, at::kFloat)] {

@@ -30,7 +30,9 @@ class Call {
   Tensor result(at::IntArrayRef sizes, at::ScalarType dtype, at::MemoryFormat format = at::MemoryFormat::Contiguous);
   Tensor strided_result(at::IntArrayRef sizes, at::IntArrayRef strides, at::ScalarType dtype);
   /// With the strides of a dense tensor.
-  Tensor result_like(const Tensor& tensor) { return strided_result(tensor.sizes(), tensor.strides(), tensor.scalar_type()); }
+  Tensor result_like(const Tensor& tensor) {
+    return strided_result(tensor.sizes(), tensor.strides(), tensor.scalar_type());
+  }
   /// An argument that is changed in place, or an undefined tensor.
   Tensor result_is(const Tensor& tensor);
 

@@ -30,7 +30,8 @@ inline at::Tensor host_tensor(at::IntArrayRef shape, at::ScalarType dtype = at::
 [[nodiscard]] inline simd::Values values_of(const at::Tensor& tensor) {
   if (!tensor.defined()) return {};
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
-  return simd::Values{impl.unsafe_storage().mutable_data(), tensor.scalar_type() == at::kBFloat16} + impl.storage_offset();
+  return simd::Values{impl.unsafe_storage().mutable_data(), static_cast<int64_t>(impl.itemsize())} +
+         impl.storage_offset();
 }
 
 [[nodiscard]] inline float* floats_of(const at::Tensor& tensor) { return values_of(tensor).floats(); }

@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "kindling/engine/kernels/simd/detail/arrays.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include <kindling/engine/kernels/simd/detail/vectors.hpp>
+#include <kindling/engine/kernels/simd/detail/vectors-inl.hpp>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -25,7 +25,6 @@ struct Single {
     return values;
   }
 };
-
 
 void copy(Values from, Values to, int64_t count) {
   along(count, [=](auto span) KINDLING_INLINED { span.store(to, span.load(from)); });
@@ -125,17 +124,27 @@ HWY_EXPORT(update);
 
 void copy(Values from, Values to, int64_t count) { HWY_DYNAMIC_DISPATCH(copy)(from, to, count); }
 
-void add_rows(const Matrix& from, int64_t rows, int64_t columns, float* to) { HWY_DYNAMIC_DISPATCH(add_rows)(from, rows, columns, to); }
+void add_rows(const Matrix& from, int64_t rows, int64_t columns, float* to) {
+  HWY_DYNAMIC_DISPATCH(add_rows)(from, rows, columns, to);
+}
 
-void convert(const uint8_t* from, float* to, int64_t count, float divisor) { HWY_DYNAMIC_DISPATCH(convert)(from, to, count, divisor); }
+void convert(const uint8_t* from, float* to, int64_t count, float divisor) {
+  HWY_DYNAMIC_DISPATCH(convert)(from, to, count, divisor);
+}
 
-void scale(const float* from, float* to, int64_t count, float scale) { HWY_DYNAMIC_DISPATCH(scale)(from, to, count, scale); }
+void scale(const float* from, float* to, int64_t count, float scale) {
+  HWY_DYNAMIC_DISPATCH(scale)(from, to, count, scale);
+}
 
-void add_scaled(const float* from, float* to, int64_t count, float scale) { HWY_DYNAMIC_DISPATCH(add_scaled)(from, to, count, scale); }
+void add_scaled(const float* from, float* to, int64_t count, float scale) {
+  HWY_DYNAMIC_DISPATCH(add_scaled)(from, to, count, scale);
+}
 
 float dot(const float* a, const float* b, int64_t count) { return HWY_DYNAMIC_DISPATCH(dot)(a, b, count); }
 
-void update(const HostUpdate& parameter, const float* gradient, int64_t first, int64_t count) { HWY_DYNAMIC_DISPATCH(update)(parameter, gradient, first, count); }
+void update(const HostUpdate& parameter, const float* gradient, int64_t first, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(update)(parameter, gradient, first, count);
+}
 
 void for_each_instruction_set(const std::function<void(const std::string&)>& work) {
   struct Restore {

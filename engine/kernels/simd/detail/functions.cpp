@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "kindling/engine/kernels/simd/detail/functions.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include <kindling/engine/kernels/simd/detail/curves.hpp>
+#include <kindling/engine/kernels/simd/detail/curves-inl.hpp>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -93,9 +93,13 @@ namespace kindling::detail::simd {
 HWY_EXPORT(apply);
 HWY_EXPORT(drop);
 
-void apply(Operation operation, Operand a, Operand b, Values result, int64_t count) { HWY_DYNAMIC_DISPATCH(apply)(operation, a, b, result, count); }
+void apply(Operation operation, Operand a, Operand b, Values result, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(apply)(operation, a, b, result, count);
+}
 
-void drop(Dropout dropout, int64_t first, Values from, Values to, int64_t count) { HWY_DYNAMIC_DISPATCH(drop)(dropout, first, from, to, count); }
+void drop(Dropout dropout, int64_t first, Values from, Values to, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(drop)(dropout, first, from, to, count);
+}
 
 }  // namespace kindling::detail::simd
 #endif

@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "kindling/engine/kernels/simd/detail/matrix.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include <kindling/engine/kernels/simd/detail/vectors.hpp>
+#include <kindling/engine/kernels/simd/detail/vectors-inl.hpp>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -68,7 +68,7 @@ HWY_INLINE void multiply_block(const Product& p, int64_t row, int64_t column, in
   }
   if (p.k > 2 * slice_depth) {
     each([&](Vector sum, int, int64_t at, bool) HWY_ATTR {
-      __builtin_prefetch(c + at, /*rw=*/1, /*locality=*/2);
+      ask_for(c + at);
       return sum;
     });
   }
@@ -78,7 +78,7 @@ HWY_INLINE void multiply_block(const Product& p, int64_t row, int64_t column, in
   const int64_t a_row_stride = p.a_row_stride;
   Ahead ahead = ahead_of(p, row, Rows, column + Vectors * width);
   for (int64_t left = p.k; left > 0; --left, a += p.a_column_stride, b += p.b_row_stride, ahead.at += ahead.stride) {
-    __builtin_prefetch(ahead.at, /*rw=*/0, /*locality=*/2);
+    ask_for(ahead.at);
     std::array<Vector, Vectors> from_b;
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) from_b[v] = hn::LoadU(d, b + v * width);
@@ -123,7 +123,8 @@ HWY_NOINLINE void multiply_rows(const Product& p, int64_t column, int64_t column
 template <int Vectors, bool Paired>
 void multiply_panel(const Product& p, int64_t column) {
   const int64_t columns = p.n - column - (Vectors - 1) * width;
-  columns < width ? multiply_rows<Vectors, true, Paired>(p, column, columns) : multiply_rows<Vectors, false, Paired>(p, column, width);
+  columns < width ? multiply_rows<Vectors, true, Paired>(p, column, columns)
+                  : multiply_rows<Vectors, false, Paired>(p, column, width);
 }
 
 template <bool Paired>

@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "kindling/engine/kernels/simd/detail/norms.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include <kindling/engine/kernels/simd/detail/curves.hpp>
+#include <kindling/engine/kernels/simd/detail/curves-inl.hpp>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -37,7 +37,8 @@ void normalize_rows(const RowNorm& given, const float* bias, float epsilon, Valu
       return part.only(hn::Sub((part + at).load(norm.input), mean), all(0));
     };
     Vector squares = all(0);
-    along(norm.columns, [&](auto part) KINDLING_INLINED { squares = hn::MulAdd(centred(part), centred(part), squares); });
+    along(norm.columns,
+          [&](auto part) KINDLING_INLINED { squares = hn::MulAdd(centred(part), centred(part), squares); });
     const Vector inverse = all(norm.inverse_deviation[row] = 1 / std::sqrt(row_mean(norm, squares) + epsilon));
     along(norm.columns, [&](auto part) KINDLING_INLINED {
       const Vector scaled = weighted(norm, part, hn::Mul(centred(part), inverse));
@@ -106,8 +107,8 @@ HWY_INLINE void along_pixels(const NormBlock& block, Values gradient, const Work
     along(block.channels, [&](auto part) KINDLING_INLINED {
       work(part, [&](const auto& visit) KINDLING_INLINED {
         for (int64_t at = first; at < std::min(first + group, size); at += block.channels) {
-          __builtin_prefetch((block.input + (part.at + at + group)).data, /*rw=*/0, /*locality=*/2);
-          if (gradient) __builtin_prefetch((gradient + (part.at + at + group)).data, /*rw=*/0, /*locality=*/2);
+          ask_for((block.input + (part.at + at + group)).data);
+          if (gradient) ask_for((gradient + (part.at + at + group)).data);
           visit(part + at);
         }
       });
@@ -133,7 +134,8 @@ HWY_INLINE void add_sums(const NormBlock block, Values gradient, float* sums, fl
 }
 
 void add_moments(const NormBlock& block, float* sums, float* squares) {
-  add_sums(block, {}, sums, squares, [](const auto& channels, auto pixel) KINDLING_INLINED { return channels.centred(pixel); });
+  add_sums(block, {}, sums, squares,
+           [](const auto& channels, auto pixel) KINDLING_INLINED { return channels.centred(pixel); });
 }
 
 void add_block_gradients(const NormBlock& block, Values gradient, float* sums, float* products) {
@@ -179,19 +181,29 @@ HWY_EXPORT(block_forward);
 HWY_EXPORT(add_block_gradients);
 HWY_EXPORT(block_backward);
 
-void normalize_rows(const RowNorm& norm, const float* bias, float epsilon, Values output) { HWY_DYNAMIC_DISPATCH(normalize_rows)(norm, bias, epsilon, output); }
+void normalize_rows(const RowNorm& norm, const float* bias, float epsilon, Values output) {
+  HWY_DYNAMIC_DISPATCH(normalize_rows)(norm, bias, epsilon, output);
+}
 
 void normalize_rows_backward(const RowNorm& norm, Values gradient, Values input_gradient, float* weight_gradient,
-                             float* bias_gradient) { HWY_DYNAMIC_DISPATCH(normalize_rows_backward)(norm, gradient, input_gradient, weight_gradient, bias_gradient); }
+                             float* bias_gradient) {
+  HWY_DYNAMIC_DISPATCH(normalize_rows_backward)(norm, gradient, input_gradient, weight_gradient, bias_gradient);
+}
 
-void add_moments(const NormBlock& block, float* sums, float* squares) { HWY_DYNAMIC_DISPATCH(add_moments)(block, sums, squares); }
+void add_moments(const NormBlock& block, float* sums, float* squares) {
+  HWY_DYNAMIC_DISPATCH(add_moments)(block, sums, squares);
+}
 
 void block_forward(const NormBlock& block, Values output) { HWY_DYNAMIC_DISPATCH(block_forward)(block, output); }
 
-void add_block_gradients(const NormBlock& block, Values gradient, float* sums, float* products) { HWY_DYNAMIC_DISPATCH(add_block_gradients)(block, gradient, sums, products); }
+void add_block_gradients(const NormBlock& block, Values gradient, float* sums, float* products) {
+  HWY_DYNAMIC_DISPATCH(add_block_gradients)(block, gradient, sums, products);
+}
 
 void block_backward(const NormBlock& block, Values gradient, const StatisticsGradient& statistics,
-                    Values input_gradient, Values residual_gradient) { HWY_DYNAMIC_DISPATCH(block_backward)(block, gradient, statistics, input_gradient, residual_gradient); }
+                    Values input_gradient, Values residual_gradient) {
+  HWY_DYNAMIC_DISPATCH(block_backward)(block, gradient, statistics, input_gradient, residual_gradient);
+}
 
 }  // namespace kindling::detail::simd
 #endif

@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "kindling/engine/kernels/simd/detail/packing.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include <kindling/engine/kernels/simd/detail/vectors.hpp>
+#include <kindling/engine/kernels/simd/detail/vectors-inl.hpp>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -37,8 +37,13 @@ struct Lines {
     }
   }
 
+  /// It also asks for the same place of the line that comes `ahead` later.
   template <bool Whole>
-  [[nodiscard]] HWY_INLINE Vector load(int64_t line, int64_t at) const {
+  [[nodiscard]] HWY_INLINE Vector load(int64_t line, int64_t at, int64_t ahead) const {
+    constexpr int64_t per_word = Paired ? 2 : 1;
+    for (int64_t i = 0; i < per_word; ++i)
+      ask_for(values + (AlongDepth ? (line + ahead) * stride + at * per_word + i * width
+                                   : ((line + ahead) * per_word + i) * stride + at));
     if constexpr (!Paired) {
       return Span<Whole>{at, length - at}.load(values + line * stride);
     } else if constexpr (AlongDepth) {
@@ -84,7 +89,7 @@ HWY_NOINLINE void copy_lines(const Source lines, const Places places) {
     for (int64_t first = 0; first < lines.length; first += places.piece, piece += places.piece_stride) {
       for (int64_t at = first; at < std::min(first + places.piece, lines.length); at += width) {
         const bool is_whole = at + width <= lines.whole_length;
-        hn::Store(is_whole ? lines.template load<true>(line, at) : lines.template load<false>(line, at), d,
+        hn::Store(is_whole ? lines.template load<true>(line, at, 4) : lines.template load<false>(line, at, 4), d,
                   piece + at - first);
       }
     }
@@ -116,7 +121,7 @@ HWY_NOINLINE void turn_lines(const Source lines, const Places places) {
     for (int64_t at = 0; at < lines.length; at += width) {
       turn_square(
           lines.count - line, lines.length - at, at + width <= lines.whole_length,
-          [&](int i, auto whole) KINDLING_INLINED { return lines.template load<whole()>(line + i, at); },
+          [&](int i, auto whole) KINDLING_INLINED { return lines.template load<whole()>(line + i, at, width); },
           [&](int i, Vector turned) KINDLING_INLINED { hn::Store(turned, d, to + (at + i) * places.line_stride); });
     }
   }
@@ -128,11 +133,12 @@ void pack_as(const Packing& packing, const Places& places, bool wants_rows) {
   const auto pack = [&](auto lines) HWY_ATTR {
     lines.along_depth == wants_rows ? copy_lines(lines, places) : turn_lines(lines, places);
   };
-  packing.from.column_stride == 1 ? pack(Lines<Value, Paired, true>(packing)) : pack(Lines<Value, Paired, false>(packing));
+  packing.from.column_stride == 1 ? pack(Lines<Value, Paired, true>(packing))
+                                  : pack(Lines<Value, Paired, false>(packing));
 }
 
 void pack(const Packing& packing, const Places& places, bool wants_rows) {
-  const bool is_narrow = packing.from.values.is_narrow;
+  const bool is_narrow = packing.from.values.is_narrow();
   if constexpr (has_pairs) {
     if (packing.is_paired)
       return (is_narrow ? pack_as<Narrow, has_pairs> : pack_as<float, has_pairs>)(packing, places, wants_rows);
@@ -155,6 +161,7 @@ void copy_transposed(Values from, Values to, int64_t to_stride, int64_t rows, in
       turn_square(
           rows - row, columns - at, at + width <= columns,
           [&](int i, auto whole) KINDLING_INLINED {
+            ask_for((from + ((row + i) * columns + at + 4 * width)).data);
             return Span<whole()>{(row + i) * columns + at, columns - at}.load(from);
           },
           [&](int i, Vector turned) KINDLING_INLINED { (written + (at + i) * to_stride).store(to, turned); });
@@ -173,11 +180,17 @@ HWY_EXPORT(pack_rows);
 HWY_EXPORT(pack_panels);
 HWY_EXPORT(copy_transposed);
 
-void pack_rows(const Packing& packing, float* to, int64_t stride) { HWY_DYNAMIC_DISPATCH(pack_rows)(packing, to, stride); }
+void pack_rows(const Packing& packing, float* to, int64_t stride) {
+  HWY_DYNAMIC_DISPATCH(pack_rows)(packing, to, stride);
+}
 
-void pack_panels(const Packing& packing, float* to, int64_t panel) { HWY_DYNAMIC_DISPATCH(pack_panels)(packing, to, panel); }
+void pack_panels(const Packing& packing, float* to, int64_t panel) {
+  HWY_DYNAMIC_DISPATCH(pack_panels)(packing, to, panel);
+}
 
-void copy_transposed(Values from, Values to, int64_t to_stride, int64_t rows, int64_t columns) { HWY_DYNAMIC_DISPATCH(copy_transposed)(from, to, to_stride, rows, columns); }
+void copy_transposed(Values from, Values to, int64_t to_stride, int64_t rows, int64_t columns) {
+  HWY_DYNAMIC_DISPATCH(copy_transposed)(from, to, to_stride, rows, columns);
+}
 
 }  // namespace kindling::detail::simd
 #endif

@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "kindling/engine/kernels/simd/detail/softmax.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include <kindling/engine/kernels/simd/detail/curves.hpp>
+#include <kindling/engine/kernels/simd/detail/curves-inl.hpp>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -27,7 +27,8 @@ HWY_INLINE Vector masked(Vector scores, const Mask& mask, Span<Whole> span) {
   if (mask.added) return hn::Add(scores, span.load(mask.added));
   if (mask.allowed == nullptr) return scores;
   const auto flags = span.load(hn::Rebind<uint8_t, Floats>(), reinterpret_cast<const uint8_t*>(mask.allowed));
-  return hn::IfThenElse(hn::RebindMask(d, hn::Eq(hn::PromoteTo(words, flags), hn::Zero(words))), all(-infinity), scores);
+  return hn::IfThenElse(hn::RebindMask(d, hn::Eq(hn::PromoteTo(words, flags), hn::Zero(words))), all(-infinity),
+                        scores);
 }
 
 // Each pass takes several rows, so that the processor need not wait for one row's maximum or sum.
@@ -39,7 +40,8 @@ void softmax(const Scores& scores, const Mask& mask) {
     std::array<float, group> figures{};
     const auto for_rows = [&](const auto& work) KINDLING_INLINED {
       for (int64_t row = first; row < std::min(first + group, scores.rows); ++row)
-        work(row, scores.values + row * scores.stride, std::min(scores.columns, given.visible + row), figures[row - first]);
+        work(row, scores.values + row * scores.stride, std::min(scores.columns, given.visible + row),
+             figures[row - first]);
     };
     for_rows([&](int64_t row, float* values, int64_t count, float& figure) KINDLING_INLINED {
       Vector highest = all(std::numeric_limits<float>::lowest());
@@ -70,7 +72,8 @@ void softmax_backward(const Scores& gradient, const float* weights) {
   for (int64_t row = 0; row < gradient.rows; ++row, weights += gradient.stride) {
     float* const values = gradient.values + row * gradient.stride;
     Vector sum = all(0);
-    along(gradient.columns, [&](auto span) KINDLING_INLINED { sum = hn::MulAdd(span.load(values), span.load(weights), sum); });
+    along(gradient.columns,
+          [&](auto span) KINDLING_INLINED { sum = hn::MulAdd(span.load(values), span.load(weights), sum); });
     const Vector mean = hn::SumOfLanes(d, sum);
     along(gradient.columns, [&](auto span) KINDLING_INLINED {
       span.store(values, hn::Mul(hn::Mul(span.load(weights), scale), hn::Sub(span.load(values), mean)));
@@ -111,11 +114,15 @@ HWY_EXPORT(cross_entropy_gradient);
 
 void softmax(const Scores& scores, const Mask& mask) { HWY_DYNAMIC_DISPATCH(softmax)(scores, mask); }
 
-void softmax_backward(const Scores& gradient, const float* weights) { HWY_DYNAMIC_DISPATCH(softmax_backward)(gradient, weights); }
+void softmax_backward(const Scores& gradient, const float* weights) {
+  HWY_DYNAMIC_DISPATCH(softmax_backward)(gradient, weights);
+}
 
 float log_sum_exp(Values row, int64_t count) { return HWY_DYNAMIC_DISPATCH(log_sum_exp)(row, count); }
 
-void cross_entropy_gradient(Values row, int64_t count, float log_sum, int64_t label, float factor, Values to) { HWY_DYNAMIC_DISPATCH(cross_entropy_gradient)(row, count, log_sum, label, factor, to); }
+void cross_entropy_gradient(Values row, int64_t count, float log_sum, int64_t label, float factor, Values to) {
+  HWY_DYNAMIC_DISPATCH(cross_entropy_gradient)(row, count, log_sum, label, factor, to);
+}
 
 }  // namespace kindling::detail::simd
 #endif

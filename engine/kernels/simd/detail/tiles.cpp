@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "kindling/engine/kernels/simd/detail/tiles.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include <kindling/engine/kernels/simd/detail/curves.hpp>
+#include <kindling/engine/kernels/simd/detail/curves-inl.hpp>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -197,20 +197,32 @@ HWY_EXPORT(normalize_tile);
 HWY_EXPORT(normalize_tile_backward);
 HWY_EXPORT(loss_and_delta);
 
-void transpose(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows, int64_t columns) { HWY_DYNAMIC_DISPATCH(transpose)(from, from_stride, to, to_stride, rows, columns); }
+void transpose(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows, int64_t columns) {
+  HWY_DYNAMIC_DISPATCH(transpose)(from, from_stride, to, to_stride, rows, columns);
+}
 
-void sum_rows(const float* tile, int64_t rows, int64_t samples, float* sums, bool accumulate) { HWY_DYNAMIC_DISPATCH(sum_rows)(tile, rows, samples, sums, accumulate); }
+void sum_rows(const float* tile, int64_t rows, int64_t samples, float* sums, bool accumulate) {
+  HWY_DYNAMIC_DISPATCH(sum_rows)(tile, rows, samples, sums, accumulate);
+}
 
-void activate(Activation activation, float* tile, float* slope, int64_t rows, int64_t samples) { HWY_DYNAMIC_DISPATCH(activate)(activation, tile, slope, rows, samples); }
+void activate(Activation activation, float* tile, float* slope, int64_t rows, int64_t samples) {
+  HWY_DYNAMIC_DISPATCH(activate)(activation, tile, slope, rows, samples);
+}
 
-void multiply_tiles(float* tile, const float* factors, int64_t rows, int64_t samples) { HWY_DYNAMIC_DISPATCH(multiply_tiles)(tile, factors, rows, samples); }
+void multiply_tiles(float* tile, const float* factors, int64_t rows, int64_t samples) {
+  HWY_DYNAMIC_DISPATCH(multiply_tiles)(tile, factors, rows, samples);
+}
 
 void normalize_tile(const TileNorm& norm, float* tile) { HWY_DYNAMIC_DISPATCH(normalize_tile)(norm, tile); }
 
-void normalize_tile_backward(const TileNorm& norm, float* delta, float* weight_gradient, float* bias_gradient) { HWY_DYNAMIC_DISPATCH(normalize_tile_backward)(norm, delta, weight_gradient, bias_gradient); }
+void normalize_tile_backward(const TileNorm& norm, float* delta, float* weight_gradient, float* bias_gradient) {
+  HWY_DYNAMIC_DISPATCH(normalize_tile_backward)(norm, delta, weight_gradient, bias_gradient);
+}
 
 double loss_and_delta(LossKind kind, const float* outputs, const float* targets, float* delta, int64_t rows,
-                      int64_t samples, float scale) { return HWY_DYNAMIC_DISPATCH(loss_and_delta)(kind, outputs, targets, delta, rows, samples, scale); }
+                      int64_t samples, float scale) {
+  return HWY_DYNAMIC_DISPATCH(loss_and_delta)(kind, outputs, targets, delta, rows, samples, scale);
+}
 
 }  // namespace kindling::detail::simd
 #endif

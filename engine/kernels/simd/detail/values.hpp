@@ -15,13 +15,13 @@ constexpr int64_t padded(int64_t count) { return pieces_of(count, lanes) * lanes
 /// An array of float32, or if it is narrow of bfloat16. An optional one may be null, and then stays so.
 struct Values {
   void* data = nullptr;
-  bool is_narrow = false;
+  int64_t value_bytes = sizeof(float);
 
   explicit operator bool() const { return data != nullptr; }
   [[nodiscard]] float* floats() const { return static_cast<float*>(data); }
-  [[nodiscard]] int64_t value_bytes() const { return is_narrow ? 2 : 4; }
+  [[nodiscard]] bool is_narrow() const { return value_bytes == 2; }
   Values operator+(int64_t count) const {
-    return {data == nullptr ? nullptr : static_cast<char*>(data) + count * value_bytes(), is_narrow};
+    return {data == nullptr ? nullptr : static_cast<char*>(data) + count * value_bytes, value_bytes};
   }
 };
 

@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "kindling/engine/kernels/simd/detail/windows.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include <kindling/engine/kernels/simd/detail/vectors.hpp>
+#include <kindling/engine/kernels/simd/detail/vectors-inl.hpp>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -56,22 +56,27 @@ void sum_products(const Windows& windows, const Value* a, const Value* b, const 
       };
       each_vector([&](auto own, Vector& sum) KINDLING_INLINED { sum = bias != nullptr ? own.load(bias) : all(0); });
       window.each([&](int64_t in_a, int64_t in_b) KINDLING_INLINED {
-        each_vector([&](auto own, Vector& sum) KINDLING_INLINED { sum = hn::MulAdd(own.load(a + in_a), own.load(b + in_b), sum); });
+        each_vector([&](auto own, Vector& sum)
+                        KINDLING_INLINED { sum = hn::MulAdd(own.load(a + in_a), own.load(b + in_b), sum); });
       });
       each_vector([&](auto own, Vector& sum) KINDLING_INLINED {
         (own + at).store(result, accumulate ? hn::Add(sum, (own + at).load(result)) : sum);
       });
     };
     int64_t first = 0;
-    for (; first + 4 * width <= channels; first += 4 * width) sum_vectors(Span<true>{first}, std::integral_constant<int, 4>());
-    for (; first + 2 * width <= channels; first += 2 * width) sum_vectors(Span<true>{first}, std::integral_constant<int, 2>());
+    for (; first + 4 * width <= channels; first += 4 * width)
+      sum_vectors(Span<true>{first}, std::integral_constant<int, 4>());
+    for (; first + 2 * width <= channels; first += 2 * width)
+      sum_vectors(Span<true>{first}, std::integral_constant<int, 2>());
     along(channels, [&](auto part) KINDLING_INLINED { sum_vectors(part, std::integral_constant<int, 1>()); }, first);
   });
 }
 
-void sum_window_products(const Windows& windows, Values a, Values b, const float* bias, Values result, bool accumulate) {
-  if (!a.is_narrow) return sum_products(windows, a.floats(), b.floats(), bias, result, accumulate);
-  sum_products(windows, static_cast<const Narrow*>(a.data), static_cast<const Narrow*>(b.data), bias, result, accumulate);
+void sum_window_products(const Windows& windows, Values a, Values b, const float* bias, Values result,
+                         bool accumulate) {
+  if (!a.is_narrow()) return sum_products(windows, a.floats(), b.floats(), bias, result, accumulate);
+  sum_products(windows, static_cast<const Narrow*>(a.data), static_cast<const Narrow*>(b.data), bias, result,
+               accumulate);
 }
 
 // As in LibTorch, the first of equal values wins, and so does a NaN.
@@ -123,12 +128,19 @@ HWY_EXPORT(sum_window_products);
 HWY_EXPORT(pool);
 HWY_EXPORT(unpool);
 
-void sum_window_products(const Windows& windows, Values a, Values b, const float* bias, Values result, bool accumulate) { HWY_DYNAMIC_DISPATCH(sum_window_products)(windows, a, b, bias, result, accumulate); }
+void sum_window_products(const Windows& windows, Values a, Values b, const float* bias, Values result,
+                         bool accumulate) {
+  HWY_DYNAMIC_DISPATCH(sum_window_products)(windows, a, b, bias, result, accumulate);
+}
 
-void pool(const Windows& windows, Values input, const float* signs, Values result, Values taps) { HWY_DYNAMIC_DISPATCH(pool)(windows, input, signs, result, taps); }
+void pool(const Windows& windows, Values input, const float* signs, Values result, Values taps) {
+  HWY_DYNAMIC_DISPATCH(pool)(windows, input, signs, result, taps);
+}
 
 void unpool(const Windows& windows, Values gradient, Values taps, const StatisticsGradient* statistics, Values input,
-            Values result) { HWY_DYNAMIC_DISPATCH(unpool)(windows, gradient, taps, statistics, input, result); }
+            Values result) {
+  HWY_DYNAMIC_DISPATCH(unpool)(windows, gradient, taps, statistics, input, result);
+}
 
 }  // namespace kindling::detail::simd
 #endif

@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "kindling/engine/kernels/simd/detail/winograd.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include <kindling/engine/kernels/simd/detail/vectors.hpp>
+#include <kindling/engine/kernels/simd/detail/vectors-inl.hpp>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -60,9 +60,8 @@ constexpr auto factors = [] {
 
 template <int Count, class Work>
 HWY_INLINE void unrolled(const Work& work) {
-  [&]<int... Index>(std::integer_sequence<int, Index...>) KINDLING_INLINED {
-    (work(std::integral_constant<int, Index>()), ...);
-  }(std::make_integer_sequence<int, Count>());
+  [&]<int... Index>(std::integer_sequence<int, Index...>)
+      KINDLING_INLINED { (work(std::integral_constant<int, Index>()), ...); }(std::make_integer_sequence<int, Count>());
 }
 
 template <int Side, Transform Kind>
@@ -112,8 +111,10 @@ struct Transformer {
     std::array<int64_t, places * places> masks;
     for (int row = 0, place = 0; row < places; ++row) {
       for (int column = 0; column < places; ++column, ++place) {
-        const bool exists = row >= shape.first[0] && row < shape.end[0] && column >= shape.first[1] && column < shape.end[1];
-        starts[place] = exists ? given.array + (shape.origin + row * shape.row_stride + column * shape.column_stride) : nowhere.data();
+        const bool exists =
+            row >= shape.first[0] && row < shape.end[0] && column >= shape.first[1] && column < shape.end[1];
+        starts[place] = exists ? given.array + (shape.origin + row * shape.row_stride + column * shape.column_stride)
+                               : nowhere.data();
         masks[place] = exists ? -1 : 0;
       }
     }
@@ -121,7 +122,10 @@ struct Transformer {
       for (int64_t at = 0; at < given.count; at += width) {
         const Span<false> part{0, std::min(width, given.count - at)};
         const auto place = [&](int row, int column) KINDLING_INLINED {
-          return starts[row * places + column] + ((index * given.step + at) & masks[row * places + column]);
+          float* const address =
+              starts[row * places + column] + ((index * given.step + at) & masks[row * places + column]);
+          ask_for(address + given.ahead);
+          return address;
         };
         const auto point = [&](int row, int column) KINDLING_INLINED {
           return given.points + index * given.points_step + (row * points + column) * given.point_stride + at;
@@ -133,7 +137,8 @@ struct Transformer {
           const Vector bias = given.bias != nullptr ? part.load(given.bias + at) : all(0);
           square([&](int row, int column) KINDLING_INLINED { return hn::Load(d, point(row, column)); },
                  [&](int row, int column, Vector value) KINDLING_INLINED {
-                   part.store(place(row, column), hn::Add(value, given.accumulate ? part.load(place(row, column)) : bias));
+                   part.store(place(row, column),
+                              hn::Add(value, given.accumulate ? part.load(place(row, column)) : bias));
                  });
         }
       }

@@ -45,6 +45,8 @@ struct Transformation {
   int64_t squares = 1;
   int64_t step = 0;
   int64_t points_step = 0;
+  /// How far on in the array lie the values that are needed next.
+  int64_t ahead = 0;
   /// For a transform from points: a run of values to add at each place, or whether to add to what is there.
   const float* bias = nullptr;
   bool accumulate = false;

@@ -19,4 +19,18 @@ TEST_CASE("profile stops by itself, prints a report, and writes a trace but no w
   CHECK(folder.list() == Strings{"c.json", "run"});
 }
 
+TEST_CASE("the profile of an eager step lists its operators, with the work of its products", "[trainer]") {
+  const kd::Model model = kd::mlp({.inputs = 3, .hidden = {8}, .outputs = 1});
+  kd::Sgd optimizer(model.parameters(), {.lr = 0.01});
+  kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse, {.path = kd::StepPath::eager}));
+  const auto profiler = trainer.attach(kd::Profiler());
+  trainer.run(kd::Loader(kd::synthetic({.rows = 100}), {.batch_size = 10}), {.epochs = 1});
+  const kd::ProfileReport report = profiler->report();
+  const auto products = std::ranges::find(report.operator_times, "aten::addmm", &kd::OperatorTime::name);
+  REQUIRE(products != report.operator_times.end());
+  CHECK(products->calls == 2);
+  CHECK(products->flop == 2 * 10 * (3 * 8 + 8 * 1));
+  CHECK_THAT(c10::str(report), has("GFLOP/s"));
+}
+
 }  // namespace test

@@ -21,6 +21,7 @@ TEST_CASE("a run that was saved in format 1 resumes, evaluates and predicts", "[
   const Result result = kindling_in(folder, {"train", "run/config.json", "--resume", "--set", "train.epochs=3"});
   CHECK(result.status == 0);
   CHECK_THAT(result.err, has("resuming   after iteration 6") && !has("starts afresh"));
+  CHECK(read_json(folder / "run/config.json")["train"]["exact_replay"] == true);
   REQUIRE(kindling_in(folder, {"train", "run/config.json", "--out", "whole"}).status == 0);
   const auto expected = kd::read_safetensors(folder / "whole/model.safetensors").tensors;
   for (const auto& [key, tensor] : kd::read_safetensors(folder / "run/model.safetensors").tensors)

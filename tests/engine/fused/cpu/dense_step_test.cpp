@@ -141,7 +141,8 @@ TEST_CASE("with dropout, LayerNorm and SiLU in any order, a fused run stays with
     const kd::Model model = make_model();
     const kd::StateDict start = model.save();
     kd::Sgd optimizer(model.parameters(), {.lr = 0.002, .momentum = 0.5});
-    kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse, {.accumulate = accumulate, .path = path}));
+    kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse,
+                                           {.accumulate = accumulate, .path = path, .exact_replay = true}));
     trainer.run(kd::Loader(kd::synthetic({.rows = 700}), {.batch_size = 150, .shuffle = true}), {.iterations = 12});
     CHECK(trainer.step_report().path == path);
     std::vector<at::Tensor> changes;

@@ -1,3 +1,5 @@
+#include <kindling/engine/kernels/cpu/detail/table.hpp>
+
 #include <set>
 
 #include <ATen/record_function.h>
@@ -7,7 +9,6 @@
 #include <kindling/engine/device/detail/op_watcher.hpp>
 #include <kindling/engine/kernels/cpu/detail/multiply.hpp>
 #include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
-#include <kindling/engine/kernels/cpu/detail/table.hpp>
 #include <kindling/engine/kernels/simd/detail/arrays.hpp>
 
 #include "support/fused.hpp"
@@ -28,7 +29,8 @@ class TakenCalls final : public kd::detail::OpWatcher {
     const auto given = kd::detail::arguments_of(op);
     const std::vector<c10::IValue> arguments(given.begin(), given.end());
     kd::detail::kernels::Call call(arguments);
-    if (op.operator_name() && kd::detail::kernels::kernel_for(c10::toString(*op.operator_name()), call)) names.insert(op.name());
+    if (op.operator_name() && kd::detail::kernels::kernel_for(c10::toString(*op.operator_name()), call))
+      names.insert(op.name());
   }
   void op_ended(const at::RecordFunction& /*op*/, int /*depth*/) override {}
 
@@ -75,8 +77,11 @@ TEST_CASE("each kernel has the values and gradients of float64, on each instruct
         CAPTURE(each.name, instructions, c10::toString(dtype));
         const TakenCalls taken;
         check_against(expected, results_of_case(each, dtype), dtype == at::kFloat ? 1e-5 : 1e-2);
-        const auto is_expected = [&](const std::string& name) { return (each.kernel + ' ').find(name + ' ') != std::string::npos; };
-        CHECK((std::ranges::any_of(taken.names, is_expected) || kd::detail::kernels::leaves_products_to_libtorch(dtype)));
+        const auto is_expected = [&](const std::string& name) {
+          return (each.kernel + ' ').find(name + ' ') != std::string::npos;
+        };
+        CHECK(
+            (std::ranges::any_of(taken.names, is_expected) || kd::detail::kernels::leaves_products_to_libtorch(dtype)));
       }
     });
   }
@@ -163,7 +168,8 @@ TEST_CASE("attention's dropout has one mask in both passes", "[kernels]") {
 }
 
 TEST_CASE("BatchNorm keeps its statistics, also far from zero", "[kernels]") {
-  const at::Tensor images = at::randint(1000, 1006, {9, 20, 14, 15}, seeded(1), at::kFloat).contiguous(at::MemoryFormat::ChannelsLast);
+  const at::Tensor images =
+      at::randint(1000, 1006, {9, 20, 14, 15}, seeded(1), at::kFloat).contiguous(at::MemoryFormat::ChannelsLast);
   const auto results_in = [&](at::ScalarType dtype) {
     const OwnKernels on(true);
     Tensors results{at::zeros({20}, dtype), at::ones({20}, dtype)};

@@ -36,6 +36,9 @@ inline constexpr bool has_pairs = false;
 
 HWY_INLINE Vector all(double value) { return hn::Set(d, static_cast<float>(value)); }
 
+/// Brings memory into the second-level cache. It does no harm past the end of an array.
+HWY_INLINE void ask_for(const void* address) { __builtin_prefetch(address, /*rw=*/0, /*locality=*/2); }
+
 /// One vector's worth of several arrays, or at their end less. The other lanes are loaded as zeros.
 template <bool Whole>
 struct Span {
@@ -49,7 +52,7 @@ struct Span {
   [[nodiscard]] HWY_INLINE Vector load(const float* array) const { return load(d, array); }
   [[nodiscard]] HWY_INLINE Vector load(const Narrow* array) const { return hn::PromoteTo(d, load(narrows, array)); }
   [[nodiscard]] HWY_INLINE Vector load(Values array) const {
-    return array.is_narrow ? load(static_cast<const Narrow*>(array.data)) : load(array.floats());
+    return array.is_narrow() ? load(static_cast<const Narrow*>(array.data)) : load(array.floats());
   }
 
   HWY_INLINE Vector store(float* array, Vector values) const {  // NOLINT(modernize-use-nodiscard)
@@ -57,7 +60,7 @@ struct Span {
     return values;
   }
   HWY_INLINE void store(Values array, Vector values) const {
-    if (!array.is_narrow) return static_cast<void>(store(array.floats(), values));
+    if (!array.is_narrow()) return static_cast<void>(store(array.floats(), values));
     Narrow* const to = static_cast<Narrow*>(array.data) + at;
     const auto rounded = hn::DemoteTo(narrows, values);
     Whole ? hn::StoreU(rounded, narrows, to) : hn::StoreN(rounded, narrows, to, count);

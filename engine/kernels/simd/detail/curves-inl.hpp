@@ -10,7 +10,7 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
-#include <kindling/engine/kernels/simd/detail/vectors.hpp>
+#include <kindling/engine/kernels/simd/detail/vectors-inl.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace kindling::detail::simd::HWY_NAMESPACE {

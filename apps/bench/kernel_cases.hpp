@@ -231,7 +231,7 @@ inline void add_function_cases(std::vector<KernelCase>& cases) {
     const std::string size = c10::str("cross_entropy ", rows, " x ", classes);
     const at::Tensor labels = labels_for(rows, classes);
     cases.push_back({size,
-                     "kindling::cross_entropy",
+                     "aten::_log_softmax",
                      {{{rows, classes}}},
                      [=](const Tensors& in) { return at::cross_entropy_loss(in[0], labels); },
                      rows > 100});

@@ -60,6 +60,10 @@ def running_text(count: int) -> Rows:
     return {"input_ids": ids, "labels": ids.clone()}
 
 
+def pairs_of_texts(count: int) -> Rows:
+    return {name: torch.randint(1000, 30000, (count, 128)) for name in ("input_ids", "labels")}
+
+
 # The kernels were tuned on these.
 TUNED = {
     "resnet18": RealModel(from_timm("resnet18"), pictures(96), 32, 4),
@@ -73,7 +77,7 @@ TUNED = {
 OTHERS = {
     "convnext": RealModel(from_timm("convnext_atto"), pictures(96), 32, 4),
     "efficientnet": RealModel(from_timm("efficientnet_b0"), pictures(96), 32, 4),
-    "t5": RealModel(from_hub("AutoModelForSeq2SeqLM", "google-t5/t5-small"), running_text, 4, 2),
+    "t5": RealModel(from_hub("AutoModelForSeq2SeqLM", "google-t5/t5-small"), pairs_of_texts, 4, 2),
     "llama": RealModel(from_hub("AutoModelForCausalLM", "HuggingFaceTB/SmolLM2-135M-Instruct"), running_text, 2, 2),
 }
 

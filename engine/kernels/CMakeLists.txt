@@ -5,7 +5,7 @@ if(TARGET hwy::hwy)
   # Each includes itself once per instruction set: on x86 AVX-512, AVX2 and the baseline, and on Arm NEON.
   file(GLOB sources CONFIGURE_DEPENDS simd/detail/*.cpp)
   target_sources(kindling PRIVATE ${sources})
-  set(targets "HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR")
+  set(targets "HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR")
   set_source_files_properties(${sources} TARGET_DIRECTORY kindling PROPERTIES
     SKIP_PRECOMPILE_HEADERS ON
     # Their vectors must stay in registers, or a debug or sanitized build is many times slower.

@@ -20,7 +20,7 @@ class Hazards(nn.Module):
     def __init__(self):
         super().__init__()
         self.first, self.second = nn.Conv2d(3, 6, 3, padding=1), nn.Conv2d(6, 6, 1)
-        self.shared, self.early, self.last = (nn.BatchNorm2d(6, momentum=0.5) for _ in range(3))
+        self.shared, self.early, self.late, self.last = (nn.BatchNorm2d(6, momentum=0.5) for _ in range(4))
 
     def forward(self, x):
         x = self.first(x)
@@ -29,6 +29,9 @@ class Hazards(nn.Module):
         normalized = self.early(x)
         changed.mul_(2)
         x = F.hardtanh(normalized + changed, 0, 5)
+        residual = self.second(x)
+        residual += F.relu(self.late(x) + residual)
+        x = residual.view_as(x.flatten(1)).view_as(x)
         return F.relu6(x + self.last(x)).mean((2, 3))
 
 
@@ -37,6 +40,14 @@ class WritesToView(nn.Conv2d):
         y = super().forward(x)
         y.view(y.shape[0], -1)[:, :40].mul_(3)
         return y.square().mean((2, 3))
+
+
+class ReadsByStrides(nn.Conv2d):
+    def forward(self, x):
+        y = super().forward(x)
+        with torch.no_grad():
+            corners = y.as_strided((y.shape[0], 3), (75, 25))
+        return y.mean((2, 3)) * corners
 
 
 def wide_llama():
@@ -62,7 +73,8 @@ CASES = {
     "distilgpt2": (*ARCHITECTURES["distilgpt2"], {"gelu": 6, "linear_cross_entropy": 1}),
     "llama": (wide_llama, tokens(1500, own_loss=True), {"rms_norm": 5, "linear_cross_entropy": 1}),
     "t5": (tiny_t5, tokens(1100, own_loss=True), {"gelu": 2, "rms_norm": 7, "linear_cross_entropy": 1}),
-    "hazards": (Hazards, images(5), {"batch_norm": 1, "channels_last": 2}),
+    "hazards": (Hazards, images(5), {"batch_norm": 1, "channels_last": 3}),
+    "reads_by_strides": (lambda: ReadsByStrides(3, 3, 1), images(5), {}),
     "writes_to_view": (lambda: WritesToView(3, 3, 1), images(5), {}),
 }
 

@@ -37,6 +37,7 @@ c10::OperatorHandle find_operator(const std::string& target) {
   if (name.overload_name == "default") name.overload_name.clear();
   // The export drops a `contiguous()` that its example did not need. Another device may give other strides.
   if (name == c10::OperatorName("aten::view", "")) name.name = "aten::reshape";
+  if (name.name == "aten::view_as") name.name = "aten::reshape_as";
   const auto handle = c10::Dispatcher::singleton().findSchema(name);
   if (!handle) throw InputError("this build's LibTorch has no such operator");
   if (handle->schema().argumentIndexWithName("filename") || name.name == "aten::_print")

@@ -70,11 +70,37 @@ int fuse_rms_norm(Rewriter& graph) {
   return weighted + graph.replace(normalized, as_operator);
 }
 
-json as_batch_norm_block(const Match& match) {
+bool is_one_of(const json* node, std::initializer_list<std::string_view> beginnings) {
+  return node != nullptr &&
+         std::ranges::any_of(beginnings, [&](auto each) { return operator_of(*node).starts_with(each); });
+}
+
+bool may_copy(const json* view) { return is_one_of(view, {"view", "reshape", "flatten", "unflatten"}); }
+
+// The tensor whose memory an argument may share. It is the result of a reshape if `stops_at_reshape`.
+const json& base_of(const Rewriter& graph, const json& argument, bool stops_at_reshape) {
+  const json* source = graph.source_of(argument);
+  const bool is_view = is_one_of(source, {"slice", "select", "narrow", "transpose", "permute", "movedim", "squeeze",
+                                          "unsqueeze", "alias", "detach", "to.", "contiguous", "dropout", "expand"}) ||
+                       (!stops_at_reshape && may_copy(source));
+  return is_view ? base_of(graph, source->at("inputs").at(0).at("arg"), stops_at_reshape) : argument;
+}
+
+// The fused operator keeps the residual for its backward pass, so nothing may change that afterwards.
+bool is_written_later(const Rewriter& graph, const json& argument, size_t place) {
+  const json& nodes = graph.graph().at("nodes");
+  return std::any_of(nodes.begin() + static_cast<ptrdiff_t>(place) + 1, nodes.end(), [&](const json& node) {
+    return !node.is_null() && is_in_place(node) &&
+           base_of(graph, node.at("inputs").at(0).at("arg"), false) == base_of(graph, argument, false);
+  });
+}
+
+json as_batch_norm_block(const Rewriter& graph, const Match& match) {
   Inputs inputs = inputs_among(
       match["norm"], {"input", "weight", "bias", "running_mean", "running_var", "training", "momentum", "eps"});
   if (match.parts.contains("residual")) {
-    if (!match["residual"].contains("as_tensor")) return {};
+    if (!match["residual"].contains("as_tensor") || is_written_later(graph, match["residual"], match.places[0]))
+      return {};
     inputs.emplace_back("residual", match["residual"]);
   }
   if (match.parts.contains("activation")) {
@@ -106,7 +132,7 @@ int fuse_batch_norm(Rewriter& graph) {
   int count = 0;
   for (const Pattern& pattern : {Pattern::call({"max_pool2d.default"}, {activation(norm)}, "pool"), activation(sum),
                                  activation(other_sum), activation(norm), sum, other_sum})
-    count += graph.replace(pattern, as_batch_norm_block);
+    count += graph.replace(pattern, [&](const Match& match) { return as_batch_norm_block(graph, match); });
   return count;
 }
 
@@ -134,19 +160,16 @@ int fuse_linear_cross_entropy(Rewriter& graph) {
 }
 
 // With another layout, a reshaped tensor may be a copy, and a write to it would be lost.
-bool depends_on_layout(const Rewriter& graph, const json& node) {
-  const auto is_one_of = [](const json* each, std::initializer_list<std::string_view> names) {
-    return each != nullptr &&
-           std::ranges::any_of(names, [&](auto name) { return operator_of(*each).starts_with(name); });
-  };
+bool depends_on_layout(const Rewriter& graph, const json& node, bool is_inner = false) {
   if (is_one_of(&node, {"as_strided", "sym_stride", "view_as_", "view.dtype"})) return true;
-  if (!is_in_place(node)) return false;
-  const json* source = &node;
-  do {
-    source = graph.source_of(source->at("inputs").at(0).at("arg"));
-  } while (is_one_of(source, {"slice", "select", "narrow", "transpose", "permute", "movedim", "squeeze", "unsqueeze",
-                              "alias", "detach"}));
-  return is_one_of(source, {"view", "reshape", "flatten", "unflatten"});
+  if (is_in_place(node))
+    return is_inner || may_copy(graph.source_of(base_of(graph, node.at("inputs").at(0).at("arg"), true)));
+  return std::ranges::any_of(node.at("inputs"), [&](const json& input) {
+    const auto inner = input.at("arg").find("as_graph");
+    return inner != input.at("arg").end() && std::ranges::any_of(inner->at("graph").at("nodes"), [&](const json& each) {
+             return depends_on_layout(graph, each, true);
+           });
+  });
 }
 
 // The layers after a convolution keep its layout. The model's outputs get the usual one back.

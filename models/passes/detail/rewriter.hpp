@@ -34,7 +34,7 @@ struct Pattern {
 /// The values and calls that a pattern has named.
 struct Match {
   std::map<std::string, const nlohmann::json*> parts{};
-  /// The places of all its calls.
+  /// The places of all its calls, of which the last one stands first.
   std::vector<size_t> places{};
 
   /// An argument, or a node.

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include <ATen/ExpandUtils.h>
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/_safe_softmax.h>
 #include <ATen/ops/ones.h>
 
@@ -155,10 +156,12 @@ class QueryBlock {
   simd::Matrix spare_;
 };
 
-// In memory it is [batch, length, heads, width], as LibTorch's is, and as the layers around it want.
+// As in LibTorch, a contiguous query gives a contiguous result. Any other gives [batch, length, heads, width] in
+// memory.
 Tensor result_for_heads(Call& call, const Tensor& like, int64_t width) {
   const int64_t heads = like.size(1);
   const int64_t length = like.size(2);
+  if (like.is_contiguous()) return call.result({like.size(0), heads, length, width}, like.scalar_type());
   return call.strided_result({like.size(0), heads, length, width}, {length * heads * width, width, heads * width, 1},
                              like.scalar_type());
 }
@@ -250,6 +253,13 @@ Tensor whole_attention(const Call& call) {
   if (!can_attend(given, call[7].toBool())) return {};
   for (Tensor* each : {&given.query, &given.key, &given.value, &given.mask}) {
     if (each->defined() && each->stride(-1) != 1) *each = each->contiguous();
+  }
+  // LibTorch keeps a copy of such a mask for the backward pass, so a model may go on to change it.
+  if (given.mask.defined() && given.mask.scalar_type() == at::kBool && at::GradMode::is_enabled()) {
+    for (int64_t dim = 0; dim + 1 < given.mask.dim(); ++dim) {
+      if (given.mask.stride(dim) == 0) given.mask = given.mask.narrow(dim, 0, 1);
+    }
+    given.mask = given.mask.clone(at::MemoryFormat::Contiguous);
   }
   if (given.probability > 0) given.seed = new_seed();
 

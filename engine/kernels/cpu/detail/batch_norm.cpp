@@ -36,7 +36,7 @@ Tensor with_channels_last(const Tensor& values) {
 }
 
 at::MemoryFormat format_of(const Tensor& input) {
-  return input.dim() == 4 ? channels_last : at::MemoryFormat::Contiguous;
+  return input.dim() == 4 && !input.is_contiguous() ? channels_last : at::MemoryFormat::Contiguous;
 }
 
 // A batch's pixels, in pieces whose size does not depend on the number of threads.
@@ -198,7 +198,8 @@ Kernel batch_norm_backward(Call& call) {
 
 bool can_fuse(const BatchNormBlock& block) {
   const Tensor& input = block.input;
-  if (!is_plain(input) || (input.dim() != 2 && input.dim() != 4) || !input.is_contiguous(format_of(input)) ||
+  if (!is_plain(input) || (input.dim() != 2 && input.dim() != 4) ||
+      !input.is_contiguous(input.dim() == 4 ? channels_last : at::MemoryFormat::Contiguous) ||
       (block.training && input.numel() == input.size(1)) || !curve_named(block.activation) || !(block.eps > 0))
     return false;
   // Such images fit both layouts, and their vectors would be nearly empty.

@@ -121,7 +121,7 @@ Tensor to_channels_last(const Call& call) {
     return Tensors{gradient};
   };
   return with_derivative({images}, [&] { return run("kindling::channels_last", {images}); },
-                         {.backward = as_it_is, .needs_inputs = false});
+                         {.backward = as_it_is, .needs_first_input = false});
 }
 
 }  // namespace

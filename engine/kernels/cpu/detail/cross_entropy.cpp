@@ -1,6 +1,5 @@
-// Cross-entropy over many classes, alone and together with the linear layer that gives its logits.
+// Cross-entropy over many classes: its log-softmax, or all of it together with the linear layer that gives its logits.
 #include <ATen/core/grad_mode.h>
-#include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/linear.h>
 
@@ -9,7 +8,6 @@
 #include <kindling/engine/kernels/cpu/detail/fusions.hpp>
 #include <kindling/engine/kernels/cpu/detail/multiply.hpp>
 #include <kindling/engine/kernels/cpu/detail/workers.hpp>
-#include <kindling/engine/kernels/simd/detail/arrays.hpp>
 #include <kindling/engine/kernels/simd/detail/softmax.hpp>
 
 namespace kindling::detail::kernels {
@@ -25,83 +23,42 @@ bool are_labels(const Tensor& labels, const Tensor& rows) {
          labels.device() == rows.device();
 }
 
-// Writes each row's loss, and the logarithm of its sum. The last two are optional, and `gradient` may be the logits.
-void write_losses(const Tensor& logits, const Tensor& labels, int64_t ignored, const Tensor& losses,
-                  const Tensor& log_sums, const Tensor& gradient) {
-  const int64_t classes = logits.size(1);
-  const auto label_of = labels.accessor<const int64_t, 1>();
-  in_parallel(logits.size(0), 4 * classes, [&](int64_t first, int64_t end) {
-    for (int64_t row = first; row < end; ++row) {
-      const int64_t label = label_of[row];
-      const simd::Values values = values_of(logits) + row * classes;
-      floats_of(losses)[row] = 0;
-      if (log_sums.defined()) floats_of(log_sums)[row] = 0;
-      if (label == ignored) continue;
-      TORCH_CHECK_INDEX(label >= 0 && label < classes, "Target ", label, " is out of bounds.");
-      float labelled = 0;
-      simd::copy(values + label, {&labelled}, 1);
-      const float log_sum = simd::log_sum_exp(values, classes);
-      floats_of(losses)[row] = log_sum - labelled;
-      if (log_sums.defined()) floats_of(log_sums)[row] = log_sum;
-      if (gradient.defined())
-        simd::cross_entropy_gradient(values, classes, log_sum, label, 1, values_of(gradient) + row * classes);
-    }
+bool has_long_rows(const Tensor& logits, int64_t dim) {
+  return is_plain(logits, at::kFloat) && logits.dim() > 0 && (dim == -1 || dim == logits.dim() - 1) &&
+         logits.size(-1) >= fewest_classes;
+}
+
+// Calls `work` with the offset of each row.
+void for_each_row(const Tensor& logits, c10::function_ref<void(int64_t)> work) {
+  const int64_t classes = logits.size(-1);
+  in_parallel(logits.numel() / classes, 4 * classes, [&](int64_t first, int64_t end) {
+    for (int64_t row = first; row < end; ++row) work(row * classes);
   });
 }
 
-Kernel cross_entropy_forward(Call& call) {
+Kernel log_softmax_forward(Call& call) {
   const Tensor logits = call.tensor(0);
-  const Tensor losses = call.result({logits.size(0)}, at::kFloat);
-  return [=, labels = call.tensor(1), ignored = call[2].toInt(), log_sums = call.result({logits.size(0)}, at::kFloat)] {
-    write_losses(logits, labels, ignored, losses, log_sums, {});
+  if (!has_long_rows(logits, call[1].toInt()) || call[2].toBool()) return {};
+  return [=, output = call.result(logits.sizes(), at::kFloat)] {
+    const Tensor dense = logits.contiguous();
+    for_each_row(dense,
+                 [&](int64_t at) { simd::log_softmax(floats_of(dense) + at, floats_of(output) + at, dense.size(-1)); });
   };
 }
 
-Kernel cross_entropy_backward(Call& call) {
-  const Tensor logits = call.tensor(0);
-  return [=, labels = call.tensor(1), ignored = call[2].toInt(), log_sums = call.tensor(3), gradient = call.tensor(4),
-          result = call.result_like(logits)] {
-    const int64_t classes = logits.size(1);
-    const auto label_of = labels.accessor<const int64_t, 1>();
-    const auto factor_of = gradient.accessor<const float, 1>();
-    in_parallel(logits.size(0), 2 * classes, [&](int64_t first, int64_t end) {
-      for (int64_t row = first; row < end; ++row) {
-        const simd::Values to = values_of(result) + row * classes;
-        if (label_of[row] == ignored) {
-          std::memset(to.data, 0, classes * to.value_bytes);
-        } else {
-          simd::cross_entropy_gradient(values_of(logits) + row * classes, classes, floats_of(log_sums)[row],
-                                       label_of[row], factor_of[row], to);
-        }
-      }
+Kernel log_softmax_backward(Call& call) {
+  const Tensor gradient = call.tensor(0);
+  const Tensor output = call.tensor(1);
+  if (!has_long_rows(output, call[2].toInt()) || !output.is_contiguous() || !is_plain(gradient, at::kFloat) ||
+      gradient.sizes() != output.sizes() || call[3].toScalarType() != at::kFloat)
+    return {};
+  return [=, result = call.result(output.sizes(), at::kFloat)] {
+    const Tensor given = gradient.contiguous();
+    for_each_row(output, [&](int64_t at) {
+      simd::log_softmax_backward(floats_of(given) + at, floats_of(output) + at, floats_of(result) + at,
+                                 output.size(-1));
     });
   };
-}
-
-Tensor whole_cross_entropy(const Call& call) {
-  const Tensor logits = call.tensor(0);
-  const Tensor labels = call.tensor(1);
-  const int64_t reduction = call[3].toInt();
-  const int64_t ignored = call[4].toInt();
-  if (!is_plain(logits) || logits.dim() != 2 || logits.size(1) < fewest_classes || !are_labels(labels, logits) ||
-      call.tensor(2).defined() || call[5].toDouble() != 0 || (logits.scalar_type() != at::kFloat && !autocast_type()))
-    return {};
-  const Tensor dense = logits.contiguous();
-  const auto forward = [&] {
-    Tensors results = run("kindling::cross_entropy", {dense, labels, ignored});
-    results.push_back(labels);
-    return results;
-  };
-  const Tensor losses =
-      with_derivative({dense}, forward,
-                      {[ignored](const Tensor& gradient, const Tensors& in, const Tensors& kept) {
-                         return run("kindling::cross_entropy_backward", {in[0], kept[1], ignored, kept[0], gradient});
-                       },
-                       [ignored](const Tensors& in, const Tensors& kept) {
-                         return at::cross_entropy_loss(in[0].to(at::kFloat), kept[1], {}, at::Reduction::None, ignored);
-                       }});
-  if (reduction == at::Reduction::None) return losses;
-  return reduction == at::Reduction::Sum ? losses.sum() : losses.sum().div(labels.ne(ignored).sum());
 }
 
 // c = a b + bias, or c += a b. The factors are rounded to `dtype`.
@@ -126,7 +83,12 @@ void write_product(const Tensor& c, const Tensor& a, const Tensor& b, const Tens
 Tensor loss_and_gradient(const Tensor& logits, const Tensor& labels, int64_t ignored) {
   if (logits.is_cpu()) {
     const Tensor losses = host_tensor({logits.size(0)});
-    write_losses(logits, labels, ignored, losses, {}, logits);
+    const int64_t classes = logits.size(1);
+    for_each_row(logits, [&, label_of = labels.accessor<const int64_t, 1>()](int64_t at) {
+      const int64_t label = label_of[at / classes];
+      TORCH_CHECK_INDEX(label >= 0 && label < classes, "Target ", label, " is out of bounds.");
+      floats_of(losses)[at / classes] = simd::cross_entropy_in_place(values_of(logits) + at, classes, label);
+    });
     return losses.sum();
   }
   const Tensor counts = labels.ne(ignored).unsqueeze(1);
@@ -217,16 +179,12 @@ Tensor whole_linear_cross_entropy(const Call& call) {
 }  // namespace
 
 Entries cross_entropy_entries() {
-  return {
-      {.name = "aten::cross_entropy_loss", .whole = whole_cross_entropy},
-      {"kindling::cross_entropy(Tensor logits, Tensor labels, int ignored) -> (Tensor, Tensor)", cross_entropy_forward},
-      {"kindling::cross_entropy_backward(Tensor logits, Tensor labels, int ignored, Tensor log_sums, "
-       "Tensor gradient) -> Tensor",
-       cross_entropy_backward},
-      {.name = "kindling_fused::linear_cross_entropy", .whole = whole_linear_cross_entropy},
-      {"kindling::linear_cross_entropy(Tensor input, Tensor weight, Tensor? bias, Tensor labels, int ignored, "
-       "ScalarType dtype, bool[] wanted) -> (Tensor, Tensor, Tensor, Tensor)",
-       linear_cross_entropy_in_pieces}};
+  return {{"aten::_log_softmax", log_softmax_forward},
+          {"aten::_log_softmax_backward_data", log_softmax_backward},
+          {.name = "kindling_fused::linear_cross_entropy", .whole = whole_linear_cross_entropy},
+          {"kindling::linear_cross_entropy(Tensor input, Tensor weight, Tensor? bias, Tensor labels, int ignored, "
+           "ScalarType dtype, bool[] wanted) -> (Tensor, Tensor, Tensor, Tensor)",
+           linear_cross_entropy_in_pieces}};
 }
 
 }  // namespace kindling::detail::kernels

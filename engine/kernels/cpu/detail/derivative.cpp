@@ -41,7 +41,7 @@ struct OwnKernel : torch::autograd::Function<OwnKernel> {
                         c10::function_ref<Tensors()> compute, Derivative* derivative) {
     const Tensors results = compute();
     Tensors saved{a.value_or(Tensor()), b.value_or(Tensor()), c.value_or(Tensor()), d.value_or(Tensor())};
-    if (!derivative->needs_inputs) saved.assign(most_inputs, Tensor());
+    if (!derivative->needs_first_input) saved[0].reset();
     saved.insert(saved.end(), results.begin() + 1, results.end());
     context->save_for_backward(std::move(saved));
     context->saved_data["derivative"] =

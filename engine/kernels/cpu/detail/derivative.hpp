@@ -13,8 +13,8 @@ struct Derivative {
   /// The same function in operators that autograd knows, from which it takes second derivatives. It is
   /// empty if `backward` can be differentiated itself.
   std::function<Tensor(const Tensors& inputs, const Tensors& kept)> plainly{};
-  /// If not, they are not kept alive, and come back undefined.
-  bool needs_inputs = true;
+  /// If not, it is not kept alive, may be changed in place, and comes back undefined.
+  bool needs_first_input = true;
 };
 
 /// Runs `forward`, which gives the output and then the tensors to keep, and tells autograd. There are at most four

@@ -44,7 +44,7 @@ Tensor dropped(const Tensor& input, const Tensor& seed, double probability) {
       {input}, [&] { return Tensors{run("kindling::dropout", {input, seed, probability})[0], seed}; },
       {.backward = [probability](const Tensor& gradient, const Tensors& /*inputs*/,
                                  const Tensors& kept) { return Tensors{dropped(gradient, kept[0], probability)}; },
-       .needs_inputs = false});
+       .needs_first_input = false});
 }
 
 Entries dropout_entries() {

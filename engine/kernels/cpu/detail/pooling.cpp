@@ -73,7 +73,7 @@ Tensor mean_of_channels(const Call& call) {
                                                       const Tensors& /*kept*/) {
     return Tensors{gradient.div(shape[2] * shape[3]).reshape({shape[0], shape[1], 1, 1}).expand(shape)};
   };
-  return with_derivative({input}, forward, {.backward = backward, .needs_inputs = false});
+  return with_derivative({input}, forward, {.backward = backward, .needs_first_input = false});
 }
 
 }  // namespace

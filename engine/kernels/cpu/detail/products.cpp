@@ -65,21 +65,24 @@ Kernel narrow_product_kernel(Call& call) {
                         /*may_narrow=*/true);
 }
 
-// Under autocast, weights are rounded while they are packed, and their gradients are written as float32. So no tensor
-// is converted in a pass of its own.
+// Under autocast, weights are rounded while they are packed, and gradients are written as float32. So only `a` is
+// converted in a pass of its own. As under autocast, that copy is what the backward pass keeps of it.
 Tensor narrow_product(const Tensor& a, const Tensor& b, const Tensor& bias, at::ScalarType dtype) {
-  const auto backward = [](const Tensor& gradient, const Tensors& in, const Tensors& /*kept*/) {
+  const Tensor narrow = a.to(at::kBFloat16);
+  const auto backward = [a_type = a.scalar_type(), wants_a = a.requires_grad()](
+                            const Tensor& gradient, const Tensors& in, const Tensors& /*kept*/) {
     Tensors results(3);
-    if (in[0].requires_grad()) results[0] = narrow_product(gradient, in[1].t(), {}, in[0].scalar_type());
+    if (wants_a) results[0] = narrow_product(gradient, in[1].t(), {}, a_type);
     if (in[1].requires_grad()) {  // It is laid out as the weight is.
-      results[1] = in[1].stride(1) == 1 ? narrow_product(in[0].t(), gradient, {}, in[1].scalar_type())
-                                        : narrow_product(gradient.t(), in[0], {}, in[1].scalar_type()).t();
+      results[1] = in[1].stride(1) == 1 ? narrow_product(in[3].t(), gradient, {}, in[1].scalar_type())
+                                        : narrow_product(gradient.t(), in[3], {}, in[1].scalar_type()).t();
     }
     if (in[2].defined() && in[2].requires_grad()) results[2] = gradient.sum(0, /*keepdim=*/false, in[2].scalar_type());
     return results;
   };
-  return with_derivative({a, b, bias}, [&] { return run("kindling::narrow_product", {a, b, bias, dtype}); },
-                         {backward});
+  return with_derivative({a, b, bias, b.requires_grad() ? narrow : Tensor()},
+                         [&] { return run("kindling::narrow_product", {narrow, b, bias, dtype}); },
+                         {.backward = backward, .needs_first_input = false});
 }
 
 bool computes_narrowly() { return autocast_type() == at::kBFloat16 && !leaves_products_to_libtorch(at::kBFloat16); }

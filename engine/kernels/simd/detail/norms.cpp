@@ -88,7 +88,8 @@ struct Channels {
     return activated(block.curve, block.residual ? hn::Add(normalized, pixel.load(block.residual)) : normalized);
   }
   [[nodiscard]] HWY_INLINE Vector passed(Part pixel, Values gradient) const {
-    return hn::Mul(pixel.load(gradient), output(pixel).slope);
+    const Vector slope = output(pixel).slope;  // Where ReLU is flat, it stops even an infinite gradient.
+    return hn::IfThenZeroElse(hn::Eq(slope, all(0)), hn::Mul(pixel.load(gradient), slope));
   }
 
   const NormBlock& block;

@@ -81,23 +81,47 @@ void softmax_backward(const Scores& gradient, const float* weights) {
   }
 }
 
-float log_sum_exp(Values row, int64_t count) {
+// The maximum is subtracted by itself, since beside a large one the logarithm of the sum would be rounded away.
+struct LogSoftmax {
+  LogSoftmax(Values logits, int64_t count) : row(logits) {
+    along(count, [&](auto span) KINDLING_INLINED { highest = hn::Max(highest, span.only(span.load(row), highest)); });
+    highest = hn::MaxOfLanes(d, highest);
+    Vector sum = all(0);
+    along(count, [&](auto span) KINDLING_INLINED { sum = hn::Add(sum, span.only(weight_of((*this)(span)), all(0))); });
+    log_sum = all(std::log(hn::ReduceSum(d, sum)));
+  }
+
+  template <bool Whole>
+  HWY_INLINE Vector operator()(Span<Whole> span) const {
+    return hn::Sub(hn::Sub(span.load(row), highest), log_sum);
+  }
+
   Vector highest = all(-infinity);
-  along(count, [&](auto span) KINDLING_INLINED { highest = hn::Max(highest, span.only(span.load(row), highest)); });
-  highest = hn::MaxOfLanes(d, highest);
-  Vector sum = all(0);
-  along(count, [&](auto span) KINDLING_INLINED {
-    sum = hn::Add(sum, span.only(weight_of(hn::Sub(span.load(row), highest)), all(0)));
-  });
-  return hn::GetLane(highest) + std::log(hn::ReduceSum(d, sum));
+  Vector log_sum = all(0);
+  Values row;
+};
+
+void log_softmax(const float* row, float* output, int64_t count) {
+  const LogSoftmax logarithm({const_cast<float*>(row)}, count);
+  along(count, [&](auto span) KINDLING_INLINED { span.store(output, logarithm(span)); });
 }
 
-void cross_entropy_gradient(Values row, int64_t count, float log_sum, int64_t label, float factor, Values to) {
-  const auto probability = [&](auto span) KINDLING_INLINED { return weight_of(hn::Sub(span.load(row), all(log_sum))); };
+void log_softmax_backward(const float* gradient, const float* output, float* result, int64_t count) {
+  Vector sum = all(0);
+  along(count, [&](auto span) KINDLING_INLINED { sum = hn::Add(sum, span.load(gradient)); });
+  sum = hn::SumOfLanes(d, sum);
+  along(count, [&](auto span) KINDLING_INLINED {
+    span.store(result, hn::NegMulAdd(weight_of(span.load(output)), sum, span.load(gradient)));
+  });
+}
+
+float cross_entropy_in_place(Values row, int64_t count, int64_t label) {
+  const LogSoftmax logarithm(row, count);
   const Span<false> labelled{label, 1};
-  const Vector at_label = hn::MulSub(probability(labelled), all(factor), all(factor));
-  along(count, [&](auto span) KINDLING_INLINED { span.store(to, hn::Mul(probability(span), all(factor))); });
-  labelled.store(to, at_label);
+  const Vector at_label = logarithm(labelled);
+  along(count, [&](auto span) KINDLING_INLINED { span.store(row, weight_of(logarithm(span))); });
+  labelled.store(row, hn::Sub(weight_of(at_label), all(1)));
+  return -hn::GetLane(at_label);
 }
 
 }  // namespace
@@ -109,8 +133,9 @@ namespace kindling::detail::simd {
 
 HWY_EXPORT(softmax);
 HWY_EXPORT(softmax_backward);
-HWY_EXPORT(log_sum_exp);
-HWY_EXPORT(cross_entropy_gradient);
+HWY_EXPORT(log_softmax);
+HWY_EXPORT(log_softmax_backward);
+HWY_EXPORT(cross_entropy_in_place);
 
 void softmax(const Scores& scores, const Mask& mask) { HWY_DYNAMIC_DISPATCH(softmax)(scores, mask); }
 
@@ -118,10 +143,16 @@ void softmax_backward(const Scores& gradient, const float* weights) {
   HWY_DYNAMIC_DISPATCH(softmax_backward)(gradient, weights);
 }
 
-float log_sum_exp(Values row, int64_t count) { return HWY_DYNAMIC_DISPATCH(log_sum_exp)(row, count); }
+void log_softmax(const float* row, float* output, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(log_softmax)(row, output, count);
+}
 
-void cross_entropy_gradient(Values row, int64_t count, float log_sum, int64_t label, float factor, Values to) {
-  HWY_DYNAMIC_DISPATCH(cross_entropy_gradient)(row, count, log_sum, label, factor, to);
+void log_softmax_backward(const float* gradient, const float* output, float* result, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(log_softmax_backward)(gradient, output, result, count);
+}
+
+float cross_entropy_in_place(Values row, int64_t count, int64_t label) {
+  return HWY_DYNAMIC_DISPATCH(cross_entropy_in_place)(row, count, label);
 }
 
 }  // namespace kindling::detail::simd

@@ -27,8 +27,9 @@ void softmax(const Scores& scores, const Mask& mask);
 /// Turns the gradient of such weights into that of the scores.
 void softmax_backward(const Scores& gradient, const float* weights);
 
-[[nodiscard]] float log_sum_exp(Values row, int64_t count);
-/// Writes `factor` times the gradient of a row's cross-entropy.
-void cross_entropy_gradient(Values row, int64_t count, float log_sum, int64_t label, float factor, Values to);
+void log_softmax(const float* row, float* output, int64_t count);
+void log_softmax_backward(const float* gradient, const float* output, float* result, int64_t count);
+/// Returns a row's cross-entropy, and puts its gradient in the place of the logits.
+[[nodiscard]] float cross_entropy_in_place(Values row, int64_t count, int64_t label);
 
 }  // namespace kindling::detail::simd

@@ -190,9 +190,37 @@ TEST_CASE("no kernel hides a NaN", "[kernels]") {
   }
 }
 
-TEST_CASE("cross-entropy refuses a label that is out of range", "[kernels]") {
+TEST_CASE("cross-entropy is right for a row that is masked as a whole", "[kernels]") {
   const OwnKernels on(true);
-  CHECK_THROWS_WITH(at::cross_entropy_loss(at::zeros({2, 100}), labels({0, 100})), has("Target 100 is out of bounds"));
+  CHECK(at::cross_entropy_loss(at::full({1, 100}, -1e9), labels({3})).item<double>() == Approx(std::log(100)));
+}
+
+TEST_CASE("the linear layer with cross-entropy refuses a label that is out of range", "[kernels]") {
+  const OwnKernels on(true);
+  torch::jit::Stack stack{at::zeros({2, 3}), at::zeros({100, 3}), {}, labels({0, 100}), -100};
+  const auto op = c10::Dispatcher::singleton().findSchemaOrThrow("kindling_fused::linear_cross_entropy", "");
+  CHECK_THROWS_WITH(op.callBoxed(stack), has("Target 100 is out of bounds"));
+}
+
+TEST_CASE("what works with LibTorch's kernels works with ours: views, later writes and infinite gradients",
+          "[kernels]") {
+  const auto gradients_with = [](bool has_own_kernels) {
+    const OwnKernels kernels(has_own_kernels);
+    const at::Tensor x = at::randn({2, 4, 8, 64}, seeded(1)).requires_grad_();
+    const at::Tensor mask = at::ones({8, 8}, at::kBool).tril();
+    const at::Tensor logits = at::scaled_dot_product_attention(x, x, x, mask).view({64, 64}).mul(2);
+    at::Tensor loss = at::cross_entropy_loss(logits, at::arange(64));
+    mask.fill_(true);
+    logits.detach().div_(2);
+    const at::Tensor images = x.contiguous(at::MemoryFormat::ChannelsLast);
+    loss =
+        loss + kd::detail::kernels::BatchNormBlock{images, {}, {}, {}, {}, true, 0.1, 1e-5, {}, "relu"}().sqrt().mean();
+    const kd::Autocast autocast(at::kCPU, kd::Precision::bfloat16);
+    const at::Tensor rows = x.view({64, 64}).mul(2);
+    const at::Tensor weight = at::eye(64).requires_grad_();
+    return torch::autograd::grad({loss + rows.add_(at::linear(rows, weight)).square().mean()}, {x, weight});
+  };
+  check_against(gradients_with(false), gradients_with(true), 1e-2);
 }
 
 TEST_CASE("only a step has Kindling's kernels, unless it is exact, and a resumed run keeps its choice", "[kernels]") {

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include <ATen/TensorOperators.h>
 #include <ATen/record_function.h>
 #include <torch/csrc/autograd/autograd.h>
 

@@ -38,8 +38,9 @@ class Profiler::Recorder final : public Observer {
     }
     open_.push_back(row_of(activity));
     if (!is_step) return;
+    ++steps_;
     const bool is_eager_on_cpu = figures_.device.is_cpu() && engine.step_report().path == StepPath::eager;
-    if (++steps_ == probed_step || (steps_ == warm_up_steps && is_eager_on_cpu))
+    if (steps_ == probed_step || (steps_ == warm_up_steps && is_eager_on_cpu))
       probe_ = std::make_unique<detail::StepProbe>(figures_);
   }
 

@@ -87,15 +87,16 @@ inline void add_product_cases(std::vector<KernelCase>& cases) {
       {"stacks with a bias", "aten::baddbmm", {{{3, 1, 20}}, {{3, 9, 11}}, {{3, 11, 20}}}, [](const Tensors& in) {
          return in[0].baddbmm(in[1], in[2]);
        }});
-  cases.push_back({"sum of rows", "aten::sum", {{{3, 100, 21}}}, [](const Tensors& in) { return in[0].sum({0, 1}); }});
+  cases.push_back(
+      {"sum of rows", "aten::sum", {{{3, 100, 21}}}, [](const Tensors& in) { return in[0].sum(Sizes{0, 1}); }});
   cases.push_back({"embedding", "aten::embedding_dense_backward", {weight({50, 19})}, [](const Tensors& in) {
                      return at::embedding(in[0], labels_for(90, 20).clamp_min(0).view({9, 10}), /*padding_idx=*/0);
                    }});
 }
 
 inline void add_convolution_cases(std::vector<KernelCase>& cases) {
-  const auto add = [&](KernelInput input, KernelInput taps, Sizes stride, Sizes padding, Sizes dilation = {1},
-                       bool is_large = false) {
+  const auto add = [&](KernelInput input, KernelInput taps, const Sizes& stride, const Sizes& padding,
+                       const Sizes& dilation = {1}, bool is_large = false) {
     const int64_t groups = input.shape[1] / taps.shape[1];
     const int64_t outputs = taps.shape[0];
     cases.push_back({c10::str("convolution ", at::IntArrayRef(input.shape), " by ", at::IntArrayRef(taps.shape),

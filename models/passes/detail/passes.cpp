@@ -78,7 +78,7 @@ bool is_one_of(const json* node, std::initializer_list<std::string_view> beginni
 bool may_copy(const json* view) { return is_one_of(view, {"view", "reshape", "flatten", "unflatten"}); }
 
 // The tensor whose memory an argument may share. It is the result of a reshape if `stops_at_reshape`.
-const json& base_of(const Rewriter& graph, const json& argument, bool stops_at_reshape) {
+json base_of(const Rewriter& graph, const json& argument, bool stops_at_reshape) {
   const json* source = graph.source_of(argument);
   const bool is_view = is_one_of(source, {"slice", "select", "narrow", "transpose", "permute", "movedim", "squeeze",
                                           "unsqueeze", "alias", "detach", "to.", "contiguous", "dropout", "expand"}) ||
@@ -201,6 +201,7 @@ constexpr std::array<std::pair<const char*, int (*)(Rewriter&)>, 5> passes{
 
 std::vector<std::string> pass_names() {
   std::vector<std::string> names;
+  names.reserve(passes.size());
   for (const auto& [name, pass] : passes) names.emplace_back(name);
   return names;
 }

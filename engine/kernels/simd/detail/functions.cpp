@@ -49,7 +49,7 @@ void apply_along(Operand a, Operand b, Values result, int64_t count) {
 
 template <Kind Op>
 constexpr auto curve_loops = []<size_t... Curves>(std::index_sequence<Curves...>) {
-  return std::array{&apply_along<Op, static_cast<Curve>(Curves)>...};
+  return std::array{&apply_along<Op, static_cast<Curve>(Curves)>...};  // NOLINT(modernize-avoid-c-style-cast)
 }(std::make_index_sequence<static_cast<size_t>(Curve::gelu_tanh) + 1>());
 
 void apply(Operation operation, Operand a, Operand b, Values result, int64_t count) {

@@ -47,6 +47,7 @@ struct Matrices {
 };
 
 // The matrix that takes a line of the array to points. A transform from points uses its transpose.
+// NOLINTBEGIN(modernize-avoid-c-style-cast): it takes a template's argument for a cast.
 template <int Side, Transform Kind>
 constexpr auto factors = [] {
   if constexpr (Kind == Transform::input) {
@@ -57,6 +58,7 @@ constexpr auto factors = [] {
     return Matrices<Side>().output_gradient;
   }
 }();
+// NOLINTEND(modernize-avoid-c-style-cast)
 
 template <int Count, class Work>
 HWY_INLINE void unrolled(const Work& work) {

@@ -104,7 +104,9 @@ def test_training_and_validation_are_pythons(precision, train, data, tmp_path):
     x, y = data
     model = Net()
     save(model.eval(), tmp_path)
-    run = train({**config(), "precision": precision})
+    # In 16 bits, only LibTorch's own kernels round as Python does.
+    exact = json.dumps(precision == "bfloat16")
+    run = train({**config(), "precision": precision}, "--set", f"train.exact_replay={exact}")
 
     def loss(x, y):
         with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16"):

@@ -126,13 +126,16 @@ inline void add_convolution_cases(std::vector<KernelCase>& cases) {
   add(images({3, 117, 9, 7}), weight({117, 1, 5, 5}), {2}, {2});
   add({{2, 5, 6, 6}}, weight({5, 1, 3, 2}), {1}, {2}, {2});
   add({{2, 18, 15}}, weight({18, 1, 4}), {1}, {3});
+  add(images({3, 32, 21, 37}), weight({32, 1, 3, 9}), {3, 2}, {5, 0}, {2, 3});
+  add(images({1, 7, 40, 10}), weight({7, 1, 2, 5}), {1, 5}, {0});
   add(images({32, 3, 96, 96}), weight({64, 3, 7, 7}), {2}, {3}, {1}, true);
   add(images({128, 1, 28, 28}), weight({32, 1, 3, 3}), {1}, {1}, {1}, true);
   for (const auto& [channels, side] : {std::pair{64, 24}, {128, 12}, {256, 6}, {512, 3}})
     add(images({32, channels, side, side}), weight({channels, channels, 3, 3}), {1}, {1}, {1}, true);
   add(images({32, 128, 12, 12}), weight({256, 128, 3, 3}), {2}, {1}, {1}, true);
   add(images({32, 80, 6, 6}), weight({480, 80, 1, 1}), {1}, {0}, {1}, true);
-  add(images({32, 120, 12, 12}), weight({120, 1, 5, 5}), {1}, {2}, {1}, true);
+  for (const auto& [channels, side, taps] : {std::tuple{16, 48, 3}, {48, 24, 7}, {120, 12, 5}, {960, 3, 5}})
+    add(images({32, channels, side, side}), weight({channels, 1, taps, taps}), {1}, {taps / 2}, {1}, true);
 }
 
 inline void add_attention_cases(std::vector<KernelCase>& cases) {

@@ -1,35 +1,10 @@
 #include <kindling/engine/kernels/cpu/detail/images.hpp>
 
-#include <numeric>
-
 #include <kindling/engine/kernels/cpu/detail/workers.hpp>
 #include <kindling/engine/kernels/simd/detail/packing.hpp>
 
 namespace kindling::detail::kernels {
 namespace {
-
-// `sizes` has the distance between two inputs, two outputs and two taps.
-simd::Axis axis_of(const Slide& slide, Place result, Place a, Place b, std::array<int64_t, 3> sizes) {
-  const auto number = [](Place place) { return static_cast<size_t>(place); };
-  const auto each_meeting = [&](const auto& visit) {
-    for (int64_t output = 0; output < slide.outputs; ++output) {
-      for (int64_t tap = 0; tap < slide.taps; ++tap) {
-        const std::array at{slide.input_at(output, tap), output, tap};
-        if (at[0] >= 0 && at[0] < slide.inputs) visit(at[number(result)], at);
-      }
-    }
-  };
-  simd::Axis axis;
-  axis.starts.resize(std::array{slide.inputs, slide.outputs, slide.taps}[number(result)] + 1);
-  each_meeting([&](int64_t place, const auto& /*at*/) { ++axis.starts[place + 1]; });
-  std::partial_sum(axis.starts.begin(), axis.starts.end(), axis.starts.begin());
-  axis.pairs.resize(axis.starts.back());
-  std::vector<int64_t> next = axis.starts;
-  each_meeting([&](int64_t place, const auto& at) {
-    axis.pairs[next[place]++] = {at[number(a)] * sizes[number(a)], at[number(b)] * sizes[number(b)]};
-  });
-  return axis;
-}
 
 at::Tensor with_rows(const at::Tensor& images) { return images.dim() == 3 ? images.unsqueeze(2) : images; }
 
@@ -54,13 +29,6 @@ std::optional<Slides> slides_of(at::IntArrayRef images, at::IntArrayRef taps, at
     if (slide.outputs < 1) return std::nullopt;
   }
   return slides;
-}
-
-simd::Windows windows_of(const Slides& slides, Place result, Place a, Place b, int64_t channels, int64_t tap_size) {
-  const Slide& across = slides[1];
-  return {
-      axis_of(slides[0], result, a, b, {across.inputs * channels, across.outputs * channels, across.taps * tap_size}),
-      axis_of(across, result, a, b, {channels, channels, tap_size}), channels};
 }
 
 void transpose_each(simd::Values from, simd::Values to, int64_t matrices, int64_t rows, int64_t columns) {

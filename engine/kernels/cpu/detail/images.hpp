@@ -4,7 +4,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <kindling/engine/kernels/simd/detail/windows.hpp>
+#include <kindling/engine/kernels/simd/detail/values.hpp>
 
 // What the kernels on images share. They all work on channels-last memory.
 namespace kindling::detail::kernels {
@@ -33,13 +33,6 @@ using Slides = std::array<Slide, 2>;
 /// dimensions have one row. Nothing if the arguments are not valid.
 [[nodiscard]] std::optional<Slides> slides_of(at::IntArrayRef images, at::IntArrayRef taps, at::IntArrayRef stride,
                                               at::IntArrayRef padding, at::IntArrayRef dilation);
-
-/// A place in an image of inputs or outputs, or among the taps.
-enum class Place { input, output, tap };
-
-/// For each pixel of `result`: the places `a` and `b` that meet it, as distances in values. Taps are `tap_size` apart.
-[[nodiscard]] simd::Windows windows_of(const Slides& slides, Place result, Place a, Place b, int64_t channels,
-                                       int64_t tap_size);
 
 /// Copies a contiguous stack of matrices, and transposes each.
 void transpose_each(simd::Values from, simd::Values to, int64_t matrices, int64_t rows, int64_t columns);

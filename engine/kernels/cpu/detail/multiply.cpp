@@ -13,6 +13,7 @@ namespace {
 
 using simd::padded;
 using simd::pieces_of;
+using simd::spread;
 
 // In 32-bit words: the depth of a block, and the size of one of B.
 constexpr int64_t block_depth = 384;
@@ -40,9 +41,6 @@ void for_pieces(Range whole, int64_t piece, const Work& work) {
   for (int64_t done = 0; done < whole.count; done += piece)
     work(Range{whole.first + done, std::min(piece, whole.count - done)});
 }
-
-// Rows that are a multiple of 4 KB apart would share their places in the cache.
-int64_t spread(int64_t count) { return padded(count) | simd::lanes; }
 
 // One thread's part of a product.
 class Blocks {

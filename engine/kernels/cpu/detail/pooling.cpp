@@ -7,9 +7,28 @@
 #include <kindling/engine/kernels/cpu/detail/entries.hpp>
 #include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 #include <kindling/engine/kernels/cpu/detail/workers.hpp>
+#include <kindling/engine/kernels/simd/detail/windows.hpp>
 
 namespace kindling::detail::kernels {
 namespace {
+
+// For each output the inputs that meet it, or for each input the outputs, which lie `size` apart, with their taps.
+simd::Axis axis_of(const Slide& slide, bool of_inputs, int64_t size, int64_t tap_size) {
+  simd::Axis axis(of_inputs ? slide.inputs : slide.outputs);
+  for (int64_t output = 0; output < slide.outputs; ++output) {
+    for (int64_t tap = 0; tap < slide.taps; ++tap) {
+      if (const int64_t input = slide.input_at(output, tap); input >= 0 && input < slide.inputs)
+        axis[of_inputs ? input : output].push_back({(of_inputs ? output : input) * size, tap * tap_size});
+    }
+  }
+  return axis;
+}
+
+simd::Windows windows_of(const Slides& slides, int64_t channels, bool of_inputs) {
+  const Slide& across = slides[1];
+  return {axis_of(slides[0], of_inputs, (of_inputs ? across.outputs : across.inputs) * channels, across.taps),
+          axis_of(across, of_inputs, channels, 1), channels};
+}
 
 // The number of a tap is stored as bfloat16.
 constexpr int64_t most_pooled_taps = 256;
@@ -89,7 +108,7 @@ std::optional<Pooling> Pooling::of(at::IntArrayRef images, at::IntArrayRef kerne
 }
 
 void Pooling::forward(const Tensor& input, const float* signs, const Tensor& output, const Tensor& taps) const {
-  const simd::Windows windows = windows_of(slides, Place::output, Place::input, Place::tap, input.size(1), 1);
+  const simd::Windows windows = windows_of(slides, input.size(1), /*of_inputs=*/false);
   in_parallel(input.size(0), input.numel() / input.size(0), [&](int64_t first, int64_t end) {
     for (int64_t index = first; index < end; ++index)
       simd::pool(windows, image_of(input, index), signs, image_of(output, index), image_of(taps, index));
@@ -98,7 +117,7 @@ void Pooling::forward(const Tensor& input, const float* signs, const Tensor& out
 
 void Pooling::backward(const Tensor& gradient, const Tensor& taps, const simd::StatisticsGradient* statistics,
                        const Tensor& input, const Tensor& result) const {
-  const simd::Windows windows = windows_of(slides, Place::input, Place::output, Place::tap, result.size(1), 1);
+  const simd::Windows windows = windows_of(slides, result.size(1), /*of_inputs=*/true);
   in_parallel(result.size(0), result.numel() / result.size(0), [&](int64_t first, int64_t end) {
     for (int64_t index = first; index < end; ++index) {
       simd::unpool(windows, image_of(gradient, index), image_of(taps, index), statistics, image_of(input, index),

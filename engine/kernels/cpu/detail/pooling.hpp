@@ -1,6 +1,7 @@
 #pragma once
 
 #include <kindling/engine/kernels/cpu/detail/images.hpp>
+#include <kindling/engine/kernels/simd/detail/norms.hpp>
 
 namespace kindling::detail::kernels {
 

@@ -11,6 +11,8 @@ inline constexpr int64_t lanes = 16;
 
 constexpr int64_t pieces_of(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
 constexpr int64_t padded(int64_t count) { return pieces_of(count, lanes) * lanes; }
+/// As `padded`, for the length of a row. Rows that are a multiple of 4 KB apart would share their places in the cache.
+constexpr int64_t spread(int64_t count) { return padded(count) | lanes; }
 
 /// An array of float32, or if it is narrow of bfloat16. An optional one may be null, and then stays so.
 struct Values {

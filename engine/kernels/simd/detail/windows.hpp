@@ -7,32 +7,25 @@
 
 namespace kindling::detail::simd {
 
-/// For each row or each column of a result: the pairs of places in two arrays that it is made of.
-struct Axis {
-  struct Pair {
-    int64_t a;
-    int64_t b;
-  };
-
-  std::vector<Pair> pairs;
-  /// Where each one's pairs begin, and then their end.
-  std::vector<int64_t> starts{0};
+/// A place in an image, as a distance in values, and the number of the tap by which it is met.
+struct Meeting {
+  int64_t place;
+  int64_t tap;
 };
 
-/// What makes each pixel of one channels-last result: all sums of a pair of its row and a pair of its column.
+/// For each row or each column of a result: what it is made of.
+using Axis = std::vector<std::vector<Meeting>>;
+
+/// What makes each pixel of one channels-last result: all sums of a meeting of its row and one of its column.
 struct Windows {
   Axis rows;
   Axis columns;
   int64_t channels;
 };
 
-/// Sums the products of a and b, which have one type. That is a depthwise convolution, or either of its gradients.
-/// `bias` may be null.
-void sum_window_products(const Windows& windows, Values a, Values b, const float* bias, Values result, bool accumulate);
-
-/// Takes the highest value of the input at a, or the lowest where `signs` is there and negative. `taps` gets its b.
+/// Takes the highest value of each window, or the lowest where `signs` is there and negative. `taps` gets its tap.
 void pool(const Windows& windows, Values input, const float* signs, Values result, Values taps);
-/// Sums the gradients at a whose tap is b. With statistics, it adds their share of the gradient of `input`.
+/// Sums the gradients at the places whose tap has won. With statistics, it adds their share of the gradient of `input`.
 void unpool(const Windows& windows, Values gradient, Values taps, const StatisticsGradient* statistics, Values input,
             Values result);
 

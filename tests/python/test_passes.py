@@ -70,6 +70,7 @@ CASES = {
         images(40),
         {"batch_norm": 17, "channels_last": 20},
     ),
+    "minilm": (*ARCHITECTURES["minilm"], {}),
     "distilgpt2": (*ARCHITECTURES["distilgpt2"], {"gelu": 6, "linear_cross_entropy": 1}),
     "llama": (wide_llama, tokens(1500, own_loss=True), {"rms_norm": 5, "linear_cross_entropy": 1}),
     "t5": (tiny_t5, tokens(1100, own_loss=True), {"gelu": 2, "rms_norm": 7, "linear_cross_entropy": 1}),
@@ -112,9 +113,9 @@ def test_loss_gradients_and_buffers_are_pytorchs(name, tmp_path, binaries):
     inputs = {key: each.double() if each.is_floating_point() else each for key, each in inputs.items()}
     with torch.no_grad():
         scores = model.eval()(**inputs)
-    assert gap(found, {"evaluation": scores if target is not None else scores["logits"]}) < 1e-5
+    assert gap(found, {"evaluation": getattr(scores, "logits", scores)}) < 1e-5
     output = model.train()(**inputs)
-    loss = output["loss"] if target is None else F.cross_entropy(output, target)
+    loss = output["loss"] if target is None else F.cross_entropy(getattr(output, "logits", output), target)
     loss.backward()
     assert gap(found, {"loss": loss.detach()}) < 1e-5
     assert gap(found, {f"gradient/{key}": each.grad for key, each in model.named_parameters()}) < 1e-4

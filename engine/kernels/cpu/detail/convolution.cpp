@@ -21,6 +21,7 @@ struct Convolution {
 
 const ConvolutionMethod* method_for(const Tensor& input, const Tensor& weight, const Slides& slides, int64_t groups) {
   const int64_t channels = input.size(1);
+  // With few channels in a group, gathering the patches takes longer than LibTorch's whole convolution.
   if (groups > 1) return groups == channels && groups == weight.size(0) ? &depthwise : nullptr;
   if (leaves_products_to_libtorch(input.scalar_type())) return nullptr;
   // Where the processor multiplies bfloat16, LibTorch's oneDNN reads a large image without gathering its patches.

@@ -18,10 +18,12 @@ kindling_optional(mlflow json NEEDS CURL::libcurl SOURCES io/detail/http.cpp ABS
 kindling_optional(download json NEEDS CURL::libcurl OpenSSL::Crypto
   SOURCES io/detail/download.cpp ABSENT io/detail/download_absent.cpp)
 
-kindling_sources(kindling core distributed/*.cpp distributed/detail/launch_variables.cpp distributed/detail/start_copy.cpp)
+kindling_sources(kindling core distributed/*.cpp
+  distributed/detail/interlude.cpp distributed/detail/launch_variables.cpp distributed/detail/start_copy.cpp)
 get_target_property(c10d_features torch_cpu INTERFACE_COMPILE_DEFINITIONS)
 if("USE_C10D_GLOO" IN_LIST c10d_features)
   kindling_sources(kindling c10d
+    distributed/detail/board.cpp
     distributed/detail/c10d_group.cpp
     distributed/detail/gloo.cpp
     distributed/detail/meeting.cpp)

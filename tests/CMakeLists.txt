@@ -100,6 +100,7 @@ kindling_sources(unit_tests torch
   models/weights_test.cpp)
 kindling_sources(unit_tests replay
   engine/replay/random_steps_test.cpp
+  engine/replay/ranks_test.cpp
   engine/replay/replay_test.cpp)
 if(TARGET hwy::hwy)
   kindling_sources(unit_tests replay
@@ -149,6 +150,7 @@ kindling_sources(sim_tests sim
   sim/fused_test.cpp
   sim/models_test.cpp
   sim/profiler_test.cpp
+  sim/ranks_test.cpp
   sim/sim_test.cpp)
 target_sources(sim_tests PRIVATE $<TARGET_OBJECTS:gpu_tests>)
 

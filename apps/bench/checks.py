@@ -7,7 +7,7 @@ from dataclasses import replace
 from statistics import median, quantiles
 
 from csv_check import csv
-from ranks_check import ranks
+from ranks_check import ranks, replayed_ranks
 from results import OURS, Finding, Result
 from runner import HERE, Failed, Runner, run_for_report
 from workloads import WORKLOADS, Workload
@@ -104,6 +104,7 @@ CHECKS: dict[str, Callable[[Runner], list[Finding]]] = {
     "replay-memory": replay_memory,
     "csv": csv,
     "ranks": ranks,
+    "replayed-ranks": replayed_ranks,
 }
 
 

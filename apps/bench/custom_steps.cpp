@@ -83,7 +83,8 @@ at::Tensor burgers_loss(const Model& model, const Batch& batch) {
 Json measure_custom_step(const Json& settings) {
   const auto kind = settings.at("model").get<std::string>();
   const auto way = settings.at("way").get<std::string>();
-  const at::Device device = choose_device(settings.at("device").get<std::string>());
+  const auto group = join_group();
+  const at::Device device = choose_device(*group, settings.at("device").get<std::string>());
   const Dataset data = npy_dataset(settings.at("input").get<std::string>(), settings.at("target").get<std::string>());
   Loader loader(data, {.batch_size = settings.at("batch_size").get<int64_t>(), .shuffle = true, .device = device});
   keep_freed_memory();
@@ -103,9 +104,9 @@ Json measure_custom_step(const Json& settings) {
     update(loss);
     return {{"loss", loss}};
   };
-  Engine trainer = way == "eager"
-                       ? Engine(step)
-                       : Engine(CapturedStep(step, {.required = true, .on_cpu = true, .exact = way == "exact"}));
+  const CaptureOptions capture{.required = true, .on_cpu = true, .exact = way == "exact"};
+  Engine trainer =
+      way == "eager" ? Engine(step, {.group = group}) : Engine(CapturedStep(step, capture), {.group = group});
   trainer.attach(update);
   trainer.add_metric("loss", Average("loss"));
   if (counts_bytes) {
@@ -133,7 +134,10 @@ Json measure_custom_step(const Json& settings) {
 }  // namespace kindling::bench
 
 int main(int argc, char** argv) {
-  if (argc == 2) return kindling::bench::report(argv[1], kindling::bench::measure_custom_step);
-  std::cerr << "usage: bench_custom_steps SETTINGS_AS_JSON\n";
-  return 2;
+  if (argc != 3) {
+    std::cerr << "usage: bench_custom_steps SETTINGS_AS_JSON RANKS\n";
+    return 2;
+  }
+  if (const auto status = kindling::launch_ranks(std::stoi(argv[2]), argv)) return *status;
+  return kindling::bench::report(argv[1], kindling::bench::measure_custom_step);
 }

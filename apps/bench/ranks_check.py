@@ -130,6 +130,22 @@ def ranks(runner: Runner) -> list[Finding]:
     ]
 
 
+def replayed_ranks(runner: Runner) -> list[Finding]:
+    workload = WORKLOADS["custom-norm"]
+    steps = -(-workload.rows // workload.batch_size)
+    times: dict[str, list[float]] = {"eager": [], "replayed": []}
+    for _ in range(TURNS):
+        for way, own in times.items():
+            own.append(median(runner.custom_step(way, workload, ranks=RANKS)["epoch_seconds"]) / steps)
+    speeds = [eager / replayed for eager, replayed in zip(times["eager"], times["replayed"], strict=True)]
+    detail = (
+        f"{median(times['replayed']) * 1e6:,.0f} against {median(times['eager']) * 1e6:,.0f} µs per step; "
+        f"{min(speeds):.2f}x to {max(speeds):.2f}x in {TURNS} turns"
+    )
+    what = f"`custom-norm`, {RANKS} CPU ranks of one thread: replayed over eager"
+    return [Finding(what, f"{median(speeds):.2f}x", detail)]
+
+
 if __name__ == "__main__":
     os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
     time_ignite(Workload(**json.loads(sys.argv[1])), Path(sys.argv[2]))

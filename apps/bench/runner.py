@@ -92,9 +92,10 @@ class Runner:
         settings = self._settings(workload) if workload else {"threads": self.threads}
         return run_for_report([self.bin / "bench_library", subcommand, json.dumps(settings)])
 
-    def custom_step(self, way: str, workload: Workload, counts_bytes: bool = False) -> Report:
+    def custom_step(self, way: str, workload: Workload, counts_bytes: bool = False, ranks: int = 1) -> Report:
         settings = {**self._settings(workload), "way": way, "counts_bytes": counts_bytes}
-        return run_for_report([self.bin / "bench_custom_steps", json.dumps(settings)])
+        settings["threads"] = max(1, self.threads // ranks)
+        return run_for_report([self.bin / "bench_custom_steps", json.dumps(settings), ranks])
 
     def _report(self, side: str, workload: Workload) -> Report:
         if workload.is_custom and side in CUSTOM_WAYS:

@@ -28,6 +28,12 @@ struct StepPlan {
   bool is_on_cpu;
 };
 
+/// Why a warm-up has failed. The ranks tell each other after the step, so that none replays what another cannot.
+struct ReplayRefusal {
+  std::string own;
+  std::string of_other_rank;
+};
+
 /// What an engine has been given. The Engine fills it, and its RunLoop works on it.
 struct EngineParts {
   explicit EngineParts(EngineOptions given) : options(std::move(given)) {}
@@ -42,6 +48,7 @@ struct EngineParts {
   bool resumes_step_plan = false;
   /// Whether a CapturedStep records the step, so that a ready-made step inside it must show its operators.
   bool is_step_recorded = false;
+  ReplayRefusal replay_refusal;
   std::shared_ptr<HandlerTable> handlers = std::make_shared<HandlerTable>();
   Attachments attachments;
   Observers observers;

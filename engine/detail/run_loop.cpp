@@ -127,10 +127,16 @@ unsigned RunLoop::take_requests() {
   unsigned requests = requests_.exchange(0);
   if (pace_ == Pace::own) return requests;
   pace_ = Pace::together;
+  const std::string refusal = std::exchange(parts_.replay_refusal.own, {});
   observed(parts_.observers, engine_, {Activity::Kind::waiting}, [&] {
-    for (const std::string& theirs :
-         group().gather(c10::str("go on after iteration ", state_.iteration), std::to_string(requests)))
-      requests |= std::stoul(theirs);
+    const auto all =
+        group().gather(c10::str("go on after iteration ", state_.iteration), c10::str(requests, ' ', refusal));
+    for (size_t rank = 0; rank < all.size(); ++rank) {
+      size_t digits = 0;
+      requests |= std::stoul(all[rank], &digits);
+      if (refusal.empty() && all[rank].size() > digits + 1)
+        parts_.replay_refusal.of_other_rank = c10::str("on rank ", rank, ',', all[rank].substr(digits));
+    }
   });
   return requests;
 }

@@ -10,6 +10,7 @@
 #include <kindling/engine/base/detail/require.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/distributed/detail/backends.hpp>
+#include <kindling/engine/distributed/detail/interlude.hpp>
 #include <kindling/engine/distributed/detail/launch_variables.hpp>
 
 namespace kindling {
@@ -54,6 +55,7 @@ void ProcessGroup::broadcast(at::TensorList tensors) {
 }
 
 std::vector<std::string> ProcessGroup::gather(std::string_view purpose, std::string_view bytes) {
+  if (size() > 1) detail::InterludeScope::note_collective();
   const std::string label = std::string(purpose) + '\0';
   std::vector<std::string> all = exchange(std::string(label).append(bytes));
   const auto purpose_of = [&](size_t rank) { return all[rank].substr(0, all[rank].find('\0')); };

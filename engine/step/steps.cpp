@@ -93,7 +93,8 @@ detail::StepRequest detail::supervised_request(const std::shared_ptr<const Forwa
           .is_exact = options.exact_replay,
           .make_fused = make_fused,
           .forward = [forward](const Batch& batch) { return (*forward)(batch); },
-          .samples = samples};
+          .samples = samples,
+          .syncs_batch_norm = options.sync_batch_norm};
 }
 
 SupervisedStep::SupervisedStep(Model model, OptimizerRef optimizer, LossFunction loss, const SupervisedOptions& options)

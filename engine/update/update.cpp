@@ -158,8 +158,8 @@ Update::Share Update::begin_batch(int64_t samples) {
 
 void Update::end_batch(bool has_stepped) {
   move_gradients_to_fixed_sums();
+  if (batch_samples_ > 0) ++batches_in_phase_;
   samples_ += std::exchange(batch_samples_, 0);
-  ++batches_in_phase_;
   if (has_stepped) {
     ++count_;
   } else if (++pending_ == options_.accumulate) {
@@ -181,17 +181,22 @@ bool Update::is_plain_step() const {
 // The window's gradients, made the mean over the terms of its losses on all ranks.
 std::vector<at::Tensor> Update::mean_gradients() const {
   const at::NoGradGuard no_grad;
-  detail::WindowSize size{samples_, has_surplus_ ? surplus_ : at::Tensor()};
-  if (has_other_ranks()) size = sum_->finish(*engine_, expected_samples_, size);
-  const auto divisor = static_cast<double>(has_other_ranks() ? size.samples : expected_samples_);  // So far.
+  const at::Tensor surplus = has_surplus_ ? surplus_ : at::Tensor();
+  const auto totals =
+      has_other_ranks() ? sum_->finish(*engine_, expected_samples_, {samples_, surplus}) : detail::WindowTotals();
   auto gradients = optimizer_->gradients();
   if (gradients.empty()) return gradients;
-  if (size.surplus.defined()) {
-    const at::Tensor terms = size.surplus.add(size.samples).clamp_min_(1).to(at::kDouble);
+  const auto divide_by = [&](const at::Tensor& terms, const auto& divisor_so_far) {
     const auto dtype = c10::promoteTypes(gradients.front().scalar_type(), at::kFloat);
-    detail::scale_all(gradients, terms.reciprocal().mul_(divisor).to(dtype));
-  } else if (!has_other_ranks() && samples_ != expected_samples_) {
-    at::_foreach_mul_(gradients, divisor / static_cast<double>(samples_));
+    detail::scale_all(gradients, terms.clamp_min(1).to(at::kDouble).reciprocal().mul_(divisor_so_far).to(dtype));
+  };
+  const auto expected = static_cast<double>(expected_samples_);
+  if (has_other_ranks()) {
+    if (totals.terms.defined()) divide_by(totals.terms, totals.samples);
+  } else if (surplus.defined()) {
+    divide_by(surplus.add(samples_), expected);
+  } else if (samples_ != expected_samples_) {
+    at::_foreach_mul_(gradients, expected / static_cast<double>(samples_));
   }
   return gradients;
 }

@@ -98,6 +98,7 @@ class Update : public Borrowable, public detail::Replayable {
 
   [[nodiscard]] std::optional<std::string> replay_obstacle() const override;
   [[nodiscard]] uint64_t begin_phase() override;
+  [[nodiscard]] int64_t replay_version() const override;
   [[nodiscard]] std::optional<Counters> replay_counters() const override;
   void note_replay(const Counters& increase, c10::Device device) override;
   void move_gradients_to_fixed_sums();

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include <kindling/engine/data/random.hpp>
+#include <kindling/engine/update/detail/gradient_sum.hpp>
 #include <kindling/engine/update/update.hpp>
 
 namespace kindling {
@@ -10,8 +11,11 @@ std::optional<std::string> Update::replay_obstacle() const {
   const auto has_sparse_gradient = [](const NamedTensor& each) {
     return each.tensor.grad().defined() && each.tensor.grad().is_sparse();
   };
-  if (options_.accumulate > 1 && std::ranges::any_of(optimizer_->parameters(), has_sparse_gradient))
-    return "it accumulates sparse gradients, which grow from batch to batch";
+  if (std::ranges::any_of(optimizer_->parameters(), has_sparse_gradient)) {
+    if (options_.accumulate > 1) return "it accumulates sparse gradients, which grow from batch to batch";
+    if (has_other_ranks())
+      return "it joins the ranks' sparse gradients, whose sizes vary with the other ranks' batches";
+  }
   return detail::replay_obstacle_of(*optimizer_);
 }
 
@@ -31,6 +35,8 @@ uint64_t Update::begin_phase() {
   const bool may_end_window = pending_ + 1 == options_.accumulate || takes_several_batches_per_step_;
   return may_end_window ? detail::mix(detail::mix(phase, pending_), samples_) : phase;
 }
+
+int64_t Update::replay_version() const { return sum_ ? sum_->version() : 0; }
 
 std::optional<Update::Counters> Update::replay_counters() const {
   return Counters{count_, pending_, samples_, expected_samples_, has_surplus_ ? 1 : 0};

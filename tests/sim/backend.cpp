@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <mutex>
 #include <ranges>
+#include <thread>
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/record_function.h>
@@ -34,16 +35,23 @@ class Graph final : public detail::Graph {
       before_.clear();
     });
     capturing = this;
+    thread_ = std::this_thread::get_id();
     work();
   }
 
-  void replay() override {
+  void split() override {
+    TORCH_CHECK(std::this_thread::get_id() == thread_, "a capture ends on another thread than it began on");
+    TORCH_CHECK(!parts_.back().empty(), "an empty graph, of which LibTorch warns");
+    parts_.emplace_back();
+  }
+
+  void replay(size_t part) override {
     const at::DisableRecordFunctionGuard unrecorded;
     const c10::impl::ExcludeDispatchKeyGuard plain(c10::autograd_dispatch_keyset_with_ADInplaceOrView);
     note_kernel(device_);
     ++counters().replays;
-    counters().replayed_kernels += std::ssize(kernels_);
-    for (const auto& kernel : kernels_) kernel();
+    counters().replayed_kernels += std::ssize(parts_.at(part));
+    for (const auto& kernel : parts_.at(part)) kernel();
   }
 
   void add(const std::vector<Memory>& touched, std::function<void()> kernel) {
@@ -52,13 +60,14 @@ class Graph final : public detail::Graph {
       before_.emplace_back(memory.data.get(), std::string(memory.data.get(), memory.size));
       held_.push_back(memory.data);
     }
-    kernels_.push_back(std::move(kernel));
+    parts_.back().push_back(std::move(kernel));
   }
 
  private:
   c10::Device device_;
   std::mutex mutex_;
-  std::vector<std::function<void()>> kernels_;
+  std::thread::id thread_;
+  std::vector<std::vector<std::function<void()>>> parts_ = decltype(parts_)(1);
   std::vector<std::pair<char*, std::string>> before_;
   std::vector<std::shared_ptr<char>> held_;
 };

@@ -11,14 +11,16 @@
 
 namespace kindling::detail {
 
-/// Work on a device that is recorded once and then run again as a whole.
+/// Work on a device that is recorded once and then run again, with one launch for each part.
 class Graph {
  public:
   virtual ~Graph() = default;
   /// Records what `work` queues on the current stream, which must not be the default one. None of it runs.
   virtual void capture(const std::function<void()>& work) = 0;
-  /// Queues the recorded work on the current stream.
-  virtual void replay() = 0;
+  /// During a capture, and on its thread: ends one part of the graph, and begins the next.
+  virtual void split() = 0;
+  /// Queues that part on the current stream. The parts must be replayed in their order, from 0.
+  virtual void replay(size_t part) = 0;
 };
 
 struct MemoryFigures {

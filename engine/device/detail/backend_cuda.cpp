@@ -1,4 +1,6 @@
 // All of Kindling that needs CUDA's headers.
+#include <deque>
+
 #include <ATen/core/CachingHostAllocator.h>
 #include <ATen/cuda/CUDAGraph.h>
 #include <ATen/ops/empty.h>
@@ -32,8 +34,7 @@ class CudaGraph final : public Graph {
     c10::cuda::device_synchronize();
     // The graph allocates from a pool of its own, and cannot use what the warm-up left in the cache.
     c10::cuda::CUDACachingAllocator::emptyCache();
-    // Our own threads keep still meanwhile, but a user's loader may be pinning memory.
-    graph_.capture_begin(pool_, cudaStreamCaptureModeThreadLocal);
+    begin_part();
     std::exception_ptr failure;
     try {
       work();
@@ -41,7 +42,7 @@ class CudaGraph final : public Graph {
       failure = std::current_exception();
     }
     try {
-      graph_.capture_end();  // Also after a failure, or else the stream would go on capturing.
+      parts_.back().capture_end();  // Also after a failure, or else the stream would go on capturing.
     } catch (const c10::Error&) {
       if (!failure) failure = std::current_exception();
       abandon_capture();
@@ -49,9 +50,17 @@ class CudaGraph final : public Graph {
     if (failure) std::rethrow_exception(failure);
   }
 
-  void replay() override { graph_.replay(); }
+  void split() override {
+    parts_.back().capture_end();
+    begin_part();
+  }
+
+  void replay(size_t part) override { parts_.at(part).replay(); }
 
  private:
+  // Our own threads keep still meanwhile, but a user's loader may be pinning memory, and NCCL's watchdog polls events.
+  void begin_part() { parts_.emplace_back().capture_begin(pool_, cudaStreamCaptureModeThreadLocal); }
+
   // When CUDA has invalidated a capture, LibTorch leaves its allocators and its generator in their capturing state, and
   // the next random operator throws.
   void abandon_capture() const {
@@ -72,7 +81,7 @@ class CudaGraph final : public Graph {
 
   c10::Device device_;
   c10::MempoolId_t pool_;
-  at::cuda::CUDAGraph graph_;
+  std::deque<at::cuda::CUDAGraph> parts_;
 };
 
 class CudaBackend final : public Backend {

@@ -1,14 +1,17 @@
 // A group on PyTorch's own collectives. Messages between the hosts have a Gloo backend to themselves, so that they
-// never queue behind gradients.
+// never queue behind gradients. On one machine, they and the small sums on the CPU go through a Board each instead.
 #include <algorithm>
 #include <cstring>
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
 #include <ATen/ops/zeros.h>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
 #include <kindling/engine/distributed/detail/backends.hpp>
+#include <kindling/engine/distributed/detail/board.hpp>
+#include <kindling/engine/distributed/detail/interlude.hpp>
 #include <kindling/engine/distributed/detail/launch_variables.hpp>
 
 namespace kindling::detail {
@@ -20,7 +23,11 @@ class C10dGroup final : public ProcessGroup {
       : meeting_(meeting),
         store_(meet(meeting)),
         messages_(gloo_backend(store_for("messages"), meeting)),
-        host_sums_(gloo_backend(store_for("sums"), meeting)) {}
+        host_sums_(gloo_backend(store_for("sums"), meeting)) {
+    const auto gather = [this](const std::string& bytes) { return C10dGroup::exchange(bytes); };
+    message_board_ = Board::join(meeting, gather);
+    sum_board_ = Board::join(meeting, gather);
+  }
 
   C10dGroup(const C10dGroup&) = delete;
   C10dGroup& operator=(const C10dGroup&) = delete;
@@ -40,6 +47,13 @@ class C10dGroup final : public ProcessGroup {
   [[nodiscard]] int local_size() const override { return meeting_.launch.local_size; }
 
   Wait begin_sum(const at::Tensor& tensor) override {
+    InterludeScope::note_collective();
+    if (sum_board_ && tensor.is_cpu() && tensor.is_contiguous() && tensor.nbytes() <= Board::max_bytes) {
+      collect_sum();
+      sum_board_->post({static_cast<const std::byte*>(tensor.const_data_ptr()), tensor.nbytes()});
+      posted_ = tensor;
+      return [this] { collect_sum(); };
+    }
     std::vector<at::Tensor> tensors{tensor};
     const auto work = explained([&] { return backend_for(tensor).allreduce(tensors); });
     // Given no timeout, NCCL's wait() only makes the current stream wait.
@@ -55,6 +69,19 @@ class C10dGroup final : public ProcessGroup {
   }
 
  private:
+  // Each rank adds the terms in the same order, and so gets the same bits.
+  void collect_sum() {
+    if (!posted_.defined()) return;
+    const at::Tensor sum = std::exchange(posted_, {}).detach();
+    bool is_first = true;
+    for (const Board::Bytes bytes : explained([&] { return sum_board_->collect(); })) {
+      if (bytes.size() != sum.nbytes())
+        throw RankFailure("the ranks are out of step: they sum tensors of different sizes");
+      const at::Tensor term = at::from_blob(const_cast<std::byte*>(bytes.data()), sum.sizes(), sum.options());
+      std::exchange(is_first, false) ? sum.copy_(term) : sum.add_(term);
+    }
+  }
+
   // Most messages fit into one round of a fixed size.
   std::vector<std::string> exchange(const std::string& bytes) override {
     constexpr size_t first_round = 512;
@@ -73,11 +100,17 @@ class C10dGroup final : public ProcessGroup {
   }
 
   std::vector<std::string> gather_evenly(std::string_view bytes, size_t length) {
+    std::vector<std::string> all;
+    if (message_board_ && length <= Board::max_bytes) {
+      message_board_->post(std::as_bytes(std::span(bytes)));
+      for (const Board::Bytes theirs : explained([&] { return message_board_->collect(); }))
+        all.emplace_back(reinterpret_cast<const char*>(theirs.data()), theirs.size());
+      return all;
+    }
     std::vector<at::Tensor> own{at::zeros({static_cast<int64_t>(length)}, at::kByte)};
     std::ranges::copy(bytes, static_cast<char*>(own[0].data_ptr()));
     std::vector<std::vector<at::Tensor>> rows{at::empty({size(), own[0].numel()}, at::kByte).unbind()};
     explained([&] { return messages_->allgather(rows, own)->wait(); });
-    std::vector<std::string> all;
     for (const at::Tensor& row : rows[0]) all.emplace_back(static_cast<const char*>(row.const_data_ptr()), length);
     return all;
   }
@@ -133,6 +166,11 @@ class C10dGroup final : public ProcessGroup {
   BackendPointer host_sums_;
   BackendPointer device_sums_;
   mutable bool has_nccl_ = false;
+  /// Both may be null.
+  std::unique_ptr<Board> message_board_;
+  std::unique_ptr<Board> sum_board_;
+  /// The tensor whose sum is under way on the board, if any.
+  at::Tensor posted_;
 };
 
 }  // namespace

@@ -26,6 +26,7 @@ class CpuBackend final : public ReplayBackend {
     tape_ = {};
     tape_ = Tape::of(work);
     OpTrace trace = std::move(tape_.trace);
+    tape_.trace = {.calls = {}, .obstacle = {}, .held = {}, .interludes = trace.interludes};
     const auto was_drawn_from = [&](size_t state) { return random_states_.contains(state); };
     if (!trace.obstacle && std::ranges::any_of(tape_.random_states, was_drawn_from))
       trace.obstacle = "it seeds a random generator, which a replay would not do again";

@@ -60,6 +60,7 @@ class GpuBackend final : public ReplayBackend {
         trace.obstacle = "it reads a value from the device";
       }
     });
+    interludes_ = trace.interludes;
     return trace;
   }
 
@@ -68,11 +69,22 @@ class GpuBackend final : public ReplayBackend {
   void record(const Work& work) override {
     on_own_stream([&] {
       const std::scoped_lock alone(capture_mutex());
+      // The other ranks may be replaying meanwhile, so nothing is sent. The step goes on as it did in its last trace.
+      const InterludeScope scope([this, next = size_t{0}](const Interlude& /*interlude*/) mutable {
+        graph_->split();
+        return interludes_.at(next++).answer;
+      });
       graph_->capture(work);
     });
   }
 
-  void replay() override { graph_->replay(); }
+  void replay() override {
+    graph_->replay(0);
+    for (size_t part = 1; part <= interludes_.size(); ++part) {
+      interludes_[part - 1].replay();
+      graph_->replay(part);
+    }
+  }
 
  private:
   void on_own_stream(const Work& work) const {
@@ -87,6 +99,8 @@ class GpuBackend final : public ReplayBackend {
   /// Shared with the siblings, and let go only after the graph has ended.
   HeldStream stream_;
   std::unique_ptr<Graph> graph_;
+  /// Those of the last trace, which lie between the graph's parts.
+  std::vector<RecordedInterlude> interludes_;
 };
 
 }  // namespace

@@ -77,8 +77,19 @@ class Tracer final : public OpWatcher {
 
 OpTrace OpTrace::of(c10::Device device, const std::function<void()>& work) {
   Tracer tracer(device);
-  work();
+  tracer.trace.add_interludes_of(work);
   return std::move(tracer.trace);
+}
+
+void OpTrace::add_interludes_of(const std::function<void()>& work, const std::function<void()>& on_interlude) {
+  const InterludeScope scope([&](const Interlude& interlude) {
+    on_interlude();
+    interludes.push_back({interlude, interlude()});
+    calls.push_back({"the exchange between the ranks", interludes.back().answer});
+    return interludes.back().answer;
+  });
+  work();
+  if (scope.has_stray_collective()) obstacle = "it makes a collective call of its own, or synchronizes BatchNorm";
 }
 
 std::optional<std::string> OpTrace::difference(const OpTrace& next) const {

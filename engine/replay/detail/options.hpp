@@ -17,6 +17,7 @@ struct ReplayOptions {
   bool is_required = false;
   /// Whether it gives no warning, and each step's output has memory of its own, as in an eager step.
   bool is_unnoticed = false;
+  bool syncs_batch_norm = false;
   /// A model whose tensors must stay where they are, though the engine may not track it.
   std::optional<Model> model{};
 };

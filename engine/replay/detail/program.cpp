@@ -61,9 +61,14 @@ Program::Program(Tape tape) : tape_(std::move(tape)) {
   plan_ = MemoryPlan(tape_, fills_results);
 
   std::vector<size_t> instruction_of_call;
-  for (size_t index = 0; index < tape_.calls.size(); index = instruction_of_call.size()) {
+  size_t pauses = 0;
+  const auto next_pause = [&] { return pauses < tape_.pauses.size() ? tape_.pauses[pauses] : SIZE_MAX; };
+  for (size_t index = 0;; index = instruction_of_call.size()) {
+    while (next_pause() == index)
+      instructions_.push_back({[&interlude = tape_.trace.interludes[pauses++]] { interlude.replay(); }});
+    if (index == tape_.calls.size()) break;
     std::vector<ElementwiseCall> chain;
-    for (size_t next = index; next < elementwise.size(); ++next) {
+    for (size_t next = index; next < std::min(elementwise.size(), next_pause()); ++next) {
       const std::optional<ElementwiseCall>& own = elementwise[next];
       if (!own || !can_join(chain, *own)) break;
       chain.push_back(*own);

@@ -20,7 +20,7 @@ class Program {
   void run(void* workspace);
 
  private:
-  /// One call, or a chain of elementwise ones.
+  /// One call, a chain of elementwise ones, or an interlude.
   struct Instruction {
     std::function<void()> kernel;
     bool has_own_kernels = false;

@@ -48,6 +48,10 @@ size_t state_of(const at::Generator& generator) {
 
 class TapeRecorder final : public KernelWatcher {
  public:
+  void record(const std::function<void()>& work) {
+    watch([&] { tape_.trace.add_interludes_of(work, [this] { tape_.pauses.push_back(tape_.calls.size()); }); });
+  }
+
   Tape finish() && {
     for (size_t index = 0; index < made_.size(); ++index) {
       c10::Storage real(made_[index].real.lock());
@@ -222,7 +226,7 @@ class TapeRecorder final : public KernelWatcher {
 
 Tape Tape::of(const std::function<void()>& work) {
   TapeRecorder recorder;
-  recorder.watch(work);
+  recorder.record(work);
   const at::DisableRecordFunctionGuard unwatched;
   return std::move(recorder).finish();
 }

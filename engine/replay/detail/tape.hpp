@@ -21,6 +21,8 @@ struct Tape {
   };
 
   std::vector<KernelCall> calls;
+  /// For each of the trace's interludes, the number of calls before it.
+  std::vector<size_t> pauses;
   std::vector<Buffer> buffers;
   /// A hash of each state from which a generator drew.
   std::set<size_t> random_states;

@@ -35,6 +35,7 @@ Assumptions assumptions_of_step(const Engine& engine, const std::optional<Model>
   }
   const EngineParts& parts = parts_of(engine);
   assumptions.add([&parts]() -> decltype(auto) { return parts.replayables.members(); });
+  for (const Replayable* part : parts.replayables.members()) assumptions.add([part] { return part->replay_version(); });
   // The copy also keeps alive the accumulators that a replay writes to.
   assumptions.add([&now = parts.values.metrics, before = parts.values.metrics] {
     return std::ranges::equal(now, before, {}, &MetricSet::Entry::metric, &MetricSet::Entry::metric);

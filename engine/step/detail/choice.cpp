@@ -51,6 +51,7 @@ ReplayOptions replay_options_for(const StepRequest& request) {
           .is_fixed = request.is_fixed,
           .is_required = request.path == StepPath::graph,
           .is_unnoticed = is_unnoticed,
+          .syncs_batch_norm = request.syncs_batch_norm,
           .model = request.model};
 }
 

@@ -42,6 +42,7 @@ struct StepRequest {
   std::function<Output(const Batch&)> forward{};
   /// The samples of a batch on one rank, by which a fused step on a device may or may not pay off.
   int64_t samples = 0;
+  bool syncs_batch_norm = false;
 };
 
 struct StepChoice {

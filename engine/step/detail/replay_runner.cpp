@@ -50,7 +50,8 @@ std::optional<std::string> ReplayRunner::obstacle(const Engine& engine, at::Devi
   if (device.is_cpu() && !options.on_cpu) return not_replayed("the device is cpu, and the option on_cpu is off");
   if (!device.is_cpu() && !backend()->has_graphs(device))
     return not_replayed(c10::str("the device is ", device, ", which has no graphs"));
-  if (engine.group().size() > 1) return not_replayed("steps on several ranks are not replayed");
+  if (options.syncs_batch_norm && engine.group().size() > 1)
+    return not_replayed("synchronized BatchNorm makes collective calls in each layer");
   for (const Replayable* part : parts_of(engine).replayables.members()) {
     if (const auto reason = part->replay_obstacle()) return not_replayed(*reason);
   }
@@ -59,10 +60,13 @@ std::optional<std::string> ReplayRunner::obstacle(const Engine& engine, at::Devi
 
 std::optional<Output> ReplayRunner::run(const Batch& batch) {
   count_epochs();
+  // The step only passes its turn, and may return plain numbers.
+  if (batch.has_samples() && batch.size() == 0) return std::nullopt;
   Recording* recording = find_recording(batch);
   if (recording == nullptr) return std::nullopt;
   const auto step = [this](const Batch& given) { return inner_->run(given).value(); };
   std::optional<Output> output = recording->run(batch, step, epochs_);
+  if (recording->fallback_reason()) parts_of(engine_).replay_refusal.own = *recording->fallback_reason();
   if (recording->has_replayed() && report_.path != StepPath::graph) report_ = {StepPath::graph, reason_};
   declined_in_a_row_ = output || recording->fallback_reason() ? 0 : declined_in_a_row_ + 1;
   if (declined_in_a_row_ > 0 && declined_in_a_row_ == engine_.iterations_per_epoch()) report_short_epochs();
@@ -80,6 +84,10 @@ Recording* ReplayRunner::find_recording(const Batch& batch) {
   for (const auto& recording : recordings_) {
     if (!recording->fallback_reason()) continue;
     give_up(not_replayed(*recording->fallback_reason()), /*should_warn=*/true);
+    return nullptr;
+  }
+  if (const std::string refusal = std::exchange(parts_of(engine_).replay_refusal.of_other_rank, {}); !refusal.empty()) {
+    give_up(not_replayed(refusal), /*should_warn=*/true);
     return nullptr;
   }
   // What has outdated one recording may concern them all, and they share their memory.

@@ -7,10 +7,12 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/mul.h>
 #include <ATen/ops/zeros.h>
+#include <c10/core/AutogradState.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/function_hook.h>
 #include <torch/csrc/autograd/variable.h>
 
+#include <kindling/engine/distributed/detail/interlude.hpp>
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/optim/detail/sparse.hpp>
 
@@ -25,6 +27,16 @@ constexpr int64_t bucket_elements = 6 << 20;
 constexpr int64_t no_gradient = -1;
 constexpr int64_t dense_gradient = -2;
 
+// A rank's entry in the census begins with these numbers. Pairs of a parameter's index and its gradient's form follow.
+enum EntryField : uint8_t { entry_samples, entry_is_stale, entry_has_surplus, entry_forms };
+
+// What a census means for the rest of the step has a letter for each parameter, and then a letter for each flag.
+constexpr char unused = 'u';
+constexpr char in_bucket = 'b';
+constexpr char in_rows = 'r';
+constexpr char must_resend = 'R';
+constexpr char with_terms = 'T';
+
 }  // namespace
 
 class GradientSum::Hook final : public torch::autograd::PostAccumulateGradHook {
@@ -36,14 +48,6 @@ class GradientSum::Hook final : public torch::autograd::PostAccumulateGradHook {
   std::function<void()> call_;
 };
 
-struct GradientSum::Census {
-  int64_t samples = 0;
-  bool is_stale = false;
-  bool has_surplus = false;
-  /// By parameter and rank.
-  std::vector<std::vector<int64_t>> gradients;
-};
-
 GradientSum::GradientSum(const NamedTensors& parameters) : layout_(parameters.size(), '0') {
   for (const auto& each : parameters) slots_.push_back({each.tensor});
 }
@@ -51,6 +55,7 @@ GradientSum::GradientSum(const NamedTensors& parameters) : layout_(parameters.si
 void GradientSum::set_layout(const std::string& layout) {
   if (layout.size() != slots_.size() || layout == layout_) return;
   layout_ = layout;
+  ++version_;
   buckets_.clear();
   is_open_ = false;
 }
@@ -113,13 +118,24 @@ void GradientSum::fill(size_t index, int64_t weight) {
   --buckets_[slot.bucket].unfilled;
 }
 
-// In order, since the ranks' collectives must match.
-void GradientSum::send_filled(ProcessGroup& group) {
-  for (; sent_ < buckets_.size() && buckets_[sent_].unfilled == 0; ++sent_)
-    buckets_[sent_].wait = group.begin_sum(buckets_[sent_].values);
+void GradientSum::send(ProcessGroup& group, size_t first, size_t end) {
+  for (size_t index = first; index < end; ++index) buckets_[index].wait = group.begin_sum(buckets_[index].values);
 }
 
-void GradientSum::send_all(ProcessGroup& group, int64_t weight) {
+// In order, since the ranks' collectives must match. The last one goes with the census, which spares a replay a pause.
+void GradientSum::send_filled(ProcessGroup& group) {
+  if (buckets_.back().unfilled == 0) return;
+  const size_t first = sent_;
+  while (buckets_[sent_].unfilled == 0) ++sent_;
+  if (sent_ == first) return;
+  run_interlude([this, &group, first, end = sent_] {
+    send(group, first, end);
+    return std::string();
+  });
+}
+
+// Returns the first bucket that is still to be sent.
+size_t GradientSum::fill_rest(ProcessGroup& group, int64_t weight) {
   if (!is_open_) begin_round();
   for (const Bucket& bucket : buckets_) {
     for (const size_t index : bucket.members) {
@@ -128,13 +144,24 @@ void GradientSum::send_all(ProcessGroup& group, int64_t weight) {
     send_filled(group);
   }
   is_open_ = false;
+  return sent_;
+}
+
+void GradientSum::receive() {
+  for (Bucket& bucket : buckets_) {
+    std::exchange(bucket.wait, nullptr)();
+    bucket.values.div_(std::max<int64_t>(census_.samples, 1));
+  }
 }
 
 void GradientSum::overlap(ProcessGroup& group, int64_t weight, c10::function_ref<void()> backward) {
   namespace autograd = torch::autograd::impl;
   begin_round();
   std::vector<at::Tensor> hooked;
-  const auto unhook = c10::make_scope_exit([&] {
+  // The hooks must run on this thread, which is the one that may be recording.
+  c10::AutogradState& state = c10::AutogradState::get_tls_state();
+  const auto unhook = c10::make_scope_exit([&, had_threads = state.get_multithreading_enabled()] {
+    state.set_multithreading_enabled(had_threads);
     for (const at::Tensor& parameter : hooked) autograd::set_post_acc_grad_hooks(parameter, nullptr);
   });
   for (size_t index = 0; index < slots_.size(); ++index) {
@@ -150,38 +177,71 @@ void GradientSum::overlap(ProcessGroup& group, int64_t weight, c10::function_ref
                                         send_filled(group);
                                       }));
   }
+  state.set_multithreading_enabled(false);
   backward();
 }
 
-GradientSum::Census GradientSum::take_census(ProcessGroup& group, const WindowSize& size) const {
-  // Only what the layout does not foretell is listed, so that the message is short.
-  const auto foretold = [&](size_t index) { return layout_[index] == '1' ? dense_gradient : no_gradient; };
+int64_t GradientSum::foretold(size_t index) const { return layout_[index] == '1' ? dense_gradient : no_gradient; }
+
+// Only what the layout does not foretell is listed, so that the message is short.
+std::vector<int64_t> GradientSum::own_entry(const WindowSize& size) const {
   std::vector<int64_t> own{size.samples, is_stale_ ? 1 : 0, size.surplus.defined() ? 1 : 0};
   for (size_t index = 0; index < slots_.size(); ++index) {
     const at::Tensor& gradient = slots_[index].parameter.grad();
     const int64_t form = !gradient.defined() ? no_gradient : (gradient.is_sparse() ? gradient._nnz() : dense_gradient);
     if (form != foretold(index)) own.insert(own.end(), {static_cast<int64_t>(index), form});
   }
-  Census census;
-  for (size_t index = 0; index < slots_.size(); ++index) census.gradients.emplace_back(group.size(), foretold(index));
+  return own;
+}
+
+void GradientSum::take_census(ProcessGroup& group, const std::vector<int64_t>& own) {
+  census_ = {};
+  for (size_t index = 0; index < slots_.size(); ++index) census_.gradients.emplace_back(group.size(), foretold(index));
   int rank = 0;
   for (const std::string& bytes :
        group.gather("average gradients", {reinterpret_cast<const char*>(own.data()), own.size() * sizeof(int64_t)})) {
     std::vector<int64_t> theirs(bytes.size() / sizeof(int64_t));
     std::memcpy(theirs.data(), bytes.data(), bytes.size());
-    census.samples += theirs[0];
-    census.is_stale |= theirs[1] != 0;
-    census.has_surplus |= theirs[2] != 0;
-    for (size_t i = 3; i < theirs.size(); i += 2) census.gradients.at(theirs[i])[rank] = theirs[i + 1];
+    census_.samples += theirs[entry_samples];
+    census_.is_stale |= theirs[entry_is_stale] != 0;
+    census_.has_surplus |= theirs[entry_has_surplus] != 0;
+    for (size_t i = entry_forms; i < theirs.size(); i += 2) census_.gradients.at(theirs[i])[rank] = theirs[i + 1];
     ++rank;
   }
-  return census;
+}
+
+// The samples are not in the answer, so that one recording serves whatever the other ranks' shares are.
+std::string GradientSum::exchange(const Engine& engine, size_t first_unsent, const std::vector<int64_t>& own) {
+  ProcessGroup& group = engine.group();
+  const Observers& observers = parts_of(engine).observers;
+  observed(observers, engine, {Activity::Kind::communication}, [&] { send(group, first_unsent, buckets_.size()); });
+  observed(observers, engine, {Activity::Kind::waiting}, [&] { take_census(group, own); });
+  observed(observers, engine, {Activity::Kind::communication}, [&] {
+    receive();
+    if (!census_.has_surplus) return;
+    if (own[entry_has_surplus] == 0) totals_.terms.fill_(own[entry_samples]);
+    totals_.samples.fill_(census_.samples);
+    group.sum({totals_.terms});
+  });
+  std::string answer;
+  bool is_complete = !census_.is_stale;
+  for (size_t index = 0; index < slots_.size(); ++index) {
+    const std::vector<int64_t>& forms = census_.gradients[index];
+    const bool is_dense = std::ranges::count(forms, dense_gradient) > 0;
+    const bool has_place = layout_[index] == '1';
+    if (is_dense && !has_place) is_complete = false;
+    answer +=
+        std::ranges::count(forms, no_gradient) == group.size() ? unused : (is_dense || has_place ? in_bucket : in_rows);
+  }
+  if (!is_complete) answer += must_resend;
+  if (census_.has_surplus) answer += with_terms;
+  return answer;
 }
 
 // The rows of all ranks are put one after the other. The optimizer sums those of one id.
-void GradientSum::sum_rows(ProcessGroup& group, size_t index, const Census& census, int64_t weight) const {
+void GradientSum::sum_rows(ProcessGroup& group, size_t index, int64_t weight) const {
   const at::Tensor& parameter = slots_[index].parameter;
-  const std::vector<int64_t>& rows = census.gradients[index];
+  const std::vector<int64_t>& rows = census_.gradients[index];
   const auto rows_before = [&](int rank) {
     return std::accumulate(rows.begin(), rows.begin() + rank, int64_t{0},
                            [](int64_t sum, int64_t each) { return sum + std::max<int64_t>(each, 0); });
@@ -194,50 +254,43 @@ void GradientSum::sum_rows(ProcessGroup& group, size_t index, const Census& cens
     ids.narrow(0, rows_before(group.rank()), own._nnz()).copy_(own._indices()[0]);
     values.narrow(0, rows_before(group.rank()), own._nnz())
         .copy_(own._values())
-        .mul_(static_cast<double>(weight) / static_cast<double>(census.samples));
+        .mul_(static_cast<double>(weight) / static_cast<double>(census_.samples));
   }
   if (shape[0] > 0) group.sum({ids, values});
   parameter.mutable_grad() = sparse_rows(ids, values, parameter);
 }
 
-WindowSize GradientSum::finish(const Engine& engine, int64_t weight, const WindowSize& size) {
+WindowTotals GradientSum::finish(const Engine& engine, int64_t weight, const WindowSize& size) {
   ProcessGroup& group = engine.group();
   const at::NoGradGuard no_grad;
-  const auto wait_for_buckets = [&] {
-    for (Bucket& bucket : buckets_) std::exchange(bucket.wait, nullptr)();
-  };
-  const Observers& observers = parts_of(engine).observers;
-  Census census;
-  at::Tensor surplus;
-  observed(observers, engine, {Activity::Kind::communication}, [&] { send_all(group, weight); });
-  observed(observers, engine, {Activity::Kind::waiting}, [&] { census = take_census(group, size); });
-  observed(observers, engine, {Activity::Kind::communication}, [&] {
-    wait_for_buckets();
-    // In the first window, and whenever a further parameter turns up, the buckets are made and sent anew.
+  if (const at::Tensor& like = slots_.front().parameter;
+      !totals_.terms.defined() || totals_.terms.device() != like.device())
+    totals_ = {like.new_zeros({}, at::kLong), like.new_zeros({}, at::kLong)};
+  if (size.surplus.defined()) totals_.terms.copy_(size.surplus).add_(size.samples);
+  const size_t first_unsent = fill_rest(group, weight);
+  const std::string answer = run_interlude(
+      [this, &engine, first_unsent, own = own_entry(size)] { return exchange(engine, first_unsent, own); });
+  // In the first window, and whenever a further parameter turns up, the buckets are made and sent anew.
+  if (answer.find(must_resend) != std::string::npos) {
     std::string wanted = layout_;
     for (size_t index = 0; index < slots_.size(); ++index) {
-      if (std::ranges::count(census.gradients[index], dense_gradient) > 0) wanted[index] = '1';
+      if (answer[index] == in_bucket) wanted[index] = '1';
     }
-    if (wanted != layout_ || census.is_stale) {
-      set_layout(wanted);
-      send_all(group, weight);
-      wait_for_buckets();
-    }
-    for (const Bucket& bucket : buckets_) bucket.values.div_(std::max<int64_t>(census.samples, 1));
-    for (size_t index = 0; index < slots_.size(); ++index) {
-      const Slot& slot = slots_[index];
-      if (std::ranges::count(census.gradients[index], no_gradient) == group.size()) continue;
-      if (layout_[index] == '1') {
-        slot.parameter.mutable_grad() = slot.place.to(slot.parameter.scalar_type());
-      } else {
-        sum_rows(group, index, census, weight);
-      }
-    }
-    if (!census.has_surplus) return;
-    surplus = size.surplus.defined() ? size.surplus.clone() : slots_.front().parameter.new_zeros({}, at::kLong);
-    group.sum({surplus});
-  });
-  return {census.samples, surplus};
+    set_layout(wanted);
+    run_interlude([this, &group, first = fill_rest(group, weight)] {
+      send(group, first, buckets_.size());
+      receive();
+      return std::string();
+    });
+  }
+  for (size_t index = 0; index < slots_.size(); ++index) {
+    const Slot& slot = slots_[index];
+    if (answer[index] == in_bucket) slot.parameter.mutable_grad() = slot.place.to(slot.parameter.scalar_type());
+    if (answer[index] != in_rows) continue;
+    observed(parts_of(engine).observers, engine, {Activity::Kind::communication},
+             [&] { sum_rows(group, index, weight); });
+  }
+  return answer.find(with_terms) != std::string::npos ? totals_ : WindowTotals();
 }
 
 }  // namespace kindling::detail

@@ -12,7 +12,8 @@ namespace {
 
 // What each rank's work threw.
 template <class Work>
-Strings failures_on(int ranks, const Work& work, std::chrono::milliseconds timeout = std::chrono::minutes(1)) {
+Strings failures_on(int ranks, const Work& work, std::chrono::milliseconds timeout = std::chrono::minutes(1),
+                    bool apart = false) {
   return on_ranks(
       ranks,
       [&](const auto& group) -> std::string {
@@ -23,7 +24,7 @@ Strings failures_on(int ranks, const Work& work, std::chrono::milliseconds timeo
         }
         return {};
       },
-      timeout);
+      timeout, apart);
 }
 
 kd::detail::Launch launch_with(const std::map<std::string, std::string>& variables) {
@@ -112,20 +113,38 @@ TEST_CASE("the other ranks learn why one has failed, or that it hangs", "[distri
         if (group->rank() == 0) engine.on(kd::exception_raised, [&] { noticed.count_down(); });
         engine.run({.iterations = 2});
       },
-      std::chrono::seconds(hangs ? 3 : 60));
+      std::chrono::seconds(hangs ? 3 : 60), /*apart=*/GENERATE(false, true));
   CHECK_THAT(failures[0], has(hangs ? "has not answered for 3 s" : "rank 1 has failed: out of cheese"));
 }
 
 TEST_CASE("messages of any length and tensors of any dtype reach every rank", "[distributed]") {
-  const auto results = on_ranks(3, [](const auto& group) {
-    const std::string own(group->rank() * 700, static_cast<char>('a' + group->rank()));
+  const size_t length = GENERATE(700, 700'000);
+  const auto talk = [&](const auto& group) {
+    const std::string own(group->rank() * length, static_cast<char>('a' + group->rank()));
     const std::vector<at::Tensor> tensors{at::full({3}, group->rank() == 0), at::full({2, 3}, 7.5 + group->rank()).t(),
                                           at::full({}, 1 - group->rank())};
     group->broadcast(tensors);
     const bool is_shared =
         tensors[0].all().item<bool>() && tensors[1].eq(7.5).all().item<bool>() && tensors[2].item<int>() == 1;
-    return is_shared && group->gather("talk", own) == Strings{"", std::string(700, 'b'), std::string(1400, 'c')} &&
+    return is_shared &&
+           group->gather("talk", own) == Strings{"", std::string(length, 'b'), std::string(2 * length, 'c')} &&
            group->from_first("talk", "x" + own) == "x";
+  };
+  CHECK(on_ranks(3, talk, std::chrono::minutes(1), /*apart=*/GENERATE(false, true)) == std::vector{true, true, true});
+}
+
+TEST_CASE("sums of any size may be under way together, and be waited for in any order", "[distributed]") {
+  const auto results = on_ranks(3, [](const auto& group) {
+    std::vector<at::Tensor> tensors;
+    std::vector<kd::ProcessGroup::Wait> waits;
+    for (const int64_t size : {1, 1 << 18, (1 << 18) + 1, 0, 5})
+      waits.push_back(group->begin_sum(tensors.emplace_back(at::arange(size, at::kFloat).add(group->rank()))));
+    if (group->rank() == 1) static_cast<void>(group->gather("talk", {}));
+    if (group->rank() == 2) std::ranges::reverse(waits);
+    for (const auto& wait : waits) wait();
+    if (group->rank() != 1) static_cast<void>(group->gather("talk", {}));
+    return std::ranges::all_of(
+        tensors, [](const at::Tensor& each) { return each.equal(at::arange(each.numel(), at::kFloat).mul(3).add(3)); });
   });
   CHECK(results == std::vector{true, true, true});
 }

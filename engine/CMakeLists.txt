@@ -86,4 +86,4 @@ else()
 endif()
 
 kindling_sources(kindling steps step/*.cpp step/detail/*.cpp)
-kindling_sources(kindling nn step/sync_batch_norm.cpp step/detail/first_batch_check.cpp)
+kindling_sources(kindling nn step/sync_batch_norm.cpp step/detail/compiled_step.cpp step/detail/device_fused_runner.cpp)

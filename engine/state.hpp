@@ -29,6 +29,8 @@ enum class StepPath {
   fused,
   /// Recorded once and then replayed: as a CUDA graph on a GPU, and as a list of kernel calls on the CPU.
   graph,
+  /// In the code that `kindling.compile` has generated for an exported model. Only the trainer takes it.
+  compiled,
 };
 
 struct StepReport {

@@ -9,6 +9,7 @@
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 #include <kindling/models/detail/exported/archive.hpp>
+#include <kindling/models/detail/exported/compiled.hpp>
 #include <kindling/models/detail/exported/graph.hpp>
 #include <kindling/models/detail/exported/layers.hpp>
 #include <kindling/models/detail/exported/signature.hpp>
@@ -29,13 +30,12 @@ struct RewrittenGraph {
 
 // The model in one mode.
 struct ExportedProgram {
-  ExportedProgram(const nlohmann::json& model, pt2::GraphInputs inputs, const torch::nn::Module* follows,
+  ExportedProgram(const nlohmann::json& model, pt2::GraphInputs given, const torch::nn::Module* follows,
                   const std::vector<std::string>& skipped)
-      : signature(model),
+      : inputs(std::move(given)),
+        signature(model),
         graph(model.at("graph_module").at("graph"), {inputs.owners, follows}),
         rewritten(model.at("graph_module").at("graph"), {inputs.owners, follows}, skipped),
-        fixed_inputs(std::move(inputs.values)),
-        unsaved(std::move(inputs.unsaved)),
         predicts_without_target(signature.predicts_without_target(graph)) {
     const auto prediction = signature.prediction_beside_loss();
     if (!prediction || follows == nullptr) return;
@@ -49,14 +49,12 @@ struct ExportedProgram {
     return for_loss_alone && !needs_prediction ? *for_loss_alone : rewritten;
   }
 
+  pt2::GraphInputs inputs;
   pt2::Signature signature;
   /// As it was exported. It runs wherever Kindling's own kernels do not.
   pt2::Graph graph;
   RewrittenGraph rewritten;
   std::optional<RewrittenGraph> for_loss_alone;
-  /// With a gap for each input that comes from the batch.
-  pt2::Stack fixed_inputs;
-  std::vector<std::pair<size_t, std::string>> unsaved;
   bool predicts_without_target;
 };
 
@@ -70,11 +68,14 @@ void require_no_modes(const pt2::ModeUse& use) {
                    "; save both modes with kindling.export, or set allow_one_mode to accept that");
 }
 
-class ExportedModel final : public torch::nn::Module, public detail::FixedForward, public detail::Rewritten {
+class ExportedModel final : public torch::nn::Module,
+                            public detail::FixedForward,
+                            public detail::Rewritten,
+                            public pt2::Compilable {
  public:
   ExportedModel(pt2::Archive& archive, const ImportOptions& options,
                 std::function<at::Tensor(const at::Tensor&)> arrange)
-      : Module("kindling::Exported"), file_(archive.name()), arrange_(std::move(arrange)) {
+      : Module("kindling::Exported"), file_(archive.name()), is_widened_(options.widen), arrange_(std::move(arrange)) {
     if (options.widen) archive.widen();
     const nlohmann::json model = archive.model();
     const bool has_two_modes = archive.has_model(pt2::evaluation_folder);
@@ -117,10 +118,19 @@ class ExportedModel final : public torch::nn::Module, public detail::FixedForwar
     return training_->fastest(needs_prediction_).passes;
   }
 
+  [[nodiscard]] pt2::TrainingProgram training_program() const override {
+    const auto read_graph = [this] {
+      pt2::Archive archive(file_);
+      if (is_widened_) archive.widen();
+      return archive.model().at("graph_module").at("graph");
+    };
+    return {*this, training_->signature, training_->graph, training_->inputs, arrange_, needs_prediction_, read_graph};
+  }
+
   [[nodiscard]] Output forward(const Batch& batch) const {
     const ExportedProgram& program = is_training() || !evaluation_ ? *training_ : *evaluation_;
     try {
-      pt2::Stack inputs = program.fixed_inputs;
+      pt2::Stack inputs = program.inputs.values;
       const bool has_all = program.signature.bind(batch, program.predicts_without_target, inputs);
       const bool trains = has_all && is_training() && at::GradMode::is_enabled();
       const pt2::Graph& graph =
@@ -139,19 +149,20 @@ class ExportedModel final : public torch::nn::Module, public detail::FixedForwar
   void keep_changing_state(const std::vector<ExportedProgram*>& programs) {
     std::set<std::string> changing;
     for (const ExportedProgram* program : programs) {
-      for (const auto& [place, name] : program->unsaved) {
+      for (const auto& [place, name] : program->inputs.unsaved) {
         if (program->graph.writes(place)) changing.insert(name);
       }
     }
     for (ExportedProgram* program : programs) {
-      for (const auto& [place, name] : program->unsaved) {
-        c10::IValue& input = program->fixed_inputs[place];
+      for (const auto& [place, name] : program->inputs.unsaved) {
+        c10::IValue& input = program->inputs.values[place];
         if (changing.contains(name)) input = layers_.keep_as_state(name, input.toTensor());
       }
     }
   }
 
   std::string file_;
+  bool is_widened_;
   std::function<at::Tensor(const at::Tensor&)> arrange_;
   pt2::Layers layers_{*this};
   at::Tensor first_weight_;

@@ -72,7 +72,7 @@ void RunLoop::load(const StateDict& saved) {
   }
   const auto due = static_cast<Due>(count("due", static_cast<int64_t>(Due::epoch_completed)));
   const auto path_in = [&](const char* name) {
-    return static_cast<StepPath>(count(name, static_cast<int64_t>(StepPath::graph)));
+    return static_cast<StepPath>(count(name, static_cast<int64_t>(StepPath::compiled)));
   };
   const StepPath step_path = path_in("step_path");
   // Release 0.1.0 saved only the path of its last step, and had graphs only on a GPU.

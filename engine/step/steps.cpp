@@ -7,6 +7,7 @@
 
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/replay/detail/fixed.hpp>
+#include <kindling/engine/step/detail/compiled_step.hpp>
 #include <kindling/engine/step/sync_batch_norm.hpp>
 
 namespace kindling {
@@ -47,7 +48,11 @@ void detail::ForwardPass::find_device(const Batch& batch) {
 
 Output detail::ForwardPass::operator()(const Batch& batch) const {
   const Autocast autocast(device, precision);
-  Output output = model.outputs(batch);
+  return scored(model.outputs(batch), batch);
+}
+
+Output detail::ForwardPass::scored(Output output, const Batch& batch) const {
+  const Autocast autocast(device, precision);
   const Field* target = batch.find("target");
   if (loss) {
     const auto [mean, count] = loss_of(loss, output, batch["target"]);
@@ -64,13 +69,17 @@ Output detail::ForwardPass::operator()(const Batch& batch) const {
   return output;
 }
 
+int64_t detail::most_terms(const Output& output, const Batch& batch) {
+  const Field* target = output.count().defined() ? output.find("target") : nullptr;
+  return std::max(batch.size(), target != nullptr ? target->as_tensor().numel() : 0);
+}
+
 detail::StepRequest detail::supervised_request(const std::shared_ptr<const ForwardPass>& forward, Update& update,
                                                const SupervisedOptions& options, int64_t samples) {
   const auto step = [forward, &update](const Batch& batch) {
     Output output = (*forward)(batch);
     if (output.count().defined()) {
-      const Field* target = output.find("target");
-      update(output["loss"], output.count(), target != nullptr ? target->as_tensor().numel() : 0);
+      update(output["loss"], output.count(), most_terms(output, batch));
     } else {
       update(output["loss"], batch.size());
     }
@@ -92,6 +101,7 @@ detail::StepRequest detail::supervised_request(const std::shared_ptr<const Forwa
           .replays_on_cpu = device.is_cpu(),
           .is_exact = options.exact_replay,
           .make_fused = make_fused,
+          .compiled = CompiledStep::of(forward, update),
           .forward = [forward](const Batch& batch) { return (*forward)(batch); },
           .samples = samples,
           .syncs_batch_norm = options.sync_batch_norm};

@@ -51,8 +51,12 @@ struct ForwardPass {
   /// Finds that device. A model or a batch may keep some tensors on the host, such as ids.
   void find_device(const Batch& batch);
   Output operator()(const Batch& batch) const;
+  /// Adds the loss and the target to the model's outputs.
+  [[nodiscard]] Output scored(Output output, const Batch& batch) const;
 };
 
+/// The terms that the output's loss would have if no label were ignored.
+[[nodiscard]] int64_t most_terms(const Output& output, const Batch& batch);
 /// For a rank whose share of the batch is empty. Few models can take a batch of no samples.
 [[nodiscard]] Output empty_output();
 [[nodiscard]] UpdateOptions update_options(const SupervisedOptions& options);

@@ -85,14 +85,7 @@ void Update::add_batch(const at::Tensor& loss, int64_t samples, const at::Tensor
   }
   if (loss.numel() != 1)
     throw InputError("the loss must be one number, but has shape ", loss.sizes(), "; take its mean");
-  const double weight = begin_batch(samples).weight;
-  at::Tensor weighted = loss;
-  if (count.defined()) {
-    weighted = loss.mul(count.to(at::kDouble).div_(expected_samples_));
-  } else if (weight != 1) {
-    weighted = loss.mul(weight);
-  }
-  const at::Tensor scaled = scaler_ ? scaler_->scaled(weighted) : weighted;
+  const at::Tensor scaled = detail::begin_backward(*this, loss, samples, count);
   if (has_other_ranks() && pending_ + 1 == options_.accumulate) {
     sum_->overlap(engine_->group(), expected_samples_, [&] { backward(scaled); });
   } else {
@@ -100,6 +93,17 @@ void Update::add_batch(const at::Tensor& loss, int64_t samples, const at::Tensor
   }
   if (count.defined()) detail::count_terms(*this, count);
   end_batch();
+}
+
+at::Tensor detail::begin_backward(Update& update, const at::Tensor& loss, int64_t samples, const at::Tensor& count) {
+  const double weight = update.begin_batch(samples).weight;
+  at::Tensor weighted = loss;
+  if (count.defined()) {
+    weighted = loss.mul(count.to(at::kDouble).div_(update.expected_samples_));
+  } else if (weight != 1) {
+    weighted = loss.mul(weight);
+  }
+  return update.scaler_ ? update.scaler_->scaled(weighted) : weighted;
 }
 
 bool detail::counts_terms(const Update& update) { return update.options_.accumulate > 1 || update.has_other_ranks(); }

@@ -20,6 +20,9 @@ bool counts_terms(const Update& update);
 /// Gives the Update that number of terms, between `begin_batch` and `end_batch`. The gradient must be that of (sum of
 /// the terms) / (the batch's samples).
 void count_terms(Update& update, const at::Tensor& count);
+/// Begins a batch whose backward pass is the caller's, and returns its loss as that pass must take it. `count` is as
+/// for `count_terms`, or undefined.
+at::Tensor begin_backward(Update& update, const at::Tensor& loss, int64_t samples, const at::Tensor& count);
 /// During its backward pass: what this rank's gradient weighs in the mean over the ranks.
 int64_t weight_among_ranks(const Update& update);
 }  // namespace detail
@@ -93,6 +96,8 @@ class Update : public Borrowable, public detail::Replayable {
 
  private:
   friend int64_t detail::weight_among_ranks(const Update& update);
+  friend at::Tensor detail::begin_backward(Update& update, const at::Tensor& loss, int64_t samples,
+                                           const at::Tensor& count);
   friend bool detail::counts_terms(const Update& update);
   friend void detail::count_terms(Update& update, const at::Tensor& count);
 

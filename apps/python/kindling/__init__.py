@@ -1,14 +1,15 @@
-"""Saves a PyTorch model for Kindling to train, and feeds ONNX files. The package also has the `kindling` command."""
+"""Saves a PyTorch model for Kindling to train, compiles its step, and feeds ONNX files. It also has the `kindling` command."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from kindling._compile import compile
     from kindling._export import export
     from kindling._inputs import inputs_for
 
-__all__ = ["export", "inputs_for"]
-_MODULES = {"export": "kindling._export", "inputs_for": "kindling._inputs"}
+__all__ = ["compile", "export", "inputs_for"]
+_MODULES = {"compile": "kindling._compile", "export": "kindling._export", "inputs_for": "kindling._inputs"}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,6 +4,7 @@
 
 #include <unistd.h>
 
+#include <kindling/apps/trainer/console/shell_word.hpp>
 #include <kindling/apps/trainer/console/standard_streams.hpp>
 #include <kindling/apps/trainer/run_folder/run_folder.hpp>
 #include <kindling/engine/base/detail/names.hpp>
@@ -11,17 +12,6 @@
 
 namespace kindling::trainer::detail {
 namespace {
-
-// So that the command can be pasted into a shell.
-std::string shell_word(const std::string& text) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || std::string_view("/._-").find(static_cast<char>(letter)) != std::string::npos;
-  };
-  if (std::ranges::all_of(text, is_plain)) return text;
-  std::string quoted = "'";
-  for (const char letter : text) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return quoted + '\'';
-}
 
 // Generated data has no file to predict.
 std::string next_command(const std::string& folder, const Json& data) {

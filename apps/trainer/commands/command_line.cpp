@@ -85,7 +85,11 @@ std::vector<Command> make_commands() {
        {set},
        detail::find_learning_rate},
       {"profile", "Train briefly, and show where the time goes", {"CONFIG"}, {folder, set, ranks}, detail::profile},
-      {"check", "Check the config and the data, and show the plan", {"CONFIG"}, {set}, detail::check},
+      {"check",
+       "Check the config and the data, and show the plan",
+       {"CONFIG"},
+       {set, {"for-compile", "", "Show instead what kindling.compile needs to know, as JSON"}},
+       detail::check},
       {"schema", "Print the config's JSON Schema, for editors", {}, {}, detail::schema},
   };
 }
@@ -163,6 +167,7 @@ Arguments arguments_of(const Command& command, const cxxopts::ParseResult& parse
     if (given.key() == "set") arguments.overrides.push_back(given.value());
     if (given.key() == "check-sync") arguments.check_sync = given.as<bool>();
     if (given.key() == "resume") arguments.resume = given.as<bool>();
+    if (given.key() == "for-compile") arguments.for_compile = given.as<bool>();
     if (given.key() == "target") arguments.target = given.value();
     if (given.key() == "checkpoint") arguments.checkpoint = given.value();
     if (given.key() == "device") arguments.device = given.value();

@@ -18,7 +18,12 @@ Document read_config(const Arguments& arguments) {
 }
 
 int check(const Arguments& arguments, const Registry& registry) {
-  const Document config = read_config(arguments);
+  Document config = read_config(arguments);
+  if (arguments.for_compile) {
+    config.assign("train.compiled", nullptr);  // That file is yet to be made.
+    std::cout << Job(config, registry, {default_run_folder(arguments.subject)}).compile_plan() << '\n';
+    return 0;
+  }
   std::cout << Job(config, registry, {default_run_folder(arguments.subject)}).plan();
   if (config.root().contains("sweep")) {
     const SweepPlan plan(config, registry);

@@ -34,6 +34,7 @@ struct Arguments {
   std::filesystem::path out;
   bool check_sync = false;
   bool resume = false;
+  bool for_compile = false;
   std::optional<int> nproc;
   std::optional<Shard> shard;
   /// The whole command line, to start further ranks with.

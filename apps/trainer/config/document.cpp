@@ -216,6 +216,7 @@ void Document::set(const std::string& assignment) {
     throw InputError("--set ", error.what());
   }
   overridden_.insert(key);
+  assignments_.push_back(assignment);
 }
 
 void Document::assign(const std::string& key, Json value) {

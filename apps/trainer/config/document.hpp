@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <vector>
 
 #include <nlohmann/json.hpp>
 
@@ -34,6 +35,9 @@ class Document {
   [[nodiscard]] Document only(const std::string& key) const;
 
   [[nodiscard]] const Json& root() const noexcept { return root_; }
+  [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
+  /// What `set` has been given.
+  [[nodiscard]] const std::vector<std::string>& assignments() const noexcept { return assignments_; }
   /// Null if the key is absent.
   [[nodiscard]] Json value(std::string key) const;
   /// The start of a message about that key: `config.json:4: train.epochs` or `--set train.epochs`.
@@ -50,6 +54,7 @@ class Document {
   Json root_ = Json::object();
   std::map<std::string, int> lines_;
   std::set<std::string> overridden_;
+  std::vector<std::string> assignments_;
 };
 
 /// `parent.child`, or `child` at the top.

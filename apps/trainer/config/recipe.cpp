@@ -201,6 +201,11 @@ class RecipeReader {
         train.optional<double>("clip_value", "The largest magnitude of any element of the gradient.", {.above = 0});
     recipe_.step.path =
         train.choice("step", step_paths(), "How a step is run; auto takes the fastest way that applies.");
+    recipe_.compiled = {
+        train.optional<std::filesystem::path>(
+            "compiled",
+            "A file from kindling.compile(config, out), whose native code runs both passes of an exported model."),
+        train.place("compiled")};
     recipe_.step.exact_replay = train.get("exact_replay", false,
                                           "If true, steps and predictions use LibTorch's kernels and no passes. They "
                                           "are slower, and round as PyTorch does.");

@@ -66,6 +66,7 @@ struct Recipe {
   bool drop_last = false;
   SupervisedOptions step;
   std::string step_place;
+  Chosen<std::optional<std::filesystem::path>> compiled;
   Placement placement = Placement::automatic;
 
   /// "last", or a metric's logged name.

@@ -7,6 +7,7 @@
 
 #include <kindling/apps/trainer/console/standard_streams.hpp>
 #include <kindling/apps/trainer/job/assembly.hpp>
+#include <kindling/apps/trainer/job/compilation.hpp>
 #include <kindling/apps/trainer/job/early_checks.hpp>
 #include <kindling/apps/trainer/job/padding.hpp>
 #include <kindling/apps/trainer/run_folder/run_folder.hpp>
@@ -101,9 +102,18 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
   trainer_.track("run", identity_);
   // Or else every rank would draw the same dropout.
   if (const int rank = options_.group->rank(); rank > 0) at::manual_seed(kindling::detail::mix(recipe_.seed, rank));
+  if (recipe_.compiled.value) {
+    recipe_.compiled.use([&](const auto& /*file*/) {
+      Compilation(recipe_, learner_, device(), identity_->model_source()).adopt(document);
+    });
+  }
   const int64_t samples = std::min(recipe_.batch_size.value, data_.splits().train.rows());
   const int ranks = options_.group->size();
   planned_ = plan_step(trainer_, learner_, recipe_, (samples + ranks - 1) / ranks);
+}
+
+std::string Job::compile_plan() {
+  return Compilation(recipe_, learner_, device(), identity_->model_source()).plan(*loader_.begin());
 }
 
 Loader Job::make_loader() {

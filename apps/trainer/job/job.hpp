@@ -50,6 +50,8 @@ class Job {
   [[nodiscard]] int64_t iterations_within(const Limits& limits) const;
   /// What a run would do, for `kindling check`.
   [[nodiscard]] std::string plan() const;
+  /// What `kindling.compile` needs to know of the step, as JSON.
+  [[nodiscard]] std::string compile_plan();
   /// How a run that did not fail has ended, as summary.json says it.
   [[nodiscard]] Json outcome() const;
   /// The rest of summary.json.

@@ -16,6 +16,7 @@ using kindling::detail::printable;
 using kindling::detail::with_commas;
 
 std::string name_of(StepPath path) {
+  if (path == StepPath::compiled) return "compiled";
   return std::ranges::find(step_paths(), path, &std::pair<std::string, StepPath>::second)->first;
 }
 

@@ -24,6 +24,7 @@ bool may_change(const std::string& key) {
                                           "train.iterations",
                                           "train.refit",
                                           "train.step",
+                                          "train.compiled",
                                           "train.exact_replay",
                                           "train.eval_batch_size",
                                           "handlers",

@@ -138,6 +138,8 @@ Document with_stored_values(Document given, Json stored, const std::filesystem::
   if (const Json weights = before.value("model.weights");
       weights.is_string() && !std::filesystem::exists(weights.get<std::string>()))
     stored["model"].erase("weights");
+  // Native code runs only if the user's own config names it.
+  if (!before.value("train.compiled").is_null()) stored["train"].erase("compiled");
   given.fill_in(stored);
   const Json source = given.value("model.path");
   if (source.is_string() && !std::filesystem::exists(given.resolve("model.path", source)) &&

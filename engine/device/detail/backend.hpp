@@ -42,6 +42,10 @@ class Backend {
   [[nodiscard]] virtual std::unique_ptr<Graph> make_graph(c10::Device /*device*/, const Graph* /*sibling*/) {
     return nullptr;
   }
+  /// What native code for that accelerator must have been compiled for.
+  [[nodiscard]] virtual std::string architecture(c10::Device device) const {
+    return c10::DeviceTypeName(device.type(), true);
+  }
   [[nodiscard]] virtual std::optional<MemoryFigures> memory(c10::Device /*device*/) { return std::nullopt; }
   /// The bytes that could still be allocated.
   [[nodiscard]] virtual std::optional<int64_t> free_memory(c10::Device /*device*/) { return std::nullopt; }

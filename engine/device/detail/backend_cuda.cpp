@@ -91,6 +91,13 @@ class CudaBackend final : public Backend {
     return std::make_unique<CudaGraph>(device, dynamic_cast<const CudaGraph*>(sibling));
   }
 
+  [[nodiscard]] std::string architecture(c10::Device device) const override {
+    cudaDeviceProp properties{};
+    C10_CUDA_CHECK(
+        cudaGetDeviceProperties(&properties, device.has_index() ? device.index() : c10::cuda::current_device()));
+    return c10::str("cuda of compute capability ", properties.major, '.', properties.minor);
+  }
+
   std::optional<MemoryFigures> memory(c10::Device device) override {
     if (!device.is_cuda()) return std::nullopt;
     if (!c10::cuda::CUDACachingAllocator::get()->initialized()) return MemoryFigures{0, 0, 0};

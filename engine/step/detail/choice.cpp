@@ -34,6 +34,10 @@ StepChoice choice_on_device(const StepRequest& request, bool must_pay_off) {
 // It does not ask whether a replay is possible.
 StepChoice fastest_choice(const StepRequest& request) {
   if (request.path == StepPath::fused) return fused_choice(request, /*must_pay_off=*/false);
+  const bool may_compile = request.path == StepPath::automatic || request.path == StepPath::compiled;
+  if (request.compiled && may_compile) return {{StepPath::compiled}};
+  if (request.path == StepPath::compiled)
+    return {{StepPath::eager, "only the trainer compiles, by the key train.compiled"}};
   const StepPath wanted = request.path == StepPath::automatic ? request.preferred : request.path;
   if (wanted == StepPath::eager || wanted == StepPath::graph) return {{wanted}};
   const bool must_pay_off = wanted != StepPath::fused;

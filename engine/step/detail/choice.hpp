@@ -14,6 +14,8 @@ class Engine;
 
 namespace kindling::detail {
 
+class CompiledStep;
+
 /// A step, and all that is known of it.
 struct StepRequest {
   /// A user's whole step may have a ready-made one inside.
@@ -38,6 +40,8 @@ struct StepRequest {
   // Only the supervised step has these.
   /// Makes the fused step, or throws NotFused.
   std::function<std::unique_ptr<ConditionalStep>()> make_fused{};
+  /// Null unless the model has compiled passes.
+  std::shared_ptr<CompiledStep> compiled{};
   /// The step without its backward pass and update. A fused step on a device is checked against it.
   std::function<Output(const Batch&)> forward{};
   /// The samples of a batch on one rank, by which a fused step on a device may or may not pay off.

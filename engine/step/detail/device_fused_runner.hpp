@@ -1,21 +1,18 @@
 #pragma once
 
-#include <memory>
-
-#include <kindling/engine/step/detail/choice.hpp>
-#include <kindling/engine/step/detail/step_runner.hpp>
+#include <kindling/engine/fused/cuda/detail/device_step.hpp>
+#include <kindling/engine/step/detail/checked_runner.hpp>
 
 namespace kindling::detail {
 
-/// Runs a fused step on a device, once its first batch has agreed with autograd. That step, or the eager one for a
-/// batch that it declines, is replayed together with the metrics. It takes every batch.
+/// A CheckedRunner of a fused step on a device, which also reports the bad input that its kernels have found.
 class DeviceFusedRunner final : public StepRunner {
  public:
-  /// The choice must hold a DeviceStep. Where no replay is possible, its kernels are launched each time.
+  /// The choice must hold a DeviceStep.
   DeviceFusedRunner(Engine& engine, StepChoice choice, const StepRequest& request);
 
   [[nodiscard]] std::optional<Output> run(const Batch& batch) override;
-  [[nodiscard]] const StepReport& report() const override;
+  [[nodiscard]] const StepReport& report() const override { return runner_.report(); }
 
   /// Whether the model is still the one that the step was made for.
   [[nodiscard]] bool still_applies() const;
@@ -23,11 +20,13 @@ class DeviceFusedRunner final : public StepRunner {
   void wait_for_faults() const;
 
  private:
-  class CheckedStep;
+  [[nodiscard]] BatchCheck check(const Batch& batch) const;
 
-  std::shared_ptr<CheckedStep> checked_;
-  /// It may be null.
-  std::unique_ptr<StepRunner> replay_;
+  const ConditionalStep& conditional_;
+  cuda::DeviceStep& step_;
+  std::function<Output(const Batch&)> forward_;
+  /// It owns the step.
+  CheckedRunner runner_;
 };
 
 }  // namespace kindling::detail

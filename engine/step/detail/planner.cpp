@@ -3,6 +3,7 @@
 #include <kindling/engine/engine.hpp>
 #include <kindling/engine/fused/cuda/detail/device_step.hpp>
 #include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
+#include <kindling/engine/step/detail/compiled_step.hpp>
 #include <kindling/engine/step/detail/device_fused_runner.hpp>
 #include <kindling/engine/step/detail/eager_runner.hpp>
 #include <kindling/engine/step/detail/fused_runner.hpp>
@@ -30,9 +31,17 @@ StepReport StepPlanner::plan(Engine& engine, const StepRequest& request) {
   if (std::exchange(is_replay_fixed_, request.is_fixed) != request.is_fixed) {
     replay_.reset();
     device_fused_.reset();
+    compiled_.reset();
   }
   if (!choice.fused || cuda::device_step_in(*choice.fused) == nullptr) device_fused_.reset();
   faster_ = choice.fused ? fused_runner(choice, request) : nullptr;
+  if (report.path != StepPath::compiled) {
+    compiled_.reset();
+  } else if (!compiled_) {
+    compiled_ = std::make_shared<CheckedRunner>(engine, choice, request, request.compiled,
+                                                std::bind_front(&CompiledStep::check, request.compiled));
+  }
+  if (compiled_) faster_ = compiled_;
   must_take_first_ = request.path == StepPath::fused;
   reported_.reset();
   if (report.path != StepPath::graph) {

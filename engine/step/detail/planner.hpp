@@ -37,7 +37,8 @@ class StepPlanner {
   std::shared_ptr<StepRunner> faster_;
   std::shared_ptr<StepRunner> replay_;
   std::shared_ptr<DeviceFusedRunner> device_fused_;
-  /// What those two were told of the step. A gradient hook that is added between two runs changes it.
+  std::shared_ptr<StepRunner> compiled_;
+  /// What those three were told of the step. A gradient hook that is added between two runs changes it.
   bool is_replay_fixed_ = false;
   /// Whether it is an error if the faster runner declines a batch before it has ever taken one.
   bool must_take_first_ = false;

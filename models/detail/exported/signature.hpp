@@ -26,6 +26,7 @@ class Signature {
   [[nodiscard]] std::optional<size_t> prediction_beside_loss() const;
   /// Whether the target is needed for the loss alone.
   [[nodiscard]] bool predicts_without_target(const Graph& graph) const;
+  [[nodiscard]] const std::vector<std::pair<size_t, TensorForm>>& outputs() const noexcept { return outputs_; }
   [[nodiscard]] ExportedForm form() const;
   [[nodiscard]] const std::vector<std::string>& unreadable_guards() const { return shapes_.unreadable_guards(); }
 

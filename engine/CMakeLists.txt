@@ -1,7 +1,8 @@
 # The folders stand in the order of their layers. cmake/targets.cmake describes the units.
 
 kindling_sources(kindling core base/*.cpp base/detail/*.cpp device/*.cpp device/detail/op_watcher.cpp)
-kindling_sources(kindling nn base/model.cpp device/detail/stall_rules.cpp)
+kindling_sources(kindling nn
+  base/model.cpp device/detail/interception.cpp device/detail/stall_rules.cpp device/detail/weight_casts.cpp)
 kindling_sources(kindling json base/state_dict.cpp)
 # The CPU package ships CUDA headers too, so only this target tells.
 if(TARGET torch_cuda)

@@ -1,5 +1,7 @@
 #include <kindling/models/cnn.hpp>
 
+#include <ranges>
+
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/nn/modules/conv.h>
 #include <torch/nn/modules/linear.h>
@@ -51,6 +53,7 @@ class Cnn : public torch::nn::Module, public detail::FixedForward {
                        x.sizes());
     }
     x = x.to(at::MemoryFormat::ChannelsLast);
+    detail::count_batch(blocks_ | std::views::transform(&Block::norm));
     for (auto& [convolution, norm] : blocks_) {
       auto block = detail::norm_and_relu(*norm, convolution(x));
       block.kernel_size = {2};

@@ -108,7 +108,7 @@ class ExportedModel final : public torch::nn::Module,
 
   void allow_loss_alone() override { needs_prediction_ = false; }
   void arrange_weights() override {
-    if (!passes().contains("channels_last") || !first_weight_.is_cpu()) return;
+    if (!passes().contains("channels_last")) return;
     for (const at::Tensor& each : parameters()) {
       if (each.dim() == 4 && each.size(1) > 1 && each.size(2) * each.size(3) > 1)
         each.set_data(each.detach().contiguous(at::MemoryFormat::ChannelsLast));

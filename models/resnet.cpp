@@ -40,6 +40,7 @@ class NormedConvolution {
   detail::kernels::BatchNormBlock with_relu(const at::Tensor& x) {
     return detail::norm_and_relu(*norm_, convolution_(x));
   }
+  [[nodiscard]] const torch::nn::BatchNorm2d& norm() const noexcept { return norm_; }
 
  private:
   torch::nn::Conv2d convolution_;
@@ -67,6 +68,8 @@ class ResidualBlock : public torch::nn::Module {
     return last();
   }
 
+  [[nodiscard]] const std::vector<NormedConvolution>& path() const noexcept { return path_; }
+
  private:
   std::vector<NormedConvolution> path_;
   std::optional<NormedConvolution> shortcut_;
@@ -93,6 +96,7 @@ class ResNet : public torch::nn::Module, public detail::FixedForward {
         const int64_t stride = stage > 0 && index == 0 ? 2 : 1;
         const auto path = residual_path(options.depth, channels, int64_t{64} << stage, stride);
         blocks_.push_back(layer->register_module(std::to_string(index), std::make_shared<ResidualBlock>(path, stride)));
+        for (const NormedConvolution& each : blocks_.back()->path()) fused_norms_.push_back(each.norm());
         channels = path.back().outputs;
       }
     }
@@ -108,6 +112,7 @@ class ResNet : public torch::nn::Module, public detail::FixedForward {
                        x.sizes());
     }
     x = x.to(at::MemoryFormat::ChannelsLast);
+    detail::count_batch(fused_norms_);
     auto stem = stem_.with_relu(x);
     if (pools_) {
       stem.kernel_size = {3};
@@ -124,6 +129,8 @@ class ResNet : public torch::nn::Module, public detail::FixedForward {
   bool pools_;
   NormedConvolution stem_;
   std::vector<std::shared_ptr<ResidualBlock>> blocks_;
+  /// A shortcut's BatchNorm counts for itself.
+  std::vector<torch::nn::BatchNorm2d> fused_norms_{stem_.norm()};
   torch::nn::Linear head_{nullptr};
 };
 

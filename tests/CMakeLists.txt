@@ -147,7 +147,9 @@ target_sources(sim_tests PRIVATE sim/launcher.cpp)
 set_source_files_properties(sim/launcher.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang>:-O2>)
 kindling_sources(sim_tests sim
+  sim/compiled_test.cpp
   sim/fused_test.cpp
+  sim/launches_test.cpp
   sim/models_test.cpp
   sim/profiler_test.cpp
   sim/ranks_test.cpp

@@ -1,4 +1,4 @@
-"""Describes the machine and the libraries, without importing them."""
+"""Describes the machine and the libraries."""
 
 import contextlib
 import platform
@@ -28,3 +28,11 @@ def library_versions() -> dict[str, str]:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(package)
     return versions
+
+
+def require_vector_code() -> None:
+    """Inductor falls back to scalar code without a word, which would make torch.compile a weak peer."""
+    from torch._inductor.cpu_vec_isa import valid_vec_isa_list
+
+    if not valid_vec_isa_list():
+        raise RuntimeError("torch.compile cannot generate vector code here; run the benchmark with scripts/bench")

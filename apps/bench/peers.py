@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from machine import require_vector_code
 from peer_models import make_model
 from torch import Tensor
 from torch.nn import functional
@@ -94,6 +95,8 @@ class Job:
     @cached_property
     def compiled_loss_of(self) -> Callable[[Tensor, Tensor], Tensor]:
         """Made once, so that the timed epochs run what the warm-up has compiled."""
+        if str(self.device) == "cpu":
+            require_vector_code()
         return torch.compile(self.loss_of, dynamic=False)
 
     def run_ignite(self, trainer: Any, batches: Any, epochs: int) -> None:

@@ -23,7 +23,7 @@ from pathlib import Path
 
 import kindling
 import torch
-from machine import describe_machine
+from machine import describe_machine, require_vector_code
 from real_workloads import MODELS, OTHERS, TUNED, RealModel, Rows
 from safetensors.torch import save_file
 
@@ -175,6 +175,8 @@ def main() -> None:
     torch.set_num_threads(options.threads)
     torch.set_flush_denormal(True)
     keep_freed_memory()
+    if options.device == "cpu":
+        require_vector_code()
     torch.backends.cudnn.benchmark = True
     os.environ["PATH"] = f"{options.bin}{os.pathsep}{os.environ['PATH']}"
     sides = [*options.sides, "kindling", *["kindling compiled"] * options.compiled]

@@ -2,6 +2,8 @@
 
 #include <ATen/Context.h>
 
+#include <kindling/engine/device/detail/weight_casts.hpp>
+
 // From ATen/autocast_mode.h, which includes all of ATen and would triple the time that this folder takes to compile.
 namespace at::autocast {
 TORCH_API bool is_autocast_enabled(at::DeviceType device_type);
@@ -21,6 +23,8 @@ Autocast::Autocast(c10::Device device, Precision precision)
   at::autocast::clear_cache();  // An outer scope's copies may be of the other dtype.
   at::autocast::set_autocast_enabled(device_, true);
   at::autocast::set_autocast_dtype(device_, precision == Precision::bfloat16 ? at::kBFloat16 : at::kHalf);
+  if (!device.is_cpu())
+    casts_ = std::make_unique<detail::WeightCasts>(device_, at::autocast::get_autocast_dtype(device_));
 }
 
 Autocast::~Autocast() {

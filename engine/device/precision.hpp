@@ -1,9 +1,15 @@
 #pragma once
 
+#include <memory>
+
 #include <c10/core/Device.h>
 #include <c10/core/ScalarType.h>
 
 namespace kindling {
+
+namespace detail {
+class WeightCasts;
+}
 
 /// The arithmetic of matrix products and convolutions. Weights, and their updates, stay float32.
 enum class Precision {
@@ -27,6 +33,8 @@ class Autocast {
   bool active_;
   bool was_enabled_ = false;
   c10::ScalarType dtype_before_ = c10::kFloat;
+  /// Null on the CPU, where a call costs no launch.
+  std::unique_ptr<detail::WeightCasts> casts_;
 };
 
 /// Lets NVIDIA GPUs compute float32 products and convolutions with a 10-bit mantissa, in the whole process.

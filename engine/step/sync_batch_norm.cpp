@@ -3,14 +3,14 @@
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/library.h>
 
+#include <kindling/engine/device/detail/interception.hpp>
 #include <kindling/engine/distributed/process_group.hpp>
-#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 
 namespace kindling {
 namespace {
 
 // LibTorch's modules cannot be replaced within a model, and an exported one has none. So the operator is replaced.
-using detail::sync_key;
+using detail::interception_key;
 
 struct SyncedRanks : torch::CustomClassHolder {
   SyncedRanks(ProcessGroup& all, const Update& own) : group(all), update(own) {}
@@ -59,7 +59,7 @@ std::array<at::Tensor, 3> statistics_over_ranks(const at::Tensor& input) {
 at::Tensor synced_batch_norm(const at::Tensor& input, const OptionalTensor& weight, const OptionalTensor& bias,
                              const OptionalTensor& running_mean, const OptionalTensor& running_var, bool training,
                              double momentum, double eps, bool cudnn_enabled) {
-  const c10::impl::ExcludeDispatchKeyGuard below(sync_key);
+  const c10::impl::ExcludeDispatchKeyGuard below(interception_key);
   if (!training || !synced_ranks)
     return at::batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps, cudnn_enabled);
   const at::Tensor wide = input.to(c10::promoteTypes(input.scalar_type(), at::kFloat));
@@ -79,19 +79,18 @@ at::Tensor synced_batch_norm(const at::Tensor& input, const OptionalTensor& weig
 
 // It calls batch_norm, but its statistics are each sample's own.
 void own_instance_norm(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  const c10::impl::ExcludeDispatchKeyGuard below(sync_key);
+  const c10::impl::ExcludeDispatchKeyGuard below(interception_key);
   op.callBoxed(stack);
 }
 
 struct SyncKernels {
   SyncKernels() {
-    all.fallback(torch::CppFunction::makeFallthrough());
+    detail::prepare_interception();
     aten.impl("batch_norm", synced_batch_norm);
     aten.impl("instance_norm", torch::CppFunction::makeFromBoxedFunction<own_instance_norm>());
   }
 
-  torch::Library all{torch::Library::IMPL, "_", sync_key, __FILE__, __LINE__};
-  torch::Library aten{torch::Library::IMPL, "aten", sync_key, __FILE__, __LINE__};
+  torch::Library aten{torch::Library::IMPL, "aten", interception_key, __FILE__, __LINE__};
 };
 
 }  // namespace
@@ -102,7 +101,7 @@ SyncBatchNorm::SyncBatchNorm(ProcessGroup& group, const Update& update) {
   // A rank with no sample skips the forward pass. This makes that an error, where the others would wait for it.
   static_cast<void>(group.gather("synchronize BatchNorm, for which every rank needs a sample of the batch", {}));
   synced_ranks = c10::make_intrusive<SyncedRanks>(group, update);
-  intercepts_.emplace(sync_key);
+  intercepts_.emplace(interception_key);
 }
 
 SyncBatchNorm::~SyncBatchNorm() {

@@ -92,6 +92,10 @@ def with_notes(source, target, change):
 def test_a_compiled_step_trains_as_the_interpreter_does_and_no_other_file_is_taken(tmp_path, train, binaries):
     config = compile_mixed(tmp_path, dropout=0)
 
+    with zipfile.ZipFile(tmp_path / "step.pt2") as package:
+        sources = [package.read(name) for name in package.namelist() if name.endswith(".cpp")]
+    assert DEVICE != "cpu" or any(b"at::vec::Vectorized" in each for each in sources)
+
     def errors(*settings, status=2):
         train(config, *(f"--set={each}" for each in settings), out=f"run{len(os.listdir(tmp_path))}", status=status)
         return (tmp_path / "stderr").read_text()

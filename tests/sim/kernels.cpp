@@ -1,5 +1,6 @@
 // The simulated device's operators: the CPU's kernels, run on views of its memory.
 #include <cstring>
+#include <mutex>
 #include <set>
 
 #include <ATen/EmptyTensor.h>
@@ -24,6 +25,14 @@ struct InsideKernel {
   c10::impl::ExcludeDispatchKeyGuard plain{c10::autograd_dispatch_keyset_with_ADInplaceOrView |
                                            c10::autocast_dispatch_keyset};
 };
+
+void log_kernel(const std::string& name, int64_t launches, const std::vector<at::Tensor>& tensors) {
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  KernelCost& cost = kernel_log()[name];
+  cost.launches += launches;
+  for (const at::Tensor& tensor : tensors) cost.bytes += static_cast<int64_t>(tensor.nbytes());
+}
 
 // A CPU tensor over the same memory, which it keeps alive.
 at::Tensor host_view(const at::Tensor& tensor) {
@@ -73,6 +82,7 @@ at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_bloc
   const at::Tensor target = on_device(to) ? host_view(to) : to;
   if (on_device(from) && on_device(to)) {
     note_kernel(to.device());
+    log_kernel(from.dtype() == to.dtype() ? "copy" : "cast", 1, {from, to});
     const auto kernel = [=] { target.copy_(source); };
     record_kernel({target}, kernel);
     kernel();
@@ -167,6 +177,7 @@ void launch(const c10::OperatorHandle& op, Stack* stack) {
   }
   TORCH_CHECK(device, name, " is not simulated");
   note_kernel(*device);
+  log_kernel(name, 1, tensors_in(given));
   if (makes_host_wait(name, given)) wait_for(*device, name);
 
   // Each result is copied to where the first one went, as a replay writes to fixed addresses.
@@ -186,6 +197,7 @@ void launch(const c10::OperatorHandle& op, Stack* stack) {
     stack->push_back(map_tensors(result, [&](const at::Tensor& tensor) {
       const auto view = std::ranges::find_if(views, [&](const auto& each) { return each.second.is_same(tensor); });
       at::Tensor own = view != views.end() ? view->first : empty({0}, tensor.scalar_type(), {}, device, {}, {});
+      if (view == views.end()) log_kernel(name, 0, {tensor});
       if (own.const_data_ptr() == tensor.const_data_ptr() && own.sizes() == tensor.sizes()) {
         places->push_back(tensor);
       } else {
@@ -207,6 +219,12 @@ void launch_convolution(const c10::OperatorHandle& op, Stack* stack) {
 }
 
 }  // namespace
+
+KernelLog& kernel_log() {
+  static KernelLog log;
+  return log;
+}
+
 }  // namespace sim
 
 // NOLINTBEGIN: LibTorch's macros.
@@ -222,6 +240,11 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("_has_compatible_shallow_copy_type", [](const at::Tensor&, const at::Tensor&) { return true; });
   // LibTorch's own form of it gives the CPU's kernel an output that the kernel resizes, with a warning.
   m.impl("mse_loss", torch::CppFunction::makeFromBoxedFunction<sim::launch>());
+  // On CUDA, each is one kernel for a whole list.
+  for (const char* name : {"_foreach_copy_", "_foreach_add_.Scalar", "_foreach_add_.List"})
+    m.impl(name, torch::CppFunction::makeFromBoxedFunction<sim::launch>());
+  // LibTorch would compose it of several.
+  m.impl("native_layer_norm", torch::CppFunction::makeFromBoxedFunction<sim::launch>());
   m.impl("convolution_overrideable", torch::CppFunction::makeFromBoxedFunction<sim::launch_convolution>());
   m.impl("convolution_backward_overrideable", torch::CppFunction::makeFromBoxedFunction<sim::launch_convolution>());
 }
@@ -245,5 +268,6 @@ TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, m) {
   using namespace at;
   KERNEL_PRIVATEUSEONE(addmm, lower_precision_fp)
   KERNEL_PRIVATEUSEONE(conv2d, lower_precision_fp)
+  KERNEL_PRIVATEUSEONE(linear, lower_precision_fp)
 }
 // NOLINTEND

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -38,6 +39,16 @@ struct Counters {
 };
 
 Counters& counters();
+
+struct KernelCost {
+  int64_t launches = 0;
+  /// Of the tensors that they were given and that they made, without regard to caches.
+  int64_t bytes = 0;
+};
+/// What each operator has cost outside replays. Copies on the device are "copy", or "cast" if the dtype changes.
+using KernelLog = std::map<std::string, KernelCost>;
+KernelLog& kernel_log();
+
 /// The names of the profiler ranges that have been opened.
 std::vector<std::string>& ranges();
 

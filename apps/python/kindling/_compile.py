@@ -7,11 +7,13 @@ Between its passes it calls the trainer back for the gradient of the loss.
 import contextlib
 import json
 import os
+import sys
 import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import sympy
 import torch
@@ -51,7 +53,11 @@ def compile(config: Config, out: str | os.PathLike[str], *, overrides: Sequence[
     if purpose["PyTorch"] != ".".join(map(str, torch.torch_version.Version(torch.__version__).release)):  # type: ignore[attr-defined]
         raise ValueError(f"the trainer was built for PyTorch {purpose['PyTorch']}, but Python has {torch.__version__}")
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent) as folder, _settings(purpose["deterministic"]):
+    with (
+        tempfile.TemporaryDirectory(dir=out.parent) as folder,
+        _deterministic(purpose["deterministic"]),
+        _sleef_preloaded(),
+    ):
         package = Path(folder, "step.pt2")
         notes = _Step(plan).compile(package)
         with zipfile.ZipFile(package, "a") as archive:
@@ -67,15 +73,25 @@ def _is_compiled_step(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _settings(is_deterministic: bool) -> Iterator[None]:
-    """Deterministic code has no atomic additions. To choose NNPACK or not, a trace would assume the batch's size."""
+def _deterministic(is_on: bool) -> Iterator[None]:
+    """Inductor then generates no atomic additions."""
     was_on, warned = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
-    torch.use_deterministic_algorithms(is_deterministic, warn_only=True)
+    torch.use_deterministic_algorithms(is_on, warn_only=True)
     try:
-        with torch.backends.nnpack.flags(enabled=False):
-            yield
+        yield
     finally:
         torch.use_deterministic_algorithms(was_on, warn_only=warned)
+
+
+@contextlib.contextmanager
+def _sleef_preloaded() -> Iterator[None]:
+    """conda-forge's PyTorch has Sleef as a library of its own, which Inductor does not link. Its trial of vector code
+    then fails to load, and it generates scalar code without a word."""
+    sleef = Path(sys.prefix, "lib", "libsleef.so")
+    with mock.patch.dict(
+        os.environ, {"LD_PRELOAD": f"{sleef} {os.getenv('LD_PRELOAD', '')}"} if sleef.exists() else {}
+    ):
+        yield
 
 
 class _Step:
@@ -100,14 +116,21 @@ class _Step:
         examples = tuple(map(self._example, self.arguments))
         mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
         fakes = [self._fake(mode, place, each) for place, each in zip(self.arguments, examples, strict=True)]
-        joint = make_fx(self._passes, tracing_mode="symbolic", _allow_non_fake_inputs=True)(*fakes)
         shapes = [dict.fromkeys(self._free_dimensions(place), torch.export.Dim.AUTO) for place in self.arguments]
-        program = torch.export.export(_Positional(joint), examples, dynamic_shapes=(tuple(shapes),), strict=False)
+        # To choose among these libraries, a trace would assume the batch's size. The code chooses as it runs.
+        with torch.backends.nnpack.flags(enabled=False), torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+            joint = make_fx(self._passes, tracing_mode="symbolic", _allow_non_fake_inputs=True)(*fakes)
+            program = torch.export.export(_Positional(joint), examples, dynamic_shapes=(tuple(shapes),), strict=False)
+        exported = [node.meta["val"] for node in program.graph.find_nodes(op="placeholder")][-len(fakes) :]
+        conditions = {*self._conditions(fakes), *self._conditions(exported)}
         settings = {"cpp.dynamic_threads": True}
         torch._inductor.aoti_compile_and_package(program, package_path=str(package), inductor_configs=settings)
-        exported = [node.meta["val"] for node in program.graph.find_nodes(op="placeholder")][-len(fakes) :]
-        conditions = sorted({*self._conditions(fakes), *self._conditions(exported)})
-        return {key: getattr(self, key) for key in ("arguments", "gradients", "changed")} | {"conditions": conditions}
+        # A GPU's kernels may index with 32 bits. What the CPU's assume only decides how they split their sums.
+        if self.device.type != "cpu":
+            conditions.update(self._conditions(exported))
+        return {key: getattr(self, key) for key in ("arguments", "gradients", "changed")} | {
+            "conditions": sorted(conditions)
+        }
 
     def _passes(self, *arguments: torch.Tensor) -> tuple[torch.Tensor, ...]:
         given = dict(zip(self.arguments, arguments, strict=True))

@@ -137,7 +137,9 @@ Learner::Learner(const Recipe& recipe, const Task& task)
 void Learner::prepare_passes(const Recipe& recipe) {
   auto* const rewritten = dynamic_cast<kindling::detail::Rewritten*>(model.module().get());
   if (rewritten == nullptr || recipe.step.exact_replay) return;
-  rewritten->arrange_weights();
+  // cuDNN would transpose other images for its 16-bit kernels, and these for its float32 ones.
+  if (model.parameters().begin()->tensor.is_cpu() || recipe.step.precision != Precision::float32)
+    rewritten->arrange_weights();
   const Registry built_in;
   const auto is_built_in = [&](const auto& each) {
     using kindling::detail::find_named;

@@ -4,7 +4,9 @@
 #include <ranges>
 
 #include <ATen/core/jit_type.h>
+#include <ATen/ops/_foreach_add.h>
 #include <nlohmann/json.hpp>
+#include <torch/nn/module.h>
 
 #include <kindling/engine/base/error.hpp>
 #include <kindling/models/detail/exported/nodes.hpp>
@@ -70,7 +72,21 @@ Graph::Graph(const nlohmann::json& graph, const Modes& modes, int depth) : input
     outputs_.push_back(reader.read(output, c10::AnyType::get()));
     output_slots_.push_back(reader.slots_read());
   }
+  gather_counters();
   plan_releases();
+}
+
+void Graph::gather_counters() {
+  std::vector<int> uses(bases_.size());
+  for (const Node& node : nodes_) {
+    for (const size_t slot : node.reads) ++uses[bases_[slot]];
+  }
+  for (const size_t slot : output_slots_ | std::views::join) ++uses[bases_[slot]];
+  const auto is_unread_counter = [&](const Node& node) {
+    return node.counts_for != nullptr && uses[node.reads.front()] == 1;
+  };
+  std::ranges::copy_if(nodes_, std::back_inserter(counters_), is_unread_counter);
+  std::erase_if(nodes_, is_unread_counter);
 }
 
 void Graph::add_results(const nlohmann::json& outputs, std::map<std::string, size_t>& slots, Node& node) {
@@ -106,6 +122,11 @@ void Graph::plan_releases() {
 Stack Graph::run(Stack inputs, c10::Device device) const {
   Frame frame{std::move(inputs), device};
   frame.slots.resize(bases_.size());
+  std::vector<at::Tensor> counts;
+  for (const Node& counter : counters_) {
+    if (counter.counts_for->is_training()) counts.push_back(frame.slots[counter.reads.front()].toTensor());
+  }
+  if (!counts.empty()) at::_foreach_add_(counts, 1);
   Stack stack;
   for (const Node& node : nodes_) {
     try {
@@ -140,9 +161,10 @@ bool Graph::depends_on(size_t output, size_t input) const {
 }
 
 bool Graph::writes(size_t input) const {
-  return std::ranges::any_of(nodes_, [&](const Node& node) {
+  const auto changes_it = [&](const Node& node) {
     return std::ranges::any_of(node.changes, [&](size_t slot) { return bases_[slot] == input; });
-  });
+  };
+  return std::ranges::any_of(nodes_, changes_it) || std::ranges::any_of(counters_, changes_it);
 }
 
 }  // namespace kindling::detail::pt2

@@ -41,6 +41,8 @@ struct Node {
   std::vector<std::optional<size_t>> results;
   /// The slots that no later node needs.
   std::vector<size_t> releases;
+  /// If all it does is to count a batch: the BatchNorm layer that it counts for.
+  const torch::nn::Module* counts_for = nullptr;
   /// How it treats the first tensor that it reads. With `views_each`, each result is a view of the tensor in its place.
   enum class Access { reads_values, reads_shape, views, views_each, writes } access = Access::reads_values;
 };
@@ -61,10 +63,13 @@ class Graph {
 
  private:
   void add_results(const nlohmann::json& outputs, std::map<std::string, size_t>& slots, Node& node);
+  void gather_counters();
   void plan_releases();
 
   size_t inputs_ = 0;
   std::vector<Node> nodes_;
+  /// The nodes that count batches where nothing reads the count. One kernel stands for them all.
+  std::vector<Node> counters_;
   std::vector<Argument> outputs_;
   /// For each output: the slots that it is made of.
   std::vector<std::vector<size_t>> output_slots_;

@@ -136,6 +136,8 @@ Node operator_node(const nlohmann::json& call, const Surroundings& graph) {
     node.call = [handle, owner](Stack& stack, c10::Device /*device*/) {
       owner->is_training() ? handle.callBoxed(stack) : stack.resize(1);
     };
+    if (call.at("inputs").size() == 2 && call.at("inputs").at(1).at("arg") == nlohmann::json{{"as_int", 1}})
+      node.counts_for = owner;
   }
   return node;
 }

@@ -167,7 +167,7 @@ TEST_CASE("averaging over ranks never waits for the device, and on a GPU goes th
   struct Twins final : kd::ProcessGroup {
     [[nodiscard]] int size() const override { return 2; }
     Wait begin_sum(const at::Tensor& tensor) override {
-      if (tensor.is_floating_point()) tensor.mul_(2);
+      if (tensor.scalar_type() != at::kByte) tensor.mul_(2);  // Only the first rank adds to a broadcast.
       return real->begin_sum(tensor);
     }
     std::vector<std::string> exchange(const std::string& bytes) override { return {bytes, bytes}; }
@@ -176,15 +176,20 @@ TEST_CASE("averaging over ranks never waits for the device, and on a GPU goes th
   const TemporaryFolder folder;
   const auto twins = std::make_shared<Twins>();
   if (device.is_cuda()) twins->real = kd::detail::connect({{.file = folder / "meeting"}, std::chrono::minutes(1)});
-  const auto path = GENERATE(kd::StepPath::eager, kd::StepPath::fused);
+  const auto path = GENERATE(kd::StepPath::eager, kd::StepPath::fused, kd::StepPath::graph);
+  // The wide one fills two buckets, so that a graph is split in the middle of the backward pass.
+  const Ints hidden = path == kd::StepPath::graph ? Ints{512, 512} : Ints{8};
   const auto train = [&](std::shared_ptr<kd::ProcessGroup> group) {
-    const kd::Model model = FullRun::make_model({.device = device});
+    at::manual_seed(1);
+    const kd::Model model = kd::mlp({.inputs = 2, .hidden = hidden, .outputs = 4, .activation = kd::Activation::tanh});
+    model.to(device);
     kd::Adam optimizer(model.parameters(), {.lr = 0.02});
     kd::Engine trainer(
         kd::supervised_step(model, optimizer, kd::loss::cross_entropy, {.accumulate = 2, .clip_norm = 1, .path = path}),
         {.group = std::move(group), .check_sync = kd::SyncCheckOptions{kd::OnStall::raise, device}});
     trainer.run(kd::Loader(FullRun::make_data(100), {.batch_size = 16, .device = device, .sharded = false}),
-                {.epochs = 2});
+                {.epochs = 3});
+    CHECK(trainer.step_report().path == path);
     return model.save().on_host();
   };
   const kd::StateDict alone = train(std::make_shared<kd::ProcessGroup>());

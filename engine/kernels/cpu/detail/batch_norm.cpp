@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include <kindling/engine/device/detail/interception.hpp>
 #include <kindling/engine/kernels/cpu/detail/derivative.hpp>
 #include <kindling/engine/kernels/cpu/detail/entries.hpp>
 #include <kindling/engine/kernels/cpu/detail/fusions.hpp>
@@ -222,7 +223,7 @@ bool can_fuse(const BatchNormBlock& block) {
 
 Tensor whole_batch_norm(const Call& call) {
   const auto given = BatchNormBlock::of(call.arguments());
-  if (!can_fuse(given) || c10::impl::tls_is_dispatch_key_included(sync_key)) return {};
+  if (!can_fuse(given) || c10::impl::tls_is_dispatch_key_included(interception_key)) return {};
   // The block holds none of the tensors that autograd saves. In training, the statistics are updated only once.
   BatchNormBlock options = given;
   options.input = options.weight = options.bias = options.residual = Tensor();

@@ -4,9 +4,6 @@
 
 namespace kindling::detail {
 
-/// Under this key, SyncBatchNorm takes over BatchNorm. It is the one free key before that of OwnKernels.
-inline constexpr c10::DispatchKey sync_key = c10::DispatchKey::TESTING_ONLY_GenericMode;
-
 /// Within its scope, the table of Kindling's own kernels takes over operators on this thread, or else does not.
 class OwnKernels {
  public:

@@ -156,6 +156,7 @@ Update::Share Update::begin_batch(int64_t samples) {
     has_surplus_ = false;
     expected_samples_ = std::max<int64_t>(samples, 1) * options_.accumulate;
   }
+  if (sum_) sum_->begin_batch();
   batch_samples_ = samples;
   return {static_cast<double>(samples) / static_cast<double>(expected_samples_), pending_ == 0};
 }

@@ -11,7 +11,6 @@ import sys
 import zipfile
 
 import kindling
-import peft
 import pytest
 import torch
 from architectures import ARCHITECTURES, images, import_timm, tiny_llama, tokens
@@ -155,9 +154,12 @@ def test_with_dropout_and_loss_scaling_a_compiled_run_repeats_and_resumes(tmp_pa
     torch.testing.assert_close(weights(resumed), weights(whole), atol=0, rtol=0)
     del config["train"]["compiled"]
     assert step_of(train(config, "--resume", out="without")) != "compiled"
+    assert "goes on without its compiled step" in (tmp_path / "stderr").read_text()
 
 
 def with_lora():
+    import peft
+
     model = tiny_llama()
     for layer in model.model.layers:
         layer.self_attn.attention_dropout = 0

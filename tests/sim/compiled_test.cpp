@@ -32,7 +32,9 @@ struct TinyPasses final : kd::detail::CompiledPasses {
   [[nodiscard]] std::vector<at::Tensor> gradients(const kd::Batch& batch, Objective objective) override {
     ++calls;
     const at::Tensor loss = objective({{"prediction", model.forward(batch["input"])}});
-    return {torch::autograd::grad({loss}, parameters()).front().mul(factor)};
+    const at::Tensor gradient = torch::autograd::grad({loss}, parameters()).front();
+    const at::DisableRecordFunctionGuard as_generated_code;
+    return {gradient.mul(factor)};
   }
 
   const Tiny& model;

@@ -123,6 +123,12 @@ TEST_CASE("weights that are cast together behave as if each were cast when it is
     within_autocast([] { at::GradMode::set_enabled(true); }).backward();
     CHECK(numbers_in(second.grad()) == Numbers{2});
   }
+  SECTION("the gradients of one that is also used otherwise are added in the same order") {
+    at::Tensor more;
+    const at::Tensor loss = within_autocast([&] { more = second.mul(-1e9).add(second.mul(1e9)).sum(); });
+    loss.add(more).backward();
+    CHECK(numbers_in(second.grad()) == Numbers{0});  // In float32, 2 + 1e9 is 1e9.
+  }
   SECTION("second derivatives pass through") {
     const at::Tensor slope =
         torch::autograd::grad({within_autocast([] {})}, {first}, {}, true, /*create_graph=*/true)[0];

@@ -41,7 +41,8 @@ def compile(config: Config, out: str | os.PathLike[str], *, overrides: Sequence[
     """Compiles the training step of the config's exported model into the file `out`, for the key `train.compiled`.
 
     `config` is a path or a mapping, and `overrides` are as for `--set`. The file is native code for this machine's
-    processor and the config's device, which must be present. Compiling needs a C++ compiler, and takes minutes.
+    processor and the config's device, which must be present. Compiling takes minutes. It needs a C++
+    compiler, and for a GPU also Triton and the CUDA Toolkit.
 
     Raises ValueError with the trainer's message if the config or its data is wrong, or if the step cannot be compiled.
     """
@@ -125,12 +126,11 @@ class _Step:
         conditions = {*self._conditions(fakes), *self._conditions(exported)}
         settings = {"cpp.dynamic_threads": True}
         torch._inductor.aoti_compile_and_package(program, package_path=str(package), inductor_configs=settings)
-        # A GPU's kernels may index with 32 bits. What the CPU's assume only decides how they split their sums.
-        if self.device.type != "cpu":
-            conditions.update(self._conditions(exported))
-        return {key: getattr(self, key) for key in ("arguments", "gradients", "changed")} | {
-            "conditions": sorted(conditions)
-        }
+        # Inductor assumes more. On the CPU, its bound of 4096 only decides whether a sum is taken in chunks.
+        harmless = (" <= 4096", " > 4096") if self.device.type == "cpu" else ()
+        conditions.update(each for each in self._conditions(exported) if not each.endswith(harmless))
+        places = {"arguments": self.arguments, "gradients": self.gradients, "changed": self.changed}
+        return {**places, "conditions": sorted(conditions)}
 
     def _passes(self, *arguments: torch.Tensor) -> tuple[torch.Tensor, ...]:
         given = dict(zip(self.arguments, arguments, strict=True))

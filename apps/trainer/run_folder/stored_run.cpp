@@ -139,7 +139,12 @@ Document with_stored_values(Document given, Json stored, const std::filesystem::
       weights.is_string() && !std::filesystem::exists(weights.get<std::string>()))
     stored["model"].erase("weights");
   // Native code runs only if the user's own config names it.
-  if (!before.value("train.compiled").is_null()) stored["train"].erase("compiled");
+  if (const Json file = before.value("train.compiled"); file.is_string()) {
+    stored["train"].erase("compiled");
+    if (!given.root().contains(Json::json_pointer("/train/compiled")))
+      warn("the run goes on without its compiled step, and so with other rounding; to keep it, set train.compiled to " +
+           to_text(file));
+  }
   given.fill_in(stored);
   const Json source = given.value("model.path");
   if (source.is_string() && !std::filesystem::exists(given.resolve("model.path", source)) &&

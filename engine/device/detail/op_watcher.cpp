@@ -7,6 +7,7 @@
 
 #include <ATen/core/ivalue.h>
 #include <ATen/record_function.h>
+#include <c10/util/ScopeExit.h>
 
 namespace kindling::detail {
 
@@ -52,6 +53,20 @@ OpWatcher* OpWatcher::innermost() noexcept { return OpCallbacks::of_this_thread;
 void OpWatcher::announce_host_work(const char* what) {
   for (OpWatcher* watcher = innermost(); watcher != nullptr; watcher = watcher->outer_)
     watcher->host_work_announced(what);
+}
+
+void OpWatcher::run_as_operator(c10::function_ref<void()> work) {
+  const auto deepen = [](int levels) {
+    const std::scoped_lock lock(OpCallbacks::mutex);
+    for (OpWatcher* watcher = innermost(); watcher != nullptr; watcher = watcher->outer_) watcher->depth_ += levels;
+  };
+  deepen(1);
+  const auto rise = c10::make_scope_exit([&] { deepen(-1); });
+  work();
+}
+
+void OpWatcher::announce_made(const at::Tensor& tensor) {
+  for (OpWatcher* watcher = innermost(); watcher != nullptr; watcher = watcher->outer_) watcher->made_announced(tensor);
 }
 
 OpWatcher::OpWatcher(bool sees_custom_operators)

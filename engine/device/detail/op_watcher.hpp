@@ -3,10 +3,12 @@
 #include <cstdint>
 
 #include <c10/util/ArrayRef.h>
+#include <c10/util/FunctionRef.h>
 
 namespace at {
+class Tensor;
 struct RecordFunction;
-}
+}  // namespace at
 namespace c10 {
 struct IValue;
 }
@@ -36,12 +38,17 @@ class OpWatcher {
 
   /// Tells this thread's watchers of work on the CPU's tensors that goes through no operator.
   static void announce_host_work(const char* what);
+  /// Shows `work` to this thread's watchers as one operator's inside. It is for generated code, which does the same
+  /// each time, and makes some tensors with no operator. `work` must pass those that it lets out to `announce_made`.
+  static void run_as_operator(c10::function_ref<void()> work);
+  static void announce_made(const at::Tensor& tensor);
 
  protected:
   /// Operators from outside the namespace `aten` are left out unless they are asked for.
   explicit OpWatcher(bool sees_custom_operators = false);
   virtual ~OpWatcher();
   virtual void host_work_announced(const char* /*what*/) {}
+  virtual void made_announced(const at::Tensor& /*tensor*/) {}
 
  private:
   friend struct OpCallbacks;

@@ -19,6 +19,11 @@ thread_local WeightCasts* current_casts = nullptr;
 // By its first weight. While a group is here, no other tensor gets one of its addresses.
 thread_local std::unordered_map<const c10::TensorImpl*, std::vector<WeakWeight>> weight_groups;
 
+// It grows with each operator that autograd records for the weight.
+int64_t uses_of(const at::Tensor& weight) {
+  return static_cast<int64_t>(torch::autograd::impl::try_get_grad_accumulator(weight).use_count());
+}
+
 struct CastTogether : torch::autograd::Function<CastTogether> {
   static std::vector<at::Tensor> forward(torch::autograd::AutogradContext* context, at::TensorList tensors,
                                          at::ScalarType dtype) {
@@ -61,8 +66,16 @@ WeightCasts::WeightCasts(c10::DeviceType device, at::ScalarType narrow) : device
 
 WeightCasts::~WeightCasts() {
   current_casts = outer_;
+  // One that went unused may be another model's, whose memory a recording must not read.
+  const auto went_unused = [this](const WeakWeight& member) {
+    const auto found = ready_.find(member._unsafe_get_target());
+    return member.expired() || (found != ready_.end() && found->second.copy.defined());
+  };
+  for (auto& [first, group] : weight_groups) std::erase_if(group, went_unused);
+  std::erase_if(weight_groups, [](const auto& each) {
+    return each.second.empty() || each.second.front()._unsafe_get_target() != each.first;
+  });
   if (singles_.size() < 2) return;
-  std::erase_if(weight_groups, [](const auto& each) { return each.second.front().expired(); });
   for (auto next = singles_.begin(); next != singles_.end();) {
     std::vector<WeakWeight>& group = weight_groups[next->unsafeGetTensorImpl()] = {};
     for (int64_t elements = 0; next != singles_.end() && elements < group_elements; ++next) {
@@ -92,13 +105,14 @@ at::Tensor WeightCasts::narrowed(const at::Tensor& weight) {
   if (!ready_.contains(weight.unsafeGetTensorImpl())) cast_group_of(weight);
   const auto found = ready_.find(weight.unsafeGetTensorImpl());
   if (found == ready_.end()) {
-    ready_.emplace(weight.unsafeGetTensorImpl(), Ready{singles_.emplace_back(weight), 0, {}});
+    ready_.emplace(weight.unsafeGetTensorImpl(), Ready{singles_.emplace_back(weight)});
     return {};
   }
-  // Each copy is given out once, and only if nothing has changed since it was made.
+  // Each copy is given out once, and only if nothing has changed since it was made. After another use of a tied
+  // weight, it would change the order in which the weight's gradients are added.
   at::Tensor copy = std::exchange(found->second.copy, {});
   const bool is_current = copy.defined() && found->second.version == weight._version() &&
-                          copy.requires_grad() == at::GradMode::is_enabled();
+                          found->second.uses == uses_of(weight) && copy.requires_grad() == at::GradMode::is_enabled();
   return is_current ? copy : at::Tensor();
 }
 
@@ -114,7 +128,8 @@ void WeightCasts::cast_group_of(const at::Tensor& first) {
   }
   const std::vector<at::Tensor> copies = CastTogether::apply(at::TensorList(weights), narrow_);
   for (size_t i = 0; i < weights.size(); ++i)
-    ready_.emplace(weights[i].unsafeGetTensorImpl(), Ready{weights[i], weights[i]._version(), copies[i]});
+    ready_.emplace(weights[i].unsafeGetTensorImpl(),
+                   Ready{weights[i], weights[i]._version(), uses_of(weights[i]), copies[i]});
 }
 
 }  // namespace kindling::detail

@@ -20,11 +20,12 @@ class WeightCasts {
   ~WeightCasts();
 
  private:
-  /// A copy that was made along with another weight's, and is yet to be asked for.
+  /// A weight that this scope has met, and until it is asked for, the copy that was made along with another's.
   struct Ready {
     at::Tensor weight;
-    int64_t version;
-    at::Tensor copy;
+    int64_t version = 0;
+    int64_t uses = 0;
+    at::Tensor copy{};
   };
 
   static at::Tensor intercept(const at::Tensor& tensor, at::ScalarType dtype, bool non_blocking, bool copy,

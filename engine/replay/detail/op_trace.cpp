@@ -46,6 +46,8 @@ class Tracer final : public OpWatcher {
   OpTrace trace;
 
  private:
+  void made_announced(const at::Tensor& tensor) override { made_here_.insert(storage_of(tensor)); }
+
   void print(std::ostream& text, const at::RecordFunction& op, const c10::IValue& value) {
     if (!value.isTensor()) {
       text << (value.isGenerator() ? c10::IValue() : value);

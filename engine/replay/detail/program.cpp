@@ -63,10 +63,12 @@ Program::Program(Tape tape) : tape_(std::move(tape)) {
   std::vector<size_t> instruction_of_call;
   size_t pauses = 0;
   const auto next_pause = [&] { return pauses < tape_.pauses.size() ? tape_.pauses[pauses] : SIZE_MAX; };
-  for (size_t index = 0;; index = instruction_of_call.size()) {
-    while (next_pause() == index)
-      instructions_.push_back({[&interlude = tape_.trace.interludes[pauses++]] { interlude.replay(); }});
-    if (index == tape_.calls.size()) break;
+  const auto add_interludes_before = [&](size_t call) {
+    for (; next_pause() == call; ++pauses)
+      instructions_.push_back({std::bind_front(&RecordedInterlude::replay, &tape_.trace.interludes[pauses])});
+  };
+  for (size_t index = 0; index < tape_.calls.size(); index = instruction_of_call.size()) {
+    add_interludes_before(index);
     std::vector<ElementwiseCall> chain;
     for (size_t next = index; next < std::min(elementwise.size(), next_pause()); ++next) {
       const std::optional<ElementwiseCall>& own = elementwise[next];
@@ -82,6 +84,7 @@ Program::Program(Tape tape) : tape_(std::move(tape)) {
                                call.has_own_kernels});
     }
   }
+  add_interludes_before(tape_.calls.size());
   schedule_memory(instruction_of_call);
 }
 

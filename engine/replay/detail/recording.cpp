@@ -135,6 +135,8 @@ void Recording::judge(const OpTrace& trace, const Output& output) {
 
 void Recording::record(const Step& step) {
   const Counts before = current_counts();
+  std::vector<at::Tensor> sums(weights_.size());
+  std::ranges::transform(weights_, sums.begin(), &at::Tensor::grad);
   try {
     backend_->record([&] {
       auto [output, increases] = run_code(step);
@@ -142,6 +144,7 @@ void Recording::record(const Step& step) {
     });
   } catch (...) {
     fallback_reason_ = "the recording failed: " + describe(std::current_exception());
+    for (size_t i = 0; i < sums.size(); ++i) weights_[i].mutable_grad() = sums[i];
   }
   // Nothing has run yet, so what the host counted meanwhile is taken back.
   for (const auto& [part, counters] : before)

@@ -46,9 +46,10 @@ class CheckedRunner::CheckedStep final : public StepRunner {
 CheckedRunner::CheckedRunner(Engine& engine, const StepChoice& choice, const StepRequest& request,
                              std::shared_ptr<StepRunner> step, Check check)
     : checked_(std::make_shared<CheckedStep>(choice.report.path, request, std::move(step), std::move(check))) {
-  // A replay on the CPU would not see generated kernels.
+  // A replay on the CPU would not see generated kernels. Code of the user's may branch on the host.
   const at::Device device = request.device.value();
-  if (!device.is_cpu() && !choice.is_wrapped && !ReplayRunner::obstacle(engine, device, choice.replay))
+  const bool may_replay = choice.report.path == StepPath::fused || (request.is_fixed && !device.is_cpu());
+  if (may_replay && !choice.is_wrapped && !ReplayRunner::obstacle(engine, device, choice.replay))
     replay_ = std::make_unique<ReplayRunner>(engine, checked_, choice.replay, std::string());
 }
 

@@ -5,6 +5,7 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/nn/module.h>
 
+#include <kindling/engine/device/detail/op_watcher.hpp>
 #include <kindling/engine/device/generators.hpp>
 #include <kindling/engine/device/sync_guard.hpp>
 #include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
@@ -67,11 +68,14 @@ std::optional<Output> CompiledStep::run(const Batch& batch) {
   if (!takes(batch)) return std::nullopt;
   Output output;
   at::Tensor count;
-  auto gradients = passes_->gradients(batch, [&](Output outputs) {
+  const auto objective = [&](Output outputs) {
     output = forward_->scored(std::move(outputs), batch);
     if (counts_terms(update_)) count = output.count();
     return begin_backward(update_, output["loss"], most_terms(output, batch), count);
-  });
+  };
+  std::vector<at::Tensor> gradients;
+  OpWatcher::run_as_operator([&] { gradients = passes_->gradients(batch, objective); });
+  std::ranges::for_each(gradients, OpWatcher::announce_made);
   accumulate(passes_->parameters(), std::move(gradients));
   if (count.defined()) count_terms(update_, count);
   update_.end_batch();

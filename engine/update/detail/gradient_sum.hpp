@@ -41,6 +41,9 @@ class GradientSum {
   /// rank's gradients are sums that have been divided by `weight`. A parameter that no rank has used keeps having none.
   [[nodiscard]] WindowTotals finish(const Engine& engine, int64_t weight, const WindowSize& size);
 
+  /// Forgets a round that a failed recording has left half done.
+  void begin_batch() noexcept { is_open_ = false; }
+
   /// Which parameters are in the buckets. That decides the order of the additions, so it is saved with a run.
   [[nodiscard]] const std::string& layout() const noexcept { return layout_; }
   void set_layout(const std::string& layout);

@@ -85,14 +85,15 @@ class InductorPasses final : public CompiledPasses {
     for (const size_t place : arguments_) {
       if (!inputs.at(place).isTensor()) continue;
       model_.add([this, place, tensor = inputs[place].toTensor()] {
-        return std::tuple(tensor.requires_grad(), has_gradient_hook(tensor), tensor.scalar_type(), tensor.device(),
-                          at::DimVector(tensor.sizes()), at::DimVector(tensor.strides()),
-                          keeps_statistics(program_, place));
+        return std::tuple(tensor.requires_grad(), tensor.scalar_type(), tensor.device(), at::DimVector(tensor.sizes()),
+                          at::DimVector(tensor.strides()), keeps_statistics(program_, place));
       });
     }
   }
 
-  [[nodiscard]] bool applies() const override { return model_.hold(); }
+  [[nodiscard]] bool applies() const override {
+    return model_.hold() && std::ranges::none_of(parameters_, has_gradient_hook);
+  }
 
   [[nodiscard]] std::optional<std::string> unmet_condition(const Batch& batch) const override {
     const Stack inputs = bound_inputs(program_, batch);

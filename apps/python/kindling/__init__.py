@@ -1,4 +1,4 @@
-"""Saves a PyTorch model for Kindling to train, compiles its step, and feeds ONNX files. It also has the `kindling` command."""
+"""Exports and compiles PyTorch models for Kindling, and feeds ONNX files. It also has the `kindling` command."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

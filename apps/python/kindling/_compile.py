@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import sympy
+import sympy  # type: ignore[import-untyped]
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -30,7 +30,7 @@ NOTES = "extra/kindling.json"
 
 @torch.library.custom_op("kindling_compiled::loss_gradient", mutates_args=())
 def _loss_gradient(outputs: Sequence[torch.Tensor]) -> torch.Tensor:
-    """The gradient for the first of the model's outputs. In a run, the trainer's operator stands in this one's place."""
+    """The gradient for the first of the model's outputs. In a run, the trainer's operator takes its place."""
     return outputs[0].new_zeros(outputs[0].shape)
 
 
@@ -179,12 +179,12 @@ class _Step:
 
     def _conditions(self, fakes: Sequence[torch.Tensor]) -> Iterator[str]:
         """All that a trace has assumed of the batch's sizes, as Python expressions."""
-        sizes = {
+        sizes: dict[Any, Any] = {
             sympy.Symbol(f"L['{place}'].size()[{d}]", integer=True): fake.shape[d]
             for place, fake in zip(self.arguments, fakes, strict=True)
             for d in self._free_dimensions(place)
         }
-        symbolic: Any = {name: size.node for name, size in sizes.items() if isinstance(size, torch.SymInt)}
+        symbolic = {name: size.node for name, size in sizes.items() if isinstance(size, torch.SymInt)}
         names = {node._expr: name for name, node in symbolic.items()}
         facts = [sympy.Eq(name, symbolic[name].expr if name in symbolic else size) for name, size in sizes.items()]
         for node in symbolic.values():

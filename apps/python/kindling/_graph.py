@@ -6,7 +6,7 @@ torch.export.load would unpickle parts of the archive, read all its weights, and
 import contextlib
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -48,7 +48,7 @@ class Interpreter:
             return self._read(content, values)
         if kind.endswith("s"):
             return [self._read({kind[:-1]: item}, values) for item in content]
-        readers = {
+        readers: dict[str, Callable[[], Any]] = {
             "as_none": lambda: None,
             "as_tensor": lambda: values[content["name"]],
             "as_name": lambda: values[content],

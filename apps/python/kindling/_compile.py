@@ -184,7 +184,7 @@ class _Step:
             for place, fake in zip(self.arguments, fakes, strict=True)
             for d in self._free_dimensions(place)
         }
-        symbolic = {name: size.node for name, size in sizes.items() if isinstance(size, torch.SymInt)}
+        symbolic: Any = {name: size.node for name, size in sizes.items() if isinstance(size, torch.SymInt)}
         names = {node._expr: name for name, node in symbolic.items()}
         facts = [sympy.Eq(name, symbolic[name].expr if name in symbolic else size) for name, size in sizes.items()]
         for node in symbolic.values():

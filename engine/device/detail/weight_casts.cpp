@@ -71,6 +71,7 @@ WeightCasts::~WeightCasts() {
     const auto found = ready_.find(member._unsafe_get_target());
     return member.expired() || (found != ready_.end() && found->second.copy.defined());
   };
+  // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): each group is changed alone.
   for (auto& [first, group] : weight_groups) std::erase_if(group, went_unused);
   std::erase_if(weight_groups, [](const auto& each) {
     return each.second.empty() || each.second.front()._unsafe_get_target() != each.first;

@@ -27,6 +27,7 @@ TEXTS = [
     "مرحبا بالعالم שָׁלוֹם नमस्ते दुनिया สวัสดี",
     "x" * 100 + " " + "y" * 101 + " " + "ab" * 3000 + " " * 500 + "!" * 300,
 ]
+BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 
 
 @functools.cache
@@ -85,7 +86,10 @@ def assert_same_ids(oracle, binaries, tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    [MINILM, DISTILGPT2, "google-bert/bert-base-cased", "FacebookAI/roberta-base"],
+    [
+        *[MINILM, DISTILGPT2, "google-bert/bert-base-cased", "FacebookAI/roberta-base"],
+        *["google-t5/t5-small", "google/flan-t5-small", "FacebookAI/xlm-roberta-base"],
+    ],
 )
 def test_published_tokenizers(name, assert_same_ids):
     assert_same_ids(hf_hub_download(name, "tokenizer.json"))
@@ -124,8 +128,53 @@ def word_piece_from_parts():
     return tokenizer, trainers.WordPieceTrainer(special_tokens=["[UNK]", "[CLS]", "[SEP]"])
 
 
+def with_fallback(**parts):
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>", fuse_unk=True, byte_fallback=True))
+    for name, part in parts.items():
+        setattr(tokenizer, name, part)
+    return tokenizer, trainers.BpeTrainer(special_tokens=["<unk>", "<s>", *BYTES], vocab_size=900, limit_alphabet=90)
+
+
+def like_llama_2():
+    return with_fallback(normalizer=normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]))
+
+
+def like_mistral():
+    return with_fallback(pre_tokenizer=pre_tokenizers.Metaspace(prepend_scheme="first", split=False))
+
+
+def like_gemma():
+    return with_fallback(pre_tokenizer=pre_tokenizers.Split(" ", "merged_with_previous"))
+
+
+def with_unknown_letters():
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "removed")
+    return tokenizer, trainers.BpeTrainer(special_tokens=["<unk>"], limit_alphabet=90)
+
+
+def like_deberta():
+    tokenizer = Tokenizer(models.Unigram())
+    spaces = normalizers.Replace(Regex(r"\s{2,}|[\n\r\t]"), " ")
+    tokenizer.normalizer = normalizers.Sequence([normalizers.Nmt(), spaces, normalizers.Strip()])
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    return tokenizer, trainers.UnigramTrainer(special_tokens=["<unk>"], unk_token="<unk>", vocab_size=400)
+
+
+def test_a_unigram_that_falls_back_to_bytes(assert_same_ids, tmp_path):
+    pieces = [(piece, -1.0 - i / 7) for i, piece in enumerate(["<unk>", "▁", "a", "b", "ab", "▁a", "é", *BYTES])]
+    tokenizer = Tokenizer(models.Unigram(pieces, 0, byte_fallback=True))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="never")
+    tokenizer.save(str(tmp_path / "a.json"))
+    assert_same_ids(tmp_path / "a.json", 300)
+
+
 @pytest.mark.parametrize(
-    "make", [like_llama_3, with_digits_and_few_bytes, with_a_space_in_front, word_piece_from_parts]
+    "make",
+    [
+        *[like_llama_3, with_digits_and_few_bytes, with_a_space_in_front, word_piece_from_parts],
+        *[like_llama_2, like_mistral, like_gemma, with_unknown_letters, like_deberta],
+    ],
 )
 def test_other_components(make, assert_same_ids, tmp_path):
     tokenizer, trainer = make()
@@ -189,9 +238,3 @@ def test_added_tokens_are_numbered_by_their_order(assert_same_ids, tmp_path):
     file["added_tokens"] = [{"id": 900 - i, "content": text, **flags} for i, text in enumerate(["<tag>", "a", "[SEP]"])]
     (tmp_path / "a.json").write_text(json.dumps(file))
     assert_same_ids(tmp_path / "a.json", 30)
-
-
-def test_sentencepiece_is_refused_by_name(binaries):
-    result = run([binaries / "dump_tokens", hf_hub_download("google-t5/t5-small", "tokenizer.json")], [])
-    assert result.returncode == 1
-    assert "Unigram is not supported" in result.stderr

@@ -9,79 +9,16 @@
 #include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/text/detail/added_tokens.hpp>
-#include <kindling/engine/data/text/detail/pattern.hpp>
-#include <kindling/engine/data/text/detail/pattern_syntax.hpp>
+#include <kindling/engine/data/text/detail/normalizers.hpp>
+#include <kindling/engine/data/text/detail/pre_tokenizers.hpp>
 #include <kindling/engine/data/text/detail/subwords.hpp>
 #include <kindling/engine/data/text/detail/tokenizer_file.hpp>
 #include <kindling/engine/data/text/detail/unicode.hpp>
 
 namespace kindling::detail {
-
-// Cuts text into words.
-struct PreTokenizer {
-  std::optional<Pattern> pattern;
-  /// Whether the text between the matches counts as words too.
-  bool keeps_gaps = true;
-  bool adds_space = false;
-};
-
 namespace {
 
 constexpr int64_t max_tokens = 1 << 24;
-
-using Normalizer = std::function<std::string(std::string_view)>;
-
-[[noreturn]] void refuse_component(const char* role, const std::string& type) {
-  throw InputError("the ", role, ' ', type, " is not supported; Kindling tokenizes with WordPiece and byte-level BPE");
-}
-
-void add_normalizers(const nlohmann::json& part, std::vector<Normalizer>& steps) {
-  const std::string type = part.at("type");
-  if (type == "BertNormalizer") {
-    const bool lowers = part.at("lowercase");
-    if (part.at("clean_text")) steps.emplace_back(without_controls);
-    if (part.at("handle_chinese_chars")) steps.emplace_back(with_ideographs_apart);
-    if (part.at("strip_accents").is_null() ? lowers : part.at("strip_accents").get<bool>())
-      steps.emplace_back([](std::string_view text) { return without_marks(normal_form(text, "NFD"), /*all=*/false); });
-    if (lowers) steps.emplace_back(lower_case);
-  } else if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
-    steps.emplace_back([type](std::string_view text) { return normal_form(text, type); });
-  } else if (type == "Lowercase") {
-    steps.emplace_back(lower_case);
-  } else if (type == "StripAccents") {
-    steps.emplace_back([](std::string_view text) { return without_marks(text, /*all=*/true); });
-  } else {
-    refuse_component("normalizer", type);
-  }
-}
-
-std::string split_expression(const nlohmann::json& pattern, bool is_exact) {
-  const bool is_literal = !pattern.contains("Regex");
-  const nlohmann::json& given = pattern.at(is_literal ? "String" : "Regex");
-  const std::string text = given.is_object() ? given.at("pattern") : given;
-  if (!is_exact) return "(*NOTEMPTY)" + (is_literal ? Pattern::literal(text) : text);
-  if (is_literal) return Pattern::literal(text);
-  const std::string syntax = given.is_object() ? given.at("syntax").get<std::string>() : "oniguruma";
-  if (syntax != "oniguruma" && syntax != "fancy_regex") refuse_component("syntax", syntax);
-  return translated_pattern(text, syntax == "oniguruma" ? PatternSyntax::oniguruma : PatternSyntax::fancy_regex);
-}
-
-PreTokenizer pre_tokenizer(const nlohmann::json& part, bool is_exact) {
-  const std::string type = part.at("type");
-  if (type == "BertPreTokenizer") return {Pattern(R"([\p{P}!-/:-@\[-`{-~]|[^\s\p{P}!-/:-@\[-`{-~]+)"), false};
-  if (type == "WhitespaceSplit") return {Pattern(R"(\S+)"), false};
-  if (type == "Whitespace") return {Pattern(c10::str('[', word_characters, "]+|[^\\s", word_characters, "]+")), false};
-  if (type == "Digits") return {Pattern(part.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)")};
-  if (type == "ByteLevel") {
-    const Pattern words(R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)");
-    return {part.value("use_regex", true) ? std::optional(words) : std::nullopt, true, part.at("add_prefix_space")};
-  }
-  if (type != "Split") refuse_component("pre-tokenizer", type);
-  const std::string behavior = part.value("behavior", "Isolated");
-  const bool keeps_matches_only = behavior == "Removed" && part.value("invert", false);
-  if (behavior != "Isolated" && !keeps_matches_only) refuse_component("pre-tokenizer", "Split with " + behavior);
-  return {Pattern(split_expression(part.at("pattern"), is_exact)), !keeps_matches_only};
-}
 
 int32_t token_id(const nlohmann::json& number) {
   const auto id = number.get<int64_t>();
@@ -89,29 +26,49 @@ int32_t token_id(const nlohmann::json& number) {
   return static_cast<int32_t>(id);
 }
 
-void add_special_tokens(const nlohmann::json& part, bool is_exact, TokenIds& prefix, TokenIds& suffix) {
-  const std::string type = part.at("type");
-  TokenIds before;
-  if (type == "BertProcessing" || type == "RobertaProcessing") {
-    before.push_back(token_id(part.at("cls").at(1)));
-    suffix.push_back(token_id(part.at("sep").at(1)));
-  } else if (type == "TemplateProcessing") {
-    TokenIds* side = &before;
-    for (const nlohmann::json& piece : part.at("single")) {
-      if (piece.contains("Sequence") || piece.contains("seq")) {
-        side = &suffix;
-      } else if (is_exact || piece.contains("SpecialToken")) {
-        const nlohmann::json& tokens =
-            piece.contains("SpecialToken")
-                ? part.at("special_tokens").at(piece.at("SpecialToken").at("id").get<std::string>())
-                : piece;
-        for (const nlohmann::json& id : tokens.at("ids")) side->push_back(token_id(id));
-      }
+using Layout = std::vector<Tokenizer::Piece>;
+
+Layout layout_of(const nlohmann::json& part, const char* key, bool is_exact) {
+  Layout layout;
+  for (const nlohmann::json& piece : part.at(key)) {
+    const bool is_nested = piece.contains("Sequence") || piece.contains("SpecialToken");
+    const nlohmann::json& content = is_nested ? piece.front() : piece;
+    const int32_t type = content.value("type_id", 0);
+    if (piece.contains("Sequence") || piece.contains("seq")) {
+      const bool is_first = content.at(is_nested ? "id" : "seq") == "A";
+      layout.push_back({is_first ? Tokenizer::first_text : Tokenizer::second_text, type});
+    } else if (is_exact || is_nested) {
+      const nlohmann::json& tokens = is_nested ? part.at("special_tokens").at(content.at("id").get<std::string>()) : piece;
+      for (const nlohmann::json& id : tokens.at("ids")) layout.push_back({token_id(id), type});
     }
+  }
+  return layout;
+}
+
+void add_special_tokens(const nlohmann::json& part, bool is_exact, Tokenizer& tokenizer) {
+  constexpr int32_t first = Tokenizer::first_text;
+  constexpr int32_t second = Tokenizer::second_text;
+  const std::string type = part.at("type");
+  Layout single;
+  if (type == "BertProcessing" || type == "RobertaProcessing") {
+    const int32_t cls = token_id(part.at("cls").at(1));
+    const int32_t sep = token_id(part.at("sep").at(1));
+    single = {{cls}, {first}, {sep}};
+    tokenizer.pair = type == "BertProcessing" ? Layout{{cls}, {first}, {sep}, {second, 1}, {sep, 1}}
+                                              : Layout{{cls}, {first}, {sep}, {sep}, {second}, {sep}};
+  } else if (type == "TemplateProcessing") {
+    single = layout_of(part, "single", is_exact);
+    tokenizer.pair = is_exact && part.contains("pair") ? layout_of(part, "pair", is_exact) : Layout();
   } else if (type != "ByteLevel") {
     refuse_component("post-processor", type);
   }
-  prefix.insert(prefix.begin(), before.begin(), before.end());
+  TokenIds before;
+  TokenIds* side = &before;
+  for (const Tokenizer::Piece& piece : single) {
+    if (piece.id < 0) side = &tokenizer.suffix;
+    if (piece.id >= 0) side->push_back(piece.id);
+  }
+  tokenizer.prefix.insert(tokenizer.prefix.begin(), before.begin(), before.end());
 }
 
 }  // namespace
@@ -128,15 +85,10 @@ struct Tokenizer::Stages {
     return result;
   }
 
-  void encode_words(std::string_view text, std::span<const PreTokenizer> steps, TokenIds& ids) const {
+  void encode_words(std::string_view text, bool is_first, std::span<const PreTokenizer> steps, TokenIds& ids) const {
     if (steps.empty()) return encode_word(text, ids);
-    const PreTokenizer& step = steps.front();
-    const std::string spaced = step.adds_space && !text.starts_with(' ') ? ' ' + std::string(text) : "";
-    if (!spaced.empty()) text = spaced;
-    if (!step.pattern) return encode_words(text, steps.subspan(1), ids);
-    step.pattern->split(text, [&](std::string_view piece, bool is_match) {
-      if (is_match || step.keeps_gaps) encode_words(piece, steps.subspan(1), ids);
-    });
+    const auto take = [&](std::string_view piece, bool begins) { encode_words(piece, begins, steps.subspan(1), ids); };
+    steps.front()(text, is_first, std::cref(take));
   }
 
   void name_token(int32_t id, std::string text) {
@@ -146,13 +98,18 @@ struct Tokenizer::Stages {
 
   Vocabulary read_model(const nlohmann::json& model, bool is_byte_level) {
     const std::string type = tokenizer_model_type(model);
-    if (type != (is_byte_level ? "BPE" : "WordPiece"))
-      refuse_component("model",
-                       type + (is_byte_level ? " after ByteLevel" : (type == "BPE" ? " without ByteLevel" : "")));
+    if (type != "BPE" && (is_byte_level || (type != "WordPiece" && type != "Unigram")))
+      refuse_component("model", type + (is_byte_level ? " after ByteLevel" : ""));
     Vocabulary vocabulary;
+    if (type == "Unigram") {
+      for (const nlohmann::json& entry : model.at("vocab"))
+        name_token(vocabulary[entry.at(0)] = token_id(texts.size()), entry.at(0));
+      encode_word = unigram(model, vocabulary);
+      return vocabulary;
+    }
     for (const auto& [token, id] : model.at("vocab").items())
       name_token(vocabulary[token] = token_id(id), is_byte_level ? bytes_of_token(token) : token);
-    encode_word = is_byte_level ? byte_pairs(model, vocabulary) : word_piece(model, vocabulary);
+    encode_word = type == "BPE" ? byte_pairs(model, vocabulary, is_byte_level) : word_piece(model, vocabulary);
     return vocabulary;
   }
 
@@ -211,15 +168,13 @@ Tokenizer::Tokenizer(const std::string& json, Reading reading) try {
   if (byte_level != splitters.end() && byte_level + 1 != splitters.end())
     refuse_component("pre-tokenizer", "ByteLevel, with another one after it,");
   for (const auto* part : tokenizer_components(file, "piece_normalizer", "normalizers")) {
-    if (!is_exact) break;
-    if (part->at("type") != "PrefixSpace") refuse_component("piece normalizer", part->at("type"));
-    stages->pre_tokenizers.push_back({std::nullopt, true, /*adds_space=*/true});
+    if (is_exact) add_piece_normalizers(*part, stages->pre_tokenizers);
   }
-  for (const auto* part : splitters) stages->pre_tokenizers.push_back(pre_tokenizer(*part, is_exact));
+  for (const auto* part : splitters) add_pre_tokenizers(*part, is_exact, stages->pre_tokenizers);
   for (const auto* part : tokenizer_components(file, "normalizer", "normalizers"))
     add_normalizers(*part, stages->normalizers);
   for (const auto* part : tokenizer_components(file, "post_processor", "processors"))
-    add_special_tokens(*part, is_exact, prefix, suffix);
+    add_special_tokens(*part, is_exact, *this);
   if (file.contains("added_tokens"))
     stages->read_added_tokens(file.at("added_tokens"), std::move(vocabulary), is_exact);
 
@@ -244,8 +199,10 @@ Tokenizer::Tokenizer(const std::string& json, Reading reading) try {
 void Tokenizer::encode(std::string_view text, TokenIds& ids) const {
   require_utf8(text);
   stages_->raw_tokens.split(text, ids, [&](std::string_view raw) {
-    stages_->normalized_tokens.split(stages_->normalized(raw), ids, [&](std::string_view normal) {
-      stages_->encode_words(normal, stages_->pre_tokenizers, ids);
+    const std::string normalized = stages_->normalized(raw);
+    stages_->normalized_tokens.split(normalized, ids, [&](std::string_view piece) {
+      const bool is_first = raw.data() == text.data() && piece.data() == normalized.data();
+      stages_->encode_words(piece, is_first, stages_->pre_tokenizers, ids);
     });
   });
 }

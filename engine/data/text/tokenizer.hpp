@@ -24,6 +24,14 @@ class Tokenizer {
     lenient,
   };
 
+  /// A part of the row that two texts make: a special token, or else one of the texts.
+  struct Piece {
+    int32_t id;
+    int32_t type_id = 0;
+  };
+  static constexpr int32_t first_text = -1;
+  static constexpr int32_t second_text = -2;
+
   /// From the content of a tokenizer.json. Throws an InputError that names anything in it that is not supported.
   explicit Tokenizer(const std::string& json, Reading reading = Reading::exact);
 
@@ -38,6 +46,8 @@ class Tokenizer {
   /// The special tokens around a text that is to be classified, such as [CLS] and [SEP].
   TokenIds prefix;
   TokenIds suffix;
+  /// Empty if the file's template has no form for two texts.
+  std::vector<Piece> pair{{first_text}, {second_text, 1}};
   /// The id in the file's "padding". Failing that it is a guess: [PAD] or the like, or else `end_of_text`, or else 0.
   int32_t padding = 0;
   /// What separates documents, if the vocabulary has such a token.

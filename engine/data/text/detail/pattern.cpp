@@ -74,6 +74,12 @@ void Pattern::split(std::string_view text, const std::function<void(std::string_
   if (done < text.size()) take(text.substr(done), false);
 }
 
+bool Pattern::may_match_nothing() const {
+  uint32_t may = 0;
+  pcre2_pattern_info(static_cast<const pcre2_code*>(code_.get()), PCRE2_INFO_MATCHEMPTY, &may);
+  return may != 0;
+}
+
 std::string Pattern::literal(std::string_view text) {
   std::string expression;
   for (const char letter : text) {

@@ -16,6 +16,8 @@ class Pattern {
   /// empty match cuts the text too.
   void split(std::string_view text, const std::function<void(std::string_view piece, bool is_match)>& take) const;
 
+  [[nodiscard]] bool may_match_nothing() const;
+
   /// An expression that matches just this text.
   [[nodiscard]] static std::string literal(std::string_view text);
 

@@ -52,16 +52,47 @@ constexpr std::array<char32_t, 256> byte_letters = [] {
   return letters;
 }();
 
+// A token for each byte of a word.
+WordEncoder byte_by_byte(const nlohmann::json& model, const Vocabulary& vocabulary) {
+  std::array<int32_t, 256> byte_ids{};
+  for (size_t byte = 0; byte < byte_ids.size(); ++byte) {
+    std::string letter;
+    append_utf8(byte_letters.at(byte), letter);
+    const auto unknown = model.find("unk_token");
+    if (!vocabulary.contains(letter) && unknown != model.end() && unknown->is_string()) letter = *unknown;
+    byte_ids.at(byte) = vocabulary.contains(letter) ? vocabulary.at(letter) : -1;
+  }
+  return [byte_ids](std::string_view word, TokenIds& ids) {
+    for (const uint8_t byte : word) {
+      if (byte_ids.at(byte) >= 0) ids.push_back(byte_ids.at(byte));
+    }
+  };
+}
+
+// A token for each character. As in `tokenizers`, an unknown one waits for the next that the vocabulary has.
+WordEncoder letter_by_letter(const nlohmann::json& model, const Vocabulary& vocabulary) {
+  const bool has_unknown = model.contains("unk_token") && !model.at("unk_token").is_null();
+  return [vocabulary, unknown = has_unknown ? id_in(vocabulary, model.at("unk_token")) : -1,
+          bytes = ByteFallback(vocabulary, model.value("byte_fallback", false)),
+          fuses = model.value("fuse_unk", false)](std::string_view word, TokenIds& ids) {
+    bool is_waiting = false;
+    while (!word.empty()) {
+      const std::string letter(take_character(word));
+      if (const auto found = vocabulary.find(letter); found != vocabulary.end()) {
+        if (std::exchange(is_waiting, false)) ids.push_back(unknown);
+        ids.push_back(found->second);
+      } else if (!bytes.spell(letter, ids) && unknown >= 0 && std::exchange(is_waiting, true) && !fuses) {
+        ids.push_back(unknown);
+      }
+    }
+    if (is_waiting) ids.push_back(unknown);
+  };
+}
+
 class BytePairs {
  public:
-  BytePairs(const nlohmann::json& model, const Vocabulary& vocabulary) {
-    for (size_t byte = 0; byte < byte_ids_.size(); ++byte) {
-      std::string letter;
-      append_utf8(byte_letters.at(byte), letter);
-      const auto unknown = model.find("unk_token");
-      if (!vocabulary.contains(letter) && unknown != model.end() && unknown->is_string()) letter = *unknown;
-      byte_ids_.at(byte) = vocabulary.contains(letter) ? vocabulary.at(letter) : none;
-    }
+  BytePairs(const nlohmann::json& model, const Vocabulary& vocabulary, bool is_byte_level)
+      : spell_((is_byte_level ? byte_by_byte : letter_by_letter)(model, vocabulary)) {
     int32_t rank = 0;
     for (const nlohmann::json& merge : model.at("merges")) {
       // Older files have "a b", and newer ones ["a", "b"].
@@ -71,18 +102,18 @@ class BytePairs {
       merges_[key_of(id_in(vocabulary, left), id_in(vocabulary, right))] = {rank++, id_in(vocabulary, left + right)};
     }
     if (!model.value("ignore_merges", false)) return;
-    for (const auto& [token, id] : vocabulary) whole_words_[bytes_of_token(token)] = id;
+    for (const auto& [token, id] : vocabulary) whole_words_[is_byte_level ? bytes_of_token(token) : token] = id;
   }
 
   void operator()(std::string_view word, TokenIds& ids) const {
     if (const auto whole = whole_words_.find(std::string(word)); whole != whole_words_.end())
       return ids.push_back(whole->second);
-    std::vector<Symbol> symbols;
-    for (const char byte : word) {
-      const auto place = static_cast<int32_t>(symbols.size());
-      if (const int32_t id = byte_ids_.at(static_cast<uint8_t>(byte)); id != none)
-        symbols.push_back({id, place - 1, place + 1});
-    }
+    const size_t first = ids.size();
+    spell_(word, ids);
+    std::vector<Symbol> symbols(ids.size() - first);
+    for (int32_t place = 0; place < std::ssize(symbols); ++place)
+      symbols[place] = {ids[first + place], place - 1, place + 1};
+    ids.resize(first);
     if (!symbols.empty()) symbols.back().next = none;
     merge_all(symbols);
     for (const Symbol& symbol : symbols) {
@@ -135,13 +166,27 @@ class BytePairs {
     }
   }
 
-  std::array<int32_t, 256> byte_ids_{};
+  WordEncoder spell_;
   std::unordered_map<uint64_t, Merge> merges_;
   /// Empty unless a word that is in the vocabulary needs no merging.
   Vocabulary whole_words_;
 };
 
 }  // namespace
+
+ByteFallback::ByteFallback(const Vocabulary& vocabulary, bool is_on) {
+  constexpr std::string_view digits = "0123456789ABCDEF";
+  for (size_t byte = 0; byte < ids_.size(); ++byte) {
+    const auto found = vocabulary.find({'<', '0', 'x', digits[byte / 16], digits[byte % 16], '>'});
+    ids_.at(byte) = is_on && found != vocabulary.end() ? found->second : -1;
+  }
+}
+
+bool ByteFallback::spell(std::string_view text, TokenIds& ids) const {
+  if (std::ranges::any_of(text, [this](uint8_t byte) { return ids_.at(byte) < 0; })) return false;
+  for (const uint8_t byte : text) ids.push_back(ids_.at(byte));
+  return true;
+}
 
 WordEncoder word_piece(const nlohmann::json& model, Vocabulary vocabulary) {
   const int32_t unknown = id_in(vocabulary, model.at("unk_token"));
@@ -153,15 +198,16 @@ WordEncoder word_piece(const nlohmann::json& model, Vocabulary vocabulary) {
                    std::move(vocabulary)};
 }
 
-WordEncoder byte_pairs(const nlohmann::json& model, const Vocabulary& vocabulary) {
-  for (const char* option :
-       {"dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback", "fuse_unk"}) {
+WordEncoder byte_pairs(const nlohmann::json& model, const Vocabulary& vocabulary, bool is_byte_level) {
+  std::vector<const char*> refused{"dropout", "continuing_subword_prefix", "end_of_word_suffix"};
+  if (is_byte_level) refused.insert(refused.end(), {"byte_fallback", "fuse_unk"});
+  for (const char* option : refused) {
     const auto value = model.find(option);
     if (value == model.end() || value->is_null()) continue;
     if (value->is_string() ? !value->get<std::string>().empty() : *value != false && *value != 0)
       throw InputError("the model BPE is not supported with \"", option, '"');
   }
-  return BytePairs(model, vocabulary);
+  return BytePairs(model, vocabulary, is_byte_level);
 }
 
 std::string bytes_of_token(std::string_view token) {

@@ -8,6 +8,8 @@
 
 #include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/error.hpp>
+#include <kindling/engine/data/text/detail/pattern.hpp>
+#include <kindling/engine/data/text/detail/pattern_syntax.hpp>
 
 namespace kindling::detail {
 namespace {
@@ -39,7 +41,13 @@ constexpr auto tokenizer_keys = std::to_array<TokenizerKeys>({
     {"NFKD", "type"},
     {"Lowercase", "type"},
     {"StripAccents", "type"},
+    {"Precompiled", "type precompiled_charsmap"},
+    {"Replace", "type pattern content"},
+    {"Nmt", "type"},
+    {"Prepend", "type prepend"},
+    {"Strip", "type strip_left strip_right"},
     {"PrefixSpace", "type"},
+    {"Metaspace", "type replacement", "str_rep add_prefix_space prepend_scheme split", "prepend whitespace_match"},
     {"BertPreTokenizer", "type"},
     {"Whitespace", "type"},
     {"WhitespaceSplit", "type"},
@@ -50,6 +58,7 @@ constexpr auto tokenizer_keys = std::to_array<TokenizerKeys>({
     {"RobertaProcessing", "", "type cls sep trim_offsets add_prefix_space"},
     {"TemplateProcessing", "type single pair", "special_tokens"},
     {"WordPiece", "type vocab unk_token continuing_subword_prefix max_input_chars_per_word"},
+    {"Unigram", "type vocab unk_id byte_fallback"},
     {"BPE",
      "type vocab merges dropout unk_token continuing_subword_prefix end_of_word_suffix fuse_unk byte_fallback "
      "ignore_merges",
@@ -88,7 +97,7 @@ struct TokenizerLayout {
     const std::string type = part.at("type");
     check_keys(part, type);
     if (type == "TemplateProcessing") check_template(part.at("single"));
-    if (type != "Split") return;
+    if (type != "Split" && type != "Replace") return;
     const nlohmann::json& pattern = part.at("pattern");
     check_keys(pattern, "a pattern");
     if (pattern.size() != 1) throw InputError("a pattern must be either a String or a Regex");
@@ -125,6 +134,21 @@ std::string tokenizer_model_type(const nlohmann::json& model) {
   return model.value("type", model.contains("merges")
                                  ? "BPE"
                                  : (model.contains("max_input_chars_per_word") ? "WordPiece" : "Unigram"));
+}
+
+std::string expression_of(const nlohmann::json& pattern, bool is_exact) {
+  const bool is_literal = !pattern.contains("Regex");
+  const nlohmann::json& given = pattern.at(is_literal ? "String" : "Regex");
+  const std::string text = given.is_object() ? given.at("pattern") : given;
+  if (!is_exact) return "(*NOTEMPTY)" + (is_literal ? Pattern::literal(text) : text);
+  if (is_literal) return Pattern::literal(text);
+  const std::string syntax = given.is_object() ? given.at("syntax").get<std::string>() : "oniguruma";
+  if (syntax != "oniguruma" && syntax != "fancy_regex") refuse_component("syntax", syntax);
+  return translated_pattern(text, syntax == "oniguruma" ? PatternSyntax::oniguruma : PatternSyntax::fancy_regex);
+}
+
+void refuse_component(const char* role, const std::string& type) {
+  throw InputError("the ", role, ' ', type, " is not supported");
 }
 
 void require_known_layout(const nlohmann::json& file) {

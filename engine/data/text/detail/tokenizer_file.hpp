@@ -12,6 +12,10 @@ namespace kindling::detail {
 [[nodiscard]] std::vector<const nlohmann::json*> tokenizer_components(const nlohmann::json& file, const char* key,
                                                                       const char* list);
 [[nodiscard]] std::string tokenizer_model_type(const nlohmann::json& model);
+/// A component's "pattern", for a `Pattern`. `is_exact` is as in `Tokenizer::Reading`.
+[[nodiscard]] std::string expression_of(const nlohmann::json& pattern, bool is_exact = true);
+
+[[noreturn]] void refuse_component(const char* role, const std::string& type);
 
 /// Throws an InputError for a format, a key or a template that Kindling does not know, as it could change the ids.
 void require_known_layout(const nlohmann::json& file);

@@ -57,6 +57,18 @@ bool is_ideograph(char32_t point) {
 
 }  // namespace
 
+void for_each_grapheme(std::string_view text, const std::function<void(std::string_view)>& take) {
+  utf8proc_int32_t state = 0;
+  utf8proc_int32_t previous = 0;
+  for (std::string_view rest = text; !rest.empty();) {
+    const size_t size = text.size() - rest.size();
+    const auto point = static_cast<utf8proc_int32_t>(take_point(rest));
+    if (utf8proc_grapheme_break_stateful(std::exchange(previous, point), point, &state) && size > 0)
+      take(std::exchange(text, text.substr(size)).substr(0, size));
+  }
+  if (!text.empty()) take(text);
+}
+
 std::u32string code_points(std::string_view text) {
   std::u32string points;
   while (!text.empty()) points += take_point(text);

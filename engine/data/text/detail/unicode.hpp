@@ -1,12 +1,21 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 // These take UTF-8, and throw an InputError if it is not valid.
 namespace kindling::detail {
 
 [[nodiscard]] constexpr bool continues_character(char byte) { return (byte & 0xc0) == 0x80; }
+/// Takes the first character off text that is not empty. It checks nothing.
+constexpr std::string_view take_character(std::string_view& text) {
+  size_t size = 1;
+  while (size < text.size() && continues_character(text[size])) ++size;
+  return std::exchange(text, text.substr(size)).substr(0, size);
+}
+void for_each_grapheme(std::string_view text, const std::function<void(std::string_view)>& take);
 [[nodiscard]] std::u32string code_points(std::string_view text);
 void append_utf8(char32_t point, std::string& text);
 /// With U+FFFD for each byte that is no part of a character. It takes any bytes.

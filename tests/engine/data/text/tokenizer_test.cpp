@@ -55,10 +55,10 @@ TEST_CASE("byte-level BPE merges by rank, and from the left", "[data]") {
 TEST_CASE("a tokenizer's other components are refused by name", "[data]") {
   const auto with = [](const char* json, const char* patch) { return patched_tokenizer(json, patch); };
   CHECK_THROWS_WITH(with(word_piece_json, R"({"normalizer": {"type": "Precompiled"}})"), has("normalizer Precompiled"));
-  CHECK_THROWS_WITH(with(word_piece_json, R"({"pre_tokenizer": {"type": "Metaspace"}})"),
-                    has("pre-tokenizer Metaspace"));
+  CHECK_THROWS_WITH(with(word_piece_json, R"({"pre_tokenizer": {"type": "UnicodeScripts"}})"),
+                    has("pre-tokenizer UnicodeScripts"));
   CHECK_THROWS_WITH(with(word_piece_json, R"({"post_processor": {"type": "Odd"}})"), has("post-processor Odd"));
-  CHECK_THROWS_WITH(with(word_piece_json, R"({"model": {"type": "Unigram"}})"), has("model Unigram"));
+  CHECK_THROWS_WITH(with(word_piece_json, R"({"model": {"type": "WordLevel"}})"), has("model WordLevel"));
   CHECK_THROWS_WITH(with(byte_pairs_json, R"({"pre_tokenizer": null})"), has("BPE without ByteLevel"));
   CHECK_THROWS_WITH(with(byte_pairs_json, R"({"model": {"byte_fallback": true}})"), has("byte_fallback"));
   CHECK_THROWS_WITH(with(byte_pairs_json, R"({"model": {"merges": ["c c"]}})"), has("lacks the token \"cc\""));
@@ -84,7 +84,7 @@ TEST_CASE("what could change a tokenizer's ids unseen is refused by name", "[dat
       {word_piece_json, R"({"truncation": {"direction": "Left"}})", "\"direction\""},
       {byte_pairs_json, R"({"model": {"byte_level": true}})", "\"byte_level\" of BPE"},
       {format_2_json, R"({"model": {"byte_level": false}})", "BPE without ByteLevel"},
-      {format_2_json, R"({"piece_normalizer": {"type": "Metaspace"}})", "piece normalizer Metaspace"},
+      {format_2_json, R"({"piece_normalizer": {"type": "Other"}})", "piece normalizer Other"},
       {format_2_json, R"({"pre_tokenizer": {"pattern": {"Regex": {"syntax": "re2"}}}})", "syntax re2"},
       {format_2_json, R"({"post_processor": {"single": [{"seq": "A"}, {"token": 1}]}})", "\"token\" of a piece"},
       {format_2_json, R"({"post_processor": {"single": [{"seq": "A", "type_id": 1}]}})", "\"type_id\""},

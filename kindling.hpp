@@ -66,6 +66,7 @@
 #include <kindling/metrics/device_memory.hpp>
 #include <kindling/metrics/distances.hpp>
 #include <kindling/metrics/distributions.hpp>
+#include <kindling/metrics/entities.hpp>
 #include <kindling/metrics/fairness.hpp>
 #include <kindling/metrics/generative.hpp>
 #include <kindling/metrics/group.hpp>

@@ -44,6 +44,7 @@ endfunction()
 #   c10d, dispatcher, torchscript   what needs those parts of LibTorch
 #   kernels   the entries of the table of kernels
 #   text      the tokenizer
+#   text_tasks  the rows that text makes, and chat templates
 #   parquet   what needs Arrow
 #   exported  the reader of torch.export's archives
 #   onnx      the export to ONNX

@@ -2,7 +2,7 @@
 
 kindling_sources(kindling core base/*.cpp base/detail/*.cpp device/*.cpp device/detail/op_watcher.cpp)
 kindling_sources(kindling nn
-  base/model.cpp device/detail/interception.cpp device/detail/stall_rules.cpp device/detail/weight_casts.cpp)
+  base/model.cpp base/detail/frozen_source.cpp device/detail/interception.cpp device/detail/stall_rules.cpp device/detail/weight_casts.cpp)
 kindling_sources(kindling json base/state_dict.cpp)
 # The CPU package ships CUDA headers too, so only this target tells.
 if(TARGET torch_cuda)

@@ -6,12 +6,14 @@
 #include <ATen/ops/_foreach_copy.h>
 #include <ATen/ops/_foreach_lerp.h>
 
+#include <kindling/engine/base/detail/frozen_source.hpp>
 #include <kindling/engine/base/detail/require.hpp>
 #include <kindling/engine/update/update.hpp>
 
 namespace kindling {
 
-WeightAverage::WeightAverage(const Model& model, const WeightAverageOptions& options) : options_(options) {
+WeightAverage::WeightAverage(const Model& model, const WeightAverageOptions& options)
+    : model_(model), options_(options) {
   detail::require_fraction("decay", options.decay);
   for (const auto& [key, tensor] : model.tensors()) {
     if (tensor.requires_grad()) parameters_.push_back(tensor);
@@ -81,7 +83,7 @@ Handle WeightAverage::restorer() const {
 
 StateDict WeightAverage::save() const {
   StateDict state;
-  for (const auto& [key, tensor] : weights_) state.set(key, tensor);
+  for (const auto& [key, tensor] : detail::without_unsaved(model_, weights_)) state.set(key, tensor);
   // A run that is saved while its model holds the average must go on from the model's own weights.
   for (size_t i = 0; i < set_aside_->size(); ++i) state.set(c10::str("set_aside/", i), (*set_aside_)[i]);
   state.set("updates", updates_);
@@ -94,7 +96,7 @@ void WeightAverage::load(const StateDict& state) {
   std::vector<at::Tensor> own;
   for (size_t i = 0; i < parameters_.size() && state.contains("set_aside/0"); ++i)
     loaded.add(c10::str("set_aside/", i), own.emplace_back(parameters_[i].detach().clone()));
-  loaded.copy_from(state.tensors());
+  detail::load_saved(model_, loaded, state.tensors());
   *set_aside_ = std::move(own);
   updates_ = state.integer("updates");
   steps_seen_ = state.integer("steps_seen");

@@ -43,6 +43,7 @@ class WeightAverage : public Borrowable {
   [[nodiscard]] Handle put_average_in();
   [[nodiscard]] Handle restorer() const;
 
+  Model model_;
   WeightAverageOptions options_;
   std::vector<at::Tensor> parameters_;
   std::vector<at::Tensor> averages_;

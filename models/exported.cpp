@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <torch/nn/module.h>
 
+#include <kindling/engine/base/detail/frozen_source.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
@@ -14,6 +15,11 @@
 #include <kindling/models/detail/exported/layers.hpp>
 #include <kindling/models/detail/exported/signature.hpp>
 #include <kindling/models/passes/detail/passes.hpp>
+
+// From ATen/autocast_mode.h, which includes all of ATen.
+namespace at::autocast {
+TORCH_API bool is_autocast_enabled(at::DeviceType device_type);
+}  // namespace at::autocast
 
 namespace kindling {
 namespace {
@@ -58,6 +64,17 @@ struct ExportedProgram {
   bool predicts_without_target;
 };
 
+// The tensors that some operator reads for which autocast would not narrow them.
+std::set<const void*> weights_outside_products(const ExportedProgram& program) {
+  const std::vector<bool> is_read = program.graph.inputs_read_outside({"linear.", "addmm.", "conv1d.", "conv2d."});
+  std::set<const void*> weights;
+  for (size_t place = 0; place < is_read.size(); ++place) {
+    const c10::IValue& input = program.inputs.values[place];
+    if (is_read[place] && input.isTensor()) weights.insert(input.unsafeToTensorImpl());
+  }
+  return weights;
+}
+
 void require_no_modes(const pt2::ModeUse& use) {
   if (!use.trains && !use.evaluates) return;
   throw InputError("the archive has only the ",
@@ -71,6 +88,7 @@ void require_no_modes(const pt2::ModeUse& use) {
 class ExportedModel final : public torch::nn::Module,
                             public detail::FixedForward,
                             public detail::Rewritten,
+                            public detail::FrozenSource,
                             public pt2::Compilable {
  public:
   ExportedModel(pt2::Archive& archive, const ImportOptions& options,
@@ -82,6 +100,9 @@ class ExportedModel final : public torch::nn::Module,
     training_.emplace(model, layers_.inputs_for(model, archive, ""), this, options.skip_passes);
     if (parameters().empty()) throw InputError("the model has no parameters");
     first_weight_ = parameters().front();
+    for (const auto& each : named_parameters()) {
+      if (!each.value().requires_grad()) frozen.insert(each.key());
+    }
     if (has_two_modes) {
       const nlohmann::json other = archive.model(pt2::evaluation_folder);
       evaluation_.emplace(other, layers_.inputs_for(other, archive, pt2::evaluation_folder), nullptr,
@@ -114,6 +135,24 @@ class ExportedModel final : public torch::nn::Module,
         each.set_data(each.detach().contiguous(at::MemoryFormat::ChannelsLast));
     }
   }
+  void narrow_unsaved(Precision precision) override {
+    std::set<const void*> others = weights_outside_products(*training_);
+    if (evaluation_) others.merge(weights_outside_products(*evaluation_));
+    const auto all = named_parameters();
+    for (const auto& each : all) {
+      if (!unsaved.contains(each.key())) others.insert(each.value().unsafeGetTensorImpl());
+    }
+    for (const at::Tensor& each : all.values()) {
+      if (each.dim() < 2 || each.scalar_type() != at::kFloat || others.contains(each.unsafeGetTensorImpl())) continue;
+      each.set_data(each.to(precision == Precision::bfloat16 ? at::kBFloat16 : at::kHalf));
+      precision_ = precision;
+    }
+  }
+  int64_t recompute_blocks() override {
+    training_->rewritten.graph.recompute_blocks();
+    if (training_->for_loss_alone) training_->for_loss_alone->graph.recompute_blocks();
+    return training_->graph.recompute_blocks();
+  }
   [[nodiscard]] std::map<std::string, int> passes() const override {
     return training_->fastest(needs_prediction_).passes;
   }
@@ -129,13 +168,17 @@ class ExportedModel final : public torch::nn::Module,
 
   [[nodiscard]] Output forward(const Batch& batch) const {
     const ExportedProgram& program = is_training() || !evaluation_ ? *training_ : *evaluation_;
+    const c10::Device device = first_weight_.device();
+    const Autocast autocast(device, precision_ == Precision::float32 || at::autocast::is_autocast_enabled(device.type())
+                                        ? Precision::float32
+                                        : precision_);
     try {
       pt2::Stack inputs = program.inputs.values;
       const bool has_all = program.signature.bind(batch, program.predicts_without_target, inputs);
       const bool trains = has_all && is_training() && at::GradMode::is_enabled();
       const pt2::Graph& graph =
           detail::OwnKernels::are_on() ? program.fastest(needs_prediction_ || !trains).graph : program.graph;
-      Output output = program.signature.output_of(graph.run(std::move(inputs), first_weight_.device()), has_all);
+      Output output = program.signature.output_of(graph.run(std::move(inputs), device), has_all);
       if (const Field* prediction = arrange_ ? output.find("prediction") : nullptr)
         output.set({"prediction", arrange_(prediction->tensor)});
       return output;
@@ -169,6 +212,7 @@ class ExportedModel final : public torch::nn::Module,
   std::optional<ExportedProgram> training_;
   std::optional<ExportedProgram> evaluation_;
   bool needs_prediction_ = true;
+  Precision precision_ = Precision::float32;
 };
 
 // Calls `read` with the archive, and puts the file's name before whatever is wrong with it.
@@ -203,9 +247,20 @@ Model detail::exported(const std::filesystem::path& path, const ImportOptions& o
   });
 }
 
+bool detail::is_mostly_frozen(const std::filesystem::path& path) {
+  return with_archive(path, [](pt2::Archive& archive) { return archive.is_mostly_frozen(); });
+}
+
 detail::ExportedForm detail::exported_form(const std::filesystem::path& path) {
   return with_archive(path, [](pt2::Archive& archive) {
-    ExportedForm form = pt2::Signature(archive.model()).form();
+    const nlohmann::json model = archive.model();
+    const pt2::Signature signature(model);
+    ExportedForm form = signature.form();
+    if (!form.target_name.empty() && form.prediction_shape) {
+      const nlohmann::json& graph = model.at("graph_module").at("graph");
+      const pt2::Modes no_modes{std::vector<const torch::nn::Module*>(graph.at("inputs").size())};
+      form.reads_target = !signature.predicts_without_target(pt2::Graph(graph, no_modes));
+    }
     const nlohmann::json notes = archive.notes();
     if (const int32_t id = notes.value("pad_token_id", -1); id >= 0) form.padding = id;
     form.labels = notes.value("id2label", form.labels);

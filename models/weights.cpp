@@ -6,6 +6,7 @@
 
 #include <ATen/core/grad_mode.h>
 
+#include <kindling/engine/base/detail/frozen_source.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/io/safetensors.hpp>
@@ -69,7 +70,8 @@ std::string suggest_rename(const NamedTensor& missing, const std::vector<NamedTe
                   "\"}");
 }
 
-void require_same_names(const NamedTensors& tensors, const RenamedTensors& weights) {
+void require_same_names(const NamedTensors& tensors, const RenamedTensors& weights,
+                        const detail::FrozenSource* source) {
   std::vector<NamedTensor> unused;
   for (const auto& [name, item] : weights) {
     if (!tensors.contains(name)) unused.push_back(item);
@@ -80,7 +82,7 @@ void require_same_names(const NamedTensors& tensors, const RenamedTensors& weigh
   }
   for (const NamedTensor& item : tensors) {
     if (given.contains(item.tensor.unsafeGetTensorImpl()) || item.name.ends_with("num_batches_tracked") ||
-        item.name.starts_with(detail::extra_state))
+        item.name.starts_with(detail::extra_state) || (source != nullptr && source->frozen.contains(item.name)))
       continue;
     throw InputError("the weights lack the model's \"", item.name, "\", of shape ", item.tensor.sizes(),
                      suggest_rename(item, unused));
@@ -121,7 +123,8 @@ bool detail::has_dotted_prefix(std::string_view name, std::string_view prefix) {
 LoadedWeights load_weights(const Model& model, const NamedTensors& weights, const WeightsOptions& options) {
   const NamedTensors tensors = model.tensors();
   const RenamedTensors renamed = apply_renames(weights, options.renames);
-  require_same_names(tensors, renamed);
+  detail::FrozenSource* const source = detail::frozen_source_of(model);
+  require_same_names(tensors, renamed, source);
   const NamedTensors head = detail::head_of(model.parameters());
   const bool keeps_head = options.allow_new_head && has_other_outputs(head, renamed);
   const auto first_convolution = std::ranges::find(tensors, 4, [](const auto& each) { return each.tensor.dim(); });
@@ -151,7 +154,10 @@ LoadedWeights load_weights(const Model& model, const NamedTensors& weights, cons
     }
     values.add(name, value);
   }
-  for (const auto& [name, value] : values) tensors[name].copy_(value);
+  for (const auto& [name, value] : values) {
+    tensors[name].copy_(value);
+    if (source != nullptr) source->unsaved.erase(name);
+  }
   report.loaded = detail::names_of(values);
   return report;
 }

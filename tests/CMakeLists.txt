@@ -157,7 +157,8 @@ kindling_sources(sim_tests sim
 target_sources(sim_tests PRIVATE $<TARGET_OBJECTS:gpu_tests>)
 
 # Driven by the Python checks, which compare them with other libraries.
-foreach(program python/dump_data python/dump_tokens python/forward_backward python/resnet_logits python/score_metrics
+foreach(program python/dump_data python/dump_text python/dump_tokens python/forward_backward python/resnet_logits
+  python/score_metrics
     python/write_onnx dashboards/log_known_values)
   cmake_path(GET program FILENAME name)
   kindling_test_program(${name} EXCLUDE_FROM_ALL ${program}.cpp)

@@ -11,6 +11,8 @@
 #include <kindling/apps/trainer/prediction/prediction_table.hpp>
 #include <kindling/apps/trainer/prediction/trained_run.hpp>
 #include <kindling/apps/trainer/task/classify.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/text/text_encoding.hpp>
 #include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 
 namespace kindling::trainer {
@@ -58,6 +60,13 @@ PredictorResult result_of(at::Tensor kept, const Task& task) {
   return detail::with_labels({kept.narrow(1, 0, 1).to(at::kLong), kept.narrow(1, 1, 1)}, task);
 }
 
+// Each word gets the label of its first token.
+PredictorResult by_word(const PredictorResult& by_token, const Column& word_places, const Task& task) {
+  const at::Tensor places = word_places.gather(at::arange(word_places.rows())).to(at::kLong);
+  const at::Tensor labels = by_token.values.gather(1, places.clamp_min(0)).masked_fill(places.lt(0), -1);
+  return detail::with_labels({labels.masked_select(places.ne(word_places.ragged->padding)).unsqueeze(1)}, task);
+}
+
 }  // namespace
 
 struct Predictor::Parts {
@@ -85,7 +94,7 @@ PredictorResult Predictor::predict_rows(const Dataset& rows, const std::string& 
   const detail::TrainedRun& run = parts_->run;
   const c10::DeviceGuard on_device(task().device);
   const at::NoGradGuard no_grad;
-  const int64_t width = task().mask.empty() ? 0 : rows[task().mask].values.size(1);
+  const int64_t width = task().mask.empty() ? 0 : rows[task().mask].shape().at(1);
   std::vector<at::Tensor> outputs;
   std::vector<at::Tensor> order;
   run.for_each_batch(run.checked({rows, origin}), [&](const Batch& batch) {
@@ -97,7 +106,8 @@ PredictorResult Predictor::predict_rows(const Dataset& rows, const std::string& 
   });
   at::Tensor joined = at::cat(outputs).to(at::kDouble);
   if (task().cuts_padding) joined = joined.index_select(0, at::cat(order).argsort());
-  return result_of(joined, task());
+  const Column* places = kindling::detail::find_named(rows, TextEncoding::word_places);
+  return places != nullptr ? by_word(result_of(joined, task()), *places, task()) : result_of(joined, task());
 }
 
 PredictorResult Predictor::predict_records(const std::vector<TableRecord>& records) const {

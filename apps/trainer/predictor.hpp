@@ -29,6 +29,7 @@ struct PredictorResult {
   /// The predictions, as `[samples, targets]`. For regression, they are float64 in the targets' original units. For a
   /// classifier, they are int64 class indices, with -1 where the model gave NaN. With a label per token or pixel, there
   /// is a column for each position, which is -1 at the padding. A language model gives the most likely next token.
+  /// A tagger of words gives a row for each word.
   at::Tensor values{};
   /// For a classifier, `[samples, classes]`. With several binary targets, each target's probability of being 1. For a
   /// language model, the predicted token's probability, as `[samples, 1]`. Undefined with a label per position.

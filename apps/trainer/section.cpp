@@ -288,12 +288,13 @@ PathOrPaths Section::paths(const std::string& key, const std::string& summary) {
   return files;
 }
 
-std::vector<std::string> Section::names(const std::string& key, const std::string& summary) {
+std::vector<std::string> Section::names(const std::string& key, const std::string& summary,
+                                        const std::vector<std::string>& fallback) {
   using Names = std::vector<std::string>;
-  const Json none = Json::array();
+  const Json usual = fallback;
   const Json* value =
-      node_.declare(key, summary, any_of({schema_of<std::string>({}), schema_of<Names>({}), null_schema()}), &none);
-  if (value == nullptr || value->is_null()) return {};
+      node_.declare(key, summary, any_of({schema_of<std::string>({}), schema_of<Names>({}), null_schema()}), &usual);
+  if (value == nullptr || value->is_null()) return fallback;
   return node_.take<Names>(key, value->is_string() ? Json::array({*value}) : *value, {});
 }
 

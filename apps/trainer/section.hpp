@@ -67,8 +67,9 @@ class Section {
   /// Reads an integer or "auto". Returns nullopt for "auto", which is the default.
   std::optional<int64_t> integer_or_auto(const std::string& key, const std::string& summary, const Rule& rule = {});
 
-  /// A list of names, or just one. By default, none.
-  std::vector<std::string> names(const std::string& key, const std::string& summary);
+  /// A list of names, or just one.
+  std::vector<std::string> names(const std::string& key, const std::string& summary,
+                                 const std::vector<std::string>& fallback = {});
   /// A required file, or several by name.
   std::variant<std::filesystem::path, std::map<std::string, std::filesystem::path>> paths(const std::string& key,
                                                                                           const std::string& summary);

@@ -4,6 +4,7 @@
 
 #include <torch/nn/module.h>
 
+#include <kindling/engine/base/detail/frozen_source.hpp>
 #include <kindling/engine/base/error.hpp>
 
 namespace kindling {
@@ -31,9 +32,11 @@ void Model::to(at::Device device) const {
 
 StateDict Model::save() const {
   StateDict state;
-  for (const auto& [name, tensor] : tensors()) state.set(name, tensor);
+  for (const auto& [name, tensor] : detail::without_unsaved(*this, tensors())) state.set(name, tensor);
   return state;
 }
+
+void Model::load(const StateDict& state) const { detail::load_saved(*this, tensors(), state.tensors()); }
 
 detail::ModuleModes::ModuleModes(const std::vector<std::shared_ptr<torch::nn::Module>>& modules) {
   for (const auto& root : modules) {

@@ -125,7 +125,7 @@ class Model {
 
   [[nodiscard]] StateDict save() const;
   /// Changes nothing unless all names and shapes agree.
-  void load(const StateDict& state) const { tensors().copy_from(state.tensors()); }
+  void load(const StateDict& state) const;
 
  private:
   friend bool detail::may_return_loss(const Model& model);

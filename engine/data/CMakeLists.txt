@@ -12,4 +12,5 @@ kindling_optional(parquet parquet NEEDS Parquet::parquet_shared
 
 kindling_optional(text text NEEDS utf8proc::utf8proc PCRE2::8BIT
   SOURCES text/tokenizer.cpp text/detail/*.cpp ABSENT text/tokenizer_absent.cpp)
-kindling_sources(kindling json text/text*.cpp text/detail/text_files.cpp)
+kindling_sources(kindling text_tasks text/text*.cpp text/detail/text_files.cpp text/detail/tokenizer_folder.cpp
+  text/tasks/detail/*.cpp text/jinja/detail/*.cpp)

@@ -5,6 +5,7 @@
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
+#include <c10/util/accumulate.h>
 
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
@@ -13,8 +14,20 @@
 
 namespace kindling {
 
-size_t Column::bytes() const {
-  return subset.defined() && values.size(0) > 0 ? values.nbytes() / values.size(0) * rows() : values.nbytes();
+std::vector<int64_t> Column::shape() const {
+  std::vector<int64_t> sizes = ragged ? std::vector<int64_t>{0, ragged->width} : values.sizes().vec();
+  sizes.front() = rows();
+  return sizes;
+}
+
+size_t Column::bytes() const { return c10::multiply_integers(shape()) * values.element_size(); }
+
+at::Tensor Column::gather(const at::Tensor& indices) const {
+  if (!ragged) return values.index_select(0, locate(indices));
+  const at::Tensor places = at::arange(ragged->width, ragged->lengths.options());
+  return values.unfold(0, ragged->width, 1)
+      .index_select(0, ragged->starts.index_select(0, indices))
+      .masked_fill_(places.ge(ragged->lengths.index_select(0, indices).unsqueeze(1)), ragged->padding);
 }
 
 at::Tensor Column::decode(const at::Tensor& rows) const {
@@ -36,6 +49,9 @@ void Dataset::add(Column column) {
       (subset.dim() != 1 || subset.scalar_type() != at::kLong || subset.device() != column.values.device())) {
     throw InputError(what, " needs its subset as one dimension of int64, on the device of its values");
   }
+  if (const auto& ragged = column.ragged; ragged && (column.values.dim() != 1 || column.subset.defined() ||
+                                                     ragged->starts.sizes() != ragged->lengths.sizes()))
+    throw InputError(what, " is ragged, so it needs values of one dimension, no subset, and a length for each start");
   if (!columns_.empty() && column.rows() != rows()) {
     throw InputError(what, " has ", column.rows(), " rows, but \"", columns_.front().name, "\" has ", rows());
   }
@@ -53,7 +69,7 @@ const Column& Dataset::operator[](std::string_view name) const {
 
 size_t Dataset::bytes() const {
   size_t total = 0;
-  for (const Column& column : columns_) total += column.bytes();
+  for (const Column& column : columns_) total += column.ragged ? column.values.nbytes() : column.bytes();
   return total;
 }
 
@@ -61,7 +77,9 @@ Dataset Dataset::select(const at::Tensor& indices) const {
   Dataset result = *this;
   for (Column& column : result.columns_) {
     const at::Tensor own = indices.to(column.values.device());
-    if (detail::is_mapped(column.values)) {
+    if (column.ragged) {
+      for (at::Tensor* each : {&column.ragged->starts, &column.ragged->lengths}) *each = each->index_select(0, own);
+    } else if (detail::is_mapped(column.values)) {
       // Selecting checks the indices, and leaves the caller's tensor unshared.
       const at::Tensor all = column.subset.defined() ? column.subset : at::arange(column.rows(), at::kLong);
       column.subset = all.index_select(0, own);
@@ -83,12 +101,13 @@ std::pair<Dataset, Dataset> Dataset::split(double held_out, uint64_t seed) const
 Dataset Dataset::to(at::Device device) const {
   Dataset result = *this;
   for (Column& column : result.columns_) {
-    if (!column.subset.defined()) {
+    if (column.ragged) {
+      for (at::Tensor* each : {&column.values, &column.ragged->starts, &column.ragged->lengths})
+        *each = each->to(device);
+    } else if (!column.subset.defined()) {
       column.values = column.values.to(device);
     } else if (!device.is_cpu() || !detail::is_mapped(column.values)) {
-      std::vector<int64_t> shape = column.values.sizes().vec();
-      shape[0] = column.rows();
-      const at::Tensor moved = at::empty(shape, column.values.options().device(device));
+      const at::Tensor moved = at::empty(column.shape(), column.values.options().device(device));
       detail::for_each_piece(
           column, [&](const at::Tensor& rows, int64_t first) { moved.narrow(0, first, rows.size(0)).copy_(rows); });
       column.values = moved;

@@ -20,6 +20,17 @@ enum class Backing {
   mapped,
 };
 
+/// How rows of varying length lie in one dimension, without their padding. Batches have them as `[rows, width]`.
+struct Ragged {
+  /// For each row: its first place, as int64, and its length. There are at least `width` values from each start on.
+  at::Tensor starts;
+  at::Tensor lengths;
+  int64_t width;
+  int64_t padding = 0;
+  /// Whether the lengths have nothing to do with a mask's, so that a Loader trims this column by itself.
+  bool has_own_length = false;
+};
+
 /// One named tensor of a data set, with a row per sample. It is stored in its own dtype, and each batch is converted to
 /// `dtype` and divided by `divisor`. For example, `{"input", pixels, at::kFloat, 255}` stores bytes and delivers floats
 /// between 0 and 1.
@@ -31,15 +42,21 @@ struct Column {
   double divisor = 1;
   /// If defined, the column is a view of just these rows of `values`: int64, on the same device.
   at::Tensor subset{};
+  /// If it is set, `values` has one dimension, and `gather` gives the rows.
+  std::optional<Ragged> ragged{};
 
-  [[nodiscard]] int64_t rows() const { return subset.defined() ? subset.size(0) : values.size(0); }
+  [[nodiscard]] int64_t rows() const {
+    return (ragged ? ragged->starts : (subset.defined() ? subset : values)).size(0);
+  }
+  /// The shape and the size that all its rows would have once gathered.
+  [[nodiscard]] std::vector<int64_t> shape() const;
   [[nodiscard]] size_t bytes() const;
   /// Maps row numbers of the column to row numbers of `values`.
   [[nodiscard]] at::Tensor locate(const at::Tensor& indices) const {
     return subset.defined() ? subset.index_select(0, indices) : indices;
   }
   /// A copy of those rows, not yet decoded.
-  [[nodiscard]] at::Tensor gather(const at::Tensor& indices) const { return values.index_select(0, locate(indices)); }
+  [[nodiscard]] at::Tensor gather(const at::Tensor& indices) const;
   /// Converts gathered rows to `dtype`, and divides them by `divisor`.
   [[nodiscard]] at::Tensor decode(const at::Tensor& rows) const;
 };
@@ -57,9 +74,10 @@ class Dataset {
 
   [[nodiscard]] int64_t rows() const { return columns_.empty() ? 0 : columns_.front().rows(); }
   [[nodiscard]] size_t column_count() const noexcept { return columns_.size(); }
+  /// What it would take on a device.
   [[nodiscard]] size_t bytes() const;
 
-  /// A copy of those rows. A column that is memory-mapped is not copied, but gets a `subset`.
+  /// A copy of those rows. The values of a ragged column are not copied, nor are mapped ones, which get a `subset`.
   [[nodiscard]] Dataset select(const at::Tensor& indices) const;
   /// Holds out a random share of the rows, the same rows that `random_split` chooses for that seed. Returns the
   /// remaining rows first, and the held-out rows second.

@@ -69,7 +69,7 @@ void Loader::refill(const Dataset& data, const at::Tensor& weights) {
   const AllowSync uploads_once;
   at::Tensor sums = weights.defined() ? cumulative(weights, data.rows()) : at::Tensor();
   if (!options_.mask.empty())
-    groups_ = detail::LengthGroups(data[options_.mask], options_.max_lengths, options_.transform);
+    groups_ = detail::LengthGroups(data, options_.mask, options_.max_lengths, options_.transform);
   // A tensor's device has an index, where "cuda" has none.
   options_.device = at::empty({0}, options_.device.value_or(data.begin()->values.device())).device();
   data_ = keeps_on_host(data) ? data : data.to(*options_.device);
@@ -123,11 +123,13 @@ void Loader::begin_pass(int64_t pass) {
 void Loader::group_by_length(detail::Pass& pass, std::optional<uint64_t> key) {
   const std::vector<size_t> batch_groups = groups_->arrange(pass.order, batch_size_, key);
   pass.order = upload(pass.order, data_.begin()->values.device());
-  std::vector<std::shared_ptr<detail::Pass>> group_passes;
-  for (const Transform& cut : groups_->transforms())
-    group_passes.emplace_back(std::make_shared<detail::Pass>(pass))->transform = cut;
+  std::map<size_t, std::shared_ptr<detail::Pass>> group_passes;
   const auto passes = std::make_shared<std::vector<std::shared_ptr<const detail::Pass>>>();
-  for (const size_t group : batch_groups) passes->push_back(group_passes[group]);
+  for (const size_t group : batch_groups) {
+    auto& own = group_passes[group];
+    if (!own) (own = std::make_shared<detail::Pass>(pass))->transform = groups_->transform(group);
+    passes->push_back(own);
+  }
   batch_passes_ = passes;
 }
 

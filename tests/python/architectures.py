@@ -12,6 +12,7 @@ from torch import nn
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 DISTILGPT2 = "distilbert/distilgpt2"
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @functools.cache

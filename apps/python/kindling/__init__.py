@@ -1,4 +1,4 @@
-"""Exports and compiles PyTorch models for Kindling, and feeds ONNX files. It also has the `kindling` command."""
+"""Trains, exports and compiles PyTorch models with Kindling, and feeds ONNX files. It also has the `kindling` command."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -7,9 +7,11 @@ if TYPE_CHECKING:
     from kindling._compile import compile
     from kindling._export import export
     from kindling._inputs import inputs_for
+    from kindling._load import load
+    from kindling._train import train
 
-__all__ = ["compile", "export", "inputs_for"]
-_MODULES = {"compile": "kindling._compile", "export": "kindling._export", "inputs_for": "kindling._inputs"}
+__all__ = ["compile", "export", "inputs_for", "load", "train"]
+_MODULES = {name: f"kindling._{name.removesuffix('_for')}" for name in __all__}
 
 
 def __getattr__(name: str) -> Any:

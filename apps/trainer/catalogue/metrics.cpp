@@ -9,6 +9,7 @@
 #include <kindling/metrics/curves.hpp>
 #include <kindling/metrics/device_memory.hpp>
 #include <kindling/metrics/distributions.hpp>
+#include <kindling/metrics/entities.hpp>
 #include <kindling/metrics/ranking.hpp>
 #include <kindling/metrics/throughput.hpp>
 
@@ -168,6 +169,9 @@ void add_classification_metrics(Catalogue<MetricFactory>& metrics) {
             task, CalibrationOptions{.ignore_index = ignored_label_of(task), .bins = bins});
       return Made(std::make_shared<CalibrationError>(CalibrationOptions{Predictions::binary_logits, {}, bins}));
     };
+  });
+  metrics.add("entity_f1", "For tags like B-PER: the F1 of whole entities.", [](Section&) {
+    return [](const Task& task) { return Made(std::make_shared<EntityF1>(task.targets.classes)); };
   });
   metrics.add("perplexity", "e to the cross-entropy.", [](Section&) {
     return

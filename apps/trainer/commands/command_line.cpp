@@ -88,7 +88,9 @@ std::vector<Command> make_commands() {
       {"check",
        "Check the config and the data, and show the plan",
        {"CONFIG"},
-       {set, {"for-compile", "", "Show instead what kindling.compile needs to know, as JSON"}},
+       {set,
+        {"for-compile", "", "Show instead what kindling.compile needs to know, as JSON"},
+        {"for-export", "", "Show instead two rows of the data, as JSON, for kindling.train to export with"}},
        detail::check},
       {"schema", "Print the config's JSON Schema, for editors", {}, {}, detail::schema},
   };
@@ -168,6 +170,7 @@ Arguments arguments_of(const Command& command, const cxxopts::ParseResult& parse
     if (given.key() == "check-sync") arguments.check_sync = given.as<bool>();
     if (given.key() == "resume") arguments.resume = given.as<bool>();
     if (given.key() == "for-compile") arguments.for_compile = given.as<bool>();
+    if (given.key() == "for-export") arguments.for_export = given.as<bool>();
     if (given.key() == "target") arguments.target = given.value();
     if (given.key() == "checkpoint") arguments.checkpoint = given.value();
     if (given.key() == "device") arguments.device = given.value();

@@ -35,6 +35,7 @@ struct Arguments {
   bool check_sync = false;
   bool resume = false;
   bool for_compile = false;
+  bool for_export = false;
   std::optional<int> nproc;
   std::optional<Shard> shard;
   /// The whole command line, to start further ranks with.

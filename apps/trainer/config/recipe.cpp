@@ -7,6 +7,7 @@
 #include <kindling/apps/trainer/config/starting_weights.hpp>
 #include <kindling/apps/trainer/config/sweep_options.hpp>
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/metrics/entities.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -45,7 +46,7 @@ class RecipeReader {
     read_metrics(
         root,
         "A list of what to compute on the validation data, beside the loss. By default accuracy, or mae, rmse and r2. "
-        "Next-token prediction also gets perplexity.",
+        "Tokens also get perplexity, and tags like B-PER get entity_f1.",
         {.types = registry_.metrics.types(), .fallback = default_metrics(), .always = metric_to_select_by()},
         recipe_.metrics);
     static_cast<void>(sweep_keys(root));
@@ -75,7 +76,11 @@ class RecipeReader {
 
   [[nodiscard]] Names default_metrics() const {
     if (data_ == nullptr || !data_->task.has_targets || recipe_.has_no_loss) return {};
-    if (data_->task.targets.is_next_token) return {"perplexity", "accuracy"};
+    const Column* target = kindling::detail::find_named(data_->train, "target");
+    if (data_->task.targets.is_next_token || (target != nullptr && target->ragged && target->ragged->has_own_length))
+      return {"perplexity", "accuracy"};
+    if (!data_->task.label_shape.empty() && EntityF1::takes(data_->task.targets.classes))
+      return {"entity_f1", "accuracy"};
     return data_->task.kind == TaskKind::regression ? Names{"mae", "rmse", "r2"} : Names{"accuracy"};
   }
 
@@ -206,6 +211,16 @@ class RecipeReader {
             "compiled",
             "A file from kindling.compile(config, out), whose native code runs both passes of an exported model."),
         train.place("compiled")};
+    recipe_.recompute = {train.get("recompute", false,
+                                   "Whether an exported model keeps only each block's input, and computes the block "
+                                   "again in the backward pass. That saves most of the memory for activations."),
+                         train.place("recompute")};
+    if (recipe_.recompute.value) {
+      // A replay could not set the random generators back.
+      if (recipe_.compiled.value || recipe_.step.path == StepPath::graph || recipe_.step.path == StepPath::fused)
+        throw InputError(recipe_.recompute.place, ": such a step cannot also be replayed, fused or compiled");
+      recipe_.step.path = StepPath::eager;
+    }
     recipe_.step.exact_replay = train.get("exact_replay", false,
                                           "If true, steps and predictions use LibTorch's kernels and no passes. They "
                                           "are slower, and round as PyTorch does.");

@@ -67,6 +67,7 @@ struct Recipe {
   SupervisedOptions step;
   std::string step_place;
   Chosen<std::optional<std::filesystem::path>> compiled;
+  Chosen<bool> recompute;
   Placement placement = Placement::automatic;
 
   /// "last", or a metric's logged name.

@@ -75,13 +75,15 @@ std::map<std::string, Goal> add_metrics(Engine& engine, const std::vector<Chosen
 
 std::exception_ptr with_remedies(const std::exception_ptr& failure, const Recipe& recipe) {
   // By its words, because TorchScript and our own checks pass the message on in exceptions of other types.
-  if (describe(failure).find("CUDA out of memory") == std::string::npos) return failure;
+  const bool is_on_gpu = describe(failure).find("CUDA out of memory") != std::string::npos;
+  if (!is_on_gpu && describe(failure).find("can't allocate memory") == std::string::npos) return failure;
   const int64_t batch_size = recipe.batch_size.value;
   return std::make_exception_ptr(Error(
-      "the GPU has run out of memory with train.batch_size ", batch_size,
+      is_on_gpu ? "the GPU" : "the machine", " has run out of memory with train.batch_size ", batch_size,
       recipe.eval_batch_size > batch_size ? c10::str(" and train.eval_batch_size ", recipe.eval_batch_size) : "",
-      "; lower it and raise train.accumulate to match, set precision to bfloat16, set train.placement to streamed, or "
-      "take a smaller model"));
+      "; lower it and raise train.accumulate to match, ",
+      recipe.model.value.form && !recipe.recompute.value ? "set train.recompute to true, " : "",
+      "set precision to bfloat16, ", is_on_gpu ? "set train.placement to streamed, " : "", "or take a smaller model"));
 }
 
 }  // namespace kindling::trainer::detail

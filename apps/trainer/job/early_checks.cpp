@@ -4,6 +4,7 @@
 #include <ATen/ops/zeros.h>
 
 #include <kindling/apps/trainer/catalogue/room.hpp>
+#include <kindling/engine/base/detail/frozen_source.hpp>
 #include <kindling/engine/data/loader.hpp>
 #include <kindling/engine/detail/engine_parts.hpp>
 #include <kindling/engine/device/detail/backend.hpp>
@@ -72,10 +73,14 @@ int64_t rows_left_out(const Recipe& recipe, int64_t rows) {
 }  // namespace
 
 void require_room_to_train(const Recipe& recipe, const Model& model, const Optimizer& optimizer, at::Device device) {
-  std::map<const void*, int64_t> distinct;
-  for (const NamedTensor& each : model.tensors()) distinct[each.tensor.unsafeGetTensorImpl()] = each.tensor.nbytes();
-  int64_t weights = 0;
-  for (const auto& each : distinct) weights += each.second;
+  const auto bytes_of = [](const NamedTensors& tensors) {
+    std::map<const void*, int64_t> distinct;
+    for (const NamedTensor& each : tensors) distinct[each.tensor.unsafeGetTensorImpl()] = each.tensor.nbytes();
+    int64_t bytes = 0;
+    for (const auto& each : distinct) bytes += each.second;
+    return bytes;
+  };
+  const int64_t weights = bytes_of(model.tensors());
   int64_t trained = 0;
   for (const NamedTensor& each : optimizer.parameters())
     trained += each.tensor.requires_grad() ? each.tensor.nbytes() : 0;
@@ -83,11 +88,12 @@ void require_room_to_train(const Recipe& recipe, const Model& model, const Optim
   const auto* fused = dynamic_cast<const kindling::detail::BundledOptimizer*>(&optimizer);
   const int64_t state = fused != nullptr ? trained * static_cast<int64_t>(fused->moment_count()) : 0;
   const int64_t gradients = recipe.model.value.takes_ids ? 0 : trained;  // Those of embeddings are sparse.
-  const int64_t copies = kindling::detail::find_named(recipe.handlers, "checkpoint") != nullptr ? 2 : 1;
+  const bool saves = kindling::detail::find_named(recipe.handlers, "checkpoint") != nullptr;
+  const int64_t snapshot = saves ? bytes_of(kindling::detail::without_unsaved(model, model.tensors())) + state : 0;
   const auto free = kindling::detail::backend()->free_memory(device);
   if (!device.is_cpu() && !free) return;
   require_room("with its gradients, the optimizer's state and any checkpoint it needs",
-               static_cast<double>(copies * (weights + state) + gradients),
+               static_cast<double>(weights + state + gradients + snapshot),
                device.is_cpu() ? kindling::detail::usable_memory() : *free + weights, device);
 }
 

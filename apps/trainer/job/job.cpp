@@ -218,8 +218,9 @@ void Job::write_inputs() const {
   if (has_two_fits) write_file(options_.folder / run_file::first_preprocessing, preprocessing());
   if (!has_two_fits || !has(run_file::weights)) write_file(options_.folder / run_file::preprocessing, preprocessing());
   if (const auto& source = recipe_.model.value.source_file; !source.empty()) {
-    write_file(options_.folder / run_file::model_source,
-               kindling::detail::InputFile(source).read_rest(kindling::detail::most_tensor_bytes));
+    kindling::detail::AtomicFile copy(options_.folder / run_file::model_source);
+    kindling::detail::InputFile(source).for_each_piece([&](std::string_view bytes) { copy.write(bytes); });
+    copy.commit();
   } else {
     std::filesystem::remove(options_.folder / run_file::model_source);  // A failed attempt may have had another model.
   }

@@ -47,9 +47,13 @@ int64_t Job::iterations_within(const Limits& limits) const {
 std::string Job::plan() const {
   const Splits& splits = data_.splits();
   int64_t parameters = 0;
+  int64_t trained = 0;
   std::set<const void*> seen;  // Tied weights count once.
-  for (const auto& [name, tensor] : model().parameters())
-    parameters += seen.insert(tensor.unsafeGetTensorImpl()).second ? tensor.numel() : 0;
+  for (const auto& [name, tensor] : model().parameters()) {
+    if (!seen.insert(tensor.unsafeGetTensorImpl()).second) continue;
+    parameters += tensor.numel();
+    trained += tensor.requires_grad() ? tensor.numel() : 0;
+  }
   const int64_t batches = *loader_.size();
   const int64_t by_epochs = batches * *recipe_.limits.epochs;
   const auto type_of = [&](const char* key) { return config()[key]["type"].get<std::string>(); };
@@ -62,9 +66,11 @@ std::string Job::plan() const {
       "data       ", recipe_.data.name, ": ", with_commas(splits.train.rows()), " training, ",
       with_commas(splits.validation.rows()), " validation and ", with_commas(splits.test.rows()), " test rows; ",
       describe_task(splits.task), indented(splits.notes), "\nmodel      ", recipe_.model.name, ": ",
-      with_commas(parameters), " parameters", indented(learner_.notes), "\ntraining   ", objective, " with ",
-      type_of("optimizer"), "; ", *recipe_.limits.epochs, " epochs of ", with_commas(batches), " batches of ",
-      with_commas(recipe_.batch_size.value), "; ", with_commas(iterations_within(recipe_.limits)), " iterations",
+      with_commas(parameters), " parameters",
+      trained < parameters ? ", of which " + with_commas(trained) + " are trained" : "", indented(learner_.notes),
+      "\ntraining   ", objective, " with ", type_of("optimizer"), "; ", *recipe_.limits.epochs, " epochs of ",
+      with_commas(batches), " batches of ", with_commas(recipe_.batch_size.value), "; ",
+      with_commas(iterations_within(recipe_.limits)), " iterations",
       by_epochs < 100 ? indented({"that is too few for most models: raise train.epochs, or lower train.batch_size"})
                       : "",
       refits() ? indented({"then a refit with the validation rows too, which is exported"}) : "", "\nmetrics    ",

@@ -4,6 +4,7 @@
 
 #include <kindling/apps/trainer/catalogue/built_in.hpp>
 #include <kindling/apps/trainer/task/splits.hpp>
+#include <kindling/engine/base/detail/frozen_source.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/pass.hpp>
 #include <kindling/engine/detail/engine_parts.hpp>
@@ -15,11 +16,36 @@
 namespace kindling::trainer::detail {
 namespace {
 
+// Code of the user's may read a training batch's predictions, or unfreeze a weight.
+bool has_only_built_in_code(const Recipe& recipe) {
+  const Registry built_in;
+  const auto is_built_in = [&](const auto& each) {
+    using kindling::detail::find_named;
+    return find_named(built_in.handlers.types(), each.name) || find_named(built_in.schedules.types(), each.name);
+  };
+  return !recipe.own_step.value && std::ranges::all_of(recipe.handlers, is_built_in);
+}
+
 // The weights are drawn on the CPU, so that a seed gives the same ones on every device.
 Model make_model(const Recipe& recipe, const Task& task, std::vector<std::string>& notes) {
   try {
     Model model = recipe.model.use([&](const ModelChoice& choice) { return choice.make(task); });
+    // The run's folder has a copy of the model's file.
+    auto* const source = kindling::detail::frozen_source_of(model);
+    if (source != nullptr && !recipe.model.value.source_file.empty() && has_only_built_in_code(recipe))
+      source->unsaved = source->frozen;
     notes = recipe.starting_weights(model);
+    auto* const exported = dynamic_cast<kindling::detail::Rewritten*>(model.module().get());
+    if (exported != nullptr && recipe.step.precision != Precision::float32)
+      exported->narrow_unsaved(recipe.step.precision);
+    if (recipe.recompute.value) {
+      const int64_t blocks = exported != nullptr ? exported->recompute_blocks() : 0;
+      if (blocks == 0) {
+        throw InputError(recipe.recompute.place, ": it needs an exported model whose blocks are the entries of an ",
+                         "nn.ModuleList or nn.Sequential");
+      }
+      notes.push_back("computes " + kindling::detail::counted(blocks, "block") + " again in the backward pass");
+    }
     model.to(task.device);
     return model;
   } catch (const c10::Error& error) {
@@ -133,21 +159,13 @@ Learner::Learner(const Recipe& recipe, const Task& task)
   own_step = repeated_by(*as_lbfgs(optimizers.front()), own_step, latest_loss);
 }
 
-// A metric, or code of the user's, may read the predictions of a training batch.
 void Learner::prepare_passes(const Recipe& recipe) {
   auto* const rewritten = dynamic_cast<kindling::detail::Rewritten*>(model.module().get());
   if (rewritten == nullptr || recipe.step.exact_replay) return;
   // cuDNN would transpose other images for its 16-bit kernels, and these for its float32 ones.
   if (model.parameters().begin()->tensor.is_cpu() || recipe.step.precision != Precision::float32)
     rewritten->arrange_weights();
-  const Registry built_in;
-  const auto is_built_in = [&](const auto& each) {
-    using kindling::detail::find_named;
-    return find_named(built_in.handlers.types(), each.name) || find_named(built_in.schedules.types(), each.name);
-  };
-  if (!loss && !recipe.own_step.value && recipe.train_metrics.empty() &&
-      std::ranges::all_of(recipe.handlers, is_built_in))
-    rewritten->allow_loss_alone();
+  if (!loss && recipe.train_metrics.empty() && has_only_built_in_code(recipe)) rewritten->allow_loss_alone();
   std::vector<std::string> counts;
   for (const auto& [name, count] : rewritten->passes()) counts.push_back(c10::str(name, ' ', count));
   if (!counts.empty()) notes.push_back("places that passes have rewritten: " + kindling::detail::join(counts));

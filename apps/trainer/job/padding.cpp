@@ -5,12 +5,14 @@
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/tensor.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/nn/module.h>
 
 #include <kindling/apps/trainer/sources/text_reader.hpp>
 #include <kindling/engine/base/error.hpp>
+#include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/engine/data/loader.hpp>
 #include <kindling/engine/device/generators.hpp>
 
@@ -18,12 +20,27 @@ namespace kindling::trainer::detail {
 namespace {
 
 at::Tensor reduced_rows(const Column& column, at::Tensor (*reduce)(const at::Tensor&)) {
-  const at::Tensor by_row = reduce(column.values.reshape({column.values.size(0), -1}));
-  return column.subset.defined() ? by_row.index_select(0, column.subset) : by_row;
+  std::vector<at::Tensor> pieces;
+  kindling::detail::for_each_piece(column, [&](const at::Tensor& rows, int64_t /*first*/) {
+    pieces.push_back(reduce(rows.reshape({rows.size(0), -1})));
+  });
+  return at::cat(pieces);
 }
 
 at::Tensor lengths_of(const Splits& splits) {
-  return reduced_rows(splits.train[splits.task.mask], [](const at::Tensor& rows) { return rows.ne(0).sum(1); });
+  const Column& mask = splits.train[splits.task.mask];
+  return mask.ragged ? mask.ragged->lengths
+                     : reduced_rows(mask, [](const at::Tensor& rows) { return rows.ne(0).sum(1); });
+}
+
+// Each field whose second dimension is `width` keeps its first places.
+Batch shortened_to(int64_t length, const Batch& batch, int64_t width) {
+  Batch cut;
+  for (const Field& field : batch) {
+    const bool is_sequence = field.tensor.dim() > 1 && field.tensor.size(1) == width;
+    cut.set({field.name, is_sequence ? field.tensor.slice(1, 0, length) : field.tensor});
+  }
+  return cut;
 }
 
 Batch batch_of_row(const Splits& splits, const at::Tensor& index, bool is_cut) {
@@ -55,7 +72,9 @@ at::Tensor trial_output(const Model& model, const Batch& batch) {
     weight.normal_(0, 0.02);
   }
   const Output output = model.outputs(batch);
-  return output[output.find("prediction") != nullptr ? "prediction" : "loss"].clone();
+  const at::Tensor result = output[output.find("prediction") != nullptr ? "prediction" : "loss"];
+  constexpr int64_t most_classes = 1024;  // Some of a vocabulary's scores show as much as all.
+  return (result.dim() == 3 ? result.slice(1, 0, most_classes) : result).clone();
 }
 
 // The share of the largest output by which passes of different shapes may differ.
@@ -94,7 +113,9 @@ constexpr double rounding_of_one_shape = 1e-5;
 
 void require_known_padding(const Model& model, const Splits& splits) {
   const auto* reader = dynamic_cast<const TextReader*>(splits.reader.get());
-  if (reader == nullptr || !reader->encoding.classifies() || reader->encoding.settings().padding) return;
+  if (reader == nullptr || reader->encoding.settings().padding) return;
+  if (const TextTask task = reader->encoding.settings().task; task != TextTask::label && task != TextTask::number)
+    return;
   // Even if no training row is padded, one that is predicted may be.
   const at::Tensor lengths = lengths_of(splits);
   const int64_t length = std::min(lengths.min().item<int64_t>(), reader->encoding.settings().max_length - 1);
@@ -106,11 +127,8 @@ void require_known_padding(const Model& model, const Splits& splits) {
   if (are_near(trial_output(model, other), trial_output(model, padded), rounding_of_one_shape)) return;
 
   // The guess is right after all if the model takes it for no text.
-  Batch cut;
-  for (const Field& field : padded)
-    cut.set({field.name, field.tensor.dim() == 2 ? field.tensor.slice(1, 0, length) : field.tensor});
   try {
-    if (ignores_padding(model, cut, padded, length)) return;
+    if (ignores_padding(model, shortened_to(length, padded, padded["input"].size(1)), padded, length)) return;
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a model of one length cannot show that.
   }
   throw InputError(
@@ -151,9 +169,13 @@ bool may_cut_padding(const Model& model, const Splits& splits) {
   const at::Tensor is_odd = lengths.remainder(2).eq(1).logical_and(lengths.gt(8));
   for (const at::Tensor& index : {lengths.argmin(), lengths.where(is_odd, lengths.max()).argmin()}) {
     try {
+      constexpr int64_t most_padding = 128;
+      const auto length = lengths[index.item<int64_t>()].item<int64_t>();
+      const Batch padded = batch_of_row(splits, index, /*is_cut=*/false);
+      const int64_t width = padded[splits.task.mask].size(1);
+      const bool is_ragged = splits.train[splits.task.mask].ragged.has_value();
       if (ignores_padding(model, batch_of_row(splits, index, /*is_cut=*/true),
-                          batch_of_row(splits, index, /*is_cut=*/false),
-                          lengths[index.item<int64_t>()].item<int64_t>()))
+                          is_ragged ? shortened_to(length + most_padding, padded, width) : padded, length))
         continue;
       warn(c10::str("the model's output depends on the padding, so every row is padded to the full length, which is ",
                     "slower; let the model take and use \"", splits.task.mask, '"'));

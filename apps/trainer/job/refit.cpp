@@ -31,7 +31,13 @@ Dataset joined(const Dataset& some, const Dataset& others) {
   Dataset all;
   for (Column column : some) {
     const Column& other = others[column.name];
-    if (column.subset.defined() && other.subset.defined() && column.values.is_same(other.values)) {
+    if (column.ragged && other.ragged) {
+      const bool is_shared = column.values.is_alias_of(other.values);
+      column.ragged->starts =
+          at::cat({column.ragged->starts, other.ragged->starts.add(is_shared ? 0 : column.values.numel())});
+      column.ragged->lengths = at::cat({column.ragged->lengths, other.ragged->lengths});
+      if (!is_shared) column.values = at::cat({column.values, other.values});
+    } else if (column.subset.defined() && other.subset.defined() && column.values.is_same(other.values)) {
       column.subset = at::cat({column.subset, other.subset});
     } else {
       column.values = at::cat({column.gather(at::arange(column.rows())), other.gather(at::arange(other.rows()))});

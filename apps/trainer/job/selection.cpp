@@ -1,6 +1,7 @@
 #include <kindling/apps/trainer/job/selection.hpp>
 
 #include <kindling/apps/trainer/catalogue/built_in.hpp>
+#include <kindling/engine/base/detail/frozen_source.hpp>
 
 namespace kindling::trainer::detail {
 
@@ -22,14 +23,14 @@ Selection::Selection(const Run& run, Engine& evaluator, const RunHandlers& handl
   MonitorOptions monitor = select.use([&](const auto& /*given*/) { return monitor_of(run, rule_); });
   if (stops_by && stops_by->metric == monitor.metric) monitor.goal = stops_by->goal;
   for (Report* report : handlers.reports) report->set_monitor({rule_, monitor.goal});
-  best_ = std::make_shared<BestWeights>(monitor, weights_);
+  best_ = std::make_shared<BestWeights>(monitor, kindling::detail::without_unsaved(*model_, weights_));
   trainer_->attach(best_);
   summary.follow(best_);
 }
 
 std::optional<int64_t> Selection::restore_best() {
   if (!best_ || !best_->stamp()) return std::nullopt;
-  model_->tensors().copy_from(best_->weights());
+  kindling::detail::load_saved(*model_, model_->tensors(), best_->weights());
   return best_->stamp()->epoch;
 }
 
@@ -58,7 +59,8 @@ Json Selection::metrics() const {
 void Selection::score(const JobData& data, const Dataset& rows, const std::string& prefix) {
   if (rows.rows() == 0) return;
   std::vector<at::Tensor> exported;
-  for (const auto& each : model_->tensors()) exported.push_back(each.tensor);
+  for (const auto& each : kindling::detail::without_unsaved(*model_, model_->tensors()))
+    exported.push_back(each.tensor);
   trainer_->group().broadcast(exported);
   evaluator_->run(data.evaluation_loader(rows));
   add_metrics_of(*evaluator_, prefix, final_scores_);

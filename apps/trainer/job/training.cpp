@@ -9,6 +9,7 @@
 #include <kindling/apps/trainer/job/resume.hpp>
 #include <kindling/apps/trainer/run_folder/run_folder.hpp>
 #include <kindling/apps/trainer/run_folder/weights_file.hpp>
+#include <kindling/engine/base/detail/frozen_source.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>
 #include <kindling/handlers/checkpoint.hpp>
 #include <kindling/handlers/nan_guard.hpp>
@@ -68,7 +69,7 @@ void export_weights(const Job& job, const std::filesystem::path& folder) {
     std::filesystem::remove(folder / run_file::weights);
     kindling::detail::write_file(file, job.preprocessing());
   }
-  write_run_weights(folder, job.model().tensors());
+  write_run_weights(folder, kindling::detail::without_unsaved(job.model(), job.model().tensors()));
 }
 
 bool is_divergence(const std::exception_ptr& failure) {
@@ -173,7 +174,8 @@ Fit refit(const Rank& rank, Job& first, Rank& inner, Job& job) {
     result.summary = write_summary(first, rank.folder(), summary_of(first, outcome));
     return result;
   }
-  if (!result.has_trained) job.model().tensors().copy_from(read_run_weights(inner.folder()));
+  if (!result.has_trained)
+    kindling::detail::load_saved(job.model(), job.model().tensors(), read_run_weights(inner.folder()));
   export_weights(job, rank.folder());
   result.summary =
       write_summary(first, rank.folder(), summary_with_refit(summary_of(first, first.outcome()), result.summary));

@@ -15,7 +15,10 @@ namespace {
 // At least one row, as the run's reader gives them.
 Dataset example_rows(const TrainedRun& run) {
   const InputReader& reader = *run.fitted.reader;
-  if (const auto* text = dynamic_cast<const TextReader*>(&reader)) return run.checked({text->encoding.encode({"a"})});
+  if (const auto* text = dynamic_cast<const TextReader*>(&reader)) {
+    const size_t pairs = text->encoding.settings().pair_column.empty() ? 0 : 1;
+    return run.checked({text->encoding.encode({"a"}, std::vector<std::string>(pairs, "a"))});
+  }
   if (const auto sample = blank_sample_of(reader)) return {*sample};
   if (reader.type() == "image_folder") {
     const auto dtype = reader.save().value("bits", 8) == 16 ? at::kInt : at::kByte;
@@ -54,7 +57,7 @@ OnnxInputs onnx_inputs(const TrainedRun& run) {
   std::vector<Column> columns;
   for (const Column& column : example_rows(run)) {
     if (column.name == "target" || column.name == kindling::detail::raw_target) continue;
-    const at::Tensor row = column.values.narrow(0, 0, 1);
+    const at::Tensor row = column.gather(at::zeros({1}, at::kLong));
     result.inputs.push_back({column.name, (column.divisor == 1 ? column.decode(row) : row)[0], std::nullopt,
                              describe_column(column, *run.fitted.reader)});
     columns.push_back(column);

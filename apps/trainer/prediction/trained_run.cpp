@@ -6,6 +6,7 @@
 #include <kindling/apps/trainer/run_folder/run_folder.hpp>
 #include <kindling/apps/trainer/run_folder/stored_run.hpp>
 #include <kindling/apps/trainer/run_folder/weights_file.hpp>
+#include <kindling/engine/base/detail/frozen_source.hpp>
 #include <kindling/engine/device/generators.hpp>
 #include <kindling/engine/io/checkpoint_file.hpp>
 #include <kindling/handlers/weight_average.hpp>
@@ -39,7 +40,7 @@ Model make_trained_model(const Recipe& recipe, const Task& task, const NamedTens
   const auto restore_generators = c10::make_scope_exit([saved = save_generators()] { load_generators(saved); });
   Model model = recipe.model.use([&](const ModelChoice& choice) {
     Model made = choice.make(task);
-    made.tensors().copy_from(weights);
+    kindling::detail::load_saved(made, made.tensors(), weights);
     return made;
   });
   const c10::DeviceGuard on_device(task.device);

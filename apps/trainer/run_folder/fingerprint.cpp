@@ -16,7 +16,7 @@ bool is_raw_target(const Column& column) { return column.name == kindling::detai
 
 // Adds those rows as one tensor, but copies only about a megabyte of them at a time.
 void add_rows(const Column& column, int64_t begin, int64_t end, int64_t step, Checksum& checksum) {
-  std::vector<int64_t> shape = column.values.sizes().vec();
+  std::vector<int64_t> shape = column.shape();
   shape[0] = (end - begin + step - 1) / step;
   checksum.begin_tensor(column.values, shape);
   const int64_t piece = step * (1 + column.rows() / (1 + static_cast<int64_t>(column.bytes() >> 20)));

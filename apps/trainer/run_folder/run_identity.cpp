@@ -25,6 +25,7 @@ bool may_change(const std::string& key) {
                                           "train.refit",
                                           "train.step",
                                           "train.compiled",
+                                          "train.recompute",
                                           "train.exact_replay",
                                           "train.eval_batch_size",
                                           "handlers",
@@ -38,7 +39,7 @@ bool may_change(const std::string& key) {
 bool is_path(const Json& value) { return value.is_string() && value.get<std::string>().starts_with('/'); }
 
 void require_same(const Json& before, const Json& now, const std::string& key) {
-  if (may_change(key) || before == now || (before.is_string() && is_path(now))) return;
+  if (may_change(key) || before == now || now == Json::array({before}) || (before.is_string() && is_path(now))) return;
   if (key == "model.weights" && now.is_null()) return;  // Their file may be gone.
   // A key that only one side has comes from another release, unless the keys are the user's own labels.
   if (before.is_object() && now.is_object() && key != "classes.weights") {
@@ -76,7 +77,9 @@ void require_same_run(const Json& before, const Json& now) {
 std::string checksum_of_file(const std::filesystem::path& path) {
   if (path.empty()) return {};
   kindling::detail::Checksum checksum;
-  checksum.add(kindling::detail::InputFile(path).read_rest(kindling::detail::most_tensor_bytes));
+  kindling::detail::InputFile(path).for_each_piece(
+      [&](std::string_view bytes) { checksum.add_bytes(bytes.data(), bytes.size()); });
+  checksum.add("");
   return checksum.text();
 }
 

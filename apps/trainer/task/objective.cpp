@@ -8,6 +8,7 @@
 
 #include <kindling/engine/base/detail/ignored_label.hpp>
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/metrics/distributions.hpp>
 #include <kindling/metrics/ranking.hpp>
 
@@ -24,9 +25,14 @@ int64_t class_named(const Task& task, const std::string& label) {
 
 // [classes, targets], as float64.
 at::Tensor rows_per_class(const Splits& splits) {
-  const at::Tensor targets = splits.train["target"].values;
-  if (splits.task.kind == TaskKind::multiclass)
-    return targets.masked_select(targets.ge(0)).bincount({}, splits.task.outputs).to(at::kDouble).unsqueeze(1);
+  const at::Tensor& targets = splits.train["target"].values;
+  if (splits.task.kind == TaskKind::multiclass) {
+    at::Tensor counts = targets.new_zeros({splits.task.outputs}, at::kDouble);
+    kindling::detail::for_each_piece(splits.train["target"], [&](const at::Tensor& labels, int64_t /*first*/) {
+      counts += labels.masked_select(labels.ge(0)).bincount({}, splits.task.outputs);
+    });
+    return counts.unsqueeze(1);
+  }
   const at::Tensor ones = targets.sum(0, false, at::kDouble);
   return at::stack({ones.neg().add(targets.size(0)), ones});
 }

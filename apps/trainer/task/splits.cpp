@@ -3,6 +3,7 @@
 #include <limits>
 
 #include <ATen/ops/tensor.h>
+#include <c10/util/accumulate.h>
 
 #include <kindling/apps/trainer/sources/array_reader.hpp>
 #include <kindling/apps/trainer/task/bad_values.hpp>
@@ -10,6 +11,7 @@
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/detail/mapped.hpp>
+#include <kindling/engine/data/text/tasks/detail/token_rows.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -45,8 +47,10 @@ at::Tensor unstandardized(const at::Tensor& targets, const TargetMeaning& meanin
   return raw.masked_fill(raw.abs().le(offsets.abs().mul(std::numeric_limits<float>::epsilon())), 0);
 }
 
+std::vector<int64_t> sample_shape(const Column& column) { return at::IntArrayRef(column.shape()).slice(1).vec(); }
+
 void require_same_shape(const Table& table, const Task& task) {
-  std::vector<int64_t> shape = first_input(table.rows, task.mask).values.sizes().slice(1).vec();
+  std::vector<int64_t> shape = sample_shape(first_input(table.rows, task.mask));
   if (!task.mask.empty() && !shape.empty() && !task.input_shape.empty()) shape[0] = task.input_shape[0];
   if (shape == task.input_shape) return;
   throw InputError(table.input_origin, ": a sample has shape ", at::IntArrayRef(shape),
@@ -72,6 +76,10 @@ Dataset checked(const Table& table, Task& task, bool is_for_exported) {
   for (const Column& column : table.rows) {
     if (column.name == "target" && task.has_targets) {
       Column targets = checked_targets(table, task);
+      if (task.targets.is_next_token && targets.ragged) {
+        kindling::detail::add_next_tokens(targets, result);
+        continue;
+      }
       if (task.targets.is_next_token) {
         // Hugging Face's models shift their "labels" themselves.
         result.add({"labels", targets.values, targets.dtype});
@@ -111,8 +119,8 @@ Splits prepare(const Data& data, const DataRequest& request) {
   if (data.train.rows.rows() == 0) throw InputError("there are no training rows");
   if (data.validation.fraction + data.test.fraction >= 1)
     throw InputError("validation and test leave no rows to train on");
-  const at::Tensor& inputs = first_input(data.train.rows, data.mask).values;
-  Task task{TaskKind::regression, inputs.sizes().slice(1).vec(), inputs.numel() / inputs.size(0), 0};
+  const std::vector<int64_t> shape = sample_shape(first_input(data.train.rows, data.mask));
+  Task task{TaskKind::regression, shape, c10::multiply_integers(shape), 0};
   task.mask = data.mask;
   task.category_rows = data.category_rows;
   settle_targets(data, request, task);

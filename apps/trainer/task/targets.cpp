@@ -5,6 +5,7 @@
 #include <set>
 
 #include <ATen/ops/_unique.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/tensor.h>
 
 #include <kindling/apps/trainer/task/bad_values.hpp>
@@ -18,7 +19,7 @@ namespace {
 using kindling::detail::ignored_label;
 
 at::Tensor whole(const Column& column) {
-  return column.subset.defined() ? column.values.index_select(0, column.subset) : column.values;
+  return column.subset.defined() || column.ragged ? column.gather(at::arange(column.rows())) : column.values;
 }
 
 // A row per sample.
@@ -104,7 +105,7 @@ int64_t count_classes(const Table& table, const Task& task) {
 // Whether a row has a target for each position of its mask, and so has padded ones.
 bool has_padded_targets(const Table& table, const Task& task) {
   const at::Tensor& targets = table.rows["target"].values;
-  return !task.mask.empty() && targets.dim() > 1 && targets.size(1) == table.rows[task.mask].values.size(1);
+  return !task.mask.empty() && targets.dim() > 1 && targets.size(1) == table.rows[task.mask].shape().at(1);
 }
 
 // Whether such targets are as long as the mask only by chance: a row's many labels, or a sequence with padding of its
@@ -182,7 +183,11 @@ std::vector<int64_t> places_among(const std::vector<std::string>& names, const s
 void follow_labels_of_model(const kindling::detail::ExportedForm& model, Task& task) {
   const bool has_classes = task.kind == TaskKind::multiclass;
   const std::vector<std::string> names = has_classes ? task.targets.classes : task.targets.names;
-  if (names.size() < 2 || model.prediction_shape != std::vector{std::ssize(model.labels)}) return;
+  std::vector<int64_t> shape = task.label_shape;
+  shape.push_back(std::ssize(model.labels));
+  if (names.size() < 2 || !model.prediction_shape || model.prediction_shape->size() != shape.size() ||
+      model.prediction_shape->back() != shape.back())
+    return;
   const std::vector<int64_t> places = places_among(names, model.labels);
   if (has_classes && std::ranges::count(places, -1) == 0) {
     task.class_outputs = places;
@@ -198,6 +203,19 @@ void follow_labels_of_model(const kindling::detail::ExportedForm& model, Task& t
                      places[i], "; ", has_classes ? "name the classes" : "list the targets", " as the model does (",
                      kindling::detail::short_list(model.labels), "), or set model.id2label to false");
   }
+}
+
+Column checked_ragged_labels(const Table& table, const Task& task) {
+  Column labels = table.rows["target"];
+  const int64_t classes = task.class_outputs.empty() ? task.outputs : std::ssize(task.class_outputs);
+  if (const auto highest = labels.values.max().item<int64_t>(); highest >= classes) {
+    throw InputError(table.target_origin, ": it has the label ", highest,
+                     ", which is out of range: the classes are 0 to ", classes - 1);
+  }
+  if (task.class_outputs.empty()) return labels;
+  const at::Tensor outputs = at::tensor(task.class_outputs).to(labels.values.scalar_type());
+  labels.values = outputs.index_select(0, labels.values.clamp_min(0)).where(labels.values.ge(0), ignored_label);
+  return labels;
 }
 
 }  // namespace
@@ -217,6 +235,14 @@ void settle_targets(const Data& data, const DataRequest& request, Task& task) {
   task.outputs = task.inputs;
   if (!task.has_targets) return;
   task.targets = data.targets;
+  if (const auto& ragged = data.train.rows["target"].ragged) {
+    if (!data.classes) throw InputError("ragged targets are labels, whose source must give the number of classes");
+    task.kind = TaskKind::multiclass;
+    task.label_shape = {ragged->width};
+    task.outputs = *data.classes;
+    if (request.model && !task.targets.is_next_token) follow_labels_of_model(*request.model, task);
+    return;
+  }
   if (has_unrelated_mask(data.train, request, task)) task.mask.clear();
 
   const std::optional<int64_t> model_classes = classes_of_model(request, data.train);
@@ -254,6 +280,7 @@ at::Tensor next_labels(const at::Tensor& labels) {
 }
 
 Column checked_targets(const Table& table, const Task& task) {
+  if (table.rows["target"].ragged) return checked_ragged_labels(table, task);
   if (task.kind == TaskKind::multiclass) {
     at::Tensor labels = labels_in(table, task);
     const int64_t classes = task.class_outputs.empty() ? task.outputs : std::ssize(task.class_outputs);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <unordered_map>
 
 #include <kindling/engine/base/detail/names.hpp>
@@ -15,12 +16,13 @@ namespace {
 std::vector<uint64_t> hashes_of_rows(const Dataset& rows) {
   std::vector<uint64_t> hashes(rows.rows());
   for (const Column& column : rows) {
-    if (hashes.empty()) break;
-    const at::Tensor values = column.values.contiguous();
-    const auto* bytes = static_cast<const char*>(values.const_data_ptr());
-    const size_t width = values.nbytes() / hashes.size();
-    for (size_t row = 0; row < hashes.size(); ++row)
-      hashes[row] = kindling::detail::mix(hashes[row], std::hash<std::string_view>()({bytes + row * width, width}));
+    kindling::detail::for_each_piece(column, [&](const at::Tensor& piece, int64_t first) {
+      const at::Tensor values = piece.contiguous();
+      const auto* bytes = static_cast<const char*>(values.const_data_ptr());
+      const size_t width = values.nbytes() / values.size(0);
+      for (uint64_t& hash : std::span(hashes).subspan(first, values.size(0)))
+        hash = kindling::detail::mix(hash, std::hash<std::string_view>()({std::exchange(bytes, bytes + width), width}));
+    });
   }
   return hashes;
 }

@@ -129,11 +129,13 @@ class Feeder::Pipeline {
       pass->key = from->key;
       pass->is_gathered = true;
       for (Column column : from->data) {
-        std::vector<int64_t> shape = column.values.sizes().vec();
+        std::vector<int64_t> shape = column.shape();
         shape[0] = indices.size(0);
         at::Tensor pinned = pinned_empty(shape, column.values.scalar_type());
-        column.values = sent(at::index_select_out(pinned, column.values, 0, column.locate(indices)));
+        column.values = sent(column.ragged ? pinned.copy_(column.gather(indices))
+                                           : at::index_select_out(pinned, column.values, 0, column.locate(indices)));
         column.subset.reset();
+        column.ragged.reset();
         pass->data.add(std::move(column));
       }
       item.batch = Batch(Rows{pass, 0, indices.size(0)});

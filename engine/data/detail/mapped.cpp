@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <fstream>
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 #include <fcntl.h>
@@ -105,8 +106,10 @@ void for_each_piece(const Column& column, const std::function<void(const at::Ten
   const int64_t row_bytes = static_cast<int64_t>(column.bytes()) / std::max<int64_t>(rows, 1);
   const int64_t step = std::max<int64_t>(1, piece_bytes / std::max<int64_t>(row_bytes, 1));
   for (int64_t first = 0; first < rows; first += step) {
-    take(column.subset.defined() ? column.values.index_select(0, column.subset.slice(0, first, first + step))
-                                 : column.values.slice(0, first, first + step),
+    const int64_t end = std::min(rows, first + step);
+    const bool is_whole = !column.ragged && !column.subset.defined();
+    take(is_whole ? column.values.slice(0, first, end)
+                  : column.gather(at::arange(first, end, column.values.options().dtype(at::kLong))),
          first);
   }
 }

@@ -7,9 +7,15 @@ namespace kindling {
 struct TextOptions {
   /// A Hugging Face tokenizer.json, or its folder.
   std::filesystem::path tokenizer;
+  /// By default `label` if there is a target, and otherwise `next_token`.
+  std::optional<TextTask> task{};
+  /// The columns with the texts, words, prompts or messages, and with the second texts of pairs.
   std::string text = "text";
-  /// The column with the labels. Without it, the next token is predicted.
+  std::string text_pair{};
+  /// The column with the labels, numbers, tags or answers.
   std::string target{};
+  /// What the tags 0, 1 and so on stand for.
+  std::vector<std::string> tag_names{};
   /// Columns whose cells `TextEncoding::read` returns with the rows.
   std::vector<std::string> id{};
   int64_t max_length = 128;
@@ -35,7 +41,8 @@ struct TextOptions {
 };
 
 struct TextData {
-  /// Each has the encoding's columns and "target": a class, or for each token the next one, with -100 if none follows.
+  /// Each has the encoding's columns and "target", in which -100 does not count. Where a token's target is the next
+  /// token, "labels" has the tokens unshifted, as Hugging Face's models take them.
   Dataset train;
   Dataset validation;
   Dataset test;

@@ -38,7 +38,8 @@ Layout layout_of(const nlohmann::json& part, const char* key, bool is_exact) {
       const bool is_first = content.at(is_nested ? "id" : "seq") == "A";
       layout.push_back({is_first ? Tokenizer::first_text : Tokenizer::second_text, type});
     } else if (is_exact || is_nested) {
-      const nlohmann::json& tokens = is_nested ? part.at("special_tokens").at(content.at("id").get<std::string>()) : piece;
+      const nlohmann::json& tokens =
+          is_nested ? part.at("special_tokens").at(content.at("id").get<std::string>()) : piece;
       for (const nlohmann::json& id : tokens.at("ids")) layout.push_back({token_id(id), type});
     }
   }

@@ -12,7 +12,7 @@ namespace kindling::detail {
 
 /// Whether a fused step can decode a loader's column by itself, so that the batch need not be gathered.
 inline bool is_readable_in_place(const Column& column) {
-  if (column.subset.defined()) return false;
+  if (column.subset.defined() || column.ragged) return false;
   const at::ScalarType stored = column.values.scalar_type();
   const at::ScalarType delivered = column.dtype.value_or(stored);
   if (delivered == at::kFloat) return stored == at::kByte || (stored == at::kFloat && column.divisor == 1);

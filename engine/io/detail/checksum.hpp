@@ -18,12 +18,11 @@ class Checksum {
   /// The same in steps: the type of `like` with this shape, and then the values, some rows at a time.
   void begin_tensor(const at::Tensor& like, at::IntArrayRef shape);
   void add_values(const at::Tensor& tensor);
+  void add_bytes(const void* bytes, size_t size);
   /// Eight hexadecimal digits.
   [[nodiscard]] std::string text() const;
 
  private:
-  void add_bytes(const void* bytes, size_t size);
-
   uint32_t value_ = 0;
 };
 

@@ -52,6 +52,11 @@ std::string InputFile::read(size_t size, const char* what) {
 
 bool InputFile::is_gzip() const { return gzdirect(file_.get()) == 0; }
 
+void InputFile::for_each_piece(const std::function<void(std::string_view)>& take) {
+  std::string piece(size_t{1} << 20, '\0');
+  while (const size_t count = read_some(piece.data(), piece.size())) take({piece.data(), count});
+}
+
 std::string InputFile::read_rest(size_t most) {
   std::string bytes;
   for (size_t filled = 0; filled == bytes.size();) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -27,6 +28,8 @@ class InputFile {
   std::string read(size_t size, const char* what);
   /// The rest of the file, which must not be longer than `most` bytes.
   std::string read_rest(size_t most);
+  /// Hands on the rest of the file, a megabyte at a time.
+  void for_each_piece(const std::function<void(std::string_view)>& take);
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
   /// Once something has been read.

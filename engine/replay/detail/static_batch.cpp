@@ -23,8 +23,10 @@ bool have_same_form(const at::Tensor& a, const at::Tensor& b) {
 
 bool have_same_columns(const Pass& a, const Pass& b) {
   return a.is_gathered == b.is_gathered && std::ranges::equal(a.data, b.data, [&](const Column& x, const Column& y) {
-           const bool has_same_values = a.is_gathered ? have_same_form(x.values, y.values)
-                                                      : x.values.is_same(y.values) && x.subset.is_same(y.subset);
+           const bool has_same_values =
+               a.is_gathered ? have_same_form(x.values, y.values)
+                             : x.values.is_same(y.values) && x.subset.is_same(y.subset) &&
+                                   (!x.ragged || (y.ragged && x.ragged->starts.is_same(y.ragged->starts)));
            return has_same_values && x.name == y.name && x.dtype == y.dtype && x.divisor == y.divisor;
          });
 }

@@ -136,6 +136,18 @@ void Archive::widen() {
   }
 }
 
+bool Archive::is_mostly_frozen() {
+  const nlohmann::json index = nlohmann::json::parse(text("data/weights/model_weights_config.json"));
+  double balance = 0;
+  for (const nlohmann::json& entry : index.at("config")) {
+    if (!entry.at("is_param").get<bool>() || entry.at("use_pickle").get<bool>()) continue;
+    const nlohmann::json& meta = entry.at("tensor_meta");
+    balance += (meta.at("requires_grad").get<bool>() ? -1 : 1) *
+               static_cast<double>(checked_bytes(fixed_sizes(meta.at("sizes")), at::kByte));
+  }
+  return balance > 0;
+}
+
 at::Tensor Archive::weight(const std::string& name) {
   return tensor("data/weights/", "model_weights_config.json", name);
 }

@@ -38,6 +38,7 @@ class Archive {
 
   /// From now on, graphs and tensors have float32 for each 16-bit dtype that the weights could not be trained in.
   void widen();
+  [[nodiscard]] bool is_mostly_frozen();
 
   /// A tensor of the `state_dict`, with `requires_grad` as it was. Tied weights give the very same tensor.
   [[nodiscard]] at::Tensor weight(const std::string& name);

@@ -29,8 +29,9 @@ struct ModeUse {
 
 /// A call of an operator.
 struct Node {
-  /// For messages: the operator, and the layer that calls it.
-  std::string name;
+  /// The operator, and the dotted name of the layer that calls it.
+  std::string target;
+  std::string layer;
   /// Replaces the arguments on the stack with the results.
   std::function<void(Stack&, c10::Device)> call;
   std::vector<Argument> arguments;
@@ -59,9 +60,27 @@ class Graph {
   [[nodiscard]] bool depends_on(size_t output, size_t input) const;
   /// Whether a run may change that input's values.
   [[nodiscard]] bool writes(size_t input) const;
+  /// For each input: whether anything but these operators of ATen reads its values.
+  [[nodiscard]] std::vector<bool> inputs_read_outside(const std::vector<std::string>& operators) const;
+  /// From now on, autograd keeps only the inputs of each of the model's repeated blocks. Returns how many those are.
+  int64_t recompute_blocks();
   [[nodiscard]] const ModeUse& mode_use() const noexcept { return mode_use_; }
 
  private:
+  /// Some nodes in a row, and the slots through which values enter and leave them.
+  struct Block {
+    size_t begin;
+    size_t end;
+    std::vector<size_t> inputs{};
+    std::vector<size_t> outputs{};
+    /// The places among `inputs` of the buffers that the nodes change.
+    std::vector<size_t> changed{};
+  };
+
+  /// Nothing if the nodes cannot run a second time, because an input would have changed by then.
+  [[nodiscard]] std::optional<Block> block_of(size_t begin, size_t end) const;
+  void run_nodes(size_t begin, size_t end, Frame& frame) const;
+  void run_block(const Block& block, Frame& frame) const;
   void add_results(const nlohmann::json& outputs, std::map<std::string, size_t>& slots, Node& node);
   void gather_counters();
   void plan_releases();
@@ -76,6 +95,7 @@ class Graph {
   /// For each slot: the one whose memory it may share, or else itself.
   std::vector<size_t> bases_;
   ModeUse mode_use_;
+  std::vector<Block> recomputed_;
 };
 
 }  // namespace kindling::detail::pt2

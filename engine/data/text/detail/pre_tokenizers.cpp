@@ -41,7 +41,8 @@ PreTokenizer split_of(const nlohmann::json& part, bool is_exact) {
   if (inverts || Pattern(expression).may_match_nothing() ||
       (behavior != "MergedWithPrevious" && behavior != "MergedWithNext"))
     refuse_component("pre-tokenizer", "Split with " + behavior);
-  return splitting(expression, behavior == "MergedWithNext" ? Matches::merged_with_next : Matches::merged_with_previous);
+  return splitting(expression,
+                   behavior == "MergedWithNext" ? Matches::merged_with_next : Matches::merged_with_previous);
 }
 
 // Spells each space as `mark`, and begins a piece with one: "always", for the "first" piece, or "never".
@@ -75,7 +76,8 @@ void add_pre_tokenizers(const nlohmann::json& part, bool is_exact, std::vector<P
     if (part.value("use_regex", true)) steps.push_back(splitting(words, Matches::isolated));
   } else if (type == "Metaspace") {
     const std::string mark = part.at("replacement");
-    steps.push_back(marking(mark, part.value("add_prefix_space", true) ? part.value("prepend_scheme", "always") : "never"));
+    steps.push_back(
+        marking(mark, part.value("add_prefix_space", true) ? part.value("prepend_scheme", "always") : "never"));
     if (part.value("split", true)) steps.push_back(splitting(Pattern::literal(mark), Matches::merged_with_next));
   } else if (type == "Split") {
     steps.push_back(split_of(part, is_exact));

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <cctype>
 
-#include <nlohmann/json.hpp>
-
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/files/detail/rows.hpp>
 #include <kindling/engine/data/table/files/detail/table_reader.hpp>
+#include <kindling/engine/data/text/jinja/detail/value.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
 #include <kindling/engine/io/detail/text.hpp>
 
@@ -17,15 +16,6 @@ namespace {
 using TakeRow = std::function<void(std::vector<std::string>&, int64_t)>;
 
 constexpr size_t max_plain_bytes = size_t{1} << 30;
-
-std::string with_plain_line_breaks(std::string_view text) {
-  std::string result;
-  result.reserve(text.size());
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (!text.substr(i).starts_with("\r\n")) result += text[i] == '\r' ? '\n' : text[i];
-  }
-  return result;
-}
 
 // Hands on each line with its "\n", if it has one.
 void for_each_line(const std::filesystem::path& path, const std::string& encoding, size_t max_line_bytes,
@@ -58,15 +48,16 @@ void for_each_line(const std::filesystem::path& path, const std::string& encodin
   }
 }
 
-void read_table_rows(const std::filesystem::path& path, const TextDialect& dialect,
-                     const std::vector<std::string>& columns, size_t required, const TakeRow& take) {
+void read_table_rows(const std::filesystem::path& path, const TextDialect& dialect, const TextColumns& wanted,
+                     const TakeRow& take) {
+  const auto& [columns, required, nested] = wanted;
   CsvHints hints{.names = {columns.begin(), columns.begin() + static_cast<ptrdiff_t>(required)},
                  .encoding = dialect.encoding,
                  .quotes_span_lines = dialect.quotes_span_lines};
   if (!dialect.columns.empty()) {
     // All the columns, or just those that are wanted, or just those that are needed.
     hints.columns.assign(3, dialect.columns);
-    std::erase_if(hints.columns[1], [&](const auto& name) { return std::ranges::count(columns, name) == 0; });
+    std::erase_if(hints.columns[1], [&](const auto& name) { return std::ranges::count(wanted.names, name) == 0; });
     std::erase_if(hints.columns[2], [&](const auto& name) { return std::ranges::count(hints.names, name) == 0; });
   }
   const auto opened = open_table(path, hints);
@@ -76,6 +67,7 @@ void read_table_rows(const std::filesystem::path& path, const TextDialect& diale
   for (size_t i = 0; i < columns.size(); ++i) {
     if (i < required || reader.has_column(columns[i])) places[i] = selected.emplace_back(reader.column(columns[i]));
   }
+  reader.spells_nested = nested > 0;
   reader.select(selected, {}, MissingWords({}));
   std::vector<std::string> cells(columns.size());
   while (reader.next()) {
@@ -85,23 +77,27 @@ void read_table_rows(const std::filesystem::path& path, const TextDialect& diale
   }
 }
 
-void read_json_rows(const std::filesystem::path& path, const std::string& encoding,
-                    const std::vector<std::string>& columns, size_t required, const TakeRow& take) {
+void read_json_rows(const std::filesystem::path& path, const std::string& encoding, const TextColumns& wanted,
+                    const TakeRow& take) {
+  const std::vector<std::string>& columns = wanted.names;
   std::vector<std::string> cells(columns.size());
   for_each_line(path, encoding, most_row_bytes, [&](std::string_view line, int64_t number) {
     const auto fail = [&](const auto&... parts) { throw InputError(path.string(), ": line ", number, parts...); };
     if (line.find_first_not_of(" \t\n") == std::string_view::npos) return;
-    const nlohmann::json row = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+    const auto row = jinja::Json::parse(line, nullptr, /*allow_exceptions=*/false);
     if (!row.is_object()) fail(" is not a JSON object; JSON Lines has one whole object on each line");
     for (size_t i = 0; i < columns.size(); ++i) {
       const auto value = row.find(columns[i]);
-      if (value == row.end() && i < required) {
+      if (value == row.end() && i < wanted.required) {
         std::vector<std::string> keys;
         for (const auto& each : row.items()) keys.push_back(each.key());
         fail(" has no \"", columns[i], "\"; ", suggest(columns[i], keys));
       }
       const bool is_missing = value == row.end() || value->is_null();
-      if (!is_missing && value->is_structured()) fail(": \"", columns[i], "\" must be text or a number");
+      if (!is_missing && value->is_structured()) {
+        if (i >= wanted.nested) fail(": \"", columns[i], "\" must be text or a number");
+        if (const std::string fault = jinja::excess_of(*value); !fault.empty()) fail(": ", fault);
+      }
       cells[i] = is_missing ? "" : (value->is_string() ? value->get<std::string>() : value->dump());
     }
     take(cells, number);
@@ -109,6 +105,15 @@ void read_json_rows(const std::filesystem::path& path, const std::string& encodi
 }
 
 }  // namespace
+
+std::string with_plain_line_breaks(std::string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (!text.substr(i).starts_with("\r\n")) result += text[i] == '\r' ? '\n' : text[i];
+  }
+  return result;
+}
 
 TextFormat text_format_of(const std::filesystem::path& path, TextFormat otherwise) {
   std::string extension = (path.extension() == ".gz" ? path.stem() : path).extension().string();
@@ -127,10 +132,10 @@ std::string read_plain_text(const std::filesystem::path& path, const std::string
 }
 
 void read_text_rows(const std::filesystem::path& path, TextFormat format, const TextDialect& dialect,
-                    const std::vector<std::string>& columns, size_t required, const TakeRow& take) {
-  if (format == TextFormat::table) return read_table_rows(path, dialect, columns, required, take);
-  if (format == TextFormat::json_lines) return read_json_rows(path, dialect.encoding, columns, required, take);
-  std::vector<std::string> cells(columns.size());
+                    const TextColumns& columns, const TakeRow& take) {
+  if (format == TextFormat::table) return read_table_rows(path, dialect, columns, take);
+  if (format == TextFormat::json_lines) return read_json_rows(path, dialect.encoding, columns, take);
+  std::vector<std::string> cells(columns.names.size());
   for_each_line(path, dialect.encoding, most_row_bytes, [&](std::string_view line, int64_t number) {
     cells.front() = line.substr(0, line.find('\n'));
     take(cells, number);

@@ -24,10 +24,20 @@ struct TextDialect {
 /// The whole file as UTF-8, with "\n" for each line break.
 [[nodiscard]] std::string read_plain_text(const std::filesystem::path& path, const std::string& encoding);
 
+[[nodiscard]] std::string with_plain_line_breaks(std::string_view text);
+
+struct TextColumns {
+  std::vector<std::string> names;
+  /// How many of the first must be in the file. A cell that is not there is empty.
+  size_t required = 1;
+  /// How many of the first may hold lists or objects, which then come as JSON.
+  size_t nested = 0;
+};
+
 /// Hands on the cells of these columns for each row, with its line's number. In plain text, each line is a row of one
-/// cell. Only the first `required` columns must be in the file; a cell that is not there is empty.
+/// cell.
 void read_text_rows(const std::filesystem::path& path, TextFormat format, const TextDialect& dialect,
-                    const std::vector<std::string>& columns, size_t required,
+                    const TextColumns& columns,
                     const std::function<void(std::vector<std::string>& cells, int64_t line)>& take);
 
 }  // namespace kindling::detail

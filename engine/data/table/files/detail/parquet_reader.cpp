@@ -8,6 +8,7 @@
 #include <arrow/scalar.h>
 #include <arrow/type_traits.h>
 #include <arrow/util/float16.h>
+#include <nlohmann/json.hpp>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
@@ -102,6 +103,36 @@ void append_cell(const arrow::Array& array, int64_t row, std::string& text) {
   }
 }
 
+nlohmann::ordered_json nested_cell(const arrow::Array& array, int64_t row) {
+  using Json = nlohmann::ordered_json;
+  if (array.IsNull(row)) return {};
+  if (array.type_id() == arrow::Type::STRUCT) {
+    const auto& members = static_cast<const arrow::StructArray&>(array);
+    Json object = Json::object();
+    for (int i = 0; i < members.num_fields(); ++i)
+      object[array.type()->field(i)->name()] = nested_cell(*members.field(i), row);
+    return object;
+  }
+  if (arrow::is_nested(array.type_id())) {
+    const auto list = std::dynamic_pointer_cast<arrow::BaseListScalar>(array.GetScalar(row).ValueOrDie());
+    Json elements = Json::array();
+    for (int64_t i = 0; list && i < list->value->length(); ++i) elements.push_back(nested_cell(*list->value, i));
+    return elements;
+  }
+  if (array.type_id() == arrow::Type::BOOL) return value_at<arrow::BooleanArray>(array, row);
+  std::string text;
+  append_cell(array, row, text);
+  if (arrow::is_floating(array.type_id())) return std::strtod(text.c_str(), nullptr);
+  const bool is_json = arrow::is_integer(type_of_values(*array.type()).id()) ||
+                       array.type()->ToString().starts_with("extension<arrow.json");
+  return is_json && Json::accept(text) ? Json::parse(text) : Json(text);
+}
+
+void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
+  if (field.is_leaf()) leaves.push_back(field.column_index);
+  for (const auto& child : field.children) add_leaves(child, leaves);
+}
+
 class ParquetReader final : public TableReader {
  public:
   explicit ParquetReader(const std::filesystem::path& path) : TableReader(path, '.') {
@@ -139,12 +170,12 @@ class ParquetReader final : public TableReader {
     for (const size_t column : selected_) {
       const arrow::DataType& type = type_of(column);
       if (!is_text(column) && !arrow::is_primitive(type.id()) && !arrow::is_decimal(type.id()) &&
-          type.id() != arrow::Type::NA) {
+          type.id() != arrow::Type::NA && !(spells_nested && arrow::is_nested(type.id()))) {
         fail("the column ", in_quotes(header()[column]), arrow::is_nested(type.id()) ? " is nested" : " is binary",
              " (", printable(type.ToString()),
              R"(); only numbers, text, booleans and times can be used, so list it in "ignore")");
       }
-      leaves.push_back(file_->manifest().schema_fields[column].column_index);
+      add_leaves(file_->manifest().schema_fields[column], leaves);
     }
     const int64_t rows = file_->parquet_reader()->metadata()->num_rows();
     if (checked_bytes({rows, std::ssize(leaves)}, at::kDouble) < 0)
@@ -167,7 +198,11 @@ class ParquetReader final : public TableReader {
     text_.clear();
     for (size_t i = 0; i < selected_.size(); ++i) {
       const size_t begin = text_.size();
-      append_cell(*arrays_[i], row_, text_);
+      if (arrow::is_nested(arrays_[i]->type_id()) && arrays_[i]->IsValid(row_)) {
+        text_ += nested_cell(*arrays_[i], row_).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+      } else {
+        append_cell(*arrays_[i], row_, text_);
+      }
       ends_[i] = text_.size();
       if (ends_[i] - begin > most_cell_bytes)
         fail_at(line_, selected_[i], "the cell is longer than the limit of ", most_cell_bytes >> 20, " MiB");

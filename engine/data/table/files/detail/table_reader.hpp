@@ -96,6 +96,9 @@ class TableReader {
     fail(place(line), ", column ", in_quotes(header_[column]), ": ", parts...);
   }
 
+  /// Whether `select` takes a nested column, whose cells are then JSON.
+  bool spells_nested = false;
+
  protected:
   TableReader(std::filesystem::path path, char decimal) : decimal_(decimal), path_(std::move(path)) {}
 

@@ -1,0 +1,53 @@
+"""Finds a batch to export a model with."""
+
+import inspect
+import json
+from typing import Any
+
+import torch
+
+from kindling._trainer import Config, output_of
+
+TARGET_NAMES = "labels", "label", "target", "targets", "y"
+
+
+def example_from_tokenizer(model: torch.nn.Module, tokenizer: Any) -> dict[str, torch.Tensor]:
+    inputs = dict(tokenizer("An example of the text that it gets", return_tensors="pt"))
+    ids = inputs.pop("input_ids")
+    if getattr(getattr(model, "config", None), "is_encoder_decoder", False):
+        return _arguments(model, {"input": ids, **inputs, "target": ids[:, :-2]})
+    # No token of a causal model sees the padding after it, and its attention is faster with no mask.
+    return _arguments(model, {"input": ids, "target": ids} if _generates(model) else {"input": ids, **inputs})
+
+
+def example_from_data(model: torch.nn.Module, config: Config) -> dict[str, torch.Tensor]:
+    columns = json.loads(output_of("check", config, (), "--for-export"))
+    floats = next((each.dtype for each in model.parameters() if each.is_floating_point()), torch.float32)
+    return _arguments(
+        model,
+        {
+            name: torch.tensor(each["values"]).view(each["shape"]).to(floats if each["is_float"] else torch.int64)
+            for name, each in columns.items()
+        },
+    )
+
+
+def _generates(model: torch.nn.Module) -> bool:
+    return bool(getattr(model, "can_generate", bool)())
+
+
+def _arguments(model: torch.nn.Module, columns: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Gives the columns to the arguments of `forward` as the trainer will. A model gets the target only if it must."""
+    forward = getattr(model, "get_base_model", lambda: model)().forward  # That of peft passes everything on.
+    parameters = inspect.signature(forward).parameters
+    arguments = {name: each for name, each in columns.items() if name in parameters and name != "target"}
+    if "input" in columns and "input" not in parameters:
+        arguments = {next(iter(parameters)): columns["input"], **arguments}
+    for name in TARGET_NAMES:
+        is_wanted = name in parameters and (_generates(model) or parameters[name].default is inspect.Parameter.empty)
+        if is_wanted and "target" in columns:
+            arguments.setdefault(name, columns["target"])
+    if not arguments:
+        raise ValueError(f"forward takes none of the data's inputs, which are {', '.join(columns)}")
+    device = next(model.parameters(), torch.empty(0)).device
+    return {name: each.to(device) for name, each in arguments.items()}

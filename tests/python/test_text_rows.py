@@ -133,9 +133,11 @@ TEMPLATES = {
 »{% endfor %}
 {%- if add_generation_prompt and not tools %}{{ header('assistant') }}{% endif %}
 """,
-    "marks_the_end": "{% for m in messages %}[{{ m.role }}]{% if m.role == 'assistant' %}«{{ m.content | trim }}"
-    "<|im_end|>»{% else %}{{ m.content }}<|im_end|>{% endif %}{% endfor %}"
-    "{{ '[assistant]' if add_generation_prompt else '.' }}",
+    # It also moves the system's words to the last question.
+    "marks_the_end": "{% for m in messages if m.role != 'system' %}{% if m.role == 'assistant' %}"
+    "«{{ m.content | trim }}<|im_end|>{{ '.' if loop.last }}»{% else %}<|im_start|>"
+    "{{ messages[0].content if loop.last and messages[0].role == 'system' }}{{ m.content }}<|endoftext|>{% endif %}"
+    "{% endfor %}",
 }
 
 
@@ -175,7 +177,8 @@ EXPRESSIONS = """
     {'b': [1, none], 'a': 'é"'} | tojson; {'a': [1], 'b': {} } | tojson(indent=2); 'é' | tojson(ensure_ascii=true);
     {'b': 1, 'A': 2} | dictsort | map('first') | join; range(5, 0, -2) | list | join; 'a' not in ['b']; 'a' if 0;
     messages | selectattr('role', 'equalto', 'user') | map(attribute='content') | first; messages.0.role | upper;
-    messages[0] is mapping; 'a' is iterable; nothing is sequence; true is number; 3 is odd; not 1 is none; 'b' > 'a'
+    messages[0] is mapping; 'a' is iterable; nothing is sequence; true is number; 3 is odd; not 1 is none; 'b' > 'a';
+    1 < 2 < 2; '12' | int + 1
 """
 
 

@@ -155,7 +155,7 @@ def test_chats_with_lora_store_the_frozen_weights_once(capfd):
     assert "of which 1,024 are trained" in capfd.readouterr().err
     assert all("lora_" in name for name in load_file("run/model.safetensors"))
     [checkpoint] = os.scandir("run/checkpoints")
-    assert not any("embed_tokens" in name for name in load_file(checkpoint.path))
+    assert max(each.numel() for each in load_file(checkpoint.path).values()) < 49152
 
     # This one has drawn other frozen weights.
     other = kindling.load("run", peft.get_peft_model(llama(), peft.LoraConfig()))
@@ -183,7 +183,7 @@ def arrays(rows=64):
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("name", ["batch_norm", "lora"])
-def test_recomputing_gives_the_same_weights(name, precision, capfd):
+def test_recomputing_gives_the_same_weights(name, precision):
     if name == "lora":
         model = peft.get_peft_model(llama(attention_dropout=0.2), peft.LoraConfig(lora_dropout=0.2))
         data, tokenizer = {"path": [{"chat": chat} for chat in CHATS], "messages": "chat"}, load(SMOLLM)
@@ -201,8 +201,8 @@ def test_tensors_and_tables_need_no_example_and_a_mistake_leaves_nothing():
     model = nn.Sequential(nn.Linear(4, 16), nn.ReLU(), nn.Linear(16, 2))
     with pytest.raises(ValueError, match="train.epoch"):
         kindling.train(model, {"data": (x, y), "train": {"epoch": 1}}, "run")
-    with pytest.raises(ValueError, match="has 2 classes"):
-        kindling.train(nn.Linear(4, 3), {"data": (x, y), "loss": "cross_entropy", "model": {"id2label": False}}, "run")
+    with pytest.raises(ValueError, match="val/nothing"):
+        kindling.train(model, {"data": (x, y), "train": {"select": "val/nothing"}}, "run")
     assert os.listdir() == []
     data = {"input": x.numpy(), "target": y, "validation": {"input": x, "target": y}}
     summary = kindling.train(model, {"data": data, "optimizer": {"lr": 0.03}}, "run")

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from kindling._data import data_in_files
+from kindling._data import DataFiles
 from kindling._examples import example_from_data, example_from_tokenizer
 from kindling._export import export
 from kindling._load import load
@@ -47,16 +47,15 @@ def train(
     run.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=run.parent, prefix=".kindling-")))
+        files = DataFiles(run)
+        stack.callback(files.remove_unused)
         defaults: dict[str, Any] = {"type": "exported", "fine_tune": _is_pretrained(model)}
         if isinstance(config, Mapping):
             config = dict(config)
             defaults |= _model_keys(config.pop("model", {}))
             if "data" in config:
-                config["data"] = stack.enter_context(data_in_files(config["data"], run, tokenizer is not None))
-        overrides = []
-        if tokenizer is not None:
-            tokenizer.save_pretrained(scratch / "tokenizer")
-            overrides.append(setting("data.tokenizer", scratch / "tokenizer"))
+                config["data"] = files.data(config["data"], tokenizer is not None)
+        overrides = [] if tokenizer is None else [setting("data.tokenizer", files.tokenizer(tokenizer))]
 
         archive = run / "model.source"
         if not (resume and archive.exists() and any(run.glob("**/*.safetensors"))):

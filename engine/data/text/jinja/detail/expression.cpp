@@ -22,6 +22,14 @@ Expression negated(Expression value) {
   return [value = std::move(value)](Context& context) { return Value(!value(context).is_true()); };
 }
 
+// "or" if a left value that is true `decides`, and otherwise "and".
+Expression combined(Expression left, Expression right, bool decides) {
+  return [left = std::move(left), right = std::move(right), decides](Context& context) {
+    const Value first = left(context);
+    return first.is_true() == decides ? first : right(context);
+  };
+}
+
 // In Python, these would be an object's methods and not its members.
 bool names_method(std::string_view name) {
   return name == "items" || name == "keys" || name == "values" || name == "get";
@@ -89,10 +97,7 @@ Expression ExpressionReader::logic(std::string_view word) {
   Expression value = operand();
   while (take(word)) {
     count_link();
-    value = [left = std::move(value), right = operand(), decides = word == "or"](Context& context) {
-      const Value first = left(context);
-      return first.is_true() == decides ? first : right(context);
-    };
+    value = combined(std::move(value), operand(), word == "or");
   }
   return value;
 }
@@ -108,16 +113,21 @@ Expression ExpressionReader::binary(size_t level) {
       {{"==", "!=", "<=", ">=", "<", ">", "in", "not"}, {"+", "-"}, {"~"}, {"//", "/", "*", "%"}}};
   if (level == levels.size()) return unary(/*with_filters=*/true);
   Expression value = binary(level + 1);
-  for (bool is_first = true;; is_first = false) {
+  for (Expression compared;;) {
     const auto found = std::ranges::find_if(levels.at(level), [this](std::string_view each) { return take(each); });
     if (found == levels.at(level).end()) return value;
-    if (level == 0 && !is_first) refuse("a chain of comparisons");
     count_link();
     const bool negates = *found == "not";
     if (negates) expect("in");
-    value = [left = std::move(value), right = binary(level + 1), operation = negates ? "in" : *found](
-                Context& context) { return operate(operation, left(context), right(context)); };
-    if (negates) value = negated(std::move(value));
+    Expression right = binary(level + 1);
+    Expression link = [left = compared ? compared : value, right, operation = negates ? "in" : *found](Context& context) {
+      context.count_step();
+      return operate(operation, left(context), right(context));
+    };
+    if (negates) link = negated(std::move(link));
+    // "a < b < c" is "a < b and b < c".
+    value = compared ? combined(std::move(value), std::move(link), /*decides=*/false) : std::move(link);
+    if (level == 0) compared = std::move(right);
   }
 }
 

@@ -219,7 +219,6 @@ class TemplateReader {
   }
 
   Statement macro() {
-    if (depth_ > 1) refuse("a macro inside a block");
     const std::string name = tag_.name();
     std::vector<std::pair<std::string, Expression>> parameters;
     for (tag_.expect("("); !tag_.take(")"); tag_.take(",")) {
@@ -239,6 +238,7 @@ class TemplateReader {
       return result;
     };
     return [name, call](Context& context, Rendering&) {
+      if (context.scopes.size() > 1) refuse("a macro inside a loop or another macro");
       context.macros[name] = call;
       return Flow::next;
     };

@@ -1,6 +1,7 @@
 #include <kindling/engine/data/text/tasks/detail/chat.hpp>
 
 #include <algorithm>
+#include <ranges>
 
 #include <kindling/engine/base/detail/ignored_label.hpp>
 #include <kindling/engine/data/text/jinja/detail/template.hpp>
@@ -41,26 +42,50 @@ size_t shared_start(const auto& first, const auto& second) {
   return std::ranges::mismatch(first, second).in1 - first.begin();
 }
 
-// Where a turn lies in the `whole` chat. `prompt` is the chat before it, and `through` the chat that ends with it.
-Span turn_in(std::string_view whole, std::string_view prompt, std::string_view through, const Json& content) {
-  if (whole.starts_with(through) && through.starts_with(prompt)) return {prompt.size(), through.size()};
-  // Some templates treat a last turn differently, or open its reasoning in the prompt. The content then shows the way.
-  std::string_view said = content.is_string() ? content.get_ref<const std::string&>() : std::string_view();
-  said = said.substr(0, said.find_last_not_of(" \t\r\n") + 1);
-  said.remove_prefix(said.rfind('\n') + 1);
-  said.remove_prefix(std::min(said.size(), said.find_first_not_of(" \t")));
-  const size_t last = through.rfind(said);
-  size_t begin = shared_start(prompt, whole);
-  constexpr size_t longest_opening = 64;
-  if (!said.empty() && last != std::string_view::npos && begin + longest_opening >= prompt.size()) {
-    const std::string_view closing = through.substr(last + said.size());
-    for (size_t end = whole.find(said, begin); end != std::string_view::npos; end = whole.find(said, end + 1)) {
-      const size_t closed = shared_start(closing, whole.substr(end + said.size()));
-      if (2 * closed >= closing.size() || closed >= 4) return {begin, end + said.size() + closed};
-    }
+std::string_view trimmed(std::string_view text) {
+  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+  return text.substr(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
+}
+
+// Where a turn lies in the `whole` chat, from `earliest` on. `prompt` is the chat before the turn, `through` the chat
+// that ends with it, and `said` its content.
+Span turn_in(std::string_view whole, std::string_view prompt, std::string_view through, std::string_view said,
+             size_t earliest) {
+  constexpr size_t none = std::string_view::npos;
+  // A template may leave out the reasoning that an answer begins with.
+  std::string_view ending = said.substr(said.rfind('\n') + 1);
+  if (ending.rfind("</think>") != none) ending = trimmed(ending.substr(ending.rfind("</think>") + 8));
+  const size_t last = through.rfind(ending);
+  if (whole.starts_with(through) && through.starts_with(prompt) && last != none && last >= prompt.size())
+    return {prompt.size(), through.size()};
+
+  // Some templates write a last turn, or a last question, otherwise than the earlier ones. The content then shows the way.
+  const std::string_view closing = last == none ? "" : through.substr(last + ending.size());
+  size_t found = ending.empty() || last == none ? none : whole.find(ending, std::max(earliest, shared_start(prompt, whole)));
+  for (; found != none; found = whole.find(ending, found + 1)) {
+    const size_t end = found + ending.size();
+    const size_t closed = shared_start(closing, whole.substr(end));
+    if (closed < std::min<size_t>(closing.size(), 4)) continue;
+    const size_t own = shared_start(std::views::reverse(said), std::views::reverse(whole.substr(0, end)));
+    return {whole.starts_with(prompt) ? prompt.size() : end - own, end + closed};
   }
   throw InputError("the chat template does not show where the assistant's turn is; ",
                    "put that between {% generation %} and {% endgeneration %} in it");
+}
+
+// The number of `ids` that lie before the end of `beginning`, with which their text begins. One that reaches past it
+// counts if `rounds_up`.
+size_t tokens_in(std::string_view beginning, const TokenIds& ids, const Tokenizer& tokenizer, bool rounds_up) {
+  TokenIds own;
+  tokenizer.encode(beginning, own);
+  size_t count = shared_start(own, ids);
+  int64_t bytes = 0;
+  for (size_t i = count; i < own.size(); ++i) bytes += std::ssize(tokenizer.decode(own[i]));
+  while (bytes > 0 && count < ids.size()) {
+    bytes -= std::ssize(tokenizer.decode(ids[count]));
+    count += bytes >= 0 || rounds_up ? 1 : 0;
+  }
+  return count;
 }
 
 }  // namespace
@@ -92,25 +117,26 @@ Example ChatFormat::encode(std::string_view messages, std::string_view tools, co
   Example example;
   examples.tokenizer.encode(whole.text, example.ids);
   example.labels.assign(example.ids.size(), ignored_label);
-  const auto tokens_before = [&](size_t end) {
+  const auto tokens_before = [&](size_t end, bool rounds_up) {
     if (end == whole.text.size()) return example.ids.size();
     while ((whole.text[end] & 0xc0) == 0x80) --end;
-    TokenIds ids;
-    examples.tokenizer.encode(std::string_view(whole.text).substr(0, end), ids);
-    return shared_start(ids, example.ids);
+    return tokens_in(std::string_view(whole.text).substr(0, end), example.ids, examples.tokenizer, rounds_up);
   };
   size_t reached = 0;
   const auto label = [&](Span bytes) {
     if (reached >= examples.max_length) return;
-    reached = tokens_before(bytes.second);
-    for (size_t i = tokens_before(bytes.first); i < reached; ++i) example.labels[i] = example.ids[i];
+    reached = tokens_before(bytes.second, /*rounds_up=*/!whole.generated.empty());
+    for (size_t i = tokens_before(bytes.first, /*rounds_up=*/false); i < reached; ++i) example.labels[i] = example.ids[i];
   };
   std::ranges::for_each(whole.generated, label);
+  Span turn;
   for (size_t i = 0; whole.generated.empty() && i < chat->size() && reached < examples.max_length; ++i) {
     if (!is_answer(chat->at(i))) continue;
     if (i == 0) throw InputError("the chat begins with the assistant, so that turn answers nothing");
     const std::string through = i + 1 == chat->size() ? whole.text : render(i + 1, /*with_prompt=*/false).text;
-    label(turn_in(whole.text, render(i, /*with_prompt=*/true).text, through, chat->at(i).value("content", Json())));
+    const Value content = chat[i][std::string("content")];
+    const std::string_view said = content->is_string() ? trimmed(content.string()) : "";
+    label(turn = turn_in(whole.text, render(i, /*with_prompt=*/true).text, through, said, turn.second));
   }
   example.limit_to(examples.max_length);
   return example;

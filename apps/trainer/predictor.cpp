@@ -164,6 +164,14 @@ void Predictor::write_onnx(const std::filesystem::path& out) const {
   if (!numbers) function.labels = labels;
   if (!labels.empty()) function.metadata["classes"] = detail::to_text(labels);
   if (!targets.names.empty()) function.metadata["targets"] = detail::to_text(targets.names);
+  for (const int64_t longest : inputs.longest) try {
+      function.longest = longest;
+      function.metadata["max_length"] = std::to_string(longest);
+      return kindling::detail::onnx::export_function(function, out);
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): if one fixed length fails too, that says why.
+    }
+  function.longest = 0;
+  function.metadata.erase("max_length");
   kindling::detail::onnx::export_function(function, out);
 }
 

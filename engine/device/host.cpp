@@ -1,12 +1,14 @@
 #include <kindling/engine/device/host.hpp>
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 #include <limits>
 #include <memory>
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
+#include <c10/core/CPUAllocator.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 #ifdef __GLIBC__
@@ -15,6 +17,33 @@
 #endif
 
 namespace kindling {
+namespace {
+
+// glibc's aligned allocation asks for more than it keeps, and so cannot reuse the hole of a tensor of the same size.
+// The heap of a deep model then grows with each layer. This aligns within a plain block, whose start it notes before
+// the data.
+struct TensorAllocator final : c10::Allocator {
+  static constexpr uintptr_t alignment = 64;
+
+  static void release(void* data) {
+    if (data == nullptr) return;
+    char* const block = static_cast<char**>(data)[-1];
+    // Memory from before this allocator has its size in that place.
+    std::free(reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(block) <= alignment ? block : data);
+  }
+
+  c10::DataPtr allocate(size_t bytes) override {
+    char* const block = bytes > 0 && bytes < PTRDIFF_MAX ? static_cast<char*>(std::malloc(bytes + alignment)) : nullptr;
+    if (block == nullptr) return c10::GetDefaultCPUAllocator()->allocate(bytes);  // It has LibTorch's error.
+    void* const data = block + alignment - reinterpret_cast<uintptr_t>(block) % alignment;
+    static_cast<char**>(data)[-1] = block;
+    return {data, data, &release, at::kCPU};
+  }
+  [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override { return &release; }
+  void copy_data(void* to, const void* from, size_t bytes) const override { default_copy_data(to, from, bytes); }
+};
+
+}  // namespace
 
 bool flush_denormals() { return detail::set_flush_denormals(/*on=*/true); }
 
@@ -26,6 +55,8 @@ bool detail::set_flush_denormals(bool on) {
 
 bool keep_freed_memory() {
 #ifdef __GLIBC__
+  static auto* const allocator = new TensorAllocator;  // Tensors may outlive other static objects.
+  if (c10::GetCPUAllocator() == c10::GetDefaultCPUAllocator()) c10::SetCPUAllocator(allocator);
   // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc takes the arena's lock.
   return mallopt(M_MMAP_MAX, 0) == 1 && mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max()) == 1;
 #else

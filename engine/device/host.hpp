@@ -11,7 +11,8 @@ namespace kindling {
 bool flush_denormals();
 
 /// Keeps freed memory in the process, so that each step's large tensors are not mapped and zeroed by the kernel anew.
-/// The process then stays at its peak size. Returns false if the C library is not glibc.
+/// The process then stays at its peak size. It also replaces LibTorch's default allocator with one that reuses memory
+/// better. Returns false if the C library is not glibc.
 bool keep_freed_memory();
 
 /// The number of threads worth using: LibTorch's choice, but no more than a container's CPU quota allows.

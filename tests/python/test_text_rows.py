@@ -12,7 +12,22 @@ from architectures import DISTILGPT2, MINILM, SMOLLM
 
 LABEL, NUMBER, TAGS, ANSWER, DECODER_ANSWER, CHAT = range(1, 7)
 T5, XLM_R, ROBERTA = "google-t5/t5-small", "FacebookAI/xlm-roberta-base", "FacebookAI/roberta-base"
-WORDS = ["Ça", "va", "naïve", "Ångström", "日本語", "中文", "한국어", "👍🏽", "🇩🇪", "it's", "3.14", "unbelievably", "ﬁn", "a"]
+WORDS = [
+    "Ça",
+    "va",
+    "naïve",
+    "Ångström",
+    "日本語",
+    "中文",
+    "한국어",
+    "👍🏽",
+    "🇩🇪",
+    "it's",
+    "3.14",
+    "unbelievably",
+    "ﬁn",
+    "a",
+]
 load = functools.cache(transformers.AutoTokenizer.from_pretrained)
 
 

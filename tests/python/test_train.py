@@ -11,6 +11,7 @@ import threading
 
 import kindling
 import numpy as np
+import onnxruntime
 import pandas as pd
 import peft
 import pytest
@@ -44,6 +45,19 @@ def command(*words, status=0):
 
 def predicted(path):
     return list(csv.DictReader(command("predict", "run", path).splitlines()))
+
+
+def check_onnx(output, expected_of):
+    """The file takes any batch size and length. `expected_of` is given the inputs by the model's names."""
+    command("export", "run")
+    session = onnxruntime.InferenceSession("run/model.onnx")
+    for rows, length in [(1, 1), (3, 8), (2, 300)]:
+        mask = torch.ones(rows, length).long()
+        mask[1:, length // 2 :] = 0
+        inputs = {"input_ids": torch.randint(999, 9999, mask.shape), "attention_mask": mask}
+        fed = {"input": inputs["input_ids"], "attention_mask": mask, "token_type_ids": 0 * mask}
+        [found] = session.run([output], {each.name: fed[each.name].numpy() for each in session.get_inputs()})
+        np.testing.assert_allclose(found, expected_of(inputs).detach(), atol=1e-4)
 
 
 def bert(kind, **keys):
@@ -80,6 +94,7 @@ def test_pairs_of_sentences():
     assert model.config.id2label == {0: "maybe", 1: "no", 2: "yes"}
     found = [float(row["probability_yes"]) for row in predicted(path)]
     assert found == pytest.approx(model(**inputs).logits.softmax(1)[:, 2].tolist(), abs=1e-5)
+    check_onnx("probabilities", lambda inputs: model(**inputs).logits.softmax(1))
 
 
 def test_a_number_from_a_text():
@@ -141,7 +156,14 @@ def causal_inputs(pieces):
 def test_prompts_and_answers():
     tokenizer, table = load(SMOLLM), pd.DataFrame({"q": texts(6), "a": texts(6, seed=1)})
     pieces = [(tokenizer.encode(q), [*tokenizer.encode(a), tokenizer.eos_token_id]) for q, a in table.to_numpy()]
-    first_step(llama(), tokenizer, {"path": table, "prompt": "q", "answer": "a"}, causal_inputs(pieces))
+    model = llama()
+    first_step(model, tokenizer, {"path": table, "prompt": "q", "answer": "a"}, causal_inputs(pieces))
+
+    def next_probability(inputs):
+        lasts = inputs["attention_mask"].sum(1) - 1
+        return model(**inputs).logits[range(len(lasts)), lasts].softmax(1).amax(1, keepdim=True)
+
+    check_onnx("probabilities", next_probability)
 
 
 def test_chats_with_lora_store_the_frozen_weights_once(capfd):
@@ -192,7 +214,9 @@ def test_recomputing_gives_the_same_weights(name, precision):
     config = {"data": data, "precision": precision, "train": {"epochs": 2, "batch_size": 4, "step": "eager"}}
     config["train"]["drop_last"] = True
     kindling.train(model, config, "plain", tokenizer=tokenizer)
-    command("train", "plain/config.json", "--out=again", "--set=model.path=plain/model.source", "--set=train.recompute=true")
+    command(
+        "train", "plain/config.json", "--out=again", "--set=model.path=plain/model.source", "--set=train.recompute=true"
+    )
     torch.testing.assert_close(*(load_file(f"{run}/model.safetensors") for run in ("plain", "again")), atol=0, rtol=0)
 
 

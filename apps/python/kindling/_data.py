@@ -61,7 +61,9 @@ class DataFiles:
             return value
         if not is_text:
             return self._write(".csv", lambda path: table.to_csv(path, index=False))
-        return self._write(".jsonl", lambda path: table.to_json(path, orient="records", lines=True, double_precision=15))
+        return self._write(
+            ".jsonl", lambda path: table.to_json(path, orient="records", lines=True, double_precision=15)
+        )
 
     def _write(self, ending: str, write: Callable[[Path], object]) -> Path:
         """A file or folder is named by its content, so it never replaces other data of a run."""

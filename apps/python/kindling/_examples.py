@@ -14,10 +14,10 @@ TARGET_NAMES = "labels", "label", "target", "targets", "y"
 def example_from_tokenizer(model: torch.nn.Module, tokenizer: Any) -> dict[str, torch.Tensor]:
     inputs = dict(tokenizer("An example of the text that it gets", return_tensors="pt"))
     ids = inputs.pop("input_ids")
-    if getattr(getattr(model, "config", None), "is_encoder_decoder", False):
-        return _arguments(model, {"input": ids, **inputs, "target": ids[:, :-2]})
-    # No token of a causal model sees the padding after it, and its attention is faster with no mask.
-    return _arguments(model, {"input": ids, "target": ids} if _generates(model) else {"input": ids, **inputs})
+    # An encoder-decoder's target has a length of its own.
+    has_decoder = getattr(getattr(model, "config", None), "is_encoder_decoder", False)
+    target = {"target": ids[:, :-2] if has_decoder else ids} if _generates(model) else {}
+    return _arguments(model, {"input": ids, **inputs, **target})
 
 
 def example_from_data(model: torch.nn.Module, config: Config) -> dict[str, torch.Tensor]:

@@ -1,6 +1,7 @@
 """Writes the archive: what torch.export.save writes for the training mode, and the evaluation graph beside it."""
 
 import contextlib
+import gc
 import json
 import os
 import tempfile
@@ -18,6 +19,19 @@ from kindling._gradients import Example, require_no_lost_state, require_same_gra
 EVALUATION_FOLDER = "kindling/evaluation"
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A graph has so many objects that Python's garbage collector would take a third of an export's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def export(
     model: torch.nn.Module,
     example_inputs: torch.Tensor | Sequence[Any] | Mapping[str, Any],

@@ -29,7 +29,9 @@ def _command() -> list[str]:
 
 def setting(key: str, value: Any) -> str:
     """As for `--set`."""
-    return f"{key}={json.dumps(value, default=lambda each: each.tolist() if hasattr(each, 'tolist') else os.fspath(each))}"
+    return (
+        f"{key}={json.dumps(value, default=lambda each: each.tolist() if hasattr(each, 'tolist') else os.fspath(each))}"
+    )
 
 
 @contextlib.contextmanager

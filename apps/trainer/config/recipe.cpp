@@ -192,11 +192,17 @@ class RecipeReader {
                            "The samples in a batch, over all ranks. The default is smaller for under 2,048 rows.",
                            count),
         train.place("batch_size")};
+    recipe_.recompute = {train.get("recompute", false,
+                                   "Whether an exported model keeps only each block's input, and computes the block "
+                                   "again in the backward pass. That saves most of the memory for activations."),
+                         train.place("recompute")};
     recipe_.eval_batch_size =
         train
-            .optional<int64_t>("eval_batch_size", "The same for validation and test data. By default, batch_size.",
-                               count)
-            .value_or(recipe_.batch_size.value);
+            .optional<int64_t>(
+                "eval_batch_size",
+                "The same for validation and test data. By default batch_size, or with recompute a quarter of it.",
+                count)
+            .value_or(recipe_.recompute.value ? (recipe_.batch_size.value + 3) / 4 : recipe_.batch_size.value);
     recipe_.shuffle = train.get("shuffle", true, "Whether each epoch has a new order.");
     recipe_.drop_last = train.get("drop_last", false, "Whether to leave out an epoch's last batch if it is short.");
     recipe_.step.accumulate = train.get<int64_t>("accumulate", 1, "The batches per optimizer step.", count);
@@ -211,10 +217,6 @@ class RecipeReader {
             "compiled",
             "A file from kindling.compile(config, out), whose native code runs both passes of an exported model."),
         train.place("compiled")};
-    recipe_.recompute = {train.get("recompute", false,
-                                   "Whether an exported model keeps only each block's input, and computes the block "
-                                   "again in the backward pass. That saves most of the memory for activations."),
-                         train.place("recompute")};
     if (recipe_.recompute.value) {
       // A replay could not set the random generators back.
       if (recipe_.compiled.value || recipe_.step.path == StepPath::graph || recipe_.step.path == StepPath::fused)

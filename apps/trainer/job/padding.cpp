@@ -15,6 +15,7 @@
 #include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/engine/data/loader.hpp>
 #include <kindling/engine/device/generators.hpp>
+#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -67,10 +68,11 @@ at::Tensor trial_output(const Model& model, const Batch& batch) {
   }
   // A last layer that starts at zero would hide all that comes before it.
   for (const auto& [name, weight] : model.parameters()) {
-    if (weight.any().item<bool>()) continue;
+    if (weight.flatten().slice(0, 0, 64).any().item<bool>() || weight.any().item<bool>()) continue;
     before.emplace_back(weight, weight.clone());
     weight.normal_(0, 0.02);
   }
+  const kindling::detail::OwnKernels kernels(/*on=*/true);
   const Output output = model.outputs(batch);
   const at::Tensor result = output[output.find("prediction") != nullptr ? "prediction" : "loss"];
   constexpr int64_t most_classes = 1024;  // Some of a vocabulary's scores show as much as all.
@@ -108,6 +110,8 @@ at::Tensor other_tokens(const at::Tensor& ids) { return ids.sub(1).abs(); }
 
 // Passes of one shape round alike, unless the model routes its tokens.
 constexpr double rounding_of_one_shape = 1e-5;
+// So many tokens, or so much padding, show as much as more would.
+constexpr int64_t trial_length = 128;
 
 }  // namespace
 
@@ -140,11 +144,12 @@ void require_causal(const Model& model, const Splits& splits) {
   const Task& task = splits.task;
   if (!task.has_targets || !task.targets.is_next_token) return;
   const auto count_labels = [](const at::Tensor& rows) { return rows.ge(0).sum(1); };
-  const Batch row =
-      batch_of_row(splits, reduced_rows(splits.train["labels"], count_labels).argmax(), task.cuts_padding);
+  Batch row = batch_of_row(splits, reduced_rows(splits.train["labels"], count_labels).argmax(), task.cuts_padding);
+  const bool is_ragged = splits.train["labels"].ragged.has_value();
+  if (is_ragged && task.cuts_padding) row = shortened_to(trial_length, row, row["labels"].size(1));
   const at::Tensor& labels = row["labels"];
   const at::Tensor places = at::arange(labels.size(1), labels.options());
-  const auto last = places.mul(labels.ge(0)).max().item<int64_t>();
+  const auto last = places.mul(is_ragged ? row[task.mask].ne(0) : labels.ge(0)).max().item<int64_t>();
   const at::Tensor scores = trial_output(model, row);  // [1, vocabulary, length]
   for (const int64_t first : std::set<int64_t>{1, last / 2, last}) {
     if (first == 0 || first > last) continue;
@@ -169,13 +174,12 @@ bool may_cut_padding(const Model& model, const Splits& splits) {
   const at::Tensor is_odd = lengths.remainder(2).eq(1).logical_and(lengths.gt(8));
   for (const at::Tensor& index : {lengths.argmin(), lengths.where(is_odd, lengths.max()).argmin()}) {
     try {
-      constexpr int64_t most_padding = 128;
       const auto length = lengths[index.item<int64_t>()].item<int64_t>();
       const Batch padded = batch_of_row(splits, index, /*is_cut=*/false);
       const int64_t width = padded[splits.task.mask].size(1);
       const bool is_ragged = splits.train[splits.task.mask].ragged.has_value();
       if (ignores_padding(model, batch_of_row(splits, index, /*is_cut=*/true),
-                          is_ragged ? shortened_to(length + most_padding, padded, width) : padded, length))
+                          is_ragged ? shortened_to(length + trial_length, padded, width) : padded, length))
         continue;
       warn(c10::str("the model's output depends on the padding, so every row is padded to the full length, which is ",
                     "slower; let the model take and use \"", splits.task.mask, '"'));

@@ -33,7 +33,7 @@ Dataset example_rows(const TrainedRun& run) {
 
 std::string describe_column(const Column& column, const InputReader& reader) {
   if (const auto* text = dynamic_cast<const TextReader*>(&reader)) {
-    return c10::str("As the run's tokenizer gives it, cut or padded at its end to ",
+    return c10::str("As the run's tokenizer gives it, with any padding at its end. The run has cut its texts to ",
                     text->encoding.settings().max_length, " tokens. The input \"input\" takes the token ids.");
   }
   if (reader.type() == "image_folder") {
@@ -54,6 +54,12 @@ OnnxInputs onnx_inputs(const TrainedRun& run) {
             {{"cells", cell_rules(table->encoding())}}};
   }
   OnnxInputs result;
+  if (const auto* text = dynamic_cast<const TextReader*>(run.fitted.reader.get());
+      text != nullptr && run.fitted.task.cuts_padding) {
+    constexpr int64_t usual_limit = 512;
+    result.longest = {text->encoding.settings().max_length};
+    if (result.longest.front() < usual_limit) result.longest.insert(result.longest.begin(), usual_limit);
+  }
   std::vector<Column> columns;
   for (const Column& column : example_rows(run)) {
     if (column.name == "target" || column.name == kindling::detail::raw_target) continue;

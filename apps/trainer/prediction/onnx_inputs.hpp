@@ -10,6 +10,8 @@ struct OnnxInputs {
   std::vector<kindling::detail::onnx::Input> inputs;
   std::function<Batch(const std::vector<at::Tensor>&)> to_batch;
   std::map<std::string, std::string> metadata{};
+  /// For text of any length: the limits to try, the highest first.
+  std::vector<int64_t> longest{};
 };
 
 /// The result borrows the run.

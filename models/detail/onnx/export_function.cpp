@@ -1,24 +1,26 @@
 #include <kindling/models/detail/onnx/export_function.hpp>
 
 #include <numeric>
+#include <span>
 
 #include <ATen/core/grad_mode.h>
 
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>
 #include <kindling/engine/version.hpp>
-#include <kindling/models/detail/onnx/batch_size.hpp>
+#include <kindling/models/detail/onnx/free_sizes.hpp>
 #include <kindling/models/detail/onnx/tracer.hpp>
 
 namespace kindling::detail::onnx {
 namespace {
 
-std::vector<at::Tensor> batch_of(const Function& function, int64_t size) {
+std::vector<at::Tensor> batch_of(const Function& function, const Trace& sizes) {
   std::vector<at::Tensor> batch;
   for (const Input& input : function.inputs) {
-    Integers shape = input.sample.sizes().vec();
-    shape.insert(shape.begin(), size);
-    batch.push_back(input.sample.expand(shape).clone(at::MemoryFormat::Contiguous));
+    const at::Tensor sample = sizes.length > 0 ? input.sample[0].expand({sizes.length}) : input.sample;
+    Integers shape = sample.sizes().vec();
+    shape.insert(shape.begin(), sizes.batch_size);
+    batch.push_back(sample.expand(shape).clone(at::MemoryFormat::Contiguous));
   }
   return batch;
 }
@@ -44,9 +46,10 @@ Node label_node(const std::vector<std::string>& labels, const std::string& input
 }
 
 // Returns the outputs' types and shapes.
-std::vector<FileTensor> trace(const Function& function, const std::vector<std::string>& input_names, int64_t size,
-                              Graph& graph) {
-  const std::vector<at::Tensor> batch = batch_of(function, size);
+std::vector<FileTensor> trace(const Function& function, const std::vector<std::string>& input_names, Trace& result) {
+  const std::vector<at::Tensor> batch = batch_of(function, result);
+  const int64_t size = result.batch_size;
+  Graph& graph = result.graph;
   Tracer tracer(graph);
   for (size_t i = 0; i < batch.size(); ++i)
     tracer.bind(batch[i], read_input(function.inputs[i], input_names[i], graph));
@@ -86,27 +89,39 @@ std::vector<FileTensor> weights_of(Graph& graph) {
 
 void export_function(const Function& function, const std::filesystem::path& path) {
   const at::NoGradGuard no_grad;
+  std::vector<Trace> traces = traces_for(function.longest);
   // A first run is not traced, as a model may set itself up in it.
-  const NamedTensors outputs = function.run(batch_of(function, traced_batch_sizes.front()));
+  const NamedTensors outputs = function.run(batch_of(function, traces.front()));
   std::vector<std::string> input_names = names_of(function.inputs);
   for (std::string& name : input_names) name += outputs.contains(name) ? "_input" : "";
 
   FileContent content{build_info().version, function.metadata};
-  std::array<Graph, 3> traces;
-  for (size_t i = 0; i < traces.size(); ++i)
-    content.outputs = trace(function, input_names, traced_batch_sizes.at(i), traces.at(i));
+  content.outputs = trace(function, input_names, traces.front());
+  const Graph& first = traces.front().graph;
+  for (Trace& other : std::span(traces).subspan(1)) {
+    const std::vector<FileTensor> found = trace(function, input_names, other);
+    for (size_t i = 0; i < found.size(); ++i) {
+      Integers& shape = content.outputs.at(i).shape;
+      for (size_t d = 0; d < shape.size(); ++d) shape[d] = shape[d] == found[i].shape.at(d) ? shape[d] : free_length;
+    }
+    for (auto& [name, tensor] : other.graph.constants) {  // So that the weights are in memory once.
+      if (const auto twin = first.constants.find(name);
+          twin != first.constants.end() && has_same_values(twin->second, tensor))
+        tensor = twin->second;
+    }
+  }
   for (size_t i = 0; i < input_names.size(); ++i) {
     const Input& input = function.inputs[i];
-    if (!traces.front().reads(input_names[i])) continue;
+    if (!first.reads(input_names[i])) continue;
     content.inputs.push_back({input_names[i],
                               input.codes ? string_type : element_type(widened(input.sample.scalar_type())),
-                              input.sample.sizes().vec()});
+                              function.longest > 0 ? Integers{free_length} : input.sample.sizes().vec()});
     if (!input.description.empty()) content.metadata["input " + input_names[i]] = input.description;
   }
   if (content.inputs.empty())
     throw InputError("the model cannot be exported to ONNX: no operator leads from its input to its output");
 
-  Graph graph = with_free_batch_size(traces, content.inputs.front().name);
+  Graph graph = with_free_sizes(traces, content.inputs.front().name);
   graph.keep_only(names_of(content.outputs));
   content.weights = weights_of(graph);
   content.nodes = std::move(graph.nodes);

@@ -29,6 +29,8 @@ struct Function {
   /// If there are any, the first output's integers become these texts, and any other integer the empty text.
   std::vector<std::string> labels{};
   std::map<std::string, std::string> metadata{};
+  /// If it is not 0, all inputs are sequences of one length, which may be any up to this.
+  int64_t longest = 0;
 };
 
 /// Writes the function as an ONNX file for any batch size. The file lacks the inputs that no output depends on. An

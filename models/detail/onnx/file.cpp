@@ -61,7 +61,8 @@ Proto weight_message(const FileTensor& weight) {
 Proto port_message(const FileTensor& port) {
   Proto shape;
   shape.message(1, Proto().text(2, "batch"));
-  for (const int64_t size : port.shape) shape.message(1, Proto().integer(1, size));
+  for (const int64_t size : port.shape)
+    shape.message(1, size == free_length ? Proto().text(2, "length") : Proto().integer(1, size));
   const Proto tensor_type = Proto().integer(1, port.type).message(2, shape);
   return Proto().text(1, port.name).message(2, Proto().message(1, tensor_type));
 }

@@ -15,6 +15,9 @@ using Attributes = std::map<std::string, std::variant<int64_t, float, std::strin
 /// ONNX's number for the element type of text.
 inline constexpr int string_type = 8;
 
+/// In the shape of an input or an output: the length of the sequences.
+inline constexpr int64_t free_length = -1;
+
 /// An operator of ONNX's set 18, or a LabelEncoder. An empty input is an optional one that is left out.
 struct Node {
   std::string type;

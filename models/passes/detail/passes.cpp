@@ -15,6 +15,7 @@ using Inputs = std::vector<std::pair<std::string, json>>;
 
 // With fewer classes, the logits take little memory and time.
 constexpr int64_t fewest_classes_in_pieces = 1024;
+constexpr int64_t float32_number = 7;
 
 json call_of(const char* target, const Inputs& inputs) {
   json call{{"target", target}, {"inputs", json::array()}};
@@ -138,25 +139,31 @@ int fuse_batch_norm(Rewriter& graph) {
 
 // It applies only to a graph that does not also return the logits.
 int fuse_linear_cross_entropy(Rewriter& graph) {
-  const Pattern logits =
-      Pattern::through({"to.dtype", "to.dtype_layout", "to.device", "view.default", "reshape.default",
-                        "flatten.using_ints", "contiguous.default", "alias.default"},
-                       Pattern::call({"linear.default"}, {"input", "weight"}, "layer"));
-  return graph.replace(
-      Pattern::call({"cross_entropy_loss.default"}, {logits, "target"}, "loss"), [&](const Match& match) {
-        const json& loss = match["loss"];
-        const auto weight = graph.shape_of(match["weight"]);
-        const auto rows = graph.shape_of(*argument_of(loss, "self"));
-        const json* class_weights = argument_of(loss, "weight");
-        if (!weight || weight->size() != 2 || weight->front() < fewest_classes_in_pieces || !rows ||
-            rows->size() != 2 || rows->back() != weight->front() ||
-            (class_weights != nullptr && !class_weights->contains("as_none")) || !is_default(loss, "reduction", 1) ||
-            !is_default(loss, "label_smoothing", 0))
-          return json();
-        return call_of(
-            "kindling_fused::linear_cross_entropy",
-            inputs_among(loss, {"target", "ignore_index"}, inputs_among(match["layer"], {"input", "weight", "bias"})));
-      });
+  const auto reshaped = [](const Pattern& inner) {
+    return Pattern::through({"to.dtype", "to.dtype_layout", "to.device", "view.default", "reshape.default",
+                             "flatten.using_ints", "contiguous.default", "alias.default"},
+                            inner);
+  };
+  const auto as_operator = [&](const Match& match) {
+    // The fused operator takes the softmax of 16-bit logits in float32 too.
+    if (match.parts.contains("cast") && !is_default(match["cast"], "dtype", float32_number)) return json();
+    const json& loss = match["loss"];
+    const auto weight = graph.shape_of(match["weight"]);
+    const auto rows = graph.shape_of(*argument_of(loss, "self"));
+    const json* class_weights = argument_of(loss, "weight");
+    if (!weight || weight->size() != 2 || weight->front() < fewest_classes_in_pieces || !rows || rows->size() != 2 ||
+        rows->back() != weight->front() || (class_weights != nullptr && !class_weights->contains("as_none")) ||
+        !is_default(loss, "reduction", 1) || !is_default(loss, "label_smoothing", 0))
+      return json();
+    return call_of(
+        "kindling_fused::linear_cross_entropy",
+        inputs_among(loss, {"target", "ignore_index"}, inputs_among(match["layer"], {"input", "weight", "bias"})));
+  };
+  const Pattern logits = reshaped(Pattern::call({"linear.default"}, {"input", "weight"}, "layer"));
+  int count = 0;
+  for (const Pattern& each : {logits, reshaped(Pattern::call({"to.dtype"}, {logits}, "cast"))})
+    count += graph.replace(Pattern::call({"cross_entropy_loss.default"}, {each, "target"}, "loss"), as_operator);
+  return count;
 }
 
 // With another layout, a reshaped tensor may be a copy, and a write to it would be lost.

@@ -131,7 +131,12 @@ Value plain_filter(const std::string& name, const Value& value) {
   if (name == "items" || name == "dictsort") return items_of(value, name == "dictsort");
   if (changes_case(name)) return with_case(value.text(), name);
   if (name == "length" || name == "count") return value->is_structured() ? value->size() : value.elements().size();
-  if (name == "int") return (value->is_string() ? Value(Json::parse(value.string())) : value).integer();
+  if (name == "int") {
+    const std::string digits = value.text();
+    if (digits.empty() || digits.size() > 9 || digits.find_first_not_of("0123456789") != std::string::npos)
+      refuse("\"int\" of ", in_quotes(digits));
+    return std::stoi(digits);
+  }
   if (name == "list") return list_of(value.elements());
   if (name == "first" || name == "last") return list_of(value.elements())[name == "first" ? 0 : -1];
   if (name == "reverse") return value.slice(Json(), Json(), -1);

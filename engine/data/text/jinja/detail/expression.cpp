@@ -120,7 +120,8 @@ Expression ExpressionReader::binary(size_t level) {
     const bool negates = *found == "not";
     if (negates) expect("in");
     Expression right = binary(level + 1);
-    Expression link = [left = compared ? compared : value, right, operation = negates ? "in" : *found](Context& context) {
+    Expression link = [left = compared ? compared : value, right,
+                       operation = negates ? "in" : *found](Context& context) {
       context.count_step();
       return operate(operation, left(context), right(context));
     };

@@ -59,9 +59,11 @@ Span turn_in(std::string_view whole, std::string_view prompt, std::string_view t
   if (whole.starts_with(through) && through.starts_with(prompt) && last != none && last >= prompt.size())
     return {prompt.size(), through.size()};
 
-  // Some templates write a last turn, or a last question, otherwise than the earlier ones. The content then shows the way.
+  // Some templates write a last turn, or a last question, otherwise than the earlier ones. The content then shows the
+  // way.
   const std::string_view closing = last == none ? "" : through.substr(last + ending.size());
-  size_t found = ending.empty() || last == none ? none : whole.find(ending, std::max(earliest, shared_start(prompt, whole)));
+  size_t found =
+      ending.empty() || last == none ? none : whole.find(ending, std::max(earliest, shared_start(prompt, whole)));
   for (; found != none; found = whole.find(ending, found + 1)) {
     const size_t end = found + ending.size();
     const size_t closed = shared_start(closing, whole.substr(end));
@@ -126,7 +128,8 @@ Example ChatFormat::encode(std::string_view messages, std::string_view tools, co
   const auto label = [&](Span bytes) {
     if (reached >= examples.max_length) return;
     reached = tokens_before(bytes.second, /*rounds_up=*/!whole.generated.empty());
-    for (size_t i = tokens_before(bytes.first, /*rounds_up=*/false); i < reached; ++i) example.labels[i] = example.ids[i];
+    for (size_t i = tokens_before(bytes.first, /*rounds_up=*/false); i < reached; ++i)
+      example.labels[i] = example.ids[i];
   };
   std::ranges::for_each(whole.generated, label);
   Span turn;

@@ -1,6 +1,7 @@
 #include <kindling/metrics/entities.hpp>
 
 #include <algorithm>
+#include <limits>
 #include <map>
 
 #include <ATen/ops/arange.h>
@@ -68,6 +69,7 @@ void EntityF1::accumulate(MetricState& state, const MetricInputs& inputs) const 
     return (each.dim() == 1 ? each.unsqueeze(1) : each).to(at::kLong);
   };
   const at::Tensor is_skipped = as_rows(inputs[1]).eq(detail::ignored_label);
+  if (has_scores) state.add(nans_, as_rows(inputs[0].isnan().any(1)).masked_fill_(is_skipped, 0).sum());
   // Skipped places go to the end of their row, where they are O.
   const at::Tensor order = is_skipped.to(at::kByte).argsort(/*stable=*/true, /*dim=*/1);
   const auto entities_of = [&](const at::Tensor& labels) {
@@ -84,7 +86,9 @@ void EntityF1::accumulate(MetricState& state, const MetricInputs& inputs) const 
 }
 
 Value EntityF1::finish(const MetricState& state) const {
-  if (state.number(invalid_) > 0) throw InputError("some labels were not among the classes of the tags");
+  if (const auto invalid = static_cast<int64_t>(state.number(invalid_)); invalid > 0)
+    throw InputError(std::to_string(invalid), " of the targets or predicted labels were not among the tags' classes");
+  if (state.number(nans_) > 0) return std::numeric_limits<double>::quiet_NaN();
   return 2 * state.number(right_) / std::max(1.0, state.number(entities_));
 }
 

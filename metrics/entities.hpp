@@ -27,6 +27,7 @@ class EntityF1 : public Metric {
   mutable at::Tensor placed_codes_;
   Accumulator right_ = declare_count("right");
   Accumulator entities_ = declare_count("entities");
+  Accumulator nans_ = declare_count("nans");
   Accumulator invalid_ = declare_count("invalid");
 };
 

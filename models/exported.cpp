@@ -100,9 +100,6 @@ class ExportedModel final : public torch::nn::Module,
     training_.emplace(model, layers_.inputs_for(model, archive, ""), this, options.skip_passes);
     if (parameters().empty()) throw InputError("the model has no parameters");
     first_weight_ = parameters().front();
-    for (const auto& each : named_parameters()) {
-      if (!each.value().requires_grad()) frozen.insert(each.key());
-    }
     if (has_two_modes) {
       const nlohmann::json other = archive.model(pt2::evaluation_folder);
       evaluation_.emplace(other, layers_.inputs_for(other, archive, pt2::evaluation_folder), nullptr,
@@ -112,7 +109,9 @@ class ExportedModel final : public torch::nn::Module,
     }
     for (const std::string& guard : training_->signature.unreadable_guards())
       warn(file_ + " has a condition on its inputs that cannot be checked: " + guard);
-    keep_changing_state(evaluation_ ? std::vector{&*training_, &*evaluation_} : std::vector{&*training_});
+    const auto programs = evaluation_ ? std::vector{&*training_, &*evaluation_} : std::vector{&*training_};
+    keep_changing_state(programs);
+    find_frozen(programs);
   }
 
   using Module::to;
@@ -188,6 +187,20 @@ class ExportedModel final : public torch::nn::Module,
   }
 
  private:
+  // A parameter with no gradient may still be changed by the forward pass, as a moving average is.
+  void find_frozen(const std::vector<ExportedProgram*>& programs) {
+    std::set<const void*> changing;
+    for (const ExportedProgram* program : programs) {
+      for (size_t place = 0; const c10::IValue& input : program->inputs.values) {
+        if (program->graph.writes(place++) && input.isTensor()) changing.insert(input.unsafeToTensorImpl());
+      }
+    }
+    for (const auto& each : named_parameters()) {
+      if (!each.value().requires_grad() && !changing.contains(each.value().unsafeGetTensorImpl()))
+        frozen.insert(each.key());
+    }
+  }
+
   // What either mode changes, both share, and checkpoints hold.
   void keep_changing_state(const std::vector<ExportedProgram*>& programs) {
     std::set<std::string> changing;

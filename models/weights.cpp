@@ -11,6 +11,7 @@
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/io/safetensors.hpp>
 #include <kindling/engine/optim/detail/patterns.hpp>
+#include <kindling/models/exported.hpp>
 
 namespace kindling {
 namespace {
@@ -70,8 +71,7 @@ std::string suggest_rename(const NamedTensor& missing, const std::vector<NamedTe
                   "\"}");
 }
 
-void require_same_names(const NamedTensors& tensors, const RenamedTensors& weights,
-                        const detail::FrozenSource* source) {
+void require_same_names(const NamedTensors& tensors, const RenamedTensors& weights) {
   std::vector<NamedTensor> unused;
   for (const auto& [name, item] : weights) {
     if (!tensors.contains(name)) unused.push_back(item);
@@ -82,7 +82,7 @@ void require_same_names(const NamedTensors& tensors, const RenamedTensors& weigh
   }
   for (const NamedTensor& item : tensors) {
     if (given.contains(item.tensor.unsafeGetTensorImpl()) || item.name.ends_with("num_batches_tracked") ||
-        item.name.starts_with(detail::extra_state) || (source != nullptr && source->frozen.contains(item.name)))
+        item.name.starts_with(detail::extra_state))
       continue;
     throw InputError("the weights lack the model's \"", item.name, "\", of shape ", item.tensor.sizes(),
                      suggest_rename(item, unused));
@@ -114,6 +114,14 @@ bool is_grey_form_of(const at::Tensor& colour, const at::Tensor& grey) {
   return grey.dim() == 4 && differ_at_most_in(1, colour, grey) && grey.size(1) == 1 && colour.size(1) == 3;
 }
 
+void add_frozen(const std::filesystem::path& archive, NamedTensors& weights) {
+  if (!std::filesystem::exists(archive))
+    throw InputError("its frozen weights are in ", archive.string(), ", which is missing");
+  for (const auto& [name, tensor] : exported(archive, {.allow_one_mode = true}).parameters()) {
+    if (!tensor.requires_grad() && !weights.contains(name)) weights.add(name, tensor);
+  }
+}
+
 }  // namespace
 
 bool detail::has_dotted_prefix(std::string_view name, std::string_view prefix) {
@@ -123,8 +131,7 @@ bool detail::has_dotted_prefix(std::string_view name, std::string_view prefix) {
 LoadedWeights load_weights(const Model& model, const NamedTensors& weights, const WeightsOptions& options) {
   const NamedTensors tensors = model.tensors();
   const RenamedTensors renamed = apply_renames(weights, options.renames);
-  detail::FrozenSource* const source = detail::frozen_source_of(model);
-  require_same_names(tensors, renamed, source);
+  require_same_names(tensors, renamed);
   const NamedTensors head = detail::head_of(model.parameters());
   const bool keeps_head = options.allow_new_head && has_other_outputs(head, renamed);
   const auto first_convolution = std::ranges::find(tensors, 4, [](const auto& each) { return each.tensor.dim(); });
@@ -154,17 +161,21 @@ LoadedWeights load_weights(const Model& model, const NamedTensors& weights, cons
     }
     values.add(name, value);
   }
+  detail::FrozenSource* const source = detail::frozen_source_of(model);
   for (const auto& [name, value] : values) {
+    if (source != nullptr && source->unsaved.contains(name) && !tensors[name].equal(value.to(tensors[name].options())))
+      source->unsaved.erase(name);
     tensors[name].copy_(value);
-    if (source != nullptr) source->unsaved.erase(name);
   }
   report.loaded = detail::names_of(values);
   return report;
 }
 
 LoadedWeights load_weights(const Model& model, const std::filesystem::path& path, const WeightsOptions& options) {
-  const Safetensors file = read_safetensors(path);
+  Safetensors file = read_safetensors(path);
   try {
+    if (const auto archive = file.metadata.find(detail::frozen_in_key); archive != file.metadata.end())
+      add_frozen(path.parent_path() / std::filesystem::path(archive->second).filename(), file.tensors);
     return load_weights(model, file.tensors, options);
   } catch (const InputError& error) {
     throw InputError(path.string(), ": ", error.what());

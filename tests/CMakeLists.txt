@@ -166,6 +166,7 @@ endforeach()
 
 # scripts/fuzz builds its own. These keep the targets compiling, and before the linter.
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL
+  fuzz/chat.cpp
   fuzz/csv.cpp
   fuzz/exif.cpp
   fuzz/exported.cpp

@@ -16,7 +16,7 @@ set(apps/trainer_rows "\\." "console|sources" task config run_folder catalogue j
 
 function(place_in layer path folder_name row_name)
   string(REGEX REPLACE "^${layer}/(.*)$" "\\1" folder ${path})
-  string(REGEX REPLACE "(^|/)((files/)?detail/.*|[^/]+)$" "" folder ${folder})
+  string(REGEX REPLACE "(^|/)((files/|jinja/|tasks/)?detail/.*|[^/]+)$" "" folder ${folder})
   if(folder STREQUAL "")
     set(folder .)
   endif()

@@ -122,8 +122,7 @@ def measured(*command: str | Path) -> tuple[float, float]:
 def race(job: str, precision: str, folder: Path, options: argparse.Namespace) -> None:
     this = [sys.executable, __file__, *sys.argv[1:], "--jobs", job, "--precisions", precision]
     subprocess.run([*this, "--prepare", folder], check=True, capture_output=True)
-    settings = ["--set=train.iterations=null", f"--set=model.path={folder / 'model.source'}"]
-    ours = [options.bin / "kindling", "train", folder / "config.json", *settings, "--out"]
+    ours = [options.bin / "kindling", "train", folder / "config.json", "--set=train.iterations=null", "--out"]
     turns = [(*measured(*this, "--peer"), *measured(*ours)) for _ in range(options.turns)]
     theirs, their_peak, own, own_peak = map(statistics.median, zip(*turns, strict=True))
     gain, steps = statistics.median(turn[0] / turn[2] for turn in turns), steps_of(job, options.device)

@@ -6,7 +6,8 @@
 
 std::vector<std::string> fuzz::seeds() {
   const std::string text = '\0' + std::string("Good cafés, abc aaa 11 中[SEP]\t\x01 é");
-  return {test::word_piece_json + text, test::byte_pairs_json + text, test::format_2_json + text};
+  return {test::word_piece_json + text, test::byte_pairs_json + text, test::unigram_json + text,
+          test::format_2_json + text};
 }
 
 void fuzz::read(std::string_view bytes) {

@@ -103,6 +103,7 @@ kd::SharedMetric make(const Json& o) {
                 o.at("metric") == "Bleu" ? average : kd::Averaging::micro}),
       kd::Rouge({integer(o, "n"), o.value("alpha", 0.5), o.value("best", false)}),
       kd::TokenErrorRate(),
+      kd::EntityF1(o.value("tags", std::vector<std::string>{"O"})),
       kd::DetectionAveragePrecision(detection),
       kd::DetectionAverageRecall(detection),
       kd::Average(),

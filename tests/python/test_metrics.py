@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import seqeval.metrics
 import torch
 import torchmetrics.functional as tm
 from scipy import spatial, special, stats
@@ -277,3 +278,18 @@ def test_the_trainer_scores_what_it_predicts(train, binaries, tmp_path, classes,
     assert logged["val/matthews"] == pytest.approx(sk.matthews_corrcoef(y, guess))
     assert logged["val/roc_auc"] == pytest.approx(sk.roc_auc_score(np.eye(classes)[y], chances), abs=1e-4)
     assert logged["val/confusion_matrix"] == sk.confusion_matrix(y, guess).tolist()
+
+
+@pytest.mark.parametrize("letters", ["BI", "BIES", "I"])
+def test_entities_are_those_of_seqeval(letters, expect):
+    draw = np.random.default_rng(0)
+    tags = ["O", *(f"{letter}-{kind}" for letter in letters for kind in ("PER", "LOC-CITY"))]
+    target = draw.integers(len(tags), size=(60, 12))
+    prediction = np.where(draw.random(target.shape) < 0.2, draw.integers(len(tags), size=target.shape), target)
+    counts = draw.random(target.shape) < 0.7
+
+    def named(labels):
+        return [[tags[each] for each in row[kept]] for row, kept in zip(labels, counts, strict=True)]
+
+    value = seqeval.metrics.f1_score(named(target), named(prediction))
+    expect("EntityF1", [prediction, np.where(counts, target, -100)], value, tags=tags)

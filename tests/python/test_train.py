@@ -214,9 +214,7 @@ def test_recomputing_gives_the_same_weights(name, precision):
     config = {"data": data, "precision": precision, "train": {"epochs": 2, "batch_size": 4, "step": "eager"}}
     config["train"]["drop_last"] = True
     kindling.train(model, config, "plain", tokenizer=tokenizer)
-    command(
-        "train", "plain/config.json", "--out=again", "--set=model.path=plain/model.source", "--set=train.recompute=true"
-    )
+    command("train", "plain/config.json", "--out=again", "--set=train.recompute=true")
     torch.testing.assert_close(*(load_file(f"{run}/model.safetensors") for run in ("plain", "again")), atol=0, rtol=0)
 
 
@@ -238,7 +236,47 @@ def test_tensors_and_tables_need_no_example_and_a_mistake_leaves_nothing():
 
     table = pd.DataFrame(x.numpy(), columns=list("abcd")).assign(y=x[:, 0].mul(100).numpy())
     config = {"data": {"path": table, "target": "y"}, "optimizer": {"lr": 0.03}}
-    assert kindling.train(nn.Linear(4, 1), config)["metrics"]["val/r2"] > 0.99
+    with pytest.warns(match="preprocessing.json scales them"):
+        assert kindling.train(nn.Linear(4, 1), config)["metrics"]["val/r2"] > 0.99
+
+
+class Averaging(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.backbone, self.head = nn.Linear(4, 4).requires_grad_(False), nn.Linear(4, 2)
+        self.mean = nn.Parameter(torch.zeros(4), requires_grad=False)
+
+    def forward(self, x):
+        if self.training:
+            with torch.no_grad():
+                self.mean.lerp_(x.mean(0), 0.1)
+        return self.head(self.backbone(x))
+
+
+def test_a_run_with_frozen_weights_keeps_all_that_changes_and_can_start_another():
+    first, config = Averaging(), {"data": arrays(), "train": {"epochs": 2}, "handlers": ["weight_average"]}
+    kindling.train(first, config | {"precision": "bfloat16"}, "first")
+    assert sorted(load_file("first/model.safetensors")) == ["head.bias", "head.weight", "mean"]
+    assert first.mean.any()
+    config |= {"model": {"weights": "first/model.safetensors"}, "optimizer": {"lr": 0}}
+    for name, trains in [("thawed", True), ("frozen", False)]:
+        model = Averaging()
+        model.backbone.requires_grad_(trains)
+        kindling.train(model, config, name)
+        torch.testing.assert_close(kindling.load(name, Averaging()).backbone.weight, first.backbone.weight)
+
+
+def test_a_config_file_and_the_defaults_of_a_pretrained_classifier_with_lora():
+    pd.DataFrame({"text": texts(20), "label": ["a", "b"] * 10}).to_csv("a.csv", index=False)
+    with open("config.json", "w") as file:
+        json.dump({"data": {"type": "text", "path": "a.csv", "target": "label"}, "optimizer": "sgd"}, file)
+    base = transformers.AutoModelForSequenceClassification.from_pretrained(MINILM)
+    model = peft.get_peft_model(base, peft.LoraConfig(task_type="SEQ_CLS"))
+    assert kindling.train(model, "config.json", "run", tokenizer=load(MINILM))["iterations"] == 3 * 2
+    with open("run/config.json") as file:
+        assert json.load(file)["optimizer"]["lr"] == 1e-3
+    expected = model(**load(MINILM)(texts(20), padding=True, return_tensors="pt")).logits.softmax(1)[:, 1]
+    assert [float(row["probability_b"]) for row in predicted("a.csv")] == pytest.approx(expected.tolist(), abs=1e-5)
 
 
 def test_after_ctrl_c_a_run_resumes_to_the_same_weights(monkeypatch):

@@ -132,7 +132,7 @@ inline std::vector<MetricCase> all_metrics() {
        [] { return std::make_shared<kd::GroupDifference>(kd::Accuracy()); },
        {"scores", "label", "group"}},
 
-      {"entity_f1", maker<kd::EntityF1>(Strings{"O", "B-X", "I-X"}), multiclass},
+      {"entity_f1", maker<kd::EntityF1>(Strings{"O", "B-X", "I-X", "S-Y"}), multiclass},
       {"bleu", maker<kd::Bleu>(), text},
       {"sentence_bleu", maker<kd::Bleu>(kd::BleuOptions{2, kd::BleuSmoothing::add_one, macro}), text},
       {"rouge_2", maker<kd::Rouge>(kd::RougeOptions{.n = 2, .best_reference = true}), text},

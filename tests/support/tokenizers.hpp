@@ -1,6 +1,6 @@
 #pragma once
 
-// Three tokenizer.json files, small enough to follow by hand.
+// Four tokenizer.json files, small enough to follow by hand.
 namespace test {
 
 inline constexpr const char* word_piece_json = R"({
@@ -18,6 +18,13 @@ inline constexpr const char* byte_pairs_json = R"({
     {"type": "ByteLevel", "add_prefix_space": false}]},
   "model": {"type": "BPE", "merges": ["b c", ["a", "b"], "Ġ a", "a a", "Ã ©", "1 1"],
     "vocab": {"a": 0, "b": 1, "c": 2, "Ġ": 3, "bc": 4, "ab": 5, "Ġa": 6, "aa": 7, "Ã": 8, "©": 9, "Ã©": 10, "1": 11, "11": 12}}})";
+
+inline constexpr const char* unigram_json = R"({
+  "normalizer": {"type": "Sequence", "normalizers": [{"type": "Precompiled", "precompiled_charsmap": "BAAAAAAAAAAA"},
+    {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}]},
+  "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": true},
+  "model": {"type": "Unigram", "unk_id": 0, "byte_fallback": true,
+    "vocab": [["<unk>", 0], ["▁", -2], ["a", -3], ["b", -3], ["▁a", -6], ["ab", -5], ["<0x63>", -9]]}})";
 
 inline constexpr const char* format_2_json =
     R"json({"version": "2.0", "role_to_token": {"eos_token": "c", "pad_token": "b"},

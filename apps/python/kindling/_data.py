@@ -37,7 +37,7 @@ class DataFiles:
         in_use = config.read_text() if config.exists() else ""
         for path in self.made:
             if path.name not in in_use:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
         for folder in (self.folder, self.run) if self.made else ():
             with contextlib.suppress(OSError):  # It stays unless it is empty.
                 folder.rmdir()

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import warnings
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,7 +37,14 @@ def load(run: str | os.PathLike[str], model: Model) -> Model:
         own = model.float().state_dict()
     for name, values in itertools.chain(source.read(frozen), trained.items()):
         own[name].copy_(values)
-    _name_classes(json.loads((run / "preprocessing.json").read_text())["task"]["targets"], model)
+    preprocessing = json.loads((run / "preprocessing.json").read_text(encoding="utf-8"))
+    _name_classes(preprocessing["task"]["targets"], model)
+    if preprocessing["reader"] == "csv":
+        warnings.warn(
+            f"this model takes a table's columns, and gives its numbers, as {run / 'preprocessing.json'} scales them; "
+            "for raw rows, use kindling predict, or the ONNX file of kindling export",
+            stacklevel=2,
+        )
     return model.eval()
 
 

@@ -55,11 +55,16 @@ def train(
             defaults |= _model_keys(config.pop("model", {}))
             if "data" in config:
                 config["data"] = files.data(config["data"], tokenizer is not None)
+        elif '"fine_tune"' in Path(config).read_text(errors="replace"):
+            del defaults["fine_tune"]
         overrides = [] if tokenizer is None else [setting("data.tokenizer", files.tokenizer(tokenizer))]
 
         archive = run / "model.source"
         if not (resume and archive.exists() and any(run.glob("**/*.safetensors"))):
-            archive = scratch / "model.pt2"
+            if archive.exists() or (run / "config.json").exists():  # Only the trainer may replace a run's file.
+                archive = scratch / "model.pt2"
+            else:
+                files.made.append(archive)
             if example_inputs is None and tokenizer is not None:
                 example_inputs = example_from_tokenizer(model, tokenizer)
             elif example_inputs is None:
@@ -77,8 +82,8 @@ def train(
 
 
 def _is_pretrained(model: torch.nn.Module) -> bool:
-    """transformers and timm both note where a model's weights have come from."""
-    return any(getattr(each, "name_or_path", None) or hasattr(each, "pretrained_cfg") for each in model.modules())
+    """transformers notes where a model has come from."""
+    return any(getattr(each, "name_or_path", None) for each in model.modules())
 
 
 def _model_keys(keys: Any) -> dict[str, Any]:

@@ -52,7 +52,7 @@ ModelChoice read_exported(Section& section) {
       section.get("id2label", true, "Whether labels that the model's id2label names keep the model's order.");
   const bool fine_tunes = section.get(
       "fine_tune", false,
-      "Gives the other keys defaults for a pretrained model: 3 epochs of batches of 8, and adamw with a rate of 5e-5, "
+      "Gives the other keys defaults for a pretrained model: 3 epochs of batches of 8, and a learning rate of 5e-5, "
       "or of 1e-3 if most weights are frozen.");
   // Both the data and the model ask for it, and a large graph takes a moment to read.
   const auto form = [path, uses_labels, known = std::make_shared<std::optional<kindling::detail::ExportedForm>>()] {
@@ -68,7 +68,7 @@ ModelChoice read_exported(Section& section) {
   choice.form = form;
   if (fine_tunes) {
     choice.defaults = [path](const Task& /*task*/, int64_t /*training_rows*/, int64_t /*validation_rows*/) {
-      return c10::str(R"({"train": {"epochs": 3, "batch_size": 8}, "optimizer": {"type": "adamw", "lr": )",
+      return c10::str(R"({"train": {"epochs": 3, "batch_size": 8}, "optimizer": {"lr": )",
                       kindling::detail::is_mostly_frozen(path) ? "1e-3" : "5e-5", "}}");
     };
   }

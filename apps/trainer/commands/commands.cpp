@@ -50,8 +50,10 @@ int check(const Arguments& arguments, const Registry& registry) {
     return 0;
   }
   if (arguments.for_compile) {
-    config.assign("train.compiled", nullptr);  // That file is yet to be made.
-    std::cout << Job(config, registry, {default_run_folder(arguments.subject)}).compile_plan() << '\n';
+    config.assign("train.compiled", "yet to be made");
+    std::cout << Job(config, registry, {.folder = default_run_folder(arguments.subject), .is_to_compile = true})
+                     .compile_plan()
+              << '\n';
     return 0;
   }
   std::cout << Job(config, registry, {default_run_folder(arguments.subject)}).plan();

@@ -268,8 +268,14 @@ Document with_defaults_of_model(Document document, const Registry& registry, con
   read_root(document.only("model"), [&](Section& root) { RecipeReader(recipe, registry, data).read_model(root); });
   const Splits none{};
   const Splits& known = data != nullptr ? *data : none;
-  if (const auto& defaults = recipe.model.value.defaults)
-    document.fill_in(Json::parse(defaults(known.task, known.train.rows(), known.validation.rows())));
+  if (!recipe.model.value.defaults) return document;
+  Json defaults = Json::parse(recipe.model.value.defaults(known.task, known.train.rows(), known.validation.rows()));
+  // Those of an optimizer with no type are for any.
+  const Json chosen = document.value("optimizer");
+  if (defaults.contains("optimizer") && defaults["optimizer"].is_object() &&
+      (chosen.is_string() || chosen.contains("type")))
+    defaults["optimizer"].emplace("type", Json(chosen.is_string() ? chosen : chosen["type"]));
+  document.fill_in(defaults);
   return document;
 }
 

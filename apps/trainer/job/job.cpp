@@ -102,7 +102,7 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
   trainer_.track("run", identity_);
   // Or else every rank would draw the same dropout.
   if (const int rank = options_.group->rank(); rank > 0) at::manual_seed(kindling::detail::mix(recipe_.seed, rank));
-  if (recipe_.compiled.value) {
+  if (recipe_.compiled.value && !options_.is_to_compile) {
     recipe_.compiled.use([&](const auto& /*file*/) {
       Compilation(recipe_, learner_, device(), identity_->model_source()).adopt(document);
     });
@@ -217,12 +217,13 @@ void Job::write_inputs() const {
   const bool has_two_fits = refits() || has(run_file::first_preprocessing);
   if (has_two_fits) write_file(options_.folder / run_file::first_preprocessing, preprocessing());
   if (!has_two_fits || !has(run_file::weights)) write_file(options_.folder / run_file::preprocessing, preprocessing());
-  if (const auto& source = recipe_.model.value.source_file; !source.empty()) {
+  const std::filesystem::path& source = recipe_.model.value.source_file;
+  if (std::error_code ignored; source.empty()) {
+    std::filesystem::remove(options_.folder / run_file::model_source);  // A failed attempt may have had another model.
+  } else if (!std::filesystem::equivalent(source, options_.folder / run_file::model_source, ignored)) {
     kindling::detail::AtomicFile copy(options_.folder / run_file::model_source);
     kindling::detail::InputFile(source).for_each_piece([&](std::string_view bytes) { copy.write(bytes); });
     copy.commit();
-  } else {
-    std::filesystem::remove(options_.folder / run_file::model_source);  // A failed attempt may have had another model.
   }
   write_file(options_.folder / run_file::config, to_text(config(), 2) + '\n');
 }

@@ -25,6 +25,8 @@ struct JobOptions {
   Json stored_config = Json::object();
   /// If set, it is called once the job has read its data and its model, and may throw.
   std::function<void()> on_loaded{};
+  /// Whether the job only describes its step, whose compiled file is not there yet.
+  bool is_to_compile = false;
   // As in TrainOptions.
   bool resumes = false;
   bool is_verbose = true;

@@ -73,6 +73,9 @@ std::string Job::plan() const {
       with_commas(iterations_within(recipe_.limits)), " iterations",
       by_epochs < 100 ? indented({"that is too few for most models: raise train.epochs, or lower train.batch_size"})
                       : "",
+      config()["model"].value("fine_tune", false)
+          ? indented({"the defaults are for a pretrained model; to train from scratch, set model.fine_tune to false"})
+          : "",
       refits() ? indented({"then a refit with the validation rows too, which is exported"}) : "", "\nmetrics    ",
       printable(kindling::detail::join(logged)), "\nhandlers   ",
       kindling::detail::join(kindling::detail::names_of(recipe_.handlers)), "\nmachine    ",

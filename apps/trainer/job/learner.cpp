@@ -36,7 +36,7 @@ Model make_model(const Recipe& recipe, const Task& task, std::vector<std::string
       source->unsaved = source->frozen;
     notes = recipe.starting_weights(model);
     auto* const exported = dynamic_cast<kindling::detail::Rewritten*>(model.module().get());
-    if (exported != nullptr && recipe.step.precision != Precision::float32)
+    if (exported != nullptr && recipe.step.precision != Precision::float32 && !recipe.compiled.value)
       exported->narrow_unsaved(recipe.step.precision);
     if (recipe.recompute.value) {
       const int64_t blocks = exported != nullptr ? exported->recompute_blocks() : 0;

@@ -69,7 +69,7 @@ void export_weights(const Job& job, const std::filesystem::path& folder) {
     std::filesystem::remove(folder / run_file::weights);
     kindling::detail::write_file(file, job.preprocessing());
   }
-  write_run_weights(folder, kindling::detail::without_unsaved(job.model(), job.model().tensors()));
+  write_run_weights(folder, job.model());
 }
 
 bool is_divergence(const std::exception_ptr& failure) {

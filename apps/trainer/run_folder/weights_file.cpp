@@ -1,11 +1,13 @@
 #include <kindling/apps/trainer/run_folder/weights_file.hpp>
 
 #include <kindling/apps/trainer/run_folder/run_folder.hpp>
+#include <kindling/engine/base/detail/frozen_source.hpp>
 #include <kindling/engine/io/safetensors.hpp>
 
 namespace kindling::trainer::detail {
 
-void write_run_weights(const std::filesystem::path& folder, const NamedTensors& tensors) {
+void write_run_weights(const std::filesystem::path& folder, const Model& model) {
+  const NamedTensors tensors = kindling::detail::without_unsaved(model, model.tensors());
   constexpr std::string_view prefix = kindling::detail::extra_state;
   NamedTensors weights;
   NamedTensors state;
@@ -13,7 +15,9 @@ void write_run_weights(const std::filesystem::path& folder, const NamedTensors& 
     name.starts_with(prefix) ? state.add(name.substr(prefix.size()), tensor) : weights.add(name, tensor);
   // The weights come last, as a folder that has them counts as trained.
   if (!state.empty()) write_safetensors(folder / run_file::state, {state});
-  write_safetensors(folder / run_file::weights, {weights, {{"format", "pt"}}});
+  Safetensors file{weights, {{"format", "pt"}}};
+  if (tensors.size() < model.tensors().size()) file.metadata[kindling::detail::frozen_in_key] = run_file::model_source;
+  write_safetensors(folder / run_file::weights, file);
 }
 
 NamedTensors read_run_weights(const std::filesystem::path& folder) {

@@ -17,6 +17,9 @@ struct FrozenSource {
   std::set<std::string> unsaved;
 };
 
+/// In the metadata of a safetensors file that lacks such weights: the name of the file beside it that has them.
+inline constexpr const char* frozen_in_key = "frozen_in";
+
 /// Null if the model has none.
 [[nodiscard]] FrozenSource* frozen_source_of(const Model& model);
 

@@ -26,4 +26,19 @@ TEST_CASE("a view of rows reaches the device, resident or streamed, and is augme
         seen({"input", images.index_select(0, rows)}, at::kCPU));
 }
 
+TEST_CASE("ragged rows reach the device with their padding, resident or streamed", "[accelerator]") {
+  const at::Device device = accelerator();
+  const auto placement = GENERATE(kd::Placement::resident, kd::Placement::streamed);
+  const kd::Dataset data{{.name = "input",
+                          .values = labels({1, 2, 3, 4, 5, 6, 0, 0}),
+                          .ragged = kd::Ragged{labels({0, 1, 4}), labels({1, 3, 2}), 3, -1}}};
+  kd::Loader loader(data.select(labels({2, 0, 1})), {.batch_size = 2, .device = device, .placement = placement});
+  std::vector<at::Tensor> batches;
+  {
+    const kd::SyncGuard guard({kd::OnStall::raise, device});
+    for (const kd::Batch& batch : loader) batches.push_back(batch["input"]);
+  }
+  CHECK(numbers_in(at::cat(batches)) == Numbers{5, 6, -1, 1, -1, -1, 2, 3, 4});
+}
+
 }  // namespace test

@@ -31,6 +31,16 @@ std::string split_patch(const std::string& pattern) {
 
 }  // namespace
 
+TEST_CASE("Unigram takes the likeliest pieces, and spells unknown text in bytes if it can", "[data]") {
+  kd::TokenIds ids;
+  kd::Tokenizer(nlohmann::json::parse(unigram_json)
+                    .patch(R"([{"op": "remove", "path": "/normalizer/normalizers/0"}])"_json)
+                    .dump())
+      .encode("ab  c xy", ids);
+  CHECK(ids == kd::TokenIds{1, 5, 1, 6, 1, 0});
+  CHECK_THROWS_WITH(kd::Tokenizer(unigram_json).encode("a", ids), has("precompiled_charsmap is damaged"));
+}
+
 TEST_CASE("WordPiece normalizes, splits at punctuation, and takes the longest pieces", "[data]") {
   const Tokenizer tokenizer(word_piece_json);
   CHECK(ids_of(tokenizer, "GOOD Caf\u00e9s,bad\tfi\alm") == TokenIds{4, 8, 7, 9, 5, 6});
@@ -54,12 +64,11 @@ TEST_CASE("byte-level BPE merges by rank, and from the left", "[data]") {
 
 TEST_CASE("a tokenizer's other components are refused by name", "[data]") {
   const auto with = [](const char* json, const char* patch) { return patched_tokenizer(json, patch); };
-  CHECK_THROWS_WITH(with(word_piece_json, R"({"normalizer": {"type": "Precompiled"}})"), has("normalizer Precompiled"));
+  CHECK_THROWS_WITH(with(word_piece_json, R"({"normalizer": {"type": "Odd"}})"), has("normalizer Odd"));
   CHECK_THROWS_WITH(with(word_piece_json, R"({"pre_tokenizer": {"type": "UnicodeScripts"}})"),
                     has("pre-tokenizer UnicodeScripts"));
   CHECK_THROWS_WITH(with(word_piece_json, R"({"post_processor": {"type": "Odd"}})"), has("post-processor Odd"));
   CHECK_THROWS_WITH(with(word_piece_json, R"({"model": {"type": "WordLevel"}})"), has("model WordLevel"));
-  CHECK_THROWS_WITH(with(byte_pairs_json, R"({"pre_tokenizer": null})"), has("BPE without ByteLevel"));
   CHECK_THROWS_WITH(with(byte_pairs_json, R"({"model": {"byte_fallback": true}})"), has("byte_fallback"));
   CHECK_THROWS_WITH(with(byte_pairs_json, R"({"model": {"merges": ["c c"]}})"), has("lacks the token \"cc\""));
   CHECK_THROWS_AS(Tokenizer("[PAD]\n[UNK]\n"), kd::InputError);
@@ -83,7 +92,6 @@ TEST_CASE("what could change a tokenizer's ids unseen is refused by name", "[dat
       {word_piece_json, R"({"added_tokens": [{"odd": 1}]})", "\"odd\" of an added token"},
       {word_piece_json, R"({"truncation": {"direction": "Left"}})", "\"direction\""},
       {byte_pairs_json, R"({"model": {"byte_level": true}})", "\"byte_level\" of BPE"},
-      {format_2_json, R"({"model": {"byte_level": false}})", "BPE without ByteLevel"},
       {format_2_json, R"({"piece_normalizer": {"type": "Other"}})", "piece normalizer Other"},
       {format_2_json, R"({"pre_tokenizer": {"pattern": {"Regex": {"syntax": "re2"}}}})", "syntax re2"},
       {format_2_json, R"({"post_processor": {"single": [{"seq": "A"}, {"token": 1}]}})", "\"token\" of a piece"},

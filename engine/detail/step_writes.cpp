@@ -32,12 +32,16 @@ void for_each_dense_tensor(OpValues values, const Visit& visit) {
 class UseWatcher final : public OpWatcher {
  public:
   struct Use {
-    at::Tensor tensor;
+    /// A strong pointer would keep a tensor's history, which a recomputed block drops.
+    c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl> weak;
+    const void* memory;
     int64_t version;
     bool is_statistic = false;
     bool is_changed_in_forward = false;
 
-    [[nodiscard]] bool has_changed() const { return tensor._version() != version; }
+    /// Undefined if nothing has kept it.
+    [[nodiscard]] at::Tensor tensor() const { return at::Tensor(weak.lock()); }
+    [[nodiscard]] bool has_changed() const { return !weak.expired() && tensor()._version() != version; }
   };
 
   UseWatcher() = default;
@@ -58,12 +62,12 @@ class UseWatcher final : public OpWatcher {
       for_each_dense_tensor(arguments.slice(arguments.size() - 1), ignore);
     for_each_dense_tensor(arguments, [this](const at::Tensor& tensor) {
       if (seen_.insert(memory_identity(tensor)).second && !tensor.is_inference())
-        uses.push_back({tensor, tensor._version()});
+        uses.push_back({decltype(Use::weak)(tensor.getIntrusivePtr()), memory_identity(tensor), tensor._version()});
     });
     // These two write their statistics without counting a version.
     if ((name != "aten::batch_norm" && name != "aten::instance_norm") || !arguments[5].toBool()) return;
     for_each_dense_tensor(arguments.slice(3, 2), [this](const at::Tensor& statistic) {
-      for (Use& each : uses) each.is_statistic = each.is_statistic || each.tensor.is_same(statistic);
+      for (Use& each : uses) each.is_statistic = each.is_statistic || each.tensor().is_same(statistic);
     });
   }
 
@@ -78,8 +82,8 @@ class UseWatcher final : public OpWatcher {
   bool has_left_forward_ = false;
 };
 
-void forget_memory_of(const at::Tensor& tensor, std::vector<at::Tensor>& tensors) {
-  std::erase_if(tensors, [&](const at::Tensor& each) { return memory_identity(each) == memory_identity(tensor); });
+void forget_memory(const void* memory, std::vector<at::Tensor>& tensors) {
+  std::erase_if(tensors, [&](const at::Tensor& each) { return memory_identity(each) == memory; });
 }
 
 }  // namespace
@@ -91,17 +95,17 @@ void StepWrites::watch(const EngineParts& parts, c10::function_ref<void()> step)
     UseWatcher watcher;
     step();
     for (const UseWatcher::Use& each : watcher.uses) {
-      if (each.tensor.use_count() == 1) continue;  // Nothing else has kept it.
-      if (each.is_statistic || (each.tensor.requires_grad() && each.has_changed()) ||
+      if (each.weak.expired()) continue;
+      if (each.is_statistic || (each.tensor().requires_grad() && each.has_changed()) ||
           (each.is_changed_in_forward && !untracked.empty()))
-        doubtful_.push_back(each.tensor);
+        doubtful_.push_back(each.tensor());
     }
   }
   for (const NamedTensors& saved : {parts.tracked.weights(), untracked}) {
-    for (const NamedTensor& each : saved) forget_memory_of(each.tensor, doubtful_);
+    for (const NamedTensor& each : saved) forget_memory(memory_identity(each.tensor), doubtful_);
   }
   if (doubtful_.empty() || !parts.state.batch.has_gathered()) return;
-  for (const Field& field : parts.state.batch) forget_memory_of(field.tensor, doubtful_);
+  for (const Field& field : parts.state.batch) forget_memory(memory_identity(field.tensor), doubtful_);
 }
 
 // Any object may be the one that saves a tensor, and to do so it must copy it.
@@ -111,7 +115,7 @@ void StepWrites::require_saved(const EngineParts& parts) const {
   UseWatcher watcher;  // NOLINT(misc-const-correctness): the operators change it.
   static_cast<void>(parts.tracked.save());
   static_cast<void>(parts.values.save());
-  for (const UseWatcher::Use& each : watcher.uses) forget_memory_of(each.tensor, doubtful_);
+  for (const UseWatcher::Use& each : watcher.uses) forget_memory(each.memory, doubtful_);
   if (doubtful_.empty()) return;
   throw InputError("the step changes a tensor of shape ", doubtful_.front().sizes(),
                    ", such as a model's buffer, that would not be saved, so a resumed run would differ; ",

@@ -4,10 +4,13 @@ import copy
 import csv
 import json
 import os
+import runpy
+import shutil
 import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import kindling
 import numpy as np
@@ -207,7 +210,9 @@ def arrays(rows=64):
 @pytest.mark.parametrize("name", ["batch_norm", "lora"])
 def test_recomputing_gives_the_same_weights(name, precision):
     if name == "lora":
-        model = peft.get_peft_model(llama(attention_dropout=0.2), peft.LoraConfig(lora_dropout=0.2))
+        model = peft.get_peft_model(
+            llama(attention_dropout=0.2), peft.LoraConfig(task_type="CAUSAL_LM", lora_dropout=0.2)
+        )
         data, tokenizer = {"path": [{"chat": chat} for chat in CHATS], "messages": "chat"}, load(SMOLLM)
     else:
         model, data, tokenizer = nn.Sequential(Residual(), Residual(), nn.Linear(4, 2)), arrays(), None
@@ -300,3 +305,14 @@ def test_after_ctrl_c_a_run_resumes_to_the_same_weights(monkeypatch):
     resumed = nn.Sequential(Residual(), nn.Linear(4, 2))
     assert kindling.train(resumed, config, "run", resume=True)["status"] == "completed"
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
+
+
+def test_a_stored_run_with_chats_and_frozen_weights_opens_and_resumes():
+    shutil.copytree(Path(__file__).parents[1] / "fixtures" / "fine_tuning", ".", dirs_exist_ok=True)
+    loss = json.loads(Path("loss.json").read_text())
+    assert json.loads(command("eval", "run", "chats.jsonl"))["loss"] == pytest.approx(loss, abs=1e-6)
+    model, ids = kindling.load("run", runpy.run_path("make.py")["LanguageModel"]()), [[2, 6, 1, 3, 4], [2, 7, 1, 3, 5]]
+    found = F.cross_entropy(model(torch.tensor(ids))[:, 3:].mT, torch.tensor([[4, 1], [5, 1]]))
+    assert found.item() == pytest.approx(loss, abs=1e-6)
+    command("train", "run/config.json", "--resume", "--set=data.path=chats.jsonl", "--set=train.epochs=3")
+    assert json.loads(command("eval", "run", "chats.jsonl"))["loss"] < loss

@@ -31,10 +31,11 @@ MAX_LENGTH = 512
 
 def make_model(precision: str) -> Any:
     dtype = getattr(torch, precision)
+    kind: Any = transformers.AutoModelForCausalLM
     if os.environ.get("HF_HUB_OFFLINE"):  # There is then only the config, and random weights take the same time.
-        base = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(NAME), dtype=dtype)
+        base = kind.from_config(transformers.AutoConfig.from_pretrained(NAME), dtype=dtype)
     else:
-        base = transformers.AutoModelForCausalLM.from_pretrained(NAME, dtype=dtype)
+        base = kind.from_pretrained(NAME, dtype=dtype)
     return peft.get_peft_model(base, peft.LoraConfig(task_type="CAUSAL_LM"))
 
 
@@ -55,7 +56,8 @@ def chats_of(job: str, device: str) -> list[list[dict[str, str]]]:
 
 
 def peer_batches(job: str, device: str) -> list[dict[str, torch.Tensor]]:
-    tokenizer, size, rows = transformers.AutoTokenizer.from_pretrained(NAME), JOBS[job][0], []
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(NAME)
+    size, rows = JOBS[job][0], []
     for chat in chats_of(job, device):
         prompt = len(tokenizer.apply_chat_template(chat[:1], add_generation_prompt=True)["input_ids"])
         ids = tokenizer.apply_chat_template(chat)["input_ids"][:MAX_LENGTH]

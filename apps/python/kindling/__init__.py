@@ -1,4 +1,4 @@
-"""Trains, exports and compiles PyTorch models with Kindling, and feeds ONNX files. It also has the `kindling` command."""
+"""Trains, exports and compiles PyTorch models, and feeds ONNX files. It also has the `kindling` command."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -21,7 +21,7 @@ def load(run: str | os.PathLike[str], model: Model) -> Model:
     """Gives the model the weights that the run has selected, and returns it in evaluation mode.
 
     The model must be made as it was for the run, with the same adapters. If the run has trained 16-bit weights in
-    float32, the model becomes float32. Raises ValueError, and changes nothing, if its weights have other names or shapes.
+    float32, the model becomes float32. Raises ValueError, and changes nothing, if a name or a shape differs.
     """
     run = Path(run)
     if not (run / "model.safetensors").exists():

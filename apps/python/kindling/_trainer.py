@@ -54,13 +54,13 @@ def output_of(command: str, config: Config, overrides: Sequence[str], *options: 
 
 
 def run_in_view(command: str, config: Config, overrides: Sequence[str], *options: str) -> None:
-    """The same, with the trainer's progress on sys.stderr. A KeyboardInterrupt is raised once the trainer has stopped."""
+    """The same, with the progress on sys.stderr. A KeyboardInterrupt is raised once the trainer has stopped."""
     redraws = sys.stderr.isatty() or "ipykernel" in sys.modules
     ours, theirs = pty.openpty() if redraws else os.pipe()
     with open(ours, "rb", buffering=0) as progress, _config_arguments(config, overrides) as arguments:
         with open(theirs, "wb") as end:
             if redraws:
-                tty.setraw(end)
+                tty.setraw(theirs)
             words = [*_command(), command, *arguments, *options]
             trainer = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=end)
         try:

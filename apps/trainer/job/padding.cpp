@@ -74,7 +74,7 @@ at::Tensor trial_output(const Model& model, const Batch& batch) {
   }
   const kindling::detail::OwnKernels kernels(/*on=*/true);
   const Output output = model.outputs(batch);
-  const at::Tensor result = output[output.find("prediction") != nullptr ? "prediction" : "loss"];
+  const at::Tensor& result = output[output.find("prediction") != nullptr ? "prediction" : "loss"];
   constexpr int64_t most_classes = 1024;  // Some of a vocabulary's scores show as much as all.
   return (result.dim() == 3 ? result.slice(1, 0, most_classes) : result).clone();
 }

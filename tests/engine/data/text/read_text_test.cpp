@@ -74,6 +74,9 @@ TEST_CASE("doubtful numbers, tags and chats are refused with their line", "[data
   CHECK_THROWS_WITH(read(number, "a.csv", "text,y\na,1\nb,up\n"), has("line 3: the target \"up\" is not a number"));
   CHECK_THROWS_WITH(read(tags, "a.csv", "text,y\na b,O\n"), has("line 2: it has 2 words, but 1 tag"));
   CHECK_THROWS_WITH(read(tags, "a.csv", "text,y\n['a'],['O']\n"), has("is not a list in JSON"));
+  CHECK_THROWS_WITH(read(chat, "a.jsonl", R"({"text": [{"role": "user", "content": null}]})"),
+                    has("line 1: a message"));
+  CHECK_THROWS_WITH(read(chat, "a.jsonl", R"({"text": [{"role": "User", "content": "a"}]})"), has("lower case"));
   CHECK_THROWS_WITH(read(chat, "a.jsonl", R"({"text": [{"from": "human", "value": "a"}]})"), has("line 1: a message"));
   CHECK_THROWS_WITH(read(chat, "a.jsonl", R"({"text": )" + std::string(200, '[') + std::string(200, ']') + '}'),
                     has("nested more than 100"));

@@ -271,7 +271,7 @@ ExpressionReader::ArgumentList ExpressionReader::arguments() {
   return [all](Context& context) {
     Arguments given;
     for (const auto& [key, value] : all)
-      key.empty() ? given.placed.push_back(value(context)) : given.named.push_back({key, value(context)});
+      (key.empty() ? given.placed.emplace_back() : given.named.emplace_back(key, Value()).second) = value(context);
     return given;
   };
 }

@@ -154,7 +154,11 @@ class TemplateReader {
       close();
       branches.emplace_back(std::move(test), block({"elif", "else", "endif"}));
     }
-    end_ == "else" ? branches.push_back({nullptr, whole_block("endif")}) : close();
+    if (end_ == "else") {
+      branches.emplace_back(nullptr, whole_block("endif"));
+    } else {
+      close();
+    }
     return [branches = std::move(branches)](Context& context, Rendering& out) {
       for (const auto& [test, body] : branches) {
         if (!test || test(context).is_true()) return body(context, out);

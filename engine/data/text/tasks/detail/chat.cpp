@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/ignored_label.hpp>
 #include <kindling/engine/data/text/jinja/detail/template.hpp>
 
@@ -24,8 +25,13 @@ Json checked_messages(std::string_view text) {
   Json messages = parsed_list(text, "messages");
   for (Json& message : messages) {
     if (!message.is_object() || !message.value("role", Json()).is_string() ||
-        !(message.contains("content") || message.contains("tool_calls")))
+        (message.value("content", Json()).is_null() && message.value("tool_calls", Json()).is_null()))
       throw InputError(R"(a message must be like {"role": "user", "content": "Hello"})");
+    // The turns of an "Assistant" would not count.
+    if (const std::string role = message["role"];
+        role.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") != std::string::npos)
+      throw InputError("the role ", in_quotes(role),
+                       R"( must be one word in lower case, such as "user" or "assistant")");
     // transformers gives a template the reasoning under both of the names that templates use.
     for (const char* key : {"reasoning_content", "thinking", "reasoning"}) {
       const Json reasoning = message.value(key, Json());

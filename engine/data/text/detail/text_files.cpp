@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include <nlohmann/json.hpp>
+
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/files/detail/rows.hpp>
 #include <kindling/engine/data/table/files/detail/table_reader.hpp>

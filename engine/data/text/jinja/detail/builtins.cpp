@@ -5,6 +5,8 @@
 #include <cctype>
 #include <ctime>
 
+#include <nlohmann/json.hpp>
+
 #include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/data/text/detail/unicode.hpp>
 

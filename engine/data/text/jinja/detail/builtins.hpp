@@ -7,7 +7,7 @@ namespace kindling::detail::jinja {
 
 struct Arguments {
   /// The argument in that place or of that name, or else `usual`.
-  [[nodiscard]] Value get(size_t place, std::string_view name = {}, const Value& usual = Json()) const;
+  [[nodiscard]] Value get(size_t place, std::string_view name = {}, const Value& usual = Value::none()) const;
   /// Throws if there are more arguments in their places than that, or one of another name.
   void allow(size_t count, std::initializer_list<std::string_view> names = {}) const;
 

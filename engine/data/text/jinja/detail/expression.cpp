@@ -5,6 +5,8 @@
 #include <cctype>
 #include <ranges>
 
+#include <nlohmann/json.hpp>
+
 #include <kindling/engine/base/detail/excerpt.hpp>
 
 namespace kindling::detail::jinja {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <nlohmann/json.hpp>
+
 #include <kindling/engine/base/detail/excerpt.hpp>
 
 namespace kindling::detail::jinja {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <nlohmann/json.hpp>
+
 #include <kindling/engine/data/text/detail/unicode.hpp>
 
 namespace kindling::detail::jinja {
@@ -68,6 +70,12 @@ void require_modest(const Json& content) {
 Value::Value(Json content) : content_(std::make_shared<Json>(std::move(content))) {
   if (content_->is_structured() || (content_->is_string() && string().size() > max_text_bytes)) require_modest(**this);
 }
+
+Value::Value() : Value(Json(Json::value_t::discarded)) {}
+Value::Value(std::string text) : Value(Json(std::move(text))) {}
+Value Value::none() { return Json(); }
+Value Value::whole(int64_t number, bool is_truth) { return is_truth ? Json(number != 0) : Json(number); }
+bool Value::is_defined() const { return !content_->is_discarded(); }
 
 Value Value::make_namespace(Json members) {
   Value result(std::move(members));

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include <nlohmann/json.hpp>
+#include <nlohmann/json_fwd.hpp>
 
 #include <kindling/engine/base/error.hpp>
 
@@ -22,19 +22,20 @@ inline constexpr int max_nesting = 100;
 /// JSON that copies share, or else undefined.
 class Value {
  public:
-  Value() : Value(Json(Json::value_t::discarded)) {}
+  Value();
   Value(Json content);
-  template <class T>
-    requires(std::integral<T> || std::same_as<T, std::string>)
-  Value(T content) : Value(Json(std::move(content))) {}
+  Value(std::string text);
+  template <std::integral T>
+  Value(T number) : Value(whole(static_cast<int64_t>(number), std::same_as<T, bool>)) {}
 
+  [[nodiscard]] static Value none();
   /// The only kind of value that can be changed, by `assign`.
   [[nodiscard]] static Value make_namespace(Json members);
   void assign(const std::string& name, const Value& member) const;
 
   const Json& operator*() const { return *content_; }
   const Json* operator->() const { return content_.get(); }
-  [[nodiscard]] bool is_defined() const { return !content_->is_discarded(); }
+  [[nodiscard]] bool is_defined() const;
   [[nodiscard]] bool is_true() const;
   /// What a template prints for it.
   [[nodiscard]] std::string text() const;
@@ -49,6 +50,7 @@ class Value {
   [[nodiscard]] Value slice(const Value& start, const Value& stop, const Value& step) const;
 
  private:
+  [[nodiscard]] static Value whole(int64_t number, bool is_truth);
   [[nodiscard]] Value part(const Json& inner) const;
 
   std::shared_ptr<Json> content_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include <nlohmann/json.hpp>
+
 #include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/ignored_label.hpp>
 #include <kindling/engine/data/text/jinja/detail/template.hpp>

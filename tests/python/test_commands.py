@@ -32,9 +32,11 @@ def test_every_metric_of_the_config_has_a_value_for_some_task(tmp_path, train, b
     rng = np.random.default_rng(0)
     np.save(tmp_path / "x.npy", rng.random((40, 1, 12, 12), np.float32) + 1)
     np.save(tmp_path / "labels.npy", np.arange(40) % 12)
-    found = {}
+    (tmp_path / "tags.csv").write_text("x,tag\n" + "".join(f"{i / 7},{('O', 'B-PER')[i % 2]}\n" for i in range(40)))
+    tags = {"data": {"type": "csv", "path": "tags.csv", "target": "tag"}, "model": "mlp", "metrics": ["entity_f1"]}
+    found = json.loads((train(tags) / "summary.json").read_text())["metrics"]
     for target, first, last in (("labels.npy", "accuracy", "mae"), ("x.npy", "mae", "throughput")):
-        some = listed[listed.index(first) : listed.index(last)]
+        some = [name for name in listed[listed.index(first) : listed.index(last)] if name != "entity_f1"]
         data = {"type": "npy", "input": "x.npy", "target": target}
         folder = train({"data": data, "model": "mlp", "metrics": some, "train": {"epochs": 2}}, out=first)
         found |= json.loads((folder / "summary.json").read_text())["metrics"]

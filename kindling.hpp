@@ -10,6 +10,7 @@
 #include <kindling/engine/data/npy.hpp>
 #include <kindling/engine/data/prefetch.hpp>
 #include <kindling/engine/data/scaler.hpp>
+#include <kindling/engine/data/shards.hpp>
 #include <kindling/engine/data/splits.hpp>
 #include <kindling/engine/data/synthetic.hpp>
 #include <kindling/engine/data/table/table.hpp>

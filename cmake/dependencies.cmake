@@ -59,6 +59,8 @@ find_package(OpenMP QUIET COMPONENTS CXX)
 find_package(CURL QUIET)
 find_package(JPEG QUIET)
 find_package(PNG 1.6 QUIET)
+kindling_find_plain_library(WebP::webp webp/decode.h webp)
+kindling_find_plain_library(WebP::webpdemux webp/demux.h webpdemux)
 find_package(OpenSSL QUIET COMPONENTS Crypto)
 if(NOT SKBUILD)  # The wheel could not bring the library along.
   find_package(Parquet QUIET CONFIG)

@@ -1,8 +1,8 @@
 kindling_sources(kindling nn *.cpp)
 if(TARGET hwy::hwy)
-  kindling_sources(kindling steps detail/recommender_step.cpp)
+  kindling_sources(kindling steps detail/recommender_step.cpp detail/tabular_member.cpp detail/tabular_step.cpp)
 else()
-  kindling_sources(kindling nn detail/recommender_step_absent.cpp)
+  kindling_sources(kindling nn detail/recommender_step_absent.cpp detail/tabular_step_absent.cpp)
 endif()
 
 # A unit of its own, so that only the programs that call it link TorchScript's code.

@@ -16,9 +16,11 @@ struct TabularOptions {
   std::vector<int64_t> hidden{128, 64, 64};
   int64_t members = 8;
   double dropout = 0.1;
+  /// In version 1, the members share their embeddings, are all alike, and use ReLU. Weights fit only their own version.
+  int64_t version = 2;
 };
 
-/// An ensemble of small networks for the columns of a table. They share learnt embeddings of the numbers and of the
+/// An ensemble of small networks for the columns of a table. Each learns embeddings of the numbers and of the
 /// categories, and the prediction is their mean. `supervised_step` trains each one on its own loss.
 [[nodiscard]] Model tabular(const TabularOptions& options);
 

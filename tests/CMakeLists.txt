@@ -209,6 +209,7 @@ if(KINDLING_BUILD_TRAINER)
   kindling_sources(unit_tests readers
     apps/trainer/catalogue/tabular_test.cpp
     apps/trainer/sources/csv_source_test.cpp
+    apps/trainer/sources/picture_recipe_test.cpp
     apps/trainer/sources/readers_test.cpp)
   kindling_sources(unit_tests torch apps/trainer/config/starting_weights_test.cpp)
   target_link_libraries(unit_tests PRIVATE kindling::trainer)

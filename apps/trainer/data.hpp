@@ -14,12 +14,24 @@
 
 namespace kindling::trainer {
 
+/// What messages call some rows, such as their file's name.
+struct Origin {
+  template <class Text>
+    requires std::convertible_to<const Text&, std::string>
+  Origin(const Text& text) : name(text) {}
+  operator const std::string&() const noexcept { return name; }
+  friend std::ostream& operator<<(std::ostream& out, const Origin& origin) { return out << origin.name; }
+
+  std::string name;
+  /// If the rows are joined from several files: each one's name and number of rows.
+  std::vector<std::pair<std::string, int64_t>> shards;
+};
+
 /// Rows as a data source read them. Their columns are "input", or else several inputs by name, and usually "target".
 struct Table {
   Dataset rows;
-  /// The names that messages use for the inputs and the targets, such as their file names.
-  std::string input_origin = "the input";
-  std::string target_origin = "the target";
+  Origin input_origin = "the input";
+  Origin target_origin = "the target";
 };
 
 /// Validation or test data: a table of its own, or else a share of the training table.
@@ -70,6 +82,8 @@ struct DataRequest {
   bool embeds_categories = false;
   /// Whether the source may show its progress on stderr.
   bool is_verbose = true;
+  /// For the built-in sources: whether training crops its pictures at random, and so wants them whole.
+  bool wants_whole_pictures = false;
 };
 
 using DataFactory = std::function<Data(const DataRequest&)>;

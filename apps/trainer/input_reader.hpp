@@ -21,6 +21,18 @@ struct Input {
   std::filesystem::path target_path{};
   /// For text: its character encoding, if that is not the training data's.
   std::string encoding{};
+  /// For a reader that `takes_shards`: the other paths, if several were given.
+  std::vector<std::filesystem::path> more_paths{};
+
+  /// For those paths, which are at least one.
+  [[nodiscard]] static Input of(const Shards& shards) {
+    return {.path = shards.paths().at(0), .more_paths = {shards.paths().begin() + 1, shards.paths().end()}};
+  }
+  [[nodiscard]] Shards shards() const {
+    std::vector<std::filesystem::path> all = more_paths;
+    all.insert(all.begin(), path);
+    return all;
+  }
 };
 
 /// Some consecutive rows of an input.
@@ -40,6 +52,8 @@ class InputReader {
   [[nodiscard]] virtual std::string type() const = 0;
   [[nodiscard]] virtual nlohmann::json save() const = 0;
 
+  /// Whether it reads all of `Input::shards`, and not only `Input::path`.
+  [[nodiscard]] virtual bool takes_shards() const { return false; }
   /// Hands the rows to `take` in order, a bounded number at a time. Each chunk has at least one.
   virtual void read(const Input& input, const std::function<void(const InputChunk&)>& take) const = 0;
   /// The columns that come back with the predictions. They are known before `read` is called.

@@ -12,6 +12,7 @@
 #include <kindling/apps/trainer/prediction/trained_run.hpp>
 #include <kindling/apps/trainer/task/classify.hpp>
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/detail/shard_list.hpp>
 #include <kindling/engine/data/text/text_encoding.hpp>
 #include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 
@@ -58,6 +59,13 @@ PredictorResult result_of(at::Tensor kept, const Task& task) {
   if (task.label_shape.empty()) return detail::classify(kept, task);
   if (!task.targets.is_next_token) return {kept.to(at::kLong)};
   return detail::with_labels({kept.narrow(1, 0, 1).to(at::kLong), kept.narrow(1, 1, 1)}, task);
+}
+
+// A folder of pictures is no set of shards, and no Parquet file either.
+std::filesystem::path first_file_of(const Shards& input) try {
+  return kindling::detail::ShardList(input).files().front();
+} catch (const InputError&) {
+  return {};
 }
 
 // Each word gets the label of its first token.
@@ -118,10 +126,11 @@ PredictorResult Predictor::predict(const at::Tensor& samples) const {
   return predict_rows({{"input", samples, at::kFloat}}, "the samples");
 }
 
-void Predictor::predict_file(const std::filesystem::path& input, detail::PredictionTable& table) const {
+void Predictor::predict_file(const Shards& input, detail::PredictionTable& table) const {
   const InputReader& reader = *parts_->run.fitted.reader;
   // The header waits for the first rows, so that an input that is refused gives no output.
-  const Input file{.path = input, .encoding = parts_->encoding};
+  Input file = parts_->run.input_of(input);
+  file.encoding = parts_->encoding;
   const std::vector<std::string> ids = reader.id_names(file);
   int64_t row = 0;
   reader.read(file, [&](const InputChunk& chunk) {
@@ -134,12 +143,12 @@ void Predictor::predict_file(const std::filesystem::path& input, detail::Predict
   table.end();
 }
 
-void Predictor::write_csv(const std::filesystem::path& input, std::ostream& out) const {
+void Predictor::write_csv(const Shards& input, std::ostream& out) const {
   predict_file(input, *detail::csv_predictions(task(), out));
 }
 
-void Predictor::write_parquet(const std::filesystem::path& input, const std::filesystem::path& out) const {
-  predict_file(input, *detail::parquet_predictions(task(), out, input));
+void Predictor::write_parquet(const Shards& input, const std::filesystem::path& out) const {
+  predict_file(input, *detail::parquet_predictions(task(), out, first_file_of(input)));
 }
 
 void Predictor::write_onnx(const std::filesystem::path& out) const {

@@ -50,9 +50,9 @@ class Predictor {
   /// For samples as the data source delivers them: images as `[N, C, H, W]` from 0 to 1, arrays as they are.
   [[nodiscard]] PredictorResult predict(const at::Tensor& samples) const;
   /// Does what `kindling predict` does: writes a CSV row for each row of `input`, in bounded memory.
-  void write_csv(const std::filesystem::path& input, std::ostream& out) const;
+  void write_csv(const Shards& input, std::ostream& out) const;
   /// The same columns, in a Parquet file.
-  void write_parquet(const std::filesystem::path& input, const std::filesystem::path& out) const;
+  void write_parquet(const Shards& input, const std::filesystem::path& out) const;
   /// What `kindling export` does: writes the model and its preprocessing as an ONNX file.
   void write_onnx(const std::filesystem::path& out) const;
 
@@ -62,7 +62,7 @@ class Predictor {
   struct Parts;
 
   [[nodiscard]] PredictorResult predict_rows(const Dataset& rows, const std::string& origin) const;
-  void predict_file(const std::filesystem::path& input, detail::PredictionTable& table) const;
+  void predict_file(const Shards& input, detail::PredictionTable& table) const;
 
   std::shared_ptr<const Parts> parts_;
 };

@@ -13,15 +13,25 @@ namespace {
 using detail::dotted;
 using detail::Json;
 using kindling::detail::suggest;
-using PathsByName = std::map<std::string, std::filesystem::path>;
-using PathOrPaths = std::variant<std::filesystem::path, PathsByName>;
+using PathsByName = std::map<std::string, Shards>;
+using PathOrPaths = std::variant<Shards, PathsByName>;
 
 // Whole bounds are written without a fraction, in messages and in the schema.
 Json plain_number(double value) { return value == std::floor(value) ? Json(static_cast<int64_t>(value)) : Json(value); }
 
+Json any_of(std::initializer_list<Json> schemas) {
+  Json all = Json::array();
+  for (const Json& schema : schemas) {
+    for (const Json& each : schema.value("anyOf", Json::array({schema}))) all.push_back(each);
+  }
+  return {{"anyOf", all}};
+}
+
 template <class T>
 Json schema_of(const Rule& rule) {
-  if constexpr (requires { typename T::mapped_type; }) {
+  if constexpr (std::same_as<T, Shards>) {
+    return any_of({schema_of<std::filesystem::path>(rule), schema_of<std::vector<std::filesystem::path>>(rule)});
+  } else if constexpr (requires { typename T::mapped_type; }) {
     return {{"type", "object"}, {"additionalProperties", schema_of<typename T::mapped_type>(rule)}};
   } else if constexpr (requires { typename T::allocator_type; } && !std::same_as<T, std::string>) {
     Json schema{{"type", "array"}, {"items", schema_of<typename T::value_type>(rule)}};
@@ -44,7 +54,6 @@ Json schema_of(const Rule& rule) {
   }
 }
 
-Json any_of(std::initializer_list<Json> schemas) { return {{"anyOf", Json::array_t(schemas)}}; }
 Json null_schema() { return {{"type", "null"}}; }
 
 std::string shown(const Json& value) {
@@ -128,15 +137,32 @@ struct Section::Node {
 
   template <class T>
   T take(const std::string& key, const Json& value, const Rule& rule) {
-    check(key, value, schema_of<T>(rule));
-    if constexpr (std::same_as<T, std::filesystem::path>) {
-      auto whole = document.resolve(dotted(path, key), value);
-      resolved[key] = whole.string();
-      return whole;
+    if constexpr (std::same_as<T, Shards>) {
+      return take_shards(key, value, resolved[key]);
+    } else if constexpr (std::same_as<T, std::filesystem::path>) {
+      return take_path(key, value, resolved[key]);
     } else {
+      check(key, value, schema_of<T>(rule));
       resolved[key] = value.get<T>();
       return value.get<T>();
     }
+  }
+
+  std::filesystem::path take_path(const std::string& key, const Json& value, Json& settled) const {
+    check(key, value, schema_of<std::filesystem::path>({}));
+    std::filesystem::path whole = document.resolve(dotted(path, key), value);
+    settled = whole.string();
+    return whole;
+  }
+
+  Shards take_shards(const std::string& key, const Json& value, Json& settled) const {
+    if (!value.is_array()) return take_path(key, value, settled);
+    if (value.empty()) fail(key, "expected a path, or a list of them, but the list is empty");
+    settled = Json::array();
+    std::vector<std::filesystem::path> paths;
+    for (size_t i = 0; i < value.size(); ++i)
+      paths.push_back(take_path(dotted(key, std::to_string(i)), value[i], settled[i]));
+    return paths;
   }
 
   // Reads `value` as the section under `key`. Returns it resolved, or when describing its schema.
@@ -272,19 +298,17 @@ using TextsByName = std::map<std::string, std::string>;
 KINDLING_CONFIG_VALUE(NumbersByName);
 KINDLING_CONFIG_VALUE(TextsByName);
 #undef KINDLING_CONFIG_VALUE
+template Shards Section::required(const std::string&, const std::string&, const Rule&);
+template std::optional<Shards> Section::optional(const std::string&, const std::string&, const Rule&);
 
 PathOrPaths Section::paths(const std::string& key, const std::string& summary) {
-  using std::filesystem::path;
   node_.required.push_back(key);
-  const Json* value = node_.declare(key, summary, any_of({schema_of<path>({}), schema_of<PathsByName>({})}), nullptr);
+  const Json* value = node_.declare(key, summary, any_of({schema_of<Shards>({}), schema_of<PathsByName>({})}), nullptr);
   if (value == nullptr) return {};
-  if (!value->is_object() || value->empty()) return node_.take<path>(key, *value, {});
-  node_.check(key, *value, schema_of<PathsByName>({}));
+  if (!value->is_object() || value->empty()) return node_.take<Shards>(key, *value, {});
   PathsByName files;
-  for (const auto& [name, file] : value->items()) {
-    files[name] = node_.document.resolve(dotted(dotted(node_.path, key), name), file);
-    node_.resolved[key][name] = files[name].string();
-  }
+  for (const auto& [name, shards] : value->items())
+    files[name] = node_.take_shards(dotted(key, name), shards, node_.resolved[key][name]);
   return files;
 }
 

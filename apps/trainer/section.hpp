@@ -13,6 +13,8 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include <kindling/engine/data/shards.hpp>
+
 namespace kindling::trainer {
 
 class Section;
@@ -50,8 +52,8 @@ struct PartType {
 /// A function that reads a section is also run with no config, to discover its keys. So it must read every key,
 /// whatever the other keys' values are, and leave all other work to the factory that it returns.
 ///
-/// A value is a `bool`, `int64_t`, `double`, `std::string`, `std::filesystem::path`, or a vector of `int64_t`, `double`
-/// or `std::string`, or a map from `std::string` to `double` or `std::string`.
+/// A value is a `bool`, `int64_t`, `double`, `std::string`, `std::filesystem::path`, `Shards`, or a vector of
+/// `int64_t`, `double` or `std::string`, or a map from `std::string` to `double` or `std::string`.
 class Section {
  public:
   using Reader = std::function<void(Section&)>;
@@ -70,9 +72,8 @@ class Section {
   /// A list of names, or just one.
   std::vector<std::string> names(const std::string& key, const std::string& summary,
                                  const std::vector<std::string>& fallback = {});
-  /// A required file, or several by name.
-  std::variant<std::filesystem::path, std::map<std::string, std::filesystem::path>> paths(const std::string& key,
-                                                                                          const std::string& summary);
+  /// Required shards, or several sets of them by name.
+  std::variant<Shards, std::map<std::string, Shards>> paths(const std::string& key, const std::string& summary);
   /// A class's label, given as text, a number, true or false.
   std::optional<std::string> label(const std::string& key, const std::string& summary);
   /// Reads one of the rule's choices, or an object that maps names to numbers. The default is an empty map.

@@ -9,6 +9,7 @@
 #include <ATen/ops/mse_loss.h>
 
 #include <kindling/engine/base/detail/ignored_label.hpp>
+#include <kindling/engine/base/detail/require.hpp>
 #include <kindling/engine/base/error.hpp>
 
 namespace kindling {
@@ -44,8 +45,22 @@ bool are_labels(const at::Tensor& target, const at::Tensor& prediction) {
   return has_classes_in(1) || has_classes_in(-1);
 }
 
-// Marks a loss with weights as one of ours.
-struct WeightedLoss {
+// The scores, and the labels or the probabilities, as LibTorch takes them.
+std::pair<at::Tensor, at::Tensor> for_cross_entropy(const at::Tensor& prediction, const at::Tensor& target) {
+  if (!target.is_floating_point()) {
+    const auto [scores, labels] = detail::as_rows_if_classes_last(prediction, detail::labels_for(prediction, target));
+    return {widened(scores), labels.scalar_type() == at::kLong ? labels : labels.to(at::kLong)};
+  }
+  if (prediction.sizes() != target.sizes()) {
+    throw InputError("cross_entropy takes integer labels, or probabilities of the prediction's shape ",
+                     prediction.sizes(), ", but the target is ", target.scalar_type(), " of shape ", target.sizes());
+  }
+  const at::Tensor scores = widened(prediction);
+  return {scores, target.to(scores.scalar_type())};
+}
+
+// Marks a loss with settings as one of ours.
+struct ConfiguredLoss {
   LossFunction function;
 
   at::Tensor operator()(const at::Tensor& prediction, const at::Tensor& target) const {
@@ -62,7 +77,7 @@ bool detail::is_function(const LossFunction& loss, decltype(&loss::mse) function
 
 bool detail::is_bundled(const LossFunction& loss) {
   const auto functions = {&loss::mse, &loss::l1, &loss::huber, &loss::bce, &loss::cross_entropy, &cross_entropy_of_all};
-  return !loss || loss.target<WeightedLoss>() != nullptr ||
+  return !loss || loss.target<ConfiguredLoss>() != nullptr ||
          std::ranges::any_of(functions, [&](auto function) { return is_function(loss, function); });
 }
 
@@ -125,32 +140,31 @@ at::Tensor loss::cross_entropy(const at::Tensor& prediction, const at::Tensor& t
 }
 
 at::Tensor detail::cross_entropy_of_all(const at::Tensor& prediction, const at::Tensor& target) {
-  if (target.is_floating_point()) {
-    if (prediction.sizes() != target.sizes()) {
-      throw InputError("cross_entropy takes integer labels, or probabilities of the prediction's shape ",
-                       prediction.sizes(), ", but the target is ", target.scalar_type(), " of shape ", target.sizes());
-    }
-    return elementwise(prediction, target, [](const auto& p, const auto& t) { return at::cross_entropy_loss(p, t); });
-  }
-  const auto [scores, labels] = as_rows_if_classes_last(prediction, detail::labels_for(prediction, target));
-  return at::cross_entropy_loss(widened(scores), labels.scalar_type() == at::kLong ? labels : labels.to(at::kLong));
+  const auto [scores, truth] = for_cross_entropy(prediction, target);
+  return at::cross_entropy_loss(scores, truth);
 }
 
-LossFunction loss::weighted_cross_entropy(at::Tensor weights) {
-  return WeightedLoss{[by_class = std::move(weights)](const at::Tensor& prediction, const at::Tensor& target) {
-    const auto [logits, labels] =
-        detail::as_rows_if_classes_last(widened(prediction), detail::labels_for(prediction, target).to(at::kLong));
-    if (by_class.sizes() != at::IntArrayRef{logits.size(1)})
-      throw InputError("there are ", logits.size(1), " classes, but the weights have shape ", by_class.sizes());
-    return at::cross_entropy_loss(logits, labels, by_class.to(logits.scalar_type()), at::Reduction::Sum)
-        .div(count_labels(labels).clamp_min_(1));
-  }};
+LossFunction loss::weighted_cross_entropy(at::Tensor weights) { return smoothed_cross_entropy(0, std::move(weights)); }
+
+LossFunction loss::smoothed_cross_entropy(double label_smoothing, at::Tensor weights) {
+  detail::require_fraction("label_smoothing", label_smoothing);
+  return ConfiguredLoss{
+      [label_smoothing, by_class = std::move(weights)](const at::Tensor& prediction, const at::Tensor& target) {
+        const auto [scores, truth] = for_cross_entropy(prediction, target);
+        if (by_class.defined() && by_class.sizes() != at::IntArrayRef{scores.size(1)})
+          throw InputError("there are ", scores.size(1), " classes, but the weights have shape ", by_class.sizes());
+        const at::Tensor sum =
+            at::cross_entropy_loss(scores, truth, by_class.defined() ? by_class.to(scores.scalar_type()) : by_class,
+                                   at::Reduction::Sum, detail::ignored_label, label_smoothing);
+        return truth.is_floating_point() ? sum.div(scores.numel() / scores.size(1))
+                                         : sum.div(count_labels(truth).clamp_min_(1));
+      }};
 }
 
 LossFunction loss::weighted_bce(at::Tensor weights) {
   if (weights.dim() == 0 || weights.size(0) != 2)
     throw InputError("bce takes weights of shape [2] or [2, targets], not ", weights.sizes());
-  return WeightedLoss{
+  return ConfiguredLoss{
       [of_zero = weights[0], of_one = weights[1]](const at::Tensor& prediction, const at::Tensor& target) {
         return elementwise(prediction, target, [&](const at::Tensor& p, const at::Tensor& t) {
           return at::binary_cross_entropy_with_logits(p, t, t.mul(of_one.sub(of_zero)).add(of_zero));

@@ -26,8 +26,10 @@ at::Tensor bce(const at::Tensor& prediction, const at::Tensor& target);
 // These multiply each sample's loss by its class's weight, and take the plain mean. LibTorch's would divide by the
 // batch's total weight, and so depend on the batching. The weights must be on the logits' device.
 
-/// Cross-entropy against integer labels. `weights` has one weight per class.
+/// `weights` has one weight per class.
 [[nodiscard]] LossFunction weighted_cross_entropy(at::Tensor weights);
+/// Takes that share of each label's probability, and spreads it evenly over all classes. `weights` are optional.
+[[nodiscard]] LossFunction smoothed_cross_entropy(double label_smoothing, at::Tensor weights = {});
 /// Binary cross-entropy. `weights` has the weights of class 0 and class 1, as `[2]` or `[2, targets]`.
 [[nodiscard]] LossFunction weighted_bce(at::Tensor weights);
 

@@ -31,8 +31,8 @@ const at::Tensor& NamedTensors::operator[](std::string_view name) const {
 
 bool NamedTensors::contains(std::string_view name) const { return index_.contains(name); }
 
-void NamedTensors::copy_from(const NamedTensors& source) const {
-  for (const auto& [name, tensor] : items_) {
+void detail::require_fit(const NamedTensors& into, const NamedTensors& source) {
+  for (const auto& [name, tensor] : into) {
     if (!source.contains(name) && name.starts_with(detail::extra_state)) continue;
     if (!source.contains(name)) throw InputError("tensor \"", name, "\" is missing from what was saved");
     if (source[name].sizes() != tensor.sizes()) {
@@ -41,8 +41,13 @@ void NamedTensors::copy_from(const NamedTensors& source) const {
     }
   }
   for (const auto& item : source) {
-    if (!contains(item.name)) throw InputError("the saved tensor \"", item.name, "\" has no place to be loaded into");
+    if (!into.contains(item.name))
+      throw InputError("the saved tensor \"", item.name, "\" has no place to be loaded into");
   }
+}
+
+void NamedTensors::copy_from(const NamedTensors& source) const {
+  detail::require_fit(*this, source);
   const at::NoGradGuard no_grad;
   for (const auto& [name, tensor] : items_) {
     if (source.contains(name)) tensor.copy_(source[name]);

@@ -54,4 +54,9 @@ class NamedTensors {
   std::map<std::string, size_t, std::less<>> index_;
 };
 
+namespace detail {
+/// Throws if `into.copy_from(source)` would.
+void require_fit(const NamedTensors& into, const NamedTensors& source);
+}  // namespace detail
+
 }  // namespace kindling

@@ -4,6 +4,8 @@ kindling_sources(kindling readers images/*.cpp images/detail/*.cpp)
 # The decoders stay out of the units, which their libraries' macros would spill into.
 kindling_optional(jpeg "" NEEDS JPEG::JPEG SOURCES images/detail/jpeg.cpp ABSENT images/detail/jpeg_absent.cpp)
 kindling_optional(png "" NEEDS PNG::PNG SOURCES images/detail/png.cpp ABSENT images/detail/png_absent.cpp)
+kindling_optional(webp readers NEEDS WebP::webpdemux WebP::webp
+  SOURCES images/detail/webp.cpp ABSENT images/detail/webp_absent.cpp)
 
 kindling_sources(kindling readers table/*.cpp table/detail/*.cpp table/files/detail/*.cpp)
 kindling_sources(kindling json table/table_encoding_json.cpp)

@@ -80,9 +80,12 @@ Dataset Dataset::select(const at::Tensor& indices) const {
     if (column.ragged) {
       for (at::Tensor* each : {&column.ragged->starts, &column.ragged->lengths}) *each = each->index_select(0, own);
     } else if (detail::is_mapped(column.values)) {
-      // Selecting checks the indices, and leaves the caller's tensor unshared.
-      const at::Tensor all = column.subset.defined() ? column.subset : at::arange(column.rows(), at::kLong);
-      column.subset = all.index_select(0, own);
+      if (own.numel() > 0 && (own.min().item<int64_t>() < 0 || own.max().item<int64_t>() >= column.rows()))
+        throw InputError("a row to select is not among the ", column.rows(), " that there are");
+      // It is a copy, so the caller's tensor stays unshared.
+      column.subset = detail::changed_in_pieces({"", own}, [&](const at::Tensor& some, int64_t /*first*/) {
+        return column.locate(some).to(at::kLong, /*non_blocking=*/false, /*copy=*/true);
+      });
     } else {
       column.values = column.gather(own);
       column.subset.reset();

@@ -28,12 +28,13 @@ at::Tensor read_idx(const std::filesystem::path& path) {
   return detail::read_array(file, detail::read_idx_layout(file));
 }
 
-Dataset idx_dataset(const std::filesystem::path& input, const std::filesystem::path& target, Backing backing) {
-  detail::InputFile file(input);
-  at::Tensor values = detail::load_array(file, detail::read_idx_layout(file), backing);
+Dataset idx_dataset(const Shards& input, const Shards& target, Backing backing) {
+  const auto layout = [](detail::InputFile& file) { return detail::read_idx_layout(file); };
+  at::Tensor values = detail::load_arrays(input, layout, backing);
   if (values.dim() == 3) values = values.unsqueeze(1);
   const double divisor = values.scalar_type() == at::kByte ? 255 : 1;
-  return detail::pair_files({"input", values, at::kFloat, divisor}, input, read_idx(target), target);
+  return detail::pair_files({"input", values, at::kFloat, divisor}, input,
+                            detail::load_arrays(target, layout, detail::backing_of_targets(backing)), target);
 }
 
 }  // namespace kindling

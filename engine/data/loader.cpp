@@ -109,7 +109,9 @@ void Loader::shard(int rank, int ranks) {
 void Loader::begin_pass(int64_t pass) {
   feeder_.reset();
   batch_size_ = batch_size_of(pass);
-  const detail::PassOrders::Rule rule{data_.rows(), options_.shuffle, options_.seed, cumulative_weights_};
+  // Rows that are grouped by length come from all over in any case.
+  const auto row_bytes = options_.shuffles_blocks && !groups_ ? static_cast<int64_t>(data_.bytes()) / data_.rows() : 0;
+  const detail::PassOrders::Rule rule{data_.rows(), options_.shuffle, options_.seed, cumulative_weights_, row_bytes};
   const at::Device device = groups_ ? at::kCPU : data_.begin()->values.device();
   const auto begun = std::make_shared<detail::Pass>(data_, orders_.order(rule, pass, device));
   begun->transform = options_.transform;

@@ -46,6 +46,9 @@ struct LoaderOptions {
   int64_t max_lengths = 8;
   /// For a batch size that changes: that of the first pass, of the second, and so on. Later passes have `batch_size`.
   std::vector<int64_t> first_batch_sizes{};
+  /// Whether data of over 256 MiB is shuffled in two stages, so that it is read quickly from a disk: runs of
+  /// neighbouring rows are dealt at random into windows of that size, and each window is shuffled.
+  bool shuffles_blocks = true;
 };
 
 /// Makes batches from a data set, which it keeps whole on the device if it fits. A batch costs one gather per column,

@@ -99,14 +99,12 @@ at::Tensor read_npy(const std::filesystem::path& path) {
   return detail::read_array(file, detail::read_npy_layout(file));
 }
 
-Dataset npy_dataset(const std::filesystem::path& input, const std::filesystem::path& target, Backing backing) {
-  const auto load = [](const std::filesystem::path& path, Backing where) {
-    detail::InputFile file(path);
-    return detail::load_array(file, detail::read_npy_layout(file), where);
-  };
-  at::Tensor values = load(input, backing);
+Dataset npy_dataset(const Shards& input, const Shards& target, Backing backing) {
+  const auto layout = [](detail::InputFile& file) { return detail::read_npy_layout(file); };
+  at::Tensor values = detail::load_arrays(input, layout, backing);
   if (values.dim() == 1) values = values.unsqueeze(1);
-  return detail::pair_files({"input", values, at::kFloat}, input, load(target, Backing::memory), target);
+  return detail::pair_files({"input", values, at::kFloat}, input,
+                            detail::load_arrays(target, layout, detail::backing_of_targets(backing)), target);
 }
 
 }  // namespace kindling

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include <kindling/engine/data/dataset.hpp>
+#include <kindling/engine/data/shards.hpp>
 
 namespace kindling {
 
@@ -10,9 +11,8 @@ namespace kindling {
 /// Fortran order. The limits are a header of 64 KiB, 32 dimensions and 128 GiB.
 [[nodiscard]] at::Tensor read_npy(const std::filesystem::path& path);
 
-/// "input" and "target" from two `.npy` files. Inputs are delivered as float32, with their values as they are. A mapped
+/// "input" and "target" from `.npy` files. Inputs are delivered as float32, with their values as they are. A mapped
 /// file is never written to, and must not change while it is in use.
-[[nodiscard]] Dataset npy_dataset(const std::filesystem::path& input, const std::filesystem::path& target,
-                                  Backing backing = Backing::automatic);
+[[nodiscard]] Dataset npy_dataset(const Shards& input, const Shards& target, Backing backing = Backing::automatic);
 
 }  // namespace kindling

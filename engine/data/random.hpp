@@ -48,6 +48,10 @@ constexpr double unit(uint64_t bits) noexcept { return static_cast<double>(bits 
 /// The numbers below `count`, shuffled, on the CPU.
 at::Tensor permutation(int64_t count, uint64_t key);
 
+/// The same in two stages: blocks of neighbouring numbers are dealt at random into windows of at most that many blocks,
+/// and each window is shuffled. With one window, it is `permutation`.
+at::Tensor permutation_of_blocks(int64_t count, int64_t block_rows, int64_t window_blocks, uint64_t key);
+
 /// `count` rows drawn with replacement, given the running sum of their float64 weights, on the CPU.
 at::Tensor weighted_draws(const at::Tensor& cumulative_weights, int64_t count, uint64_t key);
 

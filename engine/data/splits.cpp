@@ -6,9 +6,10 @@
 #include <numeric>
 
 #include <ATen/ops/_unique.h>
-#include <ATen/ops/tensor.h>
 
 #include <kindling/engine/base/error.hpp>
+#include <kindling/engine/data/detail/large_vector.hpp>
+#include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/engine/data/random.hpp>
 
 namespace kindling {
@@ -59,7 +60,7 @@ std::vector<size_t> shuffled_keys(const std::vector<int64_t>& sizes, uint64_t se
 
 // Deals runs of rows that cannot be parted, in order: to the test part while that brings it nearer to its size, then to
 // validation. Each part that is wanted gets a run.
-RowParts deal_runs(const std::vector<int64_t>& runs, const PartSizes& wanted, const char* what) {
+RowParts deal_runs(std::span<const int64_t> runs, const PartSizes& wanted, const char* what) {
   size_t awaiting = std::ranges::count_if(wanted, [](int64_t size) { return size > 0; });
   if (runs.size() < awaiting)
     throw InputError("this split needs at least ", awaiting, " different ", what, ", but the rows have ", runs.size());
@@ -91,9 +92,15 @@ std::vector<int32_t> ranks_of(const at::Tensor& values, const char* what, bool i
 }  // namespace
 
 RowSplit row_numbers(const RowParts& parts) {
-  std::array<std::vector<int64_t>, 4> rows;
-  for (size_t row = 0; row < parts.size(); ++row) rows[parts[row]].push_back(static_cast<int64_t>(row));
-  return {at::tensor(rows[0], at::kLong), at::tensor(rows[1], at::kLong), at::tensor(rows[2], at::kLong)};
+  const auto numbers_of = [&](RowPart part) {
+    at::Tensor rows = allocate_row_numbers(std::ranges::count(parts, part));
+    auto* next = rows.data_ptr<int64_t>();
+    for (int64_t row = 0; row < std::ssize(parts); ++row) {
+      if (parts[row] == part) *next++ = row;
+    }
+    return rows;
+  };
+  return {numbers_of(train_part), numbers_of(validation_part), numbers_of(test_part)};
 }
 
 RowParts random_parts(int64_t rows, const SplitOptions& options) {
@@ -150,9 +157,9 @@ RowParts group_parts(std::span<const int32_t> keys, const SplitOptions& options)
 
 RowParts time_parts(std::span<const double> times, const SplitOptions& options) {
   const PartSizes wanted = wanted_sizes(times.size(), options);
-  std::vector<double> latest(times.begin(), times.end());
+  LargeVector<double> latest(times.begin(), times.end());
   std::ranges::sort(latest, std::greater());
-  std::vector<int64_t> runs;
+  LargeVector<int64_t> runs;
   for (size_t i = 0; i < latest.size(); ++i) {
     if (i == 0 || latest[i] != latest[i - 1]) runs.push_back(0);
     ++runs.back();

@@ -58,11 +58,16 @@ def test_images_match_pillow(dump, folder, channels, size, resize):
     for mode in ["L", "RGB", "CMYK"]:
         noise(45, 73, mode).save(folder / f"{mode}.jpg")
         noise(45, 74, mode).save(folder / f"{mode}-progressive.JPEG", progressive=True)
+    for mode in ["RGB", "RGBA"]:
+        noise(47, 45, mode).save(folder / f"{mode}.webp")
+        noise(48, 45, mode).save(folder / f"{mode}-lossless.WEBP", lossless=True)
+    noise(49, 45, "RGB").save(folder / "animated.webp", save_all=True, append_images=[noise(49, 45, "L")])
     for orientation in range(1, 9):
         exif = Image.Exif()
         exif.endian = "<>"[orientation % 2]
         exif[0x0112] = orientation
         noise(60, 45, "RGB").save(folder / f"turned-{orientation}.jpg", exif=exif)
+        noise(60, 45, "RGB").save(folder / f"turned-{orientation}.webp", exif=exif)
 
     images = dump("images", "images", channels, size, resize)
     for path, image in zip(sorted(folder.iterdir()), images, strict=True):
@@ -114,6 +119,24 @@ def test_truncated_jpeg_is_named(dump, folder, progressive):
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(ValueError, match=r"cut\.jpg: the JPEG is truncated"):
         dump("images", "images", 3, 8, 8)
+
+
+def test_truncated_webp_is_named(dump, folder):
+    noise(64, 64, "RGB").save(folder / "cut.webp")
+    (folder / "cut.webp").write_bytes((folder / "cut.webp").read_bytes()[:-200])
+    with pytest.raises(ValueError, match=r"cut\.webp: the WebP is damaged or truncated"):
+        dump("images", "images", 3, 8, 8)
+
+
+def test_whole_images_keep_their_edges(dump, folder, tmp_path):
+    small, wide = noise(30, 20, "RGB"), noise(160, 35, "RGB")
+    small.save(folder / "a.png")
+    wide.save(folder / "b.png")
+    images = dump("whole", "images", 3, 28, 28).transpose(0, 2, 3, 1)
+    assert images.shape == (2, 35, 40, 3)
+    np.testing.assert_array_equal(images[0, :20, :30], small)
+    np.testing.assert_allclose(images[1].astype(int), wide.resize((40, 35), Image.Resampling.BICUBIC), atol=2)
+    np.testing.assert_array_equal(load_file(tmp_path / "out.safetensors")["extent"], [[20, 30, 1], [35, 40, 4]])
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -73,3 +73,35 @@ def test_a_recommender_has_folds_too(tmp_path, table, sweep):
     best, found = sweep(data, "recommender", "mae")
     assert list(found.shop) == list(table.shop)
     assert best["score"] == pytest.approx(metrics.mean_absolute_error(table.x, found.prediction), abs=1e-5)
+
+
+@pytest.mark.parametrize("folds", [None, 2])
+def test_an_average_of_trials_predicts_their_mean(tmp_path, binaries, folds):
+    def kindling(*arguments):
+        return subprocess.run([binaries / "kindling", *arguments], cwd=tmp_path, capture_output=True, text=True)
+
+    def predictions(folder):
+        return pd.read_csv(io.StringIO(kindling("predict", folder, "test.csv").stdout))["prediction"]
+
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["x", "z"]).eval("y = x * z")
+    table[:150].to_csv(tmp_path / "a.csv", index=False)
+    table[150:].to_csv(tmp_path / "test.csv", index=False)
+    data = {"type": "csv", "path": "a.csv", "target": "y", "test": {"path": "test.csv"}}
+    sweep = {"average": 3, "folds": folds, "parameters": {"model.hidden": [[4], [8], [8, 8], [16]]}}
+    config = {"data": data, "model": {"type": "tabular", "members": 2}, "train": {"epochs": 3}, "sweep": sweep}
+    (tmp_path / "c.json").write_text(json.dumps(config))
+    done = kindling("sweep", "c.json", "--out", "s")
+    assert done.returncode == 0, done.stderr
+    average = json.loads(done.stdout)["average"]
+    assert average["trials"] == pd.read_csv(tmp_path / "s/trials.csv").sort_values("score")["trial"][:3].tolist()
+
+    mean = np.mean([predictions(f"s/{name}") for name in ("best", "best-2", "best-3")], axis=0)
+    np.testing.assert_allclose(predictions("s"), mean, atol=1e-5)
+    assert average["metrics"]["test/mae"] == pytest.approx(np.abs(mean - table.y[150:]).mean(), abs=1e-5)
+    assert kindling("export", "s").returncode == 0
+    columns = {name: table[name][150:].to_numpy() for name in "xz"}
+    (exported,) = onnxruntime.InferenceSession(tmp_path / "s/model.onnx").run(None, columns)
+    np.testing.assert_allclose(exported, mean, atol=1e-4)
+
+    refused = kindling("sweep", "c.json", "--out", "t", "--set", 'sweep.parameters={"data.features": ["x", "z"]}')
+    assert "data.features gives it another preprocessing" in refused.stderr

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
@@ -52,7 +53,7 @@ class DataFiles:
             if array.dtype.kind not in "biuf":
                 raise ValueError(f'"{key}" must hold numbers, and not {array.dtype}; give a table as "path"')
             return self._write(".npy", lambda path: np.save(path, array))
-        if key == "path" and isinstance(value, list):
+        if key == "path" and isinstance(value, list) and not all(isinstance(each, str | os.PathLike) for each in value):
             if not is_text:
                 raise ValueError("a list of rows is text, and needs a tokenizer; give a table as a DataFrame")
             return self._write(".jsonl", lambda path: path.write_text("".join(f"{json.dumps(row)}\n" for row in value)))

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <kindling/apps/trainer/catalogue/built_in.hpp>
+#include <kindling/apps/trainer/sources/array_reader.hpp>
 #include <kindling/apps/trainer/sources/array_source.hpp>
 #include <kindling/engine/data/idx.hpp>
 #include <kindling/engine/data/images/fashion_mnist.hpp>
@@ -14,9 +15,11 @@ namespace {
 using Path = std::filesystem::path;
 
 TableFactory idx_keys(Section& section) {
-  const auto input = section.required<Path>("input", "The file of inputs, with a row per sample.");
-  const auto target = section.required<Path>("target", "The file of targets or labels.");
-  return [=](uint64_t /*seed*/) { return Table{idx_dataset(input, target), input.string(), target.string()}; };
+  const auto input = section.required<Shards>("input", "The file or shards of inputs, with a row per sample.");
+  const auto target = section.required<Shards>("target", "The file or shards of targets or labels.");
+  return [=](uint64_t /*seed*/) {
+    return Table{idx_dataset(input, target), origin_of_array(input), origin_of_array(target)};
+  };
 }
 
 DataFactory read_synthetic(Section& section) {

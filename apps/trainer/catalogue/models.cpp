@@ -135,8 +135,17 @@ void add_losses(Catalogue<LossChoice>& losses) {
   add("mse", "Mean squared error.", {loss::mse});
   add("l1", "Mean absolute error.", {loss::l1});
   add("huber", "Squared error up to 1, and absolute error beyond.", {loss::huber});
-  add("cross_entropy", "Classification, with one label per row, token or pixel, counted from 0.",
-      {kindling::detail::cross_entropy_of_all, TaskKind::multiclass, loss::weighted_cross_entropy});
+  losses.add(
+      "cross_entropy", "Classification, with one label per row, token or pixel, counted from 0.", [](Section& section) {
+        const double share =
+            section.get("label_smoothing", 0.0,
+                        "The share of each label's probability that is spread over all classes, such as 0.1.",
+                        {.at_least = 0, .below = 1});
+        return LossChoice{share > 0 ? loss::smoothed_cross_entropy(share) : kindling::detail::cross_entropy_of_all,
+                          TaskKind::multiclass, [share](at::Tensor weights) {
+                            return loss::smoothed_cross_entropy(share, std::move(weights));
+                          }};
+      });
   add("bce", "Classification, with one or more targets of 0 or 1 per row.",
       {loss::bce, TaskKind::binary, loss::weighted_bce});
   add("model", "The loss that the model itself returns.", {});

@@ -23,14 +23,15 @@ std::string tabular_defaults(const Task& task, int64_t training_rows, int64_t /*
   Json defaults = Json::parse(R"({
     "optimizer": {"type": "adamw", "lr": 0.002, "betas": [0.9, 0.95],
                   "groups": [{"match": "*.bias", "weight_decay": 0}]},
-    "schedule": {"type": "one_cycle", "rise": 0.05},
-    "train": {"eval_batch_size": 1024}})");
+    "schedule": {"type": "one_cycle", "rise": 0.05}})");
   defaults["optimizer"]["weight_decay"] = decay;
   if (task.category_rows.empty() ||
       std::ranges::any_of(task.category_rows, [](const auto& rows) { return rows.empty(); }))
     defaults["optimizer"]["groups"].push_back(
         {{"match", "cosines.*"}, {"weight_decay", 0}});  // Only numbers have them.
-  defaults["train"].update({{"epochs", epochs}, {"batch_size", batch_size}});
+  // Each input becomes many values, which should stay in the cache.
+  const auto eval_batch_size = std::clamp<int64_t>(std::bit_floor<uint64_t>(16'384 / (task.inputs + 1)), 64, 1024);
+  defaults["train"] = {{"eval_batch_size", eval_batch_size}, {"epochs", epochs}, {"batch_size", batch_size}};
   return to_text(defaults);
 }
 
@@ -44,6 +45,9 @@ ModelChoice read_tabular(Section& section) {
       section.get("members", options.members, "The networks in the ensemble.", {.at_least = 1, .at_most = 1024});
   options.dropout = section.get("dropout", options.dropout, "The probability of dropout after each hidden layer.",
                                 {.at_least = 0, .below = 1});
+  options.version = section.get("version", options.version,
+                                "Weights fit only their own version. In 1, the members share their embeddings.",
+                                {.at_least = 1, .at_most = 2});
   ModelChoice choice([options](const Task& task) {
     if (!task.label_shape.empty()) throw InputError("tabular predicts one label per row, and not one per position");
     require_room_for_weights(static_cast<double>(options.members) *
@@ -55,6 +59,7 @@ ModelChoice read_tabular(Section& section) {
     return tabular(fitted);
   });
   choice.embeds_categories = true;
+  choice.refits = options.version > 1;
   choice.defaults = tabular_defaults;
   return choice;
 }

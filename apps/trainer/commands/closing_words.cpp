@@ -18,7 +18,8 @@ std::string next_command(const std::string& folder, const Json& data) {
   if (data.value("answer", Json()).is_string() || data.value("messages", Json()).is_string())
     return "in Python, kindling.load(run, model) and then model.generate";
   for (const char* key : {"path", "input"}) {
-    if (const Json file = data.value(key, Json()); file.is_string())
+    const Json files = data.value(key, Json());
+    if (const Json file = files.is_array() ? files.front() : files; file.is_string())
       return "kindling predict " + folder + ' ' + shell_word(std::filesystem::proximate(file.get<std::string>())) +
              " --out predictions.csv";
   }

@@ -26,7 +26,7 @@ struct Flag {
 struct Command {
   std::string name;
   std::string summary;
-  /// As the help shows them. One in brackets may be left out, and one that ends in "..." may be repeated.
+  /// As the help shows them. One in brackets may be left out, and one with "..." may be repeated.
   std::vector<std::string> operands;
   std::vector<Flag> flags;
   int (*run)(const Arguments&, const Registry&);
@@ -65,13 +65,13 @@ std::vector<Command> make_commands() {
        {{"out", "FILE", "Also write an HTML page with their curves"}},
        detail::compare},
       {"eval",
-       "Print a run's metrics on a file, or on its validation data",
-       {"RUN_DIR", "[INPUT]"},
+       "Print a run's metrics on a file or shards, or on its validation data",
+       {"RUN_DIR", "[INPUT...]"},
        {{"target", "FILE", "The targets, if INPUT is an array"}, encoding, checkpoint, device},
        detail::eval},
       {"predict",
-       "Write a run's predictions for a file or folder, as CSV or to a .parquet file",
-       {"RUN_DIR", "INPUT"},
+       "Write a run's predictions for a file, shards or pictures, as CSV or to a .parquet file",
+       {"RUN_DIR", "INPUT..."},
        {{"out", "FILE", "The file to write (default: stdout)"}, encoding, checkpoint, device},
        detail::predict},
       {"export",
@@ -144,7 +144,7 @@ detail::Shard shard_in(const std::string& text) {
 
 Arguments arguments_of(const Command& command, const cxxopts::ParseResult& parsed) {
   Arguments arguments;
-  const bool takes_many = !command.operands.empty() && command.operands.back().ends_with("...");
+  const bool takes_many = !command.operands.empty() && command.operands.back().find("...") != std::string::npos;
   for (const std::string& word : parsed.unmatched()) {
     if (word.starts_with('-')) {
       std::vector<std::string> known{"--help"};
@@ -153,10 +153,11 @@ Arguments arguments_of(const Command& command, const cxxopts::ParseResult& parse
     }
     if ((arguments.operands.size() == command.operands.size() && !takes_many) || word.empty())
       throw InputError("unexpected argument \"", word, "\"");
-    (arguments.operands.empty() ? arguments.subject : arguments.input) = word;
+    if (arguments.operands.empty()) arguments.subject = word;
     arguments.operands.emplace_back(word);
   }
   const size_t operands = arguments.operands.size();
+  if (operands > 1) arguments.input = std::vector(arguments.operands.begin() + 1, arguments.operands.end());
   if (operands < command.operands.size() && !command.operands[operands].starts_with('[')) {
     if (command.operands[operands] == "CONFIG")
       throw InputError(command.name, " needs a config file, as in: kindling ", command.name,

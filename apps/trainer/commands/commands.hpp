@@ -23,8 +23,9 @@ struct Shard {
 struct Arguments {
   /// The config, or the run's folder.
   std::filesystem::path subject;
-  std::filesystem::path input;
-  /// All the operands, for a command that takes more than those two.
+  /// The operands after it.
+  Shards input;
+  /// All of them.
   std::vector<std::filesystem::path> operands;
   std::filesystem::path target;
   std::filesystem::path checkpoint;

@@ -37,7 +37,7 @@ Json summary_in(const std::filesystem::path& folder) {
 }
 
 ComparedRun read_compared_run(const std::filesystem::path& given) {
-  ComparedRun run{given.string(), run_in(given)};
+  ComparedRun run{given.string(), runs_in(given).front()};
   if (std::error_code ignored; !std::filesystem::exists(run.folder / run_file::config, ignored))
     throw InputError(run.folder.string(), " is not a run's folder: it has no config.json");
   Json config = Document(run.folder / run_file::config).root();

@@ -10,11 +10,8 @@
 #include <kindling/apps/trainer/predictor.hpp>
 #include <kindling/apps/trainer/run_folder/output_file.hpp>
 #include <kindling/apps/trainer/run_folder/run_folder.hpp>
-#include <kindling/apps/trainer/sweep/folder.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/io/detail/atomic_file.hpp>
-#include <kindling/engine/monitor.hpp>
-#include <kindling/handlers/detail/value_json.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -31,54 +28,63 @@ Dataset own_validation_data(const TrainedRun& run, const std::filesystem::path& 
   return splits.validation;
 }
 
+Json score_input(const TrainedRun& run, const Arguments& arguments) {
+  Input input = run.input_of(arguments.input);
+  const bool has_target_file = run.fitted.reader->type() == "array";
+  input.with_targets = run.fitted.task.has_targets || !has_target_file || !arguments.target.empty();
+  input.target_path = arguments.target;
+  input.encoding = arguments.encoding;
+  const Shards targets = arguments.target.empty() ? arguments.input : arguments.target;
+  Json scores = run.score([&](const auto& score) {
+    int64_t row = 0;
+    run.fitted.reader->read(input, [&](const InputChunk& chunk) {
+      score(run.checked({chunk.rows, origin_from(arguments.input, row), origin_from(targets, row)}));
+      row += chunk.rows.rows();
+    });
+  });
+  if (scores.is_null()) throw InputError(arguments.input.string(), " has no row with a target");
+  return scores;
+}
+
+// The exported weights of a refit have trained on the validation rows.
+Json scores_of_first_fit(const Json& summary) {
+  warn(
+      "the exported weights are those of a refit, which has trained on the validation rows, so these are the scores of "
+      "the "
+      "first fit; to score the exported weights, name a file");
+  Json scores = Json::object();
+  for (const auto& [name, value] : summary["metrics"].items()) {
+    if (name.starts_with("val/")) scores[name.substr(4)] = value;
+  }
+  return scores;
+}
+
+Json score_validation_data(const TrainedRun& run, const Arguments& arguments) {
+  if (!arguments.target.empty()) throw InputError("--target goes with an INPUT");
+  const std::filesystem::path folder = runs_in(arguments.subject).front();
+  if (const Json summary = stored_summary(folder); arguments.checkpoint.empty() && summary.contains("refit"))
+    return scores_of_first_fit(summary);
+  return run.score([&](const auto& score) { score(own_validation_data(run, folder)); });
+}
+
 }  // namespace
 
 int eval(const Arguments& arguments, const Registry& registry) {
-  const std::filesystem::path folder = run_in(arguments.subject);
-  const TrainedRun run(folder, predictor_options(arguments), registry);
-  if (!run.recipe.loss) throw InputError("this run has no loss, so it cannot be scored");
+  const TrainedRun run(arguments.subject, predictor_options(arguments), registry);
   set_up_arithmetic(run.recipe);
-  Engine evaluator(evaluation_step(run.model, loss_for(*run.recipe.loss, run.fitted.task), {run.recipe.step.precision}),
-                   {.exact = run.recipe.step.exact_replay});
-  add_metrics(evaluator, run.recipe.metrics, run.fitted.task);
-  evaluator.start();
-  const auto score = [&](const Dataset& rows) {
-    run.for_each_batch(rows, [&](const Batch& batch) { evaluator.step(batch); });
-  };
-  if (arguments.input.empty()) {
-    if (!arguments.target.empty()) throw InputError("--target goes with an INPUT");
-    if (arguments.checkpoint.empty() && stored_summary(folder).contains("refit")) {
-      throw InputError("the exported weights are those of a refit, which has trained on the validation rows; name the ",
-                       "file to evaluate on, or see summary.json for the validation scores of the first fit");
-    }
-    score(own_validation_data(run, folder));
-  } else {
-    const auto& targets = arguments.target.empty() ? arguments.input : arguments.target;
-    int64_t row = 0;
-    const bool has_target_file = run.fitted.reader->type() == "array";
-    const bool with_targets = run.fitted.task.has_targets || !has_target_file || !arguments.target.empty();
-    run.fitted.reader->read(
-        {arguments.input, with_targets, arguments.target, arguments.encoding}, [&](const InputChunk& chunk) {
-          score(run.checked({chunk.rows, origin_from(arguments.input, row), origin_from(targets, row)}));
-          row += chunk.rows.rows();
-        });
-  }
-  evaluator.finish();
-  if (evaluator.iteration() == 0) throw InputError(arguments.input.string(), " has no row with a target");
-  Json result = Json::object();
-  for (const std::string& name : evaluator.metric_names())
-    result[name] = kindling::detail::as_json(kindling::detail::metric_or_nan(evaluator, name));
-  print_line(std::cout, to_text(result));
+  print_line(std::cout,
+             to_text(arguments.input.empty() ? score_validation_data(run, arguments) : score_input(run, arguments)));
   return 0;
 }
 
 int predict(const Arguments& arguments, const Registry& registry) {
-  const std::filesystem::path folder = run_in(arguments.subject);
-  const Predictor predictor(folder, registry, predictor_options(arguments));
+  const std::filesystem::path folder = runs_in(arguments.subject).front();
+  const Predictor predictor(arguments.subject, registry, predictor_options(arguments));
   std::error_code ignored;
   if (arguments.out.empty()) {
     predictor.write_csv(arguments.input, data_output());
-  } else if (std::filesystem::equivalent(arguments.out, arguments.input, ignored)) {
+  } else if (std::ranges::any_of(arguments.input.paths(),
+                                 [&](const auto& input) { return equivalent(arguments.out, input, ignored); })) {
     throw InputError("--out would replace the input");
   } else if (std::filesystem::is_other(arguments.out, ignored)) {  // A pipe or a device cannot be replaced.
     std::ofstream stream(arguments.out);
@@ -98,9 +104,10 @@ int predict(const Arguments& arguments, const Registry& registry) {
 }
 
 int export_model(const Arguments& arguments, const Registry& registry) {
-  const std::filesystem::path folder = run_in(arguments.subject);
-  const Predictor predictor(folder, registry, {arguments.checkpoint});
-  const std::filesystem::path out = arguments.out.empty() ? folder / run_file::onnx : arguments.out;
+  const std::filesystem::path folder = runs_in(arguments.subject).front();
+  const Predictor predictor(arguments.subject, registry, {arguments.checkpoint});
+  const std::filesystem::path home = runs_in(arguments.subject).size() > 1 ? arguments.subject : folder;
+  const std::filesystem::path out = arguments.out.empty() ? home / run_file::onnx : arguments.out;
   prepare_output_file(out, OutputKind::onnx, Document(folder / run_file::config));
   predictor.write_onnx(out);
   print_line(std::cerr, "wrote " + out.string());

@@ -4,7 +4,10 @@
 #include <kindling/apps/trainer/commands/closing_words.hpp>
 #include <kindling/apps/trainer/commands/commands.hpp>
 #include <kindling/apps/trainer/console/failure.hpp>
+#include <kindling/apps/trainer/job/assembly.hpp>
+#include <kindling/apps/trainer/job/resume.hpp>
 #include <kindling/apps/trainer/job/training.hpp>
+#include <kindling/apps/trainer/prediction/trained_run.hpp>
 #include <kindling/apps/trainer/run_folder/run_folder.hpp>
 #include <kindling/apps/trainer/sweep/input_files.hpp>
 #include <kindling/apps/trainer/sweep/results.hpp>
@@ -71,6 +74,21 @@ Json conclude(TrialRunner& runner, const SweepPlan& plan, const SweepFolder& fol
   return sweep_summary(plan, standings, *best);
 }
 
+// Only the test rows have had no part in the choice of the trials, so it has no other scores.
+Json summary_of_average(const std::vector<size_t>& trials, const std::vector<std::filesystem::path>& runs,
+                        const Registry& registry) {
+  Json summary{{"trials", Json::array()}, {"metrics", Json::object()}};
+  for (const size_t trial : trials) summary["trials"].push_back(trial + 1);
+  const TrainedRun average(runs, {}, registry);
+  const std::filesystem::path refit = runs.front() / run_file::refit;
+  const TrainedRun last_fit(stored_summary(runs.front()).contains("refit") ? refit : runs.front(), {}, registry);
+  const Dataset test = load_splits(last_fit.recipe, last_fit.fitted.reader, /*is_verbose=*/false).test;
+  if (test.rows() == 0) return summary;
+  const Json scores = average.score([&](const auto& score) { score(test); });
+  for (const auto& [name, value] : scores.items()) summary["metrics"]["test/" + name] = value;
+  return summary;
+}
+
 int train_best(Json summary, const Standings& standings, const SweepPlan& plan, const SweepFolder& folder,
                const std::string& title, const std::function<void()>& on_loaded) {
   const auto write_page = [&] {
@@ -80,17 +98,25 @@ int train_best(Json summary, const Standings& standings, const SweepPlan& plan, 
   const size_t best = summary["best"]["trial"].get<size_t>() - 1;
   print_line(std::cerr, c10::str("the best is ", plan.name_of(best), ", with ", standings.metric, ' ',
                                  summary["best"]["score"].get<double>(), "; it is now trained as a run"));
-  folder.reserve_best(best);
-  const Ending ending = train(plan.final_config_of(best), plan.registry(),
-                              {.folder = folder.path / sweep_file::best, .on_loaded = on_loaded, .resumes = true});
-  if (ending.summary["status"] == "interrupted") {
-    print_line(std::cerr, "interrupted; to continue, add --resume --out " + folder.path.string());
-    return ending.status;
+  const std::vector<size_t> trials = standings.leaders(plan.options().average);
+  std::vector<std::filesystem::path> runs;
+  for (const size_t trial : trials) {
+    runs.push_back(run_of_place(folder.path, runs.size() + 1));
+    if (trial != best) print_line(std::cerr, plan.name_of(trial) + " is averaged with it, and is now trained as a run");
+    folder.reserve_place(runs.size(), trial);
+    const Ending ending = train(plan.final_config_of(trial), plan.registry(),
+                                {.folder = runs.back(), .on_loaded = on_loaded, .resumes = true});
+    if (ending.summary["status"] == "interrupted") {
+      print_line(std::cerr, "interrupted; to continue, add --resume --out " + folder.path.string());
+      return ending.status;
+    }
+    if (trial != best) continue;
+    for (const auto& [name, value] : ending.summary["metrics"].items()) {
+      if (name.starts_with("test/")) summary["best"]["metrics"][name] = value;
+    }
+    if (ending.summary.contains("refit")) summary["best"]["refit"] = ending.summary["refit"];
   }
-  for (const auto& [name, value] : ending.summary["metrics"].items()) {
-    if (name.starts_with("test/")) summary["best"]["metrics"][name] = value;
-  }
-  if (ending.summary.contains("refit")) summary["best"]["refit"] = ending.summary["refit"];
+  if (trials.size() > 1) summary["average"] = summary_of_average(trials, runs, plan.registry());
   write_page();
   write_file(folder.path / run_file::summary, to_text(summary, 2) + '\n');
   print_sweep_result(summary, folder);

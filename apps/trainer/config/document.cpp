@@ -171,6 +171,14 @@ std::map<std::string, std::string> flattened(const Json& object, const std::stri
   return values;
 }
 
+std::vector<std::string> absolute_paths_in(const Json& value) {
+  if (value.is_string() && value.get<std::string>().starts_with('/')) return {value.get<std::string>()};
+  std::vector<std::string> paths;
+  for (const Json& member : value.is_structured() ? value : Json::array())
+    std::ranges::move(absolute_paths_in(member), std::back_inserter(paths));
+  return paths;
+}
+
 Document::Document(const std::filesystem::path& path) : path_(path) {
   const std::string bytes = kindling::detail::InputFile(path).read_rest(most_config_bytes);
   Parser parser(with_plain_blanks(kindling::detail::unicode_text(bytes, path.string())), path.string());

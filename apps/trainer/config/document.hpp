@@ -62,6 +62,8 @@ std::string dotted(const std::string& parent, const std::string& child);
 
 /// Each value that is neither an object nor null, under its dotted key. The values are as `plain_text` gives them.
 std::map<std::string, std::string> flattened(const Json& object, const std::string& parent = {});
+/// The files and folders that a part of a resolved config names, at any depth.
+std::vector<std::string> absolute_paths_in(const Json& value);
 
 /// The same as `to_text`, but a string has no quotes.
 std::string plain_text(const Json& value);

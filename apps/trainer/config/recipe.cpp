@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 
-#include <kindling/apps/trainer/config/starting_weights.hpp>
 #include <kindling/apps/trainer/config/sweep_options.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/metrics/entities.hpp>
@@ -104,6 +103,13 @@ class RecipeReader {
     return {};
   }
 
+  // A file of validation rows has been kept apart on purpose.
+  [[nodiscard]] bool usually_refits() const {
+    if (data_ == nullptr || data_->validation.rows() == 0) return false;
+    const bool is_share = data_->validates_on_share && data_->train.rows() + data_->validation.rows() < 1'000'000;
+    return data_->validates_on_latest || (recipe_.model.value.refits && is_share);
+  }
+
   // A small table would otherwise get only a few steps in all.
   [[nodiscard]] int64_t default_batch_size() const {
     return std::clamp<int64_t>(std::bit_floor<uint64_t>((data_ != nullptr ? data_->train.rows() : 2048) / 16), 16, 128);
@@ -141,7 +147,7 @@ class RecipeReader {
     root.part("data", "What to learn from.", {.types = registry_.data.types(), .required = true},
               [this](const std::string& type, Section& section) {
                 recipe_.data = choose(registry_.data, type, section);
-                recipe_.transforms = {image_transform_keys(section), section.place()};
+                recipe_.images = {ImageKeys(section), section.place()};
               });
     read_model(root);
     root.part(
@@ -204,6 +210,9 @@ class RecipeReader {
                 count)
             .value_or(recipe_.recompute.value ? (recipe_.batch_size.value + 3) / 4 : recipe_.batch_size.value);
     recipe_.shuffle = train.get("shuffle", true, "Whether each epoch has a new order.");
+    recipe_.shuffles_blocks = train.get(
+        "shuffle_blocks", true,
+        "Whether data of over 256 MiB is shuffled within windows of random blocks, which a disk reads quickly.");
     recipe_.drop_last = train.get("drop_last", false, "Whether to leave out an epoch's last batch if it is short.");
     recipe_.step.accumulate = train.get<int64_t>("accumulate", 1, "The batches per optimizer step.", count);
     recipe_.step.clip_norm =
@@ -243,8 +252,9 @@ class RecipeReader {
     recipe_.refit = train
                         .optional<bool>("refit",
                                         "Whether to train again with the validation rows too, and export that model. "
-                                        "By default, if they are a table's latest rows.")
-                        .value_or(data_ != nullptr && data_->validates_on_latest);
+                                        "By default, if they are a table's latest rows, and for tabular if they are a "
+                                        "share of under a million rows.")
+                        .value_or(usually_refits());
     read_metrics(train, "A list of what to compute on the training batches, beside the loss.",
                  {.types = registry_.metrics.types()}, recipe_.train_metrics);
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <kindling/apps/trainer/config/document.hpp>
+#include <kindling/apps/trainer/config/starting_weights.hpp>
 #include <kindling/apps/trainer/registry.hpp>
 #include <kindling/apps/trainer/task/image_transforms.hpp>
 #include <kindling/apps/trainer/task/objective.hpp>
@@ -47,10 +48,10 @@ struct Recipe {
   bool deterministic = false;
 
   Chosen<DataFactory> data;
-  Chosen<std::function<ImageTransforms(const Task&)>> transforms;
+  Chosen<ImageKeys> images;
   Chosen<ModelChoice> model;
-  /// Loads and freezes weights, and returns notes on what it did.
-  std::function<std::vector<std::string>(const Model&)> starting_weights;
+  /// Loads and freezes weights.
+  std::function<StartingWeights(const Model&)> starting_weights;
   /// Nothing if the config leaves it to the data, which is yet to be read, or if it `has_no_loss`.
   std::optional<LossChoice> loss;
   bool has_no_loss = false;
@@ -63,6 +64,7 @@ struct Recipe {
   Chosen<int64_t> batch_size;
   int64_t eval_batch_size = 0;
   bool shuffle = true;
+  bool shuffles_blocks = true;
   bool drop_last = false;
   SupervisedOptions step;
   std::string step_place;

@@ -28,11 +28,19 @@ const char* stem_hint(std::string_view message) {
   return is_stem && message.ends_with("3, 3] in the weights") ? R"(; for such a resnet, set "stem": "small")" : "";
 }
 
-std::string freeze_and_count(const Model& model, const std::vector<std::string>& patterns) {
+// What was frozen before, as by peft, stays so.
+void freeze_for(std::optional<int64_t> epochs, const Model& model, const std::vector<std::string>& patterns,
+                StartingWeights& start) {
+  for (const NamedTensor& each : model.parameters()) {
+    if (epochs && each.tensor.requires_grad()) start.thawing.push_back(each.tensor);
+  }
   int64_t count = 0;
   for (const NamedTensor& frozen : freeze(model, patterns)) count += frozen.tensor.numel();
-  return c10::str("has ", kindling::detail::with_commas(count), " frozen parameters (",
-                  kindling::detail::join(patterns), ')');
+  std::erase_if(start.thawing, [](const at::Tensor& each) { return each.requires_grad(); });
+  start.frozen_epochs = epochs.value_or(0);
+  start.notes.push_back(c10::str("has ", kindling::detail::with_commas(count), " frozen parameters (",
+                                 kindling::detail::join(patterns), ')',
+                                 epochs ? c10::str(", which train from epoch ", *epochs + 1, " on") : ""));
 }
 
 }  // namespace
@@ -50,27 +58,30 @@ std::optional<std::filesystem::path> weights_key(Section& model) {
                                                "layer is left out if it has another number of outputs.");
 }
 
-std::function<std::vector<std::string>(const Model&)> starting_weights_keys(Section& model) {
+std::function<StartingWeights(const Model&)> starting_weights_keys(Section& model) {
   const auto path = weights_key(model);
   const WeightsOptions options{model.get<std::map<std::string, std::string>>(
       "renames", {}, "From a name in the weights, or its leading dotted parts, to the model's.")};
   const auto patterns = model.names(
       "freeze", "What is not trained: layers, names in which * is any text, or backbone for all but the last layer.");
-  return [path, options, patterns, weights_place = model.place("weights"), renames_place = model.place("renames"),
-          freeze_place = model.place("freeze")](const Model& made) {
+  const auto epochs = model.optional<int64_t>(
+      "freeze_epochs", "The epochs after which that trains too. By default it never does.", {.at_least = 1});
+  return [path, options, patterns, epochs, weights_place = model.place("weights"),
+          renames_place = model.place("renames"), freeze_place = model.place("freeze")](const Model& made) {
     if (!path && !options.renames.empty()) warn(renames_place + ": there are no \"weights\" to rename");
-    std::vector<std::string> notes;
+    StartingWeights start;
     try {
-      if (path) notes = start_from(made, *path, options);
+      if (path) start.notes = start_from(made, *path, options);
     } catch (const InputError& error) {
       throw InputError(weights_place, ": ", error.what(), stem_hint(error.what()));
     }
     try {
-      if (!patterns.empty()) notes.push_back(freeze_and_count(made, patterns));
+      if (epochs && patterns.empty()) throw InputError("it names nothing, but freeze_epochs is set");
+      if (!patterns.empty()) freeze_for(epochs, made, patterns, start);
     } catch (const InputError& error) {
       throw InputError(freeze_place, ": ", error.what());
     }
-    return notes;
+    return start;
   };
 }
 

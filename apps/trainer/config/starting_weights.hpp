@@ -12,9 +12,18 @@
 
 namespace kindling::trainer::detail {
 
-/// Reads a model's "weights", "renames" and "freeze". The result applies them to a new model, and returns what it did,
-/// a line each, for the plan. Its errors name their place in the config.
-std::function<std::vector<std::string>(const Model&)> starting_weights_keys(Section& model);
+/// What has been done to a new model.
+struct StartingWeights {
+  /// A line each, for the plan.
+  std::vector<std::string> notes;
+  /// The parameters that are frozen for the first epochs only, and the number of those.
+  std::vector<at::Tensor> thawing;
+  int64_t frozen_epochs = 0;
+};
+
+/// Reads a model's "weights", "renames", "freeze" and "freeze_epochs". The result applies them to a new model. Its
+/// errors name their place in the config.
+std::function<StartingWeights(const Model&)> starting_weights_keys(Section& model);
 
 /// Reads "widen" and "allow_one_mode", for a model that Python has saved.
 ImportOptions import_keys(Section& model);

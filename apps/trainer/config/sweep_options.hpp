@@ -18,6 +18,7 @@ struct SweepOptions {
   Json parameters{};
   std::optional<int64_t> trials{};
   std::optional<int64_t> halving{};
+  int64_t average = 1;
 };
 
 inline SweepOptions sweep_keys(Section& root) {
@@ -39,6 +40,10 @@ inline SweepOptions sweep_keys(Section& root) {
     options.halving = section.optional<int64_t>(
         "halving", "Successive halving: each round keeps one trial in this many, and trains that many times as long.",
         {.at_least = 2, .at_most = 100});
+    options.average = section.get(
+        "average", options.average,
+        "Trains this many of the best trials as runs. Their mean is the model that eval, predict and export take.",
+        {.at_least = 1, .at_most = 100});
   });
   return options;
 }

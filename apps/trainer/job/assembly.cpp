@@ -13,6 +13,7 @@ namespace kindling::trainer::detail {
 DataRequest request_of(const Recipe& recipe, std::shared_ptr<const InputReader> stored) {
   DataRequest request{.seed = recipe.seed, .takes_ids = recipe.model.value.takes_ids, .stored = std::move(stored)};
   request.embeds_categories = recipe.model.value.embeds_categories;
+  request.wants_whole_pictures = recipe.images.value.resizes_crops();
   const bool has_function = recipe.loss && recipe.loss->function;
   if (has_function) request.kind = recipe.loss->kind;
   recipe.model.use([&](const ModelChoice& choice) {

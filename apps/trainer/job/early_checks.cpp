@@ -4,6 +4,7 @@
 #include <ATen/ops/zeros.h>
 
 #include <kindling/apps/trainer/catalogue/room.hpp>
+#include <kindling/apps/trainer/task/targets.hpp>
 #include <kindling/engine/base/detail/frozen_source.hpp>
 #include <kindling/engine/data/loader.hpp>
 #include <kindling/engine/detail/engine_parts.hpp>
@@ -45,8 +46,8 @@ bool fails_in_batch_norm(const Model& model, const Loader& loader) {
 // A metric may never see `left_out` of the rows.
 void require_nonzero(const Dataset& rows, const char* set, const Task& task, int64_t left_out = 0) {
   if (rows.rows() == 0) return;
-  const at::Tensor zeros =
-      rows[task.targets.scales.empty() ? "target" : kindling::detail::raw_target].values.eq(0).sum(0);
+  const at::Tensor zeros = sum_over_rows(rows[task.targets.scales.empty() ? "target" : kindling::detail::raw_target],
+                                         [](const at::Tensor& some) { return some.eq(0); });
   const auto worst = zeros.argmax().item<int64_t>();
   if (zeros[worst].item<int64_t>() <= left_out) return;
   const auto& names = task.targets.names;
@@ -113,15 +114,6 @@ void require_trainable_batches(const Recipe& recipe, const Model& model, const L
   throw InputError(recipe.batch_size.place, ": ", in_each_batch ? "each" : "an epoch's last", " batch has one sample",
                    ranks > 1 ? " on some rank" : "", ", which leaves a BatchNorm layer one value per channel; ",
                    in_each_batch ? "raise the size" : "set train.drop_last to true, or choose another size");
-}
-
-void require_unmoved_targets(const Recipe& recipe, const Task& task) {
-  const Json& augment = recipe.resolved["data"]["augment"];
-  if ((augment["crop"] == 0 && augment["flip"] == false) || !task.has_targets || task.kind == TaskKind::multiclass)
-    return;
-  if (const auto& shape = task.input_shape; task.outputs % (shape.back() * shape[shape.size() - 2]) == 0)
-    throw InputError(recipe.data.place,
-                     ": there is a target for each pixel, but augment moves the images and not their targets");
 }
 
 void require_nonzero_targets(const Recipe& recipe, const Splits& splits, Engine& trainer, Engine& evaluator) {

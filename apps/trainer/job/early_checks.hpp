@@ -12,9 +12,6 @@ void require_room_to_train(const Recipe& recipe, const Model& model, const Optim
 /// For a BatchNorm layer, if the batch size leaves some rank a batch of one sample.
 void require_trainable_batches(const Recipe& recipe, const Model& model, const Loader& loader, int ranks);
 
-/// For crops and flips, if there is a quantity or a binary target for each pixel.
-void require_unmoved_targets(const Recipe& recipe, const Task& task);
-
 /// For the metrics that divide by the target.
 void require_nonzero_targets(const Recipe& recipe, const Splits& splits, Engine& trainer, Engine& evaluator);
 

@@ -4,12 +4,14 @@
 #include <cmath>
 
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
 
 #include <kindling/apps/trainer/sources/table_input_reader.hpp>
 #include <kindling/apps/trainer/task/classify.hpp>
 #include <kindling/engine/base/detail/excerpt.hpp>
+#include <kindling/engine/data/detail/shard_list.hpp>
 #include <kindling/engine/data/random.hpp>
 #include <kindling/engine/data/table/detail/further_files.hpp>
 #include <kindling/handlers/detail/report_chart.hpp>
@@ -57,6 +59,13 @@ at::Tensor first_target(const Dataset& rows, const Task& task) {
 // Up to `most` row numbers, at random.
 at::Tensor sample_of(int64_t rows, int64_t most) { return permutation(rows, 0).slice(0, 0, most); }
 
+// Unlike `select`, it copies mapped rows too.
+Dataset copy_of(const Dataset& rows, const at::Tensor& indices) {
+  Dataset copy;
+  for (const Column& column : rows) copy.add({column.name, column.gather(indices), column.dtype, column.divisor});
+  return copy;
+}
+
 class Explainer {
  public:
   Explainer(const Model& model, const JobData& data, const TableInputReader& reader, bool shows_cells)
@@ -66,7 +75,9 @@ class Explainer {
         origin_(reader.origin()),
         shows_cells_(shows_cells),
         validates_(data.splits().validation.rows() > 0),
-        rows_(validates_ ? data.splits().validation : data.splits().test),
+        held_out_(validates_ ? data.splits().validation : data.splits().test),
+        stride_((held_out_.rows() + max_rows - 1) / max_rows),
+        rows_(copy_of(held_out_, at::arange(0, held_out_.rows(), stride_))),
         guesses_(guess(rows_)) {}
 
   [[nodiscard]] std::string cards() const {
@@ -75,6 +86,8 @@ class Explainer {
   }
 
  private:
+  static constexpr int64_t max_rows = 50'000;
+
   [[nodiscard]] Guesses guess(const Dataset& rows) const {
     const Task& task = data_.task();
     // Small tensors that were kept from each batch would stop the memory of the large ones from being used again.
@@ -105,9 +118,12 @@ class Explainer {
     const bool are_classes = guesses_.are_classes();
     return kindling::detail::table_card(
         "Against a baseline",
-        c10::str("The target \"", encoding_.targets.front().name, "\" in ",
-                 counted(rows_.rows(), validates_ ? "validation row" : "test row"), ". The baseline always predicts ",
-                 are_classes ? "the most frequent class of the training rows." : "the mean of the training rows."),
+        c10::str(
+            "The target \"", encoding_.targets.front().name, "\" in ",
+            counted(rows_.rows(), validates_ ? "validation row" : "test row"),
+            stride_ > 1 ? ", which are spread evenly over all " + kindling::detail::with_commas(held_out_.rows()) : "",
+            ". The baseline always predicts ",
+            are_classes ? "the most frequent class of the training rows." : "the mean of the training rows."),
         {{"", "model", "baseline"},
          {are_classes ? "accuracy" : "MAE", readable_number(guesses_.plain_score()),
           readable_number(trivial.plain_score())},
@@ -182,11 +198,13 @@ class Explainer {
   // Empty for a pipe, which cannot be read again.
   [[nodiscard]] std::string worst_rows_card() const {
     constexpr size_t max_columns = 30;
-    const std::filesystem::path& own_file = validates_ ? origin_.validation_path : origin_.test_path;
-    const std::filesystem::path& path = own_file.empty() ? origin_.path : own_file;
-    if (!std::filesystem::is_regular_file(path)) return {};
+    const Shards& own_file = validates_ ? origin_.validation_path : origin_.test_path;
+    const Shards& path = own_file.empty() ? origin_.path : own_file;
+    if (kindling::detail::has_pipe(path)) return {};
+    const std::string name = std::filesystem::path(path.string()).filename();
     const at::Tensor worst = std::get<1>(guesses_.losses().topk(std::min<int64_t>(10, rows_.rows())));
     std::vector<int64_t> rows(worst.const_data_ptr<int64_t>(), worst.const_data_ptr<int64_t>() + worst.numel());
+    for (int64_t& row : rows) row *= stride_;
     if (own_file.empty()) rows = rows_in_training_file(rows);
 
     const auto reader =
@@ -203,20 +221,20 @@ class Explainer {
       table.push_back({place, prediction_text(worst[i++].item<int64_t>())});
       for (const std::string& cell : cells) table.back().push_back(kindling::detail::shortened(cell));
     }
-    return kindling::detail::table_card("The worst rows",
-                                        shows_cells_ ? "As they are in " + path.filename().string() + '.'
-                                                     : "Their places in " + path.filename().string() +
-                                                           R"(. The report's key "cells" adds their cells.)",
-                                        table);
+    return kindling::detail::table_card(
+        "The worst rows",
+        shows_cells_ ? "As they are in " + name + '.'
+                     : "Their places in " + name + R"(. The report's key "cells" adds their cells.)",
+        table);
   }
 
   [[nodiscard]] std::vector<int64_t> rows_in_training_file(std::vector<int64_t> held_out) const {
     const auto part = validates_ ? kindling::detail::validation_part : kindling::detail::test_part;
-    std::vector<int64_t> rows;
-    for (int64_t row = 0; row < std::ssize(origin_.parts); ++row) {
-      if (origin_.parts[row] == part) rows.push_back(row);
+    for (int64_t& row : held_out) {
+      int64_t before = row;
+      row = std::ranges::find_if(origin_.parts, [&](auto each) { return each == part && before-- == 0; }) -
+            origin_.parts.begin();
     }
-    for (int64_t& row : held_out) row = rows.at(row);
     return held_out;
   }
 
@@ -233,7 +251,10 @@ class Explainer {
   const TableOrigin& origin_;
   bool shows_cells_;
   bool validates_;
-  const Dataset& rows_;
+  const Dataset& held_out_;
+  /// One in that many of them is among `rows_`, which are the ones explained.
+  int64_t stride_;
+  Dataset rows_;
   Guesses guesses_;
 };
 

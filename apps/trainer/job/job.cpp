@@ -35,9 +35,9 @@ at::Device set_up_process(const Recipe& recipe, const ProcessGroup& group) {
 // The default loss and metrics depend on the data, so this reads the recipe again.
 Splits load_data(Recipe& recipe, const Document& document, const Registry& registry, const JobOptions& options) {
   const at::Device device = set_up_process(recipe, *options.group);
-  Splits splits = options.splits
-                      ? *options.splits
-                      : load_splits(recipe, options.stored ? options.stored->reader : nullptr, options.is_verbose);
+  Splits splits = options.splits ? *options.splits
+                                 : load_splits(recipe, options.stored ? options.stored->reader : nullptr,
+                                               options.is_verbose && options.group->rank() == 0);
   splits.task.device = device;
   if (!options.splits && !options.stored) note_twins(splits);
   if (!options.splits && options.stored_config.empty() && !recipe.metrics.empty() && splits.validation.rows() == 0 &&
@@ -93,6 +93,7 @@ Job::Job(const Document& document, const Registry& registry, JobOptions options)
       evaluator_(scoring_evaluator(learner_, recipe_, data_.task(),
                                    {.group = options_.group, .exact = recipe_.step.exact_replay})),
       trainer_(make_trainer()) {
+  thaw_when_due(trainer_, learner_);
   attach_metrics();
   check_before_training();
   attach_handlers();
@@ -133,6 +134,9 @@ Engine Job::make_trainer() const {
 }
 
 void Job::attach_metrics() {
+  if (recipe_.images.value.mixes() && !recipe_.train_metrics.empty())
+    throw InputError(recipe_.train_metrics.front().place,
+                     ": with mixup or cutmix, a training image has no one label to be scored by");
   for (const auto& [name, goal] : add_metrics(evaluator_, recipe_.metrics, data_.task())) {
     score_goals_["val/" + name] = goal;
   }
@@ -150,7 +154,7 @@ void Job::check_before_training() {
   if (!recipe_.loss) return;  // Only the user's step knows what to do with a batch.
   try_one_batch();
   if (!options_.stored) {  // A stored run keeps its meaning.
-    require_unmoved_targets(recipe_, data_.task());
+    recipe_.images.use([&](const ImageKeys& keys) { keys.require_movable_targets(data_.splits()); });
     recipe_.model.use([&](const ModelChoice& /*made*/) { require_causal(model(), data_.splits()); });
     recipe_.data.use([&](const DataFactory& /*read*/) { require_known_padding(model(), data_.splits()); });
   }

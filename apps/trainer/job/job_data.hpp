@@ -27,7 +27,8 @@ class JobData {
  private:
   const Recipe* recipe_;
   Splits splits_;
-  ImageTransforms transforms_;
+  Transform for_training_;
+  Transform for_evaluation_;
   int64_t max_lengths_ = 0;
 };
 

@@ -67,7 +67,7 @@ std::string Job::plan() const {
       with_commas(splits.validation.rows()), " validation and ", with_commas(splits.test.rows()), " test rows; ",
       describe_task(splits.task), indented(splits.notes), "\nmodel      ", recipe_.model.name, ": ",
       with_commas(parameters), " parameters",
-      trained < parameters ? ", of which " + with_commas(trained) + " are trained" : "", indented(learner_.notes),
+      trained < parameters ? ", of which " + with_commas(trained) + " are trained" : "", indented(learner_.start.notes),
       "\ntraining   ", objective, " with ", type_of("optimizer"), "; ", *recipe_.limits.epochs, " epochs of ",
       with_commas(batches), " batches of ", with_commas(recipe_.batch_size.value), "; ",
       with_commas(iterations_within(recipe_.limits)), " iterations",

@@ -27,14 +27,17 @@ bool has_only_built_in_code(const Recipe& recipe) {
 }
 
 // The weights are drawn on the CPU, so that a seed gives the same ones on every device.
-Model make_model(const Recipe& recipe, const Task& task, std::vector<std::string>& notes) {
+Model make_model(const Recipe& recipe, const Task& task, StartingWeights& start) {
   try {
     Model model = recipe.model.use([&](const ModelChoice& choice) { return choice.make(task); });
     // The run's folder has a copy of the model's file.
     auto* const source = kindling::detail::frozen_source_of(model);
     if (source != nullptr && !recipe.model.value.source_file.empty() && has_only_built_in_code(recipe))
       source->unsaved = source->frozen;
-    notes = recipe.starting_weights(model);
+    start = recipe.starting_weights(model);
+    if (start.frozen_epochs > 0 && recipe.compiled.value)
+      throw InputError(recipe.compiled.place,
+                       ": a compiled step always trains the same weights, so it cannot go with model.freeze_epochs");
     auto* const exported = dynamic_cast<kindling::detail::Rewritten*>(model.module().get());
     if (exported != nullptr && recipe.step.precision != Precision::float32 && !recipe.compiled.value)
       exported->narrow_unsaved(recipe.step.precision);
@@ -44,7 +47,7 @@ Model make_model(const Recipe& recipe, const Task& task, std::vector<std::string
         throw InputError(recipe.recompute.place, ": it needs an exported model whose blocks are the entries of an ",
                          "nn.ModuleList or nn.Sequential");
       }
-      notes.push_back("computes " + kindling::detail::counted(blocks, "block") + " again in the backward pass");
+      start.notes.push_back("computes " + kindling::detail::counted(blocks, "block") + " again in the backward pass");
     }
     model.to(task.device);
     return model;
@@ -137,7 +140,7 @@ std::function<Output(const Batch&)> repeated_by(Lbfgs& optimizer, const std::fun
 }  // namespace
 
 Learner::Learner(const Recipe& recipe, const Task& task)
-    : model(make_model(recipe, task, notes)), loss(recipe.classes.use([&](const ClassOptions&) {
+    : model(make_model(recipe, task, start)), loss(recipe.classes.use([&](const ClassOptions&) {
         return recipe.loss ? loss_for(*recipe.loss, task) : nullptr;
       })) {
   prepare_passes(recipe);
@@ -168,7 +171,7 @@ void Learner::prepare_passes(const Recipe& recipe) {
   if (!loss && recipe.train_metrics.empty() && has_only_built_in_code(recipe)) rewritten->allow_loss_alone();
   std::vector<std::string> counts;
   for (const auto& [name, count] : rewritten->passes()) counts.push_back(c10::str(name, ' ', count));
-  if (!counts.empty()) notes.push_back("places that passes have rewritten: " + kindling::detail::join(counts));
+  if (!counts.empty()) start.notes.push_back("places that passes have rewritten: " + kindling::detail::join(counts));
 }
 
 void Learner::make_own_step(const Recipe& recipe, const Task& task, const std::shared_ptr<at::Tensor>& latest_loss) {
@@ -184,6 +187,18 @@ void Learner::make_own_step(const Recipe& recipe, const Task& task, const std::s
   own_step = recipe.own_step(StepParts{model, loss, task, recipe.step.precision, make_update});
   *is_made = true;
   if (optimizers.empty()) throw InputError(recipe.own_step.place, ": the step has not called make_update");
+}
+
+void thaw_when_due(Engine& trainer, const Learner& learner) {
+  if (learner.start.thawing.empty()) return;
+  // It asks before each step, since a run may resume within an epoch.
+  const auto thaw = [&learner](Engine& engine) {
+    const StartingWeights& start = learner.start;
+    if (engine.epoch() <= start.frozen_epochs || start.thawing.front().requires_grad()) return;
+    for (const at::Tensor& parameter : start.thawing) parameter.set_requires_grad(true);
+    if (const auto& module = learner.model.module()) module->train();  // BatchNorm has been held in evaluation mode.
+  };
+  trainer.on(iteration_started, thaw);
 }
 
 Engine training_engine(const Learner& learner, const Recipe& recipe, const EngineOptions& options) {

@@ -12,8 +12,8 @@ namespace kindling::trainer::detail {
 struct Learner {
   Learner(const Recipe& recipe, const Task& task);
 
-  /// What the plan says about the starting weights and the passes.
-  std::vector<std::string> notes;
+  /// Its notes also tell of the passes.
+  StartingWeights start;
   Model model;
   /// Null if the model returns its own, or if there are no targets.
   LossFunction loss;
@@ -32,6 +32,8 @@ struct Learner {
 
 /// An engine that trains with the recipe's step.
 [[nodiscard]] Engine training_engine(const Learner& learner, const Recipe& recipe, const EngineOptions& options);
+/// Ends `model.freeze` after `model.freeze_epochs`. The learner must outlive the engine's runs.
+void thaw_when_due(Engine& trainer, const Learner& learner);
 /// How the step of such an engine is going to run. It throws if the recipe names a way that cannot apply.
 [[nodiscard]] StepReport plan_step(Engine& trainer, const Learner& learner, const Recipe& recipe, int64_t samples);
 

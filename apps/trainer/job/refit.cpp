@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <c10/util/ScopeExit.h>
 
 #include <kindling/apps/trainer/run_folder/run_folder.hpp>
+#include <kindling/engine/data/detail/mapped.hpp>
+#include <kindling/engine/data/detail/shard_list.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -40,7 +41,11 @@ Dataset joined(const Dataset& some, const Dataset& others) {
     } else if (column.subset.defined() && other.subset.defined() && column.values.is_same(other.values)) {
       column.subset = at::cat({column.subset, other.subset});
     } else {
-      column.values = at::cat({column.gather(at::arange(column.rows())), other.gather(at::arange(other.rows()))});
+      kindling::detail::GrowingRows both;
+      both.reserve(column.rows() + other.rows(), column.values, Backing::automatic);
+      for (const Column& part : {column, other})
+        kindling::detail::for_each_piece(part, [&](const at::Tensor& rows, int64_t /*first*/) { both.add(rows); });
+      column.values = both.rows();
       column.subset = at::Tensor();
     }
     all.add(std::move(column));
@@ -66,7 +71,8 @@ std::unique_ptr<Job> make_refit(Job& first, double seconds, const Rank& rank, co
   const Splits& splits = first.data().splits();
   // A table is read again, so that its encoding knows the categories and the dates of the validation rows too.
   if (splits.reader->type() == "csv" && config.value("data.validation").is_number() &&
-      std::filesystem::is_regular_file(plain_text(config.value("data.path")))) {
+      std::ranges::none_of(absolute_paths_in(config.value("data.path")),
+                           [](const auto& path) { return kindling::detail::has_pipe(path); })) {
     config.assign("data.validation", 0);
   } else {
     options.splits = splits;

@@ -18,7 +18,7 @@ bool holds_predictions(const std::filesystem::path& file, const Document& config
     return name.starts_with("prediction") || name.starts_with("probability");
   };
   try {
-    const auto table = kindling::detail::open_table(file, {.delimiter = ',', .header_line = 1});
+    const auto table = kindling::detail::open_table_file(file, {.delimiter = ',', .header_line = 1});
     const auto is_known = [&](const std::string& name) {
       // An id that a spreadsheet would run has been given an apostrophe.
       return is_result(name) || std::ranges::count(ids, Json(name.substr(name.starts_with('\'') ? 1 : 0))) > 0;
@@ -32,10 +32,8 @@ bool holds_predictions(const std::filesystem::path& file, const Document& config
 // What the file is, if it must stay.
 const char* reason_to_keep(const std::filesystem::path& file, OutputKind kind, const Document& config) {
   std::error_code ignored;
-  for (const auto& [key, value] : flattened(config.root())) {
-    if ((key.starts_with("data.") || key.starts_with("model.")) &&
-        std::filesystem::equivalent(file, config.resolve(key, value), ignored))
-      return "which the run was trained from";
+  for (const std::string& path : absolute_paths_in(Json::array({config.value("data"), config.value("model")}))) {
+    if (std::filesystem::equivalent(file, path, ignored)) return "which the run was trained from";
   }
   if (file.extension() == ".safetensors") return "which may be part of a trained model";
   if (file.filename() == run_file::report) return "which may be a run's own report";

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <fstream>
 
+#include <kindling/apps/trainer/config/document.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/handlers/checkpoint.hpp>
 
@@ -53,6 +55,22 @@ std::filesystem::path latest_run_folder(const std::filesystem::path& config, con
 const char* preprocessing_of_checkpoints(const std::filesystem::path& folder) {
   return std::filesystem::exists(folder / run_file::first_preprocessing) ? run_file::first_preprocessing
                                                                          : run_file::preprocessing;
+}
+
+std::filesystem::path run_of_place(const std::filesystem::path& sweep, size_t place) {
+  return sweep / (place == 1 ? sweep_file::best : c10::str(sweep_file::best, '-', place));
+}
+
+std::vector<std::filesystem::path> runs_in(const std::filesystem::path& folder) {
+  if (std::error_code ignored; !std::filesystem::exists(folder / run_file::sweep, ignored)) return {folder};
+  const Json summary = Json::parse(std::ifstream(folder / run_file::summary), nullptr, /*allow_exceptions=*/false);
+  if (!summary.is_object())
+    throw InputError("the sweep in ", folder.string(),
+                     " has not finished; continue it with kindling sweep and --resume");
+  std::vector<std::filesystem::path> runs{run_of_place(folder, 1)};
+  const size_t count = summary.value(Json::json_pointer("/average/trials"), Json::array()).size();
+  while (runs.size() < count) runs.push_back(run_of_place(folder, runs.size() + 1));
+  return runs;
 }
 
 bool holds_run(const std::filesystem::path& folder) {

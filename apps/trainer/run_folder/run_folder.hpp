@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 namespace kindling::trainer::detail {
 
@@ -47,6 +48,13 @@ std::filesystem::path latest_run_folder(const std::filesystem::path& config, con
 
 /// The name of the preprocessing that goes with the folder's checkpoints.
 const char* preprocessing_of_checkpoints(const std::filesystem::path& folder);
+
+/// `best`, `best-2` and so on, for the places 1, 2 and so on.
+std::filesystem::path run_of_place(const std::filesystem::path& sweep, size_t place);
+
+/// The folder itself, or the runs that a sweep has averaged, from the best down. Throws for a sweep that has not
+/// finished.
+std::vector<std::filesystem::path> runs_in(const std::filesystem::path& folder);
 
 /// Throws if `folder` is a file.
 bool holds_run(const std::filesystem::path& folder);

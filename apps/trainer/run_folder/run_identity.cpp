@@ -36,11 +36,12 @@ bool may_change(const std::string& key) {
 }
 
 // Files may have moved. What is in them is compared apart.
-bool is_path(const Json& value) { return value.is_string() && value.get<std::string>().starts_with('/'); }
+bool are_paths(const Json& value) { return !value.is_object() && !absolute_paths_in(value).empty(); }
 
 void require_same(const Json& before, const Json& now, const std::string& key) {
-  if (may_change(key) || before == now || now == Json::array({before}) || (before.is_string() && is_path(now))) return;
-  if (key == "model.weights" && now.is_null()) return;  // Their file may be gone.
+  if (may_change(key) || before == now || ((before.is_string() || before.is_array()) && are_paths(now))) return;
+  if (key == "data.text" && now == Json::array({before})) return;  // Older runs have stored one name.
+  if (key == "model.weights" && now.is_null()) return;             // Their file may be gone.
   // A key that only one side has comes from another release, unless the keys are the user's own labels.
   if (before.is_object() && now.is_object() && key != "classes.weights") {
     for (const auto& [name, value] : now.items()) {

@@ -86,16 +86,23 @@ StoredRun StoredRun::open(const std::filesystem::path& folder, const char* prepr
     run.preprocessing = kindling::detail::InputFile(folder / preprocessing).read_rest(Preprocessing::most_bytes);
   if (!std::filesystem::exists(folder / run_file::config)) return run;
   run.config = Document(folder / run_file::config);
-  keep_kernels(run.config, run.config.root());
+  keep_arithmetic(run.config, run.config.root());
   if (has_older_defaults(run.config.root())) migrate_run(run, given);
   return run;
 }
 
 bool has_older_defaults(const Json& resolved) { return !resolved.contains(Json::json_pointer("/train/refit")); }
 
-void keep_kernels(Document& config, const Json& resolved) {
-  const bool was_exact = resolved.value(Json::json_pointer("/train/exact_replay"), Json()) != false;
-  if (config.value("train.exact_replay").is_null()) config.assign("train.exact_replay", was_exact);
+void keep_arithmetic(Document& config, const Json& resolved) {
+  const auto keep = [&](const std::string& key, const Json& before_the_key) {
+    const Json stored = Document(resolved, {}).value(key);
+    if (config.value(key).is_null()) config.assign(key, stored.is_null() ? before_the_key : stored);
+  };
+  keep("train.exact_replay", true);
+  keep("train.shuffle_blocks", false);
+  // A sweep has stored only its first trial, which may have another model. The two keys came together.
+  const bool is_tabular = config.value("model") == "tabular" || config.value("model.type") == "tabular";
+  if (is_tabular && !resolved.contains(Json::json_pointer("/train/shuffle_blocks"))) keep("model.version", 1);
 }
 
 void take_older_defaults(Document& config, const Document& moved) {

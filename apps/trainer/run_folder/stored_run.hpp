@@ -20,8 +20,9 @@ struct StoredRun {
 /// Whether a stored config is of release 0.2.0 or an earlier one, whose defaults were others.
 bool has_older_defaults(const Json& resolved);
 
-/// Unless the config chooses its kernels, it gets those of the stored run. One that does not say has used LibTorch's.
-void keep_kernels(Document& config, const Json& resolved);
+/// Unless the config chooses them, it gets the stored run's kernels, shuffling and version of `tabular`. A run that
+/// does not name one of these is from before there was a choice.
+void keep_arithmetic(Document& config, const Json& resolved);
 
 /// Spells out what the keys that are absent or "auto" meant to those releases, but for `train.select`. If the data
 /// is no longer where `config` says, it may be where `moved` says.

@@ -37,16 +37,17 @@ class ArrayReader : public InputReader {
     return {{"shape", shape_}, {"dtype", c10::toString(dtype_)}, {"divisor", divisor_}};
   }
 
+  [[nodiscard]] bool takes_shards() const override { return true; }
   void read(const Input& input, const std::function<void(const InputChunk&)>& take) const override {
     if (input.with_targets && input.target_path.empty()) {
       throw InputError(input.path.string(), ": an array's targets are in a file of their own; give it with --target");
     }
-    const Column inputs = column_in(input.path);
-    hand_on_in_chunks(
-        input.target_path.empty()
-            ? Dataset{inputs}
-            : kindling::detail::pair_files(inputs, input.path, load_npy_or_idx(input.target_path), input.target_path),
-        take);
+    const Column inputs = column_in(input.shards());
+    hand_on_in_chunks(input.target_path.empty()
+                          ? Dataset{inputs}
+                          : kindling::detail::pair_files(inputs, input.shards(), load_npy_or_idx(input.target_path),
+                                                         input.target_path),
+                      take);
   }
 
   [[nodiscard]] Column blank_sample() const {
@@ -54,7 +55,7 @@ class ArrayReader : public InputReader {
   }
 
  private:
-  [[nodiscard]] Column column_in(const std::filesystem::path& path) const {
+  [[nodiscard]] Column column_in(const Shards& path) const {
     const at::Tensor values = load_npy_or_idx(path);
     if (!is_same_sample(values.sizes().slice(1).vec(), shape_)) {
       throw InputError(path.string(), ": a sample has shape ", values.sizes().slice(1),
@@ -73,12 +74,21 @@ class ArrayReader : public InputReader {
 
 }  // namespace
 
-at::Tensor load_npy_or_idx(const std::filesystem::path& path, Backing backing) {
-  kindling::detail::InputFile file(path);
-  const auto layout = kindling::detail::read_any_layout(file);
-  at::Tensor values = kindling::detail::load_array(file, layout, backing);
-  if (values.dim() == 0 || values.numel() == 0) file.fail("it holds no rows of data; its shape is ", values.sizes());
+at::Tensor load_npy_or_idx(const Shards& path) {
+  at::Tensor values = kindling::detail::load_arrays(path, kindling::detail::read_any_layout, Backing::automatic);
+  if (values.dim() == 0 || values.numel() == 0)
+    throw InputError(path.string(), ": it holds no rows of data; its shape is ", values.sizes());
   return values;
+}
+
+Origin origin_of_array(const Shards& path) {
+  Origin origin(path.string());
+  const kindling::detail::ShardList list(path);
+  for (size_t shard = 0; list.files().size() > 1 && shard < list.files().size(); ++shard) {
+    kindling::detail::InputFile file(list.files()[shard]);
+    origin.shards.emplace_back(file.path(), kindling::detail::read_any_layout(file).shape.at(0));
+  }
+  return origin;
 }
 
 void hand_on_in_chunks(const Dataset& all, const std::function<void(const InputChunk&)>& take) {

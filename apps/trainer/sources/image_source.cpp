@@ -143,6 +143,7 @@ struct ImageSource {
     if (request.kind == TaskKind::regression) throw InputError("an image folder has classes; use cross_entropy");
     const auto* stored = dynamic_cast<const ImageReader*>(request.stored.get());
     ImageFolderOptions reading = options;
+    reading.keeps_whole = request.wants_whole_pictures;
     if (stored != nullptr) reading.bits = stored->bits();
     const ImageFolder images = image_folder(path, reading);
     const HeldOutImages for_validation = validation.settled(images.validation, 0.2);
@@ -168,11 +169,11 @@ struct ImageSource {
         data.notes.push_back(part.path == split ? c10::str("the ", key, " images are in ", split->string())
                                                 : c10::str("skipped as data.", key, " is set: ", split->string()));
       }
-      if (part.share() > 0) return {Table{images.data.select(dealer.take(part.share())), path, path}};
+      if (part.share() > 0) return {Table{images.data.select(dealer.take(part.share())), path.string(), path.string()}};
       if (!part.path) return {};
       const ImageFolder own = image_folder_like(images, *part.path);
       data.notes.insert(data.notes.end(), own.notes.begin(), own.notes.end());
-      return {Table{own.data, *part.path, *part.path}};
+      return {Table{own.data, part.path->string(), part.path->string()}};
     };
     data.test = hold_out(for_test, images.test, "test");
     data.validation = hold_out(for_validation, images.validation, "validation");
@@ -207,7 +208,7 @@ DataFactory read_image_folder(Section& section) {
 }  // namespace
 
 void add_image_source(Registry& registry) {
-  registry.data.add("image_folder", "JPEG and PNG images in a folder per class, as pixels from 0 to 1.",
+  registry.data.add("image_folder", "JPEG, PNG and WebP images in a folder per class, as pixels from 0 to 1.",
                     read_image_folder);
   registry.readers["image_folder"] = [](const nlohmann::json& saved) {
     const auto number = [&](const char* key) { return saved.at(key).get<int64_t>(); };

@@ -11,10 +11,10 @@ namespace kindling::trainer::detail {
 
 /// What the report tells of a table besides its encoding. It is not saved with the run.
 struct TableOrigin {
-  std::filesystem::path path{};
+  Shards path{};
   /// Empty unless those rows have a file of their own.
-  std::filesystem::path validation_path{};
-  std::filesystem::path test_path{};
+  Shards validation_path{};
+  Shards test_path{};
   /// What opens `path` as training did.
   kindling::detail::CsvHints hints{};
   kindling::detail::RowParts parts{};
@@ -32,14 +32,15 @@ class TableInputReader final : public InputReader {
   [[nodiscard]] std::string type() const override { return "csv"; }
   [[nodiscard]] nlohmann::json save() const override { return encoding_.to_json(); }
 
+  [[nodiscard]] bool takes_shards() const override { return true; }
   void read(const Input& input, const std::function<void(const InputChunk&)>& take) const override {
     if (!input.target_path.empty())
       throw InputError(input.target_path.string(), ": a table's targets are columns of the same file");
-    encoding_.read(input.path, {input.with_targets, /*raw_targets=*/true, input.encoding},
+    encoding_.read(input.shards(), {input.with_targets, /*raw_targets=*/true, input.encoding},
                    [&](const TableChunk& chunk) { take({chunk.rows, chunk.ids}); });
   }
   [[nodiscard]] std::vector<std::string> id_names(const Input& input) const override {
-    return encoding_.id_columns_in(input.path, {.encoding = input.encoding});
+    return encoding_.id_columns_in(input.shards(), {.encoding = input.encoding});
   }
   [[nodiscard]] Dataset encode(const std::vector<TableRecord>& records) const override {
     return encoding_.encode(records);

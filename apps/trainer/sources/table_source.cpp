@@ -1,6 +1,11 @@
 #include <kindling/apps/trainer/sources/table_source.hpp>
 
+#include <chrono>
+#include <iostream>
+
 #include <kindling/apps/trainer/sources/table_input_reader.hpp>
+#include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/detail/shard_list.hpp>
 #include <kindling/engine/data/table/detail/load_table.hpp>
 
 namespace kindling::trainer::detail {
@@ -9,15 +14,15 @@ namespace {
 struct TableSource {
   Data operator()(const DataRequest& request) const;
 
-  std::filesystem::path path;
+  Shards path;
   TableOptions options;
   bool is_parquet = false;
   std::optional<std::string> delimiter;
   /// Nothing if the model decides.
   std::optional<bool> is_rich;
   /// Empty unless those rows have a file of their own.
-  std::filesystem::path validation_path;
-  std::filesystem::path test_path;
+  Shards validation_path;
+  Shards test_path;
 };
 
 void read_column_keys(Section& section, TableOptions& options) {
@@ -67,9 +72,9 @@ void read_dialect_keys(Section& section, TableSource& source) {
 }
 
 void read_split_keys(Section& section, TableSource& source) {
-  const auto share = [&](const char* key, double fallback, const char* summary, std::filesystem::path& path) {
+  const auto share = [&](const char* key, double fallback, const char* summary, Shards& path) {
     const auto file_keys = [&](Section& own) {
-      path = own.required<std::filesystem::path>("path", "A file with the same columns.");
+      path = own.required<Shards>("path", "A file or shards with the same columns.");
     };
     return section.fraction_or_section(key, fallback, summary, file_keys).value_or(0);
   };
@@ -99,8 +104,9 @@ TableOptions table_options(const TableSource& source, const DataRequest& request
   const auto require = [&](bool holds, const char* fault) {
     if (!holds) throw InputError(fault);
   };
-  if (source.is_parquet && std::filesystem::is_regular_file(source.path) && !kindling::detail::is_parquet(source.path))
-    throw InputError(source.path.string(), R"(: this is not a Parquet file; for text, the type is "csv")");
+  if (const std::filesystem::path first = kindling::detail::ShardList(source.path).files().front();
+      source.is_parquet && std::filesystem::is_regular_file(first) && !kindling::detail::is_parquet(first))
+    throw InputError(first.string(), R"(: this is not a Parquet file; for text, the type is "csv")");
   require(!options.target.empty(), R"(the key "target" is missing: the column to predict)");
   if (request.takes_ids) {
     require(!options.user.empty() && !options.item.empty(), R"(this model takes ids, so it needs "user" and "item")");
@@ -155,10 +161,8 @@ std::vector<std::vector<int64_t>> count_categories(const TableData& table) {
 
 Data data_of(kindling::detail::LoadedTable loaded, const TableSource& source, const TableOptions& options) {
   TableData& table = loaded.data;
-  const auto named = [](const Dataset& rows, const std::filesystem::path& path) {
-    return Table{rows, path.string(), path.string()};
-  };
-  const auto held_out = [&](const Dataset& share, const std::filesystem::path& own) {
+  const auto named = [](const Dataset& rows, const Shards& path) { return Table{rows, path.string(), path.string()}; };
+  const auto held_out = [&](const Dataset& share, const Shards& own) {
     if (!own.empty()) return HeldOut{named(table.encoding.read(own, {.with_targets = true, .raw_targets = true}), own)};
     return share.rows() > 0 ? HeldOut{named(share, source.path)} : HeldOut();
   };
@@ -182,11 +186,25 @@ Data data_of(kindling::detail::LoadedTable loaded, const TableSource& source, co
   return data;
 }
 
+// A short load says nothing. A long one gives a line now and then, at ever longer intervals.
+kindling::detail::TableProgress loading_progress(const Shards& path) {
+  using Clock = std::chrono::steady_clock;
+  return [name = path.string(), began = Clock::now(), due = 3.0](int64_t rows) mutable {
+    const double seconds = std::chrono::duration<double>(Clock::now() - began).count();
+    if (seconds < due) return;
+    due = seconds + std::clamp(seconds / 2, 3.0, 60.0);
+    std::cerr << kindling::detail::printable(c10::str("reading    ", name, ": ", kindling::detail::with_commas(rows),
+                                                      " rows in ", kindling::detail::format_duration(seconds))) +
+                     '\n';
+  };
+}
+
 Data TableSource::operator()(const DataRequest& request) const {
   const TableOptions settled = table_options(*this, request);
   const auto* stored = dynamic_cast<const TableInputReader*>(request.stored.get());
   kindling::detail::LoadedTable loaded =
-      kindling::detail::load_table(path, settled, stored != nullptr ? &stored->encoding() : nullptr);
+      kindling::detail::load_table(path, settled, stored != nullptr ? &stored->encoding() : nullptr,
+                                   request.is_verbose ? loading_progress(path) : nullptr);
   if (stored == nullptr) std::ranges::for_each(loaded.giveaways, warn);
   return data_of(std::move(loaded), *this, settled);
 }
@@ -194,8 +212,9 @@ Data TableSource::operator()(const DataRequest& request) const {
 DataFactory read_table_keys(Section& section, bool is_parquet) {
   TableSource source;
   source.is_parquet = is_parquet;
-  source.path = section.required<std::filesystem::path>(
-      "path", is_parquet ? "The Parquet file." : "The CSV file, gzipped or not.");
+  source.path =
+      section.required<Shards>("path", c10::str(is_parquet ? "The Parquet file" : "The CSV file, gzipped or not",
+                                                ", or a folder, glob or list of shards."));
   read_column_keys(section, source.options);
   read_cell_keys(section, source);
   if (!is_parquet) read_dialect_keys(section, source);
@@ -208,7 +227,7 @@ DataFactory read_table_keys(Section& section, bool is_parquet) {
 std::optional<FoldedTable> folded_table(const DataFactory& factory, const DataRequest& request, int64_t count) {
   if (factory.target<TableSource>() == nullptr) return std::nullopt;
   TableSource source = *factory.target<TableSource>();
-  source.validation_path = source.test_path = "";
+  source.validation_path = source.test_path = {};
   const TableOptions options = table_options(source, request);
   const auto folds = std::make_shared<kindling::detail::TableFolds>(source.path, options, count);
   const auto load = [=](int64_t fold, double validation) {

@@ -79,7 +79,7 @@ void describe_targets(const TextEncoding& encoding, const DataRequest& request, 
 }
 
 // `options.max_length` is 0 if the config leaves it open.
-Data load_text(const std::filesystem::path& path, TextOptions options, const DataRequest& request) {
+Data load_text(const Shards& path, TextOptions options, const DataRequest& request) {
   options.task = task_for(options.task.value(), request);
   const auto* stored = dynamic_cast<const TextReader*>(request.stored.get());
   if (stored == nullptr) options.max_length = max_length_for(options.max_length, *options.task, request);
@@ -88,8 +88,8 @@ Data load_text(const std::filesystem::path& path, TextOptions options, const Dat
   options.seed = request.seed;
   const TextData text = read_text(path, options, stored != nullptr ? &stored->encoding : nullptr);
 
-  const auto table_of = [&](const Dataset& rows, const std::filesystem::path& own) {
-    const std::string origin = own.empty() ? path : own;
+  const auto table_of = [&](const Dataset& rows, const Shards& own) {
+    const std::string origin = (own.empty() ? path : own).string();
     return Table{with_unshifted_targets(rows), origin, origin};
   };
   Data data{.train = table_of(text.train, path),
@@ -150,8 +150,9 @@ void require_no_generation(const TextEncoding& encoding) {
 }
 
 DataFactory read_text_keys(Section& section) {
-  const auto path = section.required<std::filesystem::path>(
-      "path", "A CSV, JSON Lines or plain text file, gzipped or not, or a Parquet file.");
+  const auto path = section.required<Shards>(
+      "path",
+      "A CSV, JSON Lines or plain text file, gzipped or not, or a Parquet file. Or a folder, glob or list of shards.");
   TextOptions options;
   options.tokenizer =
       section.required<std::filesystem::path>("tokenizer", "A Hugging Face tokenizer.json, or its folder.");
@@ -173,9 +174,9 @@ DataFactory read_text_keys(Section& section) {
   options.encoding = encoding_key(section);
   options.columns = columns_key(section);
   options.quotes_span_lines = quotes_key(section);
-  const auto held_out = [&](const char* key, double& share, std::filesystem::path& own, const char* summary) {
+  const auto held_out = [&](const char* key, double& share, Shards& own, const char* summary) {
     const auto file_keys = [&](Section& file) {
-      own = file.required<std::filesystem::path>("path", "A file of the same kind.");
+      own = file.required<Shards>("path", "A file or shards of the same kind.");
     };
     share = section.fraction_or_section(key, share, summary, file_keys).value_or(0);
   };
@@ -193,7 +194,7 @@ void TextReader::read(const Input& input, const std::function<void(const InputCh
   if (!input.target_path.empty())
     throw InputError(input.target_path.string(), ": the targets of text are in the same file");
   if (!input.with_targets) require_no_generation(encoding);
-  encoding.read(input.path, {.with_targets = input.with_targets, .encoding = input.encoding},
+  encoding.read(input.shards(), {.with_targets = input.with_targets, .encoding = input.encoding},
                 [&](const TableChunk& chunk) { take({with_unshifted_targets(chunk.rows), chunk.ids}); });
 }
 

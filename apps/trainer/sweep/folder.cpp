@@ -85,12 +85,13 @@ void SweepFolder::forget_crashes(const std::vector<size_t>& trials) const {
   }
 }
 
-void SweepFolder::reserve_best(size_t trial) const {
-  const auto note = path / sweep_file::records / "best.json";
+void SweepFolder::reserve_place(size_t place, size_t trial) const {
+  const auto run = run_of_place(path, place);
+  const auto note = path / sweep_file::records / run.filename().concat(".json");
   const Json former = std::filesystem::exists(note) ? read_object(note)["trial"] : Json();
   if (former == trial + 1) return;
-  if (!former.is_null() && std::filesystem::exists(path / sweep_file::best))
-    std::filesystem::rename(path / sweep_file::best, path / ("trial-" + to_text(former)));
+  if (!former.is_null() && std::filesystem::exists(run))
+    std::filesystem::rename(run, path / ("trial-" + to_text(former)));
   kindling::detail::write_file(note, to_text({{"trial", trial + 1}}) + '\n');
 }
 
@@ -127,15 +128,6 @@ Json identity_of(const SweepPlan& plan, const Json& checksums) {
                      {"folds", options.folds},
                      {"halving", options.halving.value_or(0)}};
   return {{"format", sweep_format}, {"config", config}, {"files", checksums}, {"trials", plan.settings()}};
-}
-
-std::filesystem::path run_in(const std::filesystem::path& folder) {
-  std::error_code ignored;
-  if (!std::filesystem::exists(folder / run_file::sweep, ignored)) return folder;
-  if (!std::filesystem::exists(folder / run_file::summary, ignored))
-    throw InputError("the sweep in ", folder.string(),
-                     " has not finished; continue it with kindling sweep and --resume");
-  return folder / sweep_file::best;
 }
 
 }  // namespace kindling::trainer::detail

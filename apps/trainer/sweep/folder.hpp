@@ -31,8 +31,9 @@ struct SweepFolder {
 
   /// Forgets the attempts that have crashed, and what was concluded without them.
   void forget_crashes(const std::vector<size_t>& trials) const;
-  /// Makes room for the run of that trial. The run of another, which was the best before a retry, is moved aside.
-  void reserve_best(size_t trial) const;
+  /// Makes room for the run of the trial that has that place, from 1 on. The run of another, which had the place before
+  /// a retry, is moved aside.
+  void reserve_place(size_t place, size_t trial) const;
 
   /// Where a fold's predictions wait to be scored with the others.
   [[nodiscard]] std::filesystem::path predictions(Attempt attempt, int64_t fold) const;
@@ -45,8 +46,5 @@ struct SweepFolder {
 
 /// All that a sweep's results depend on: its config, and the `checksums` of its input files.
 Json identity_of(const SweepPlan& plan, const Json& checksums);
-
-/// The folder itself, or the best run's if it is a sweep's. Throws for a sweep that has not finished.
-std::filesystem::path run_in(const std::filesystem::path& folder);
 
 }  // namespace kindling::trainer::detail

@@ -22,7 +22,8 @@ class InputFiles {
   void require_unchanged(const std::vector<uint64_t>& earlier) const;
 
  private:
-  std::vector<std::filesystem::path> paths_;
+  /// For each: whether it names shards.
+  std::map<std::string, bool> paths_;
 };
 
 }  // namespace kindling::trainer::detail

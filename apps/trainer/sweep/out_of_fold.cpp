@@ -29,8 +29,9 @@ struct IdColumns {
 // Nothing if the data has id columns, but they cannot be read for just that many rows.
 std::optional<IdColumns> ids_of(const Recipe& recipe, const InputReader& reader, size_t rows) {
   const Json path = recipe.resolved["data"].value("path", Json());
-  if (!path.is_string()) return IdColumns{};
-  const Input input{path.get<std::string>()};
+  const std::vector<std::string> paths = absolute_paths_in(path);
+  if (paths.empty()) return IdColumns{};
+  const Input input = Input::of(std::vector<std::filesystem::path>(paths.begin(), paths.end()));
   const auto restore = c10::make_scope_exit([sink = set_warning_sink(nullptr)] { set_warning_sink(sink); });
   const std::vector<std::string> names = reader.id_names(input);
   std::vector<std::vector<std::string>> cells(names.size());

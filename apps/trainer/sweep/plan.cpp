@@ -48,6 +48,31 @@ void require_same_test_rows(const Recipe& first, const Recipe& other) {
   }
 }
 
+// What decides how rows become a model's inputs, and what its outputs mean. With folds, a run is fitted to all rows.
+std::map<std::string, std::string> preprocessing_keys(const Recipe& recipe, bool has_folds) {
+  Json data = recipe.resolved["data"];
+  data.erase("augment");
+  std::map<std::string, std::string> keys = flattened(data, "data");
+  const ModelChoice& model = recipe.model.value;
+  keys["model"] = c10::str(model.embeds_categories, model.takes_ids, model.source_file);
+  keys["loss"] = recipe.loss ? std::to_string(static_cast<int>(recipe.loss->kind)) : "";
+  keys["train.refit"] = to_text(recipe.resolved["train"]["refit"]);
+  keys["seed"] = has_folds && own_validation(recipe) == 0 ? "" : std::to_string(recipe.seed);
+  return keys;
+}
+
+void require_same_preprocessing(const Recipe& first, const Recipe& other, bool has_folds) {
+  auto mine = preprocessing_keys(first, has_folds);
+  auto theirs = preprocessing_keys(other, has_folds);
+  for (const auto& keys : {mine, theirs}) {
+    for (const auto& each : keys) {
+      if (mine[each.first] != theirs[each.first])
+        throw InputError("its ", each.first,
+                         " gives it another preprocessing than the first trial has, so sweep.average cannot join them");
+    }
+  }
+}
+
 }  // namespace
 
 SweepPlan::SweepPlan(const Document& config, const Registry& registry, const Json& stored_config)
@@ -55,8 +80,8 @@ SweepPlan::SweepPlan(const Document& config, const Registry& registry, const Jso
       registry_(&registry),
       options_(read_sweep_options(config)),
       settings_(trial_settings(options_, config, registry)),
+      stored_config_(stored_config),
       has_older_defaults_(!stored_config.is_null() && has_older_defaults(stored_config)) {
-  if (!stored_config.is_null()) keep_kernels(config_, stored_config);
   if (options_.folds > 0 && settings_.front().contains("data.validation"))
     throw InputError(place("parameters.data.validation"), ": with folds, data.validation is unused");
 }
@@ -65,6 +90,7 @@ Document SweepPlan::config_of(size_t trial) const {
   Document config = config_;
   // In this order "optimizer" comes before "optimizer.lr", which it would otherwise replace.
   for (const auto& [key, value] : settings_[trial].get<std::map<std::string, Json>>()) config.assign(key, value);
+  if (!stored_config_.is_null()) keep_arithmetic(config, stored_config_);
   // The number of threads changes the rounding, so it must not depend on the machine or on the number of workers.
   if (config.root().value("threads", Json("auto")) == "auto") config.assign("threads", 1);
   if (!has_older_defaults_ && options_.folds == 0) return config;
@@ -91,6 +117,7 @@ void SweepPlan::for_each_recipe(const std::function<void(const Recipe&)>& take) 
       const Recipe recipe = read_recipe(config_of(trial), *registry_);
       if (!first) first = recipe;
       require_same_test_rows(*first, recipe);
+      if (options_.average > 1) require_same_preprocessing(*first, recipe, options_.folds > 0);
       take(recipe);
     } catch (const InputError& error) {
       throw InputError(name_of(trial), ": ", error.what());

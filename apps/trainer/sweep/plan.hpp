@@ -34,6 +34,7 @@ class SweepPlan {
   const Registry* registry_;
   SweepOptions options_;
   std::vector<Json> settings_;
+  Json stored_config_;
   bool has_older_defaults_;
 };
 

@@ -29,6 +29,16 @@ std::vector<size_t> Standings::ranking(size_t round) const {
   return trials;
 }
 
+std::vector<size_t> Standings::leaders(size_t count) const {
+  std::vector<size_t> trials;
+  for (size_t round = rounds.size(); round-- > 0;) {
+    for (const size_t trial : ranking(round)) {
+      if (trials.size() < count && round_reached(trial) == round) trials.push_back(trial);
+    }
+  }
+  return trials;
+}
+
 size_t Standings::round_reached(size_t trial) const {
   size_t round = 0;
   while (round + 1 < rounds.size() && rounds[round + 1].contains(trial)) ++round;

@@ -14,6 +14,8 @@ struct Standings {
   [[nodiscard]] bool is_ahead(size_t trial, size_t other, size_t round) const;
   /// The trials that have a score in that round, from the best down.
   [[nodiscard]] std::vector<size_t> ranking(size_t round) const;
+  /// Up to that many of the best, where a trial that has reached a later round is ahead.
+  [[nodiscard]] std::vector<size_t> leaders(size_t count) const;
   /// The last round that a trial has a record of.
   [[nodiscard]] size_t round_reached(size_t trial) const;
   /// By how much that round's trials are shorter than the config says.

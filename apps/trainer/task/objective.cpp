@@ -6,6 +6,7 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
+#include <kindling/apps/trainer/task/targets.hpp>
 #include <kindling/engine/base/detail/ignored_label.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/detail/mapped.hpp>
@@ -33,8 +34,8 @@ at::Tensor rows_per_class(const Splits& splits) {
     });
     return counts.unsqueeze(1);
   }
-  const at::Tensor ones = targets.sum(0, false, at::kDouble);
-  return at::stack({ones.neg().add(targets.size(0)), ones});
+  const at::Tensor ones = sum_over_rows(splits.train["target"]);
+  return at::stack({ones.neg().add(splits.train.rows()), ones});
 }
 
 void warn_of_imbalance(const Task& task, const at::Tensor& rows) {

@@ -83,7 +83,7 @@ Dataset checked(const Table& table, Task& task, bool is_for_exported) {
       if (task.targets.is_next_token) {
         // Hugging Face's models shift their "labels" themselves.
         result.add({"labels", targets.values, targets.dtype});
-        targets.values = next_labels(targets.values);
+        targets.values = next_labels(targets);
       }
       result.add(std::move(targets));
     } else if (column.name == "input" && !task.id_counts.empty()) {
@@ -146,8 +146,12 @@ Splits prepare(const Data& data, const DataRequest& request) {
   splits.test = hold_out(data.test);
   splits.validation = hold_out(data.validation);
   if (task.has_targets && task.kind != TaskKind::multiclass)
-    task.target_mean = splits.train["target"].values.mean(at::kDouble).item<double>();
+    task.target_mean =
+        sum_over_rows(splits.train["target"]).mean().item<double>() / static_cast<double>(splits.train.rows());
   splits.task = task;
+  splits.validates_on_share =
+      !data.validation.table || data.validation.table->input_origin.name == data.train.input_origin.name;
+  if (const Column* target = find_named(data.train.rows, "target")) splits.target_shape = sample_shape(*target);
   splits.validates_on_latest = data.validates_on_latest;
   return splits;
 }

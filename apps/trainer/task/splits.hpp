@@ -16,6 +16,10 @@ struct Splits {
   std::vector<std::string> notes{};
   bool has_own_loss = false;
   bool validates_on_latest = false;
+  /// Whether the validation rows are from the training data's files.
+  bool validates_on_share = false;
+  /// One sample's, as the source gave them.
+  std::vector<int64_t> target_shape{};
 };
 
 /// Checks every row: inputs and targets are finite, and labels are in range. Where the request leaves the kind of

@@ -15,10 +15,14 @@ void settle_targets(const Data& data, const DataRequest& request, Task& task);
 [[nodiscard]] Column checked_targets(const Table& table, const Task& task);
 
 /// For tokens `[rows, length]`: the one after each, and -100 after the last.
-[[nodiscard]] at::Tensor next_labels(const at::Tensor& labels);
+[[nodiscard]] at::Tensor next_labels(const Column& labels);
 
 /// Which dimension of one sample's scores has the classes, if the others are those of its labels. A size of -1 fits
 /// any.
 [[nodiscard]] std::optional<size_t> class_dimension(at::IntArrayRef scores, at::IntArrayRef labels);
+
+/// Adds up what `measure` gives for each piece of a column's rows, over their first dimension and in float64.
+at::Tensor sum_over_rows(const Column& column,
+                         const std::function<at::Tensor(const at::Tensor&)>& measure = std::identity());
 
 }  // namespace kindling::trainer::detail

@@ -22,6 +22,7 @@ void load_saved(const Model& model, const NamedTensors& into, const NamedTensors
   for (const auto& [name, tensor] : into) {
     if (saved.contains(name) || !source->frozen.contains(name)) wanted.add(name, tensor);
   }
+  require_fit(wanted, saved);
   for (const auto& [name, tensor] : wanted) {
     if (!saved.contains(name) || saved[name].is_same(tensor) || source->unsaved.erase(name) == 0) continue;
     // It may have been narrowed, as nothing was to save it.

@@ -111,7 +111,8 @@ at::Tensor read_array(InputFile& file, const ArrayLayout& layout) {
 
 at::Tensor load_array(InputFile& file, const ArrayLayout& layout, Backing backing) {
   const int64_t bytes = checked_bytes(layout.shape, layout.dtype);
-  if (backing == Backing::memory || bytes <= (backing == Backing::mapped ? 0 : most_unmapped_bytes)) {
+  const bool is_small = bytes <= most_unmapped_bytes && backing_among_several(bytes) == Backing::memory;
+  if (backing == Backing::memory || (backing == Backing::mapped ? bytes <= 0 : is_small)) {
     return read_array(file, layout).to(training_dtype(layout.dtype));
   }
   require_length(file, layout);
@@ -126,8 +127,44 @@ at::Tensor load_array(InputFile& file, const ArrayLayout& layout, Backing backin
   return result;
 }
 
-Dataset pair_files(Column input, const std::filesystem::path& input_path, const at::Tensor& target,
-                   const std::filesystem::path& target_path) {
+void require_like_first(const ShardList& files, size_t shard, const ArrayLayout& own, const ArrayLayout& first) {
+  const auto fail = [&](const auto&... parts) {
+    throw InputError(files.shards().string(), ": the shard ", files.name_of(shard), parts...);
+  };
+  if (own.shape.empty()) fail(" holds one number, and no rows");
+  if (at::IntArrayRef(own.shape).slice(1) != at::IntArrayRef(first.shape).slice(1))
+    fail(" has shape ", at::IntArrayRef(own.shape), ", but ", files.name_of(0), " has shape ",
+         at::IntArrayRef(first.shape));
+  if (training_dtype(own.dtype) != training_dtype(first.dtype))
+    fail(" holds ", own.dtype, ", but ", files.name_of(0), " holds ", first.dtype);
+}
+
+at::Tensor load_arrays(const Shards& shards, const std::function<ArrayLayout(InputFile&)>& read_layout,
+                       Backing backing) {
+  const auto load = [&](const std::filesystem::path& path, Backing where) {
+    InputFile file(path);
+    return load_array(file, read_layout(file), where);
+  };
+  const ShardList list(shards);
+  if (list.files().size() == 1) return load(list.files().front(), backing);
+  std::vector<ArrayLayout> layouts;
+  int64_t rows = 0;
+  for (const std::filesystem::path& path : list.files()) {
+    InputFile file(path);
+    require_length(file, layouts.emplace_back(read_layout(file)));
+    require_like_first(list, layouts.size() - 1, layouts.back(), layouts.front());
+    rows += layouts.back().shape.front();
+  }
+  GrowingRows joined;
+  for (const std::filesystem::path& path : list.files()) {
+    const at::Tensor values = load(path, Backing::automatic);
+    if (&path == list.files().data()) joined.reserve(rows, values, backing);
+    joined.add(values);
+  }
+  return joined.rows();
+}
+
+Dataset pair_files(Column input, const Shards& input_path, const at::Tensor& target, const Shards& target_path) {
   for (const auto& [tensor, path] : {std::pair{input.values, input_path}, std::pair{target, target_path}}) {
     if (tensor.dim() == 0 || tensor.numel() == 0) {
       throw InputError(path.string(), ": it holds no rows of data; its shape is ", tensor.sizes());

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <kindling/engine/data/dataset.hpp>
+#include <kindling/engine/data/detail/shard_list.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
 
 /// What npy and IDX files share: a header, and then one array.
@@ -30,8 +31,19 @@ at::Tensor read_array(InputFile& file, const ArrayLayout& layout);
 /// The same for training: float64 becomes float32, and a large array is mapped.
 at::Tensor load_array(InputFile& file, const ArrayLayout& layout, Backing backing);
 
+/// The same for the rows of all the shards. Throws for one whose samples are not like those of the first.
+at::Tensor load_arrays(const Shards& shards, const std::function<ArrayLayout(InputFile&)>& read_layout,
+                       Backing backing);
+
+/// Small targets stay in memory even if the inputs are to be mapped.
+inline Backing backing_of_targets(Backing of_inputs) {
+  return of_inputs == Backing::memory ? of_inputs : Backing::automatic;
+}
+
+/// Throws unless the rows of that shard's array can follow those of the first shard's.
+void require_like_first(const ShardList& files, size_t shard, const ArrayLayout& own, const ArrayLayout& first);
+
 /// "input" and "target" as they were read from these files. Throws, naming the files, if their rows do not pair up.
-Dataset pair_files(Column input, const std::filesystem::path& input_path, const at::Tensor& target,
-                   const std::filesystem::path& target_path);
+Dataset pair_files(Column input, const Shards& input_path, const at::Tensor& target, const Shards& target_path);
 
 }  // namespace kindling::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <kindling/engine/data/detail/large_vector.hpp>
 #include <kindling/engine/data/splits.hpp>
 
 namespace kindling::detail {
@@ -16,8 +17,8 @@ struct SplitKeys {
   Kind kind;
   size_t rows;
   /// Each row's label or group, or else its time.
-  std::vector<int32_t> keys{};
-  std::vector<double> times{};
+  LargeVector<int32_t> keys{};
+  LargeVector<double> times{};
 };
 
 /// The folds of a cross-validation, counted from 1. They cover all rows but those that `SplitKeys::parts` takes for the

@@ -7,11 +7,14 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
+#include <c10/util/accumulate.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/detail/large_vector.hpp>
+#include <kindling/engine/device/host.hpp>
 #include <kindling/engine/io/detail/cache_folder.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
 
@@ -48,9 +51,9 @@ class MappedDescriptor {
   int number;
 };
 
-// The machine's, or a container's share of it.
+// The machine's without its swap, or the share of a container or of this process.
 int64_t memory_limit() {
-  int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  int64_t bytes = std::min(usable_memory(), sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
     if (int64_t limit = 0; std::ifstream(file) >> limit) bytes = std::min(bytes, limit);
   }
@@ -97,21 +100,72 @@ at::Tensor allocate(at::IntArrayRef shape, at::ScalarType dtype, Backing backing
   return maps && bytes > 0 ? map_scratch(shape, dtype, bytes) : at::empty(shape, dtype);
 }
 
+Backing backing_among_several(int64_t bytes) {
+  return bytes > piece_bytes && bytes > memory_limit() / 16 ? Backing::mapped : Backing::memory;
+}
+
+at::Tensor allocate_row_numbers(int64_t rows) { return allocate({rows}, at::kLong, backing_among_several(8 * rows)); }
+
+// The tensor that owns the memory lies at its start.
+void* allocate_large(size_t bytes) {
+  const auto size = static_cast<int64_t>(bytes + alignof(std::max_align_t));
+  const at::Tensor owner = allocate({size}, at::kByte, backing_among_several(size));
+  new (owner.data_ptr()) at::Tensor(owner);
+  return owner.data_ptr<uint8_t>() + alignof(std::max_align_t);
+}
+
+void release_large(void* memory) noexcept {
+  void* const start = static_cast<uint8_t*>(memory) - alignof(std::max_align_t);
+  const at::Tensor owner = std::move(*static_cast<at::Tensor*>(start));
+}
+
 bool is_mapped(const at::Tensor& tensor) {
   return tensor.has_storage() && tensor.storage().data_ptr().get_deleter() == &unmap;
 }
 
+int64_t rows_per_piece(const Column& column) {
+  const std::vector<int64_t> shape = column.shape();
+  return std::max<int64_t>(1,
+                           (1 << 20) / std::max<int64_t>(1, c10::multiply_integers(at::IntArrayRef(shape).slice(1))));
+}
+
+at::Tensor piece_of(const Column& column, int64_t first, int64_t count) {
+  const int64_t end = std::min(column.rows(), first + count);
+  if (!column.ragged && !column.subset.defined()) return column.values.slice(0, first, end);
+  return column.gather(at::arange(first, end, column.values.options().dtype(at::kLong)));
+}
+
 void for_each_piece(const Column& column, const std::function<void(const at::Tensor&, int64_t)>& take) {
-  const int64_t rows = column.rows();
-  const int64_t row_bytes = static_cast<int64_t>(column.bytes()) / std::max<int64_t>(rows, 1);
-  const int64_t step = std::max<int64_t>(1, piece_bytes / std::max<int64_t>(row_bytes, 1));
-  for (int64_t first = 0; first < rows; first += step) {
-    const int64_t end = std::min(rows, first + step);
-    const bool is_whole = !column.ragged && !column.subset.defined();
-    take(is_whole ? column.values.slice(0, first, end)
-                  : column.gather(at::arange(first, end, column.values.options().dtype(at::kLong))),
-         first);
-  }
+  const int64_t step = rows_per_piece(column);
+  for (int64_t first = 0; first < column.rows(); first += step) take(piece_of(column, first, step), first);
+}
+
+void GrowingRows::reserve(int64_t rows, const at::Tensor& like, Backing backing) {
+  std::vector<int64_t> shape = like.sizes().vec();
+  shape.front() = rows;
+  if (backing == Backing::automatic) backing = backing_among_several(checked_bytes(shape, like.scalar_type()));
+  const at::Tensor larger = like.is_cpu() ? allocate(shape, like.scalar_type(), backing) : like.new_empty(shape);
+  if (size_ > 0) larger.narrow(0, 0, size_).copy_(this->rows());
+  room_ = larger;
+}
+
+void GrowingRows::add(const at::Tensor& rows) {
+  const int64_t needed = size_ + rows.size(0);
+  if (!room_.defined() || needed > room_.size(0)) reserve(std::max(needed, 2 * size_), rows, Backing::automatic);
+  room_.slice(0, std::exchange(size_, needed), needed).copy_(rows);
+}
+
+at::Tensor changed_in_pieces(const Column& column,
+                             const std::function<at::Tensor(const at::Tensor&, int64_t)>& change) {
+  const int64_t step = rows_per_piece(column);
+  at::Tensor start = change(piece_of(column, 0, step), 0);
+  if (column.rows() <= step) return start;
+  GrowingRows all;
+  all.reserve(column.rows(), start, Backing::automatic);
+  all.add(start);
+  for (int64_t first = step; first < column.rows(); first += step)
+    all.add(change(piece_of(column, first, step), first));
+  return all.rows();
 }
 
 }  // namespace kindling::detail

@@ -5,6 +5,7 @@
 
 #include <ATen/ops/arange.h>
 
+#include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/engine/data/random.hpp>
 #include <kindling/engine/device/device.hpp>
 
@@ -16,10 +17,17 @@ constexpr int64_t min_rows_drawn_ahead = 10'000;
 constexpr int64_t max_passes_ahead = 6;
 // For all the orders that are drawn ahead, of 8 bytes each.
 constexpr int64_t max_rows_ahead = 1 << 25;
+// A disk reads a block about as fast as it can, a window fits in any page cache, and its thousand blocks mix even
+// sorted data. They must not depend on the machine, since they decide the order.
+constexpr int64_t block_bytes = 256 << 10;
+constexpr int64_t window_bytes = 256 << 20;
 
 at::Tensor draw_order(const PassOrders::Rule& rule, int64_t pass) {
   if (rule.cumulative_weights.defined()) return weighted_draws(rule.cumulative_weights, rule.rows, rule.key(pass));
-  return permutation(rule.rows, rule.key(pass));
+  if (rule.row_bytes == 0) return permutation(rule.rows, rule.key(pass));
+  const int64_t block_rows = std::max<int64_t>(1, block_bytes / rule.row_bytes);
+  const int64_t window_blocks = std::max(window_bytes / block_bytes, window_bytes / (block_rows * rule.row_bytes));
+  return permutation_of_blocks(rule.rows, block_rows, window_blocks, rule.key(pass));
 }
 
 }  // namespace
@@ -27,12 +35,16 @@ at::Tensor draw_order(const PassOrders::Rule& rule, int64_t pass) {
 uint64_t PassOrders::Rule::key(int64_t pass) const { return mix(mix(seed, 0), pass); }
 
 at::Tensor PassOrders::order(const Rule& rule, int64_t pass, at::Device device) {
-  if (!rule.shuffles && !rule.cumulative_weights.defined())
-    return at::arange(rule.rows, at::device(device).dtype(at::kLong));
+  if (!rule.shuffles && !rule.cumulative_weights.defined()) {
+    if (!device.is_cpu()) return at::arange(rule.rows, at::device(device).dtype(at::kLong));
+    at::Tensor rows = allocate_row_numbers(rule.rows);
+    return at::arange_out(rows, rule.rows);
+  }
   if (device.is_cpu() || rule.rows < min_rows_drawn_ahead) return upload(draw_order(rule, pass), device);
 
   // Data that is refilled for each pass gains nothing from orders for the old data.
-  const bool is_same_rule = rule.rows == rule_.rows && rule.cumulative_weights.is_same(rule_.cumulative_weights);
+  const bool is_same_rule = rule.rows == rule_.rows && rule.row_bytes == rule_.row_bytes &&
+                            rule.cumulative_weights.is_same(rule_.cumulative_weights);
   const bool looks_ahead = is_same_rule || rule_.rows == 0;
   if (!is_same_rule || pass != pass_ + 1) coming_.clear();
   rule_ = rule;

@@ -19,6 +19,8 @@ class PassOrders {
     uint64_t seed = 0;
     /// If defined, rows are drawn by these.
     at::Tensor cumulative_weights{};
+    /// If it is above 0, large data is shuffled in blocks, whose rows have about this size.
+    int64_t row_bytes = 0;
 
     /// Seeds the pass's order and its transform.
     [[nodiscard]] uint64_t key(int64_t pass) const;

@@ -21,6 +21,9 @@ struct ImageFolderOptions {
   std::optional<int64_t> bits{};
   /// Whether a folder "train" beside a "val" or a "test" is the training data, and not a class.
   bool split_folders = true;
+  /// Whether the data also has each image with its edges, for `with_whole_images`. A side of it is shrunk only if it is
+  /// over 10/7 of `size`.
+  bool keeps_whole = false;
 };
 
 struct ImageFolder {
@@ -38,12 +41,16 @@ struct ImageFolder {
   std::optional<std::filesystem::path> test{};
 };
 
-/// Reads the JPEG and PNG images in a folder that has a folder per class. Classes and files are sorted by name. If
-/// the folder holds "train" with "val" or "test", it reads "train".
+/// Reads the JPEG, PNG and WebP images in a folder that has a folder per class. Classes and files are sorted by name.
+/// If the folder holds "train" with "val" or "test", it reads "train".
 [[nodiscard]] ImageFolder image_folder(const std::filesystem::path& folder, const ImageFolderOptions& options = {});
 
 /// Reads another such folder with the format and the classes of `training`. Throws for a class that is new.
 [[nodiscard]] ImageFolder image_folder_like(const ImageFolder& training, const std::filesystem::path& folder,
                                             Backing backing = Backing::automatic);
+
+/// Such rows for `augment::random_resized_crop`. If they have whole images, each lies in the top left corner of
+/// "input", and "extent" has its height and width there, and the width of its pixels over their height.
+[[nodiscard]] Dataset with_whole_images(const Dataset& rows);
 
 }  // namespace kindling

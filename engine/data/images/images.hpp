@@ -20,13 +20,24 @@ struct ImageFormat {
   int64_t bits = 8;
 };
 
-/// Decodes JPEG and PNG files on LibTorch's threads, applies their EXIF orientation, and returns pixels of the shape
+/// Decodes JPEG, PNG and WebP files on LibTorch's threads, applies their EXIF orientation, and returns pixels of the
+/// shape
 /// `[files, channels, height, width]`. Throws for the first image that is broken, or has more than 32,768 pixels a side
 /// or 120 million pixels in all.
 [[nodiscard]] at::Tensor read_images(std::span<const std::filesystem::path> files, const ImageFormat& format = {},
                                      Backing backing = Backing::automatic);
 
 namespace detail {
+inline constexpr const char* whole_pictures = "whole_input";
+inline constexpr const char* picture_extent = "extent";
+
+/// "input" as `read_images` gives it, and the two columns that `ImageFolderOptions::keeps_whole` adds.
+[[nodiscard]] Dataset read_cropped_and_whole(std::span<const std::filesystem::path> files, const ImageFormat& format,
+                                             Backing backing);
+/// The rows without those two columns.
+[[nodiscard]] Dataset without_whole_images(const Dataset& rows);
+/// An image's height and width once it is upright.
+[[nodiscard]] std::pair<int64_t, int64_t> upright_size(const std::filesystem::path& file);
 /// Throws unless images can be made into that.
 void require_valid(const ImageFormat& format);
 /// The column "input" for what `read_images` has returned. Its batches are float32, from 0 for black to 1 for white.

@@ -69,12 +69,12 @@ detail::SplitKeys split_keys(const ParsedTable& table, const TableOptions& optio
   const bool is_shuffled = options.split == SplitBy::automatic || options.split == SplitBy::shuffled;
   if (options.split == SplitBy::random || (is_shuffled && !labelled)) return {Kind::random, rows};
   if (options.split == SplitBy::time) {
-    std::vector<double> times(rows);
+    detail::LargeVector<double> times(rows);
     for (size_t row = 0; row < rows; ++row) times[row] = table.rows[row][slot];
     return {Kind::time, rows, {}, std::move(times)};
   }
   if (!labelled) throw InputError(R"(a stratified split needs one target of classes, or a "split_column")");
-  std::vector<int32_t> keys(rows);
+  detail::LargeVector<int32_t> keys(rows);
   for (size_t row = 0; row < rows; ++row) {
     const double code = table.rows[row][slot];
     keys[row] = std::isnan(code) ? 0 : static_cast<int32_t>(code) + 1;
@@ -121,7 +121,8 @@ void take_stored_order(const TableEncoding& stored, const TableEncoding& fitted,
   }
 }
 
-detail::ParsedFile parse_file(const std::filesystem::path& path, const TableOptions& options) {
+detail::ParsedFile parse_file(const Shards& path, const TableOptions& options,
+                              const detail::TableProgress& progress = {}) {
   std::unique_ptr<detail::TableReader> reader = detail::open_table(path, detail::hints_for(options));
   TableData data;
   if (reader->first_line() > 1) {
@@ -129,7 +130,7 @@ detail::ParsedFile parse_file(const std::filesystem::path& path, const TableOpti
                                   reader->first_line()));
   }
   std::vector<ParsedColumn> columns = choose_columns(*reader, options, data.notes);
-  ParsedTable table = parse_table(*reader, std::move(columns), options);
+  ParsedTable table = parse_table(*reader, std::move(columns), options, progress);
   if (reader->decimal() == ',') data.notes.emplace_back("numbers have decimal commas");
   if (!table.dropped_rows.empty()) {
     data.notes.push_back("dropped " + detail::counted(std::ssize(table.dropped_rows), "row") +
@@ -156,7 +157,7 @@ detail::ParsedFile parse_file(const std::filesystem::path& path, const TableOpti
 
 }  // namespace
 
-TableData read_table(const std::filesystem::path& path, const TableOptions& options) {
+TableData read_table(const Shards& path, const TableOptions& options) {
   detail::LoadedTable loaded = detail::load_table(path, options, nullptr);
   std::ranges::for_each(loaded.giveaways, warn);
   return std::move(loaded.data);
@@ -177,9 +178,9 @@ detail::CsvHints detail::hints_for(const TableOptions& options) {
   return hints;
 }
 
-detail::LoadedTable detail::load_table(const std::filesystem::path& path, const TableOptions& options,
-                                       const TableEncoding* stored) {
-  ParsedFile file = parse_file(path, options);
+detail::LoadedTable detail::load_table(const Shards& path, const TableOptions& options, const TableEncoding* stored,
+                                       const TableProgress& progress) {
+  ParsedFile file = parse_file(path, options, progress);
   TableData& data = file.unfitted;
   RowParts parts = split_rows_of(
       file, [&] { return split_keys(file.table, options).parts({options.validation, options.test, options.seed}); });
@@ -203,7 +204,7 @@ detail::LoadedTable detail::load_table(const std::filesystem::path& path, const 
           options.split == SplitBy::time || file.table.time_order};
 }
 
-detail::TableFolds::TableFolds(const std::filesystem::path& path, const TableOptions& options, int64_t count)
+detail::TableFolds::TableFolds(const Shards& path, const TableOptions& options, int64_t count)
     : options_(options), file_(parse_file(path, options)), folds_(split_rows_of(file_, [&] {
         return Folds(split_keys(file_.table, options), count, options.test, options.seed);
       })) {}
@@ -219,7 +220,7 @@ detail::LoadedTable detail::TableFolds::load(int64_t fold, double validation) co
 }
 
 std::vector<int32_t> detail::TableFolds::folds_of_rows() const {
-  const std::vector<size_t>& dropped = file_.table.dropped_rows;
+  const auto& dropped = file_.table.dropped_rows;
   std::vector<int32_t> folds(folds_.rows() + dropped.size());
   for (size_t row = 0, kept = 0; row < folds.size(); ++row) {
     if (!std::ranges::binary_search(dropped, row)) folds[row] = folds_.fold_of(kept++);

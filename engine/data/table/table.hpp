@@ -92,8 +92,8 @@ struct TableData {
   bool target_may_be_classes = false;
 };
 
-/// Reads a CSV or Parquet file, splits its rows, fits an encoding to the training rows, and applies it to all. It
+/// Reads CSV or Parquet files, splits their rows, fits an encoding to the training rows, and applies it to all. It
 /// warns of a column that gives a target away.
-[[nodiscard]] TableData read_table(const std::filesystem::path& path, const TableOptions& options);
+[[nodiscard]] TableData read_table(const Shards& path, const TableOptions& options);
 
 }  // namespace kindling

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <span>
 
-#include <ATen/ops/cat.h>
-
 #include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/detail/mapped.hpp>
+#include <kindling/engine/data/detail/shard_list.hpp>
 #include <kindling/engine/data/table/detail/cell_encoder.hpp>
 #include <kindling/engine/data/table/detail/dates.hpp>
 #include <kindling/engine/data/table/detail/further_files.hpp>
@@ -29,7 +29,7 @@ struct FileDates {
     const std::string_view cell = reader.cell(column);
     double seconds = detail::parse_date(cell, order);
     if (std::isnan(seconds) && order == DateOrder::automatic && detail::is_date(cell, order)) {
-      order = detail::find_date_order(encoding, reader.path(), options, cell);
+      order = detail::find_date_order(encoding, path, options, cell);
       seconds = detail::parse_date(cell, order);
     }
     if (std::isnan(seconds)) reader.fail_at(reader.line(), column, detail::date_fault(cell, order), iso_advice);
@@ -37,6 +37,7 @@ struct FileDates {
   }
 
   const TableEncoding& encoding;
+  const Shards& path;
   const TableReadOptions& options;
   DateOrder order = encoding.date_order;
 };
@@ -73,10 +74,9 @@ int64_t TableEncoding::input_width() const {
 
 bool TableEncoding::has_id_inputs() const { return !inputs.empty() && inputs[0].type == ColumnEncoding::Type::id; }
 
-std::vector<std::string> TableEncoding::id_columns_in(const std::filesystem::path& path,
-                                                      const TableReadOptions& options) const {
+std::vector<std::string> TableEncoding::id_columns_in(const Shards& path, const TableReadOptions& options) const {
   if (id_columns.empty()) return {};
-  if (std::error_code ignored; std::filesystem::is_other(path, ignored))
+  if (detail::has_pipe(path))
     throw InputError(path.string(), ": a table with id columns is read twice, so save it to a file instead of a pipe");
   const auto reader = detail::open_like(*this, path, options);
   std::vector<std::string> names = id_columns;
@@ -84,7 +84,7 @@ std::vector<std::string> TableEncoding::id_columns_in(const std::filesystem::pat
   return names;
 }
 
-void TableEncoding::read(const std::filesystem::path& path, const TableReadOptions& options,
+void TableEncoding::read(const Shards& path, const TableReadOptions& options,
                          const std::function<void(const TableChunk&)>& take) const {
   const bool with_targets = options.with_targets;
   const auto opened = detail::open_like(*this, path, options);
@@ -113,7 +113,7 @@ void TableEncoding::read(const std::filesystem::path& path, const TableReadOptio
   double last_target = 0;
   double earlier_sum = 0;
   int64_t total_line = 0;
-  FileDates dates{*this, options};
+  FileDates dates{*this, path, options};
   const bool doubts_markers = with_targets && !missing_is_certain && detail::marker_may_be_class(targets.back().labels);
   for (bool more = true; more;) {
     detail::RowWriter writer(*this, capacity, options);
@@ -156,19 +156,19 @@ void TableEncoding::read(const std::filesystem::path& path, const TableReadOptio
                                                    : ""),
                  encoders, has_id_inputs());
   if (!with_targets && reader.first_gap() > 0)
-    warn(c10::str(path.string(), ": rows of only empty cells get no prediction; the first is line ",
-                  reader.first_gap()));
+    warn(c10::str(path.string(), ": rows of only empty cells get no prediction; the first is ",
+                  reader.place(reader.first_gap())));
 }
 
-Dataset TableEncoding::read(const std::filesystem::path& path, const TableReadOptions& options) const {
-  std::map<std::string, std::vector<at::Tensor>> pieces;
+Dataset TableEncoding::read(const Shards& path, const TableReadOptions& options) const {
+  std::map<std::string, detail::GrowingRows> pieces;
   read(path, options, [&](const TableChunk& chunk) {
-    for (const Column& column : chunk.rows) pieces[column.name].push_back(column.values);
+    for (const Column& column : chunk.rows) pieces[column.name].add(column.values);
   });
   if (pieces.empty())
     throw InputError(path.string(), ": there are no rows", options.with_targets ? " with a target" : "");
   Dataset rows;
-  for (const auto& [name, tensors] : pieces) rows.add({name, at::cat(tensors)});
+  for (const auto& [name, column] : pieces) rows.add({name, column.rows()});
   return rows;
 }
 

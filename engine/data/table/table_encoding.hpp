@@ -13,6 +13,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <kindling/engine/data/dataset.hpp>
+#include <kindling/engine/data/shards.hpp>
 
 namespace kindling {
 
@@ -133,13 +134,12 @@ struct TableEncoding {
   [[nodiscard]] bool has_id_inputs() const;
 
   /// Hands a CSV or Parquet file's rows to `take` in order, a bounded number at a time.
-  void read(const std::filesystem::path& path, const TableReadOptions& options,
+  void read(const Shards& path, const TableReadOptions& options,
             const std::function<void(const TableChunk&)>& take) const;
   /// Reads all of a file's rows at once. Throws if the file has no rows.
-  [[nodiscard]] Dataset read(const std::filesystem::path& path, const TableReadOptions& options = {}) const;
+  [[nodiscard]] Dataset read(const Shards& path, const TableReadOptions& options = {}) const;
   /// Returns the `id_columns` that the file has. This reads the file's header, so the file cannot be a pipe.
-  [[nodiscard]] std::vector<std::string> id_columns_in(const std::filesystem::path& path,
-                                                       const TableReadOptions& options = {}) const;
+  [[nodiscard]] std::vector<std::string> id_columns_in(const Shards& path, const TableReadOptions& options = {}) const;
   /// Encodes rows that are in memory, and returns them as "input".
   [[nodiscard]] Dataset encode(const std::vector<TableRecord>& records) const;
 

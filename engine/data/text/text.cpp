@@ -95,13 +95,13 @@ class TextLoader {
     return encoding;
   }
 
-  static void read_rows(const std::filesystem::path& path, const TextOptions& options, TextData& data) {
+  static void read_rows(const Shards& path, const TextOptions& options, TextData& data) {
     const TextSettings& settings = data.encoding.settings();
     const Dataset all = rows_of(path, options, data);
     const SplitOptions shares{options.validation, options.test, options.seed};
     const RowSplit split = settings.task == TextTask::label ? stratified_split(all["target"].values, shares)
                                                             : random_split(all.rows(), shares);
-    const auto held_out = [&](const std::filesystem::path& own, const at::Tensor& share) {
+    const auto held_out = [&](const Shards& own, const at::Tensor& share) {
       if (!own.empty()) return rows_of(own, options, data);
       return share.numel() > 0 ? all.select(share) : Dataset();
     };
@@ -112,10 +112,10 @@ class TextLoader {
   }
 
   // The end of the text is held out, since rows from all over would be much like their neighbours in training.
-  static void read_running(const std::filesystem::path& path, const TextOptions& options, TextData& data) {
+  static void read_running(const Shards& path, const TextOptions& options, TextData& data) {
     const RunningText text(data.encoding, path, dialect(options));
     int64_t rest = text.size();
-    const auto held_out = [&](const std::filesystem::path& own, double share) {
+    const auto held_out = [&](const Shards& own, double share) {
       if (!own.empty()) return RunningText(data.encoding, own, dialect(options)).windows();
       if (share == 0) return Dataset();
       const int64_t end = rest;
@@ -134,10 +134,10 @@ class TextLoader {
   }
 
   // If there are no classes yet, this file's become them.
-  static Dataset rows_of(const std::filesystem::path& path, const TextOptions& options, TextData& data) {
+  static Dataset rows_of(const Shards& path, const TextOptions& options, TextData& data) {
     TextSettings& settings = data.encoding.settings_;
-    TextRowReader reader(data.encoding, path, /*with_targets=*/true);
-    reader.read(dialect(options));
+    TextRowReader reader(data.encoding, /*with_targets=*/true);
+    reader.read(path, dialect(options));
     if (reader.size() == 0)
       throw InputError(path.string(), " has no row with ", settings.has_answers() ? "an answer" : "a label");
     if (reader.empty_texts == reader.size())
@@ -148,8 +148,9 @@ class TextLoader {
     if (settings.classes.size() == 1)
       throw InputError(path.string(), ": every row has the label ", in_quotes(settings.classes[0]));
     if (reader.cut_rows > 0) {
-      data.notes.push_back(c10::str(path.filename().string(), " has ", counted(reader.cut_rows, "text"),
-                                    " cut to max_length, which is ", settings.max_length, " tokens"));
+      data.notes.push_back(c10::str(std::filesystem::path(path.string()).filename().string(), " has ",
+                                    counted(reader.cut_rows, "text"), " cut to max_length, which is ",
+                                    settings.max_length, " tokens"));
     }
     return reader.take().rows;
   }
@@ -161,7 +162,7 @@ Tokenizer Tokenizer::load(const std::filesystem::path& path) {
   return detail::from_tokenizer_file(path, [](const std::string& json) { return Tokenizer(json); });
 }
 
-TextData read_text(const std::filesystem::path& path, const TextOptions& options, const TextEncoding* fitted) {
+TextData read_text(const Shards& path, const TextOptions& options, const TextEncoding* fitted) {
   using detail::TextLoader;
   TextOptions own = options;
   if (!own.validation_path.empty()) own.validation = 0;

@@ -27,8 +27,8 @@ struct TextOptions {
   /// Shares of the text. A file of its own takes the place of a share.
   double validation = 0.2;
   double test = 0;
-  std::filesystem::path validation_path{};
-  std::filesystem::path test_path{};
+  Shards validation_path{};
+  Shards test_path{};
   uint64_t seed = 0;
 
   /// The labels that stand for none. By default NA, null and the like, which are an error among words.
@@ -53,7 +53,6 @@ struct TextData {
 
 /// Reads a CSV, JSON Lines, Parquet or plain text file, tokenizes it, and splits it. If an encoding is `fitted`
 /// already, it takes the place of the options other than the splits and the format of the files.
-[[nodiscard]] TextData read_text(const std::filesystem::path& path, const TextOptions& options,
-                                 const TextEncoding* fitted = nullptr);
+[[nodiscard]] TextData read_text(const Shards& path, const TextOptions& options, const TextEncoding* fitted = nullptr);
 
 }  // namespace kindling

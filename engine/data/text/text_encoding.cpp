@@ -77,22 +77,23 @@ nlohmann::json TextEncoding::to_json() const {
   return saved;
 }
 
-std::vector<std::string> TextEncoding::id_columns_in(const std::filesystem::path& path) const {
+std::vector<std::string> TextEncoding::id_columns_in(const Shards& path) const {
   using detail::TextFormat;
-  const bool is_plain = settings_.pair_column.empty() && text_format_of(path, TextFormat::plain) == TextFormat::plain;
+  const bool is_plain =
+      settings_.pair_column.empty() && text_format_of(detail::ShardList(path), TextFormat::plain) == TextFormat::plain;
   std::vector<std::string> names = is_plain ? std::vector<std::string>() : settings_.id_columns;
   if (settings_.task == TextTask::tags) names.insert(names.end(), {"row", "word"});
   return names;
 }
 
-void TextEncoding::read(const std::filesystem::path& path, const TableReadOptions& options,
+void TextEncoding::read(const Shards& path, const TableReadOptions& options,
                         const std::function<void(const TableChunk&)>& take) const {
   const detail::TextDialect dialect{options.encoding.empty() ? settings_.encoding : options.encoding, settings_.columns,
                                     settings_.quotes_span_lines};
   if (options.with_targets && settings_.task == TextTask::next_token)
     return take({detail::RunningText(*this, path, dialect).windows()});
-  detail::TextRowReader reader(*this, path, options.with_targets);
-  reader.read(dialect, [&] {
+  detail::TextRowReader reader(*this, options.with_targets);
+  reader.read(path, dialect, [&] {
     if (reader.size() >= texts_per_chunk) take(reader.take());
   });
   if (reader.size() > 0) take(reader.take());
@@ -101,7 +102,7 @@ void TextEncoding::read(const std::filesystem::path& path, const TableReadOption
 Dataset TextEncoding::encode(const std::vector<std::string>& texts, const std::vector<std::string>& pairs) const {
   if (pairs.size() != (settings_.pair_column.empty() ? 0 : texts.size()))
     throw InputError("this encoding takes ", settings_.pair_column.empty() ? "no pairs" : "a pair for each text");
-  detail::TextRowReader reader(*this, {}, /*with_targets=*/false);
+  detail::TextRowReader reader(*this, /*with_targets=*/false);
   for (size_t i = 0; i < texts.size(); ++i)
     reader.add(pairs.empty() ? std::vector{texts[i]} : std::vector{texts[i], pairs[i]}, 0);
   return reader.size() == 0 ? Dataset() : reader.take().rows;

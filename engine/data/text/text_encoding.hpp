@@ -84,10 +84,10 @@ class TextEncoding {
 
   /// Hands a file's rows to `take` in order, a bounded number at a time, but all at once with next-token targets. Words
   /// that are to be tagged have their cells for each word.
-  void read(const std::filesystem::path& path, const TableReadOptions& options,
+  void read(const Shards& path, const TableReadOptions& options,
             const std::function<void(const TableChunk&)>& take) const;
   /// The columns whose cells `read` returns for that file. For tags, the last two are "row" and "word".
-  [[nodiscard]] std::vector<std::string> id_columns_in(const std::filesystem::path& path) const;
+  [[nodiscard]] std::vector<std::string> id_columns_in(const Shards& path) const;
   /// The rows of these texts, each of which needs its pair if there is a `pair_column`. A text that is too long keeps
   /// its beginning, or for the next token its end.
   [[nodiscard]] Dataset encode(const std::vector<std::string>& texts, const std::vector<std::string>& pairs = {}) const;

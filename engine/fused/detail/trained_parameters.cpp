@@ -51,6 +51,12 @@ bool TrainedParameters::are_plain() const {
   });
 }
 
+void TrainedParameters::hand_over_gradient(size_t parameter, const at::Tensor& own, bool is_first) const {
+  at::Tensor& gradient = parameters_[parameter].mutable_grad();
+  if (!is_first && !gradient.is_same(own)) gradient.defined() ? own.copy_(gradient) : own.zero_();
+  gradient = own;
+}
+
 bool TrainedParameters::can_update_directly() const { return rule_settings_ && update_.is_plain_step(); }
 
 const std::vector<HostUpdate>& TrainedParameters::begin_update() {

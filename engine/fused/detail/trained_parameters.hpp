@@ -23,6 +23,9 @@ class TrainedParameters {
   [[nodiscard]] at::Device device() const noexcept { return device_; }
   /// Whether they are all still plain, and of their shapes. A handler may freeze or resize one, or move the model.
   [[nodiscard]] bool are_plain() const;
+  /// Makes `own` that parameter's gradient. Unless the batch `is_first`, it gets what the open window holds, which may
+  /// have come from autograd or a load.
+  void hand_over_gradient(size_t parameter, const at::Tensor& own, bool is_first) const;
   /// Whether nothing comes between the gradient and one of our optimizers, so that the step may apply the update
   /// itself. The functions below need that.
   [[nodiscard]] bool can_update_directly() const;

@@ -126,4 +126,17 @@ TEST_CASE("the fused step trains on a view as on a copy", "[data]") {
                  trained({"input", inputs.index_select(0, rows)})));
 }
 
+TEST_CASE("shuffling in blocks gives each row once, and a window has only whole blocks", "[data]") {
+  const int64_t rows = GENERATE(1, 40, 41, 997, 1000);
+  const at::Tensor order = kd::detail::permutation_of_blocks(rows, 10, 4, /*key=*/rows);
+  CHECK(std::get<0>(order.sort()).equal(at::arange(rows)));
+  CHECK(order.equal(kd::detail::permutation(rows, rows)) == (rows <= 40));
+  if (rows != 1000) return;
+  const at::Tensor blocks = order.view({25, 40}).div(10, "floor");
+  const at::Tensor sorted = std::get<0>(blocks.sort()).view({100, 10});
+  CHECK(sorted.amin(1).equal(sorted.amax(1)));
+  CHECK(blocks.diff().ne(0).sum().item<int64_t>() > 600);  // Three neighbours in four differ.
+  CHECK(blocks[0].max().item<int64_t>() > 3);
+}
+
 }  // namespace test

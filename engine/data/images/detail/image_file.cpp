@@ -16,11 +16,12 @@ using ImageHandle = std::unique_ptr<std::FILE, ImageCloser>;
 using ImageDecoder = Picture (*)(std::FILE*, ImagePart);
 
 ImageDecoder decoder_for(std::FILE* file) {
-  std::string start(8, '\0');
+  std::string start(12, '\0');
   start.resize(std::fread(start.data(), 1, start.size(), file));
   if (std::fseek(file, 0, SEEK_SET) != 0) return nullptr;
   if (start.starts_with("\xff\xd8\xff")) return read_jpeg;
-  return start == "\x89PNG\r\n\x1a\n" ? read_png : nullptr;
+  if (start.starts_with("RIFF") && start.ends_with("WEBP")) return read_webp;
+  return start.starts_with("\x89PNG\r\n\x1a\n") ? read_png : nullptr;
 }
 
 }  // namespace
@@ -35,7 +36,7 @@ Picture read_picture(const std::filesystem::path& path, ImagePart part) {
     const ImageHandle file(std::fopen(path.c_str(), "rbe"));
     if (!file) throw InputError("cannot open the file: ", system_error_text());
     if (const ImageDecoder decode = decoder_for(file.get())) return decode(file.get(), part);
-    throw InputError(std::fgetc(file.get()) == EOF ? "the file is empty" : "its content is neither JPEG nor PNG");
+    throw InputError(std::fgetc(file.get()) == EOF ? "the file is empty" : "its content is not JPEG, PNG or WebP");
   } catch (const InputError& error) {
     throw InputError(path.string(), ": ", error.what());
   }

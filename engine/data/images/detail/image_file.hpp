@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <limits>
 #include <vector>
 
 namespace kindling::detail {
@@ -28,16 +29,33 @@ struct Picture {
 /// `pixels` have 8 bits whatever the file has, and `deep_pixels` have 16 if the file does.
 enum class ImagePart { header, pixels, deep_pixels };
 
-/// Whether a file begins as a JPEG or a PNG does.
+/// Whether a file begins as a JPEG, a PNG or a WebP does.
 bool has_image_signature(const std::filesystem::path& path);
 
-/// Reads a JPEG or a PNG, as its content tells. Transparency is laid over white. Every error names the file.
+/// Reads a JPEG, a PNG or a WebP's first frame, as its content tells. Transparency is laid over white. Every error
+/// names the file.
 Picture read_picture(const std::filesystem::path& path, ImagePart part);
 
 /// The decoders, whose errors give just the cause.
 Picture read_jpeg(std::FILE* file, ImagePart part);
 Picture read_png(std::FILE* file, ImagePart part);
+Picture read_webp(std::FILE* file, ImagePart part);
 /// Throws if the size is past the limits.
 void require_allowed_size(const Picture& picture);
+
+/// Drops the alpha that follows each pixel's `channels` values.
+template <class Value>
+void lay_over_white(std::vector<Value>& pixels, size_t channels) {
+  constexpr uint64_t white = std::numeric_limits<Value>::max();
+  const size_t count = pixels.size() / (channels + 1);
+  for (size_t i = 0; i < count; ++i) {
+    const Value* pixel = &pixels[i * (channels + 1)];
+    const uint64_t alpha = pixel[channels];
+    for (size_t c = 0; c < channels; ++c) {
+      pixels[i * channels + c] = static_cast<Value>((pixel[c] * alpha + white * (white - alpha) + white / 2) / white);
+    }
+  }
+  pixels.resize(count * channels);
+}
 
 }  // namespace kindling::detail

@@ -22,7 +22,7 @@ std::string lower_case_name(std::string name) {
 // A file with such a name counts whatever is in it, so that a broken image is named and not passed over.
 bool is_named_as_image(const fs::path& file) {
   const std::string extension = lower_case_name(file.extension());
-  return extension == ".jpg" || extension == ".jpeg" || extension == ".png";
+  return extension == ".jpg" || extension == ".jpeg" || extension == ".png" || extension == ".webp";
 }
 
 struct ImageWalk {
@@ -58,7 +58,7 @@ struct ImageWalk {
     } else if (is_image(entry)) {
       (in_classes && depth == 0 ? skipped["in no class's folder"] : images).push_back(path);
     } else {
-      skipped["neither JPEG nor PNG"].push_back(path);
+      skipped["not JPEG, PNG or WebP"].push_back(path);
     }
   }
 
@@ -139,8 +139,9 @@ ImageList list_images(const fs::path& folder, bool in_classes) {
                                   paths.size() > 1 ? " and " + with_commas(std::ssize(paths) - 1) + " more" : ""));
   }
   if (list.files.empty()) {
-    throw InputError(folder.string(), ": there are no JPEG or PNG images", in_classes ? " in a folder per class" : "",
-                     list.notes.empty() ? "" : "; ", join(list.notes, "; "));
+    throw InputError(folder.string(), ": there are no JPEG, PNG or WebP images",
+                     in_classes ? " in a folder per class" : "", list.notes.empty() ? "" : "; ",
+                     join(list.notes, "; "));
   }
   return list;
 }

@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <csetjmp>
-#include <limits>
 #include <string>
 #include <utility>
 
@@ -56,21 +55,6 @@ int png_orientation(const PngDecoder& decoder) {
   png_bytep data = nullptr;
   if (png_get_eXIf_1(decoder.png, decoder.info, &size, &data) == 0) return 1;
   return exif_orientation({reinterpret_cast<const char*>(data), size});
-}
-
-// Drops the alpha that follows each pixel's `channels` values.
-template <class Value>
-void lay_over_white(std::vector<Value>& pixels, size_t channels) {
-  constexpr uint64_t white = std::numeric_limits<Value>::max();
-  const size_t count = pixels.size() / (channels + 1);
-  for (size_t i = 0; i < count; ++i) {
-    const Value* pixel = &pixels[i * (channels + 1)];
-    const uint64_t alpha = pixel[channels];
-    for (size_t c = 0; c < channels; ++c) {
-      pixels[i * channels + c] = static_cast<Value>((pixel[c] * alpha + white * (white - alpha) + white / 2) / white);
-    }
-  }
-  pixels.resize(count * channels);
 }
 
 template <class Value>

@@ -135,6 +135,12 @@ bool is_number(std::string_view cell) {
   return !std::isnan(parse_number(cell, '.')) || !std::isnan(parse_number(cell, ','));
 }
 
+char mark_shown_by(std::string_view text) {
+  const bool with_point = !std::isnan(parse_number(text, '.'));
+  if (with_point == !std::isnan(parse_number(text, ','))) return 0;
+  return with_point ? '.' : ',';
+}
+
 std::string cell_text(double number) {
   if (std::isnan(number)) return {};
   const bool whole = number == std::floor(number) && std::abs(number) < 0x1p63;

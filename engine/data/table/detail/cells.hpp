@@ -29,6 +29,8 @@ inline std::string_view trim_cell(std::string_view cell) {
 double parse_number(std::string_view cell, char decimal);
 /// Whether it is a number with either decimal mark.
 bool is_number(std::string_view cell);
+/// The only decimal mark with which the text is a number, or 0.
+char mark_shown_by(std::string_view text);
 
 /// A number as the text that a file would have for it. That of NaN is empty.
 std::string cell_text(double number);

@@ -4,6 +4,7 @@
 
 #include <ATen/Parallel.h>
 
+#include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/engine/data/table/detail/row_writer.hpp>
 
 namespace kindling::detail {
@@ -22,8 +23,10 @@ PartWriters after_rows(PartWriters writers, std::span<const RowPart> parts) {
 
 void encode_table(const ParsedTable& table, const RowParts& parts, const std::vector<ColumnSource>& sources,
                   bool raw_targets, TableData& data, const std::function<void(size_t block)>& after_block) {
+  const int64_t row_bytes = 4 * data.encoding.input_width() + 12 * std::ssize(data.encoding.targets);
+  const Backing backing = backing_among_several(std::ssize(parts) * row_bytes / 2);
   const auto writer = [&](RowPart part) {
-    return RowWriter(data.encoding, std::ranges::count(parts, part), {/*with_targets=*/true, raw_targets});
+    return RowWriter(data.encoding, std::ranges::count(parts, part), {/*with_targets=*/true, raw_targets}, backing);
   };
   const PartWriters at_start{writer(train_part), writer(validation_part), writer(test_part)};
   const size_t block_rows = table.rows.block_rows();

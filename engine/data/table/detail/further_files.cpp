@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/detail/shard_list.hpp>
 #include <kindling/engine/data/table/detail/dates.hpp>
 
 namespace kindling::detail {
 
-std::unique_ptr<TableReader> open_like(const TableEncoding& encoding, const std::filesystem::path& path,
+std::unique_ptr<TableReader> open_like(const TableEncoding& encoding, const Shards& path,
                                        const TableReadOptions& options) {
   CsvHints hints{.names = names_of(encoding.inputs),
                  .likely_delimiter = encoding.delimiter,
@@ -23,11 +24,11 @@ std::unique_ptr<TableReader> open_like(const TableEncoding& encoding, const std:
   return open_table(path, hints);
 }
 
-DateOrder find_date_order(const TableEncoding& encoding, const std::filesystem::path& path,
-                          const TableReadOptions& options, std::string_view cell) {
+DateOrder find_date_order(const TableEncoding& encoding, const Shards& path, const TableReadOptions& options,
+                          std::string_view cell) {
   DateOrderFinder finder;
   finder.add(cell);
-  if (std::error_code ignored; !finder.is_settled() && !std::filesystem::is_other(path, ignored)) {
+  if (!finder.is_settled() && !has_pipe(path)) {
     const auto reader = open_like(encoding, path, options);
     std::vector<size_t> dates;
     for (const ColumnEncoding& input : encoding.inputs) {

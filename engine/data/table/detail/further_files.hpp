@@ -6,13 +6,13 @@
 namespace kindling::detail {
 
 /// Opens a file that should have the encoding's input columns.
-std::unique_ptr<TableReader> open_like(const TableEncoding& encoding, const std::filesystem::path& path,
+std::unique_ptr<TableReader> open_like(const TableEncoding& encoding, const Shards& path,
                                        const TableReadOptions& options);
 
 /// The order of the file's dates, of which `cell` is the first that needs one. It may read the file anew, unless that
 /// is a pipe. If the dates do not tell, it is automatic.
-DateOrder find_date_order(const TableEncoding& encoding, const std::filesystem::path& path,
-                          const TableReadOptions& options, std::string_view cell);
+DateOrder find_date_order(const TableEncoding& encoding, const Shards& path, const TableReadOptions& options,
+                          std::string_view cell);
 
 /// A row as the file has it.
 struct WrittenRow {

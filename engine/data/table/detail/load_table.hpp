@@ -19,8 +19,8 @@ struct LoadedTable {
 CsvHints hints_for(const TableOptions& options);
 
 /// If the file has the columns and labels of `stored`, that encoding is applied instead of a new one. It may be null.
-[[nodiscard]] LoadedTable load_table(const std::filesystem::path& path, const TableOptions& options,
-                                     const TableEncoding* stored);
+[[nodiscard]] LoadedTable load_table(const Shards& path, const TableOptions& options, const TableEncoding* stored,
+                                     const TableProgress& progress = {});
 
 /// A file that is read, and is yet to be split.
 struct ParsedFile {
@@ -33,7 +33,7 @@ struct ParsedFile {
 /// A file that is parsed once, and is encoded anew for each fold of a cross-validation.
 class TableFolds {
  public:
-  TableFolds(const std::filesystem::path& path, const TableOptions& options, int64_t count);
+  TableFolds(const Shards& path, const TableOptions& options, int64_t count);
 
   /// With the parts that `Folds::parts` gives. Only the first fold looks for giveaways.
   [[nodiscard]] LoadedTable load(int64_t fold, double validation) const;

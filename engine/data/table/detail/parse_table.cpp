@@ -27,7 +27,7 @@ class TableParser {
     table_.date_order = options.date_order;
   }
 
-  void run() {
+  void run(const TableProgress& progress) {
     std::vector<size_t> numeric;
     std::vector<size_t> wanted;
     wanted.reserve(table_.columns.size() + 1);
@@ -42,6 +42,7 @@ class TableParser {
     wanted.push_back(0);  // It may call the row a total.
     read_ahead(reader_, wanted, [&](const RowBatch& batch) {
       for (size_t row = 0; row < batch.size(); ++row) add_row(batch, row);
+      if (progress) progress(static_cast<int64_t>(table_.rows.size()));
     });
     for (ParsedColumn& column : table_.columns) {
       if (column.type == Type::undecided) decide(column);
@@ -303,7 +304,7 @@ class TableParser {
   /// The text and the line of the first target that is a word for no value.
   std::pair<std::string, int64_t> first_marker_;
   bool flags_only_;
-  std::vector<UnsureDate> unsure_dates_;
+  LargeVector<UnsureDate> unsure_dates_;
   DateOrderFinder order_finder_;
   /// The text, the line and the column of the first date that needs an order.
   std::optional<std::tuple<std::string, int64_t, size_t>> first_in_doubt_;
@@ -318,10 +319,11 @@ class TableParser {
 
 }  // namespace
 
-ParsedTable parse_table(TableReader& reader, std::vector<ParsedColumn> columns, const TableOptions& options) {
+ParsedTable parse_table(TableReader& reader, std::vector<ParsedColumn> columns, const TableOptions& options,
+                        const TableProgress& progress) {
   const size_t width = columns.size();
   ParsedTable table{std::move(columns), RowStore(width)};
-  TableParser(reader, table, options).run();
+  TableParser(reader, table, options).run(progress);
   if (table.rows.size() == 0)
     reader.fail(!table.dropped_rows.empty()
                     ? "no row has a target"

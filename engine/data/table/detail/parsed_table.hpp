@@ -44,7 +44,7 @@ struct ParsedTable {
   std::vector<ParsedColumn> columns;
   RowStore rows;
   /// The places, among the file's rows, of those that lack a target or an id.
-  std::vector<size_t> dropped_rows{};
+  LargeVector<size_t> dropped_rows{};
   /// The order of its dates, if any of them needed one.
   DateOrder date_order = DateOrder::automatic;
   /// If the options leave the split open, and the rows are in the order of a column of dates.
@@ -60,7 +60,11 @@ inline bool has_certain_missing(const TableOptions& options) {
 std::vector<ParsedColumn> choose_columns(const TableReader& reader, const TableOptions& options,
                                          std::vector<std::string>& notes);
 
+/// Is told, many times a second, how many rows have been read. It may be null.
+using TableProgress = std::function<void(int64_t rows)>;
+
 /// Reads the rows that have their targets and ids, and leaves no column undecided.
-ParsedTable parse_table(TableReader& reader, std::vector<ParsedColumn> columns, const TableOptions& options);
+ParsedTable parse_table(TableReader& reader, std::vector<ParsedColumn> columns, const TableOptions& options,
+                        const TableProgress& progress);
 
 }  // namespace kindling::detail

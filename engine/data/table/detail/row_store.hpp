@@ -4,9 +4,12 @@
 #include <memory>
 #include <vector>
 
+#include <ATen/core/Tensor.h>
+
 namespace kindling::detail {
 
-/// Rows of doubles, in blocks that are mapped directly. Unlike malloc's, a released one goes back to the system.
+/// Rows of doubles, in blocks that are mapped directly. Unlike malloc's, a released one goes back to the system. Once
+/// the rows are large, further blocks lie in files.
 class RowStore {
  public:
   explicit RowStore(size_t width);
@@ -23,15 +26,14 @@ class RowStore {
   void release(size_t block) { blocks_[block].reset(); }
 
  private:
-  struct Unmap {
-    size_t bytes;
-    void operator()(double* block) const noexcept;
-  };
+  [[nodiscard]] std::shared_ptr<double> new_block();
 
   size_t width_;
   size_t shift_;
   size_t size_ = 0;
-  std::vector<std::unique_ptr<double, Unmap>> blocks_;
+  std::vector<std::shared_ptr<double>> blocks_;
+  /// What is left of the latest file, with a row for each block.
+  at::Tensor spare_;
 };
 
 }  // namespace kindling::detail

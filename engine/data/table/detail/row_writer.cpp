@@ -3,21 +3,20 @@
 #include <algorithm>
 #include <cmath>
 
-#include <ATen/ops/empty.h>
-
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/engine/data/table/detail/rich_inputs.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
 
 namespace kindling::detail {
 namespace {
 
-at::Tensor room_for(at::IntArrayRef shape, at::ScalarType dtype) {
+at::Tensor room_for(at::IntArrayRef shape, at::ScalarType dtype, Backing backing) {
   const int64_t bytes = checked_bytes(shape, dtype);
   if (bytes < 0)
     throw InputError("a table of shape ", shape, " is past the limit of ", most_tensor_bytes >> 30, " GiB");
   try {
-    return at::empty(shape, dtype);
+    return allocate(shape, dtype, backing);
   } catch (const c10::Error&) {
     throw InputError("there is not enough memory for a table of shape ", shape, ", ", with_commas(bytes), " bytes");
   }
@@ -29,22 +28,22 @@ float standardized(double value, const ColumnEncoding& column) {
 
 }  // namespace
 
-RowWriter::RowWriter(const TableEncoding& encoding, int64_t capacity, const TableReadOptions& options)
+RowWriter::RowWriter(const TableEncoding& encoding, int64_t capacity, const TableReadOptions& options, Backing backing)
     : encoding_(&encoding),
-      input_(room_for({capacity, encoding.input_width()}, encoding.has_id_inputs() ? at::kLong : at::kFloat)) {
+      input_(room_for({capacity, encoding.input_width()}, encoding.has_id_inputs() ? at::kLong : at::kFloat, backing)) {
   if (encoding.has_id_inputs()) {
     input_ids_ = input_.data_ptr<int64_t>();
   } else {
     input_numbers_ = input_.data_ptr<float>();
   }
   if (options.with_targets && encoding.target_kind == TargetKind::classes) {
-    target_ = room_for({capacity}, at::kLong);
+    target_ = room_for({capacity}, at::kLong, backing);
     target_labels_ = target_.data_ptr<int64_t>();
   } else if (options.with_targets) {
-    target_ = room_for({capacity, std::ssize(encoding.targets)}, at::kFloat);
+    target_ = room_for({capacity, std::ssize(encoding.targets)}, at::kFloat, backing);
     target_numbers_ = target_.data_ptr<float>();
     if (options.raw_targets && encoding.target_kind == TargetKind::numbers && !encoding.has_id_inputs()) {
-      raw_target_ = room_for(target_.sizes(), at::kDouble);
+      raw_target_ = room_for(target_.sizes(), at::kDouble, backing);
       raw_numbers_ = raw_target_.data_ptr<double>();
     }
   }

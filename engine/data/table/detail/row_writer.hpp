@@ -7,7 +7,8 @@ namespace kindling::detail {
 /// Fills the tensors of a data set, row by row.
 class RowWriter {
  public:
-  RowWriter(const TableEncoding& encoding, int64_t capacity, const TableReadOptions& options);
+  RowWriter(const TableEncoding& encoding, int64_t capacity, const TableReadOptions& options,
+            Backing backing = Backing::memory);
 
   /// Takes a value for each input and then each target: a number, or a label's place. NaN is missing or unseen.
   void add(const double* values);

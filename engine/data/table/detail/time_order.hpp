@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include <kindling/engine/data/detail/large_vector.hpp>
 #include <kindling/engine/data/table/table_encoding.hpp>
 
 namespace kindling::detail {
@@ -14,7 +15,7 @@ namespace kindling::detail {
 struct TimeOrder {
   std::string column;
   /// For each row: its seconds since 1970. A row with no date has those of a neighbour.
-  std::vector<double> times;
+  LargeVector<double> times;
 };
 
 /// Watches a column's cells, to learn whether the rows are in the order of its dates, either way round. One row in
@@ -35,7 +36,7 @@ class TimeOrderWatcher {
     [[nodiscard]] size_t faults() const { return words + std::min(rises, falls); }
 
     DateOrder order;
-    std::vector<double> times{};
+    LargeVector<double> times{};
     size_t rises = 0;
     size_t falls = 0;
     size_t words = 0;

@@ -50,7 +50,7 @@ void for_each_line(const std::filesystem::path& path, const std::string& encodin
   }
 }
 
-void read_table_rows(const std::filesystem::path& path, const TextDialect& dialect, const TextColumns& wanted,
+void read_table_rows(const ShardList& files, const TextDialect& dialect, const TextColumns& wanted,
                      const TakeRow& take) {
   const auto& [columns, required, nested] = wanted;
   CsvHints hints{.names = {columns.begin(), columns.begin() + static_cast<ptrdiff_t>(required)},
@@ -62,7 +62,7 @@ void read_table_rows(const std::filesystem::path& path, const TextDialect& diale
     std::erase_if(hints.columns[1], [&](const auto& name) { return std::ranges::count(wanted.names, name) == 0; });
     std::erase_if(hints.columns[2], [&](const auto& name) { return std::ranges::count(hints.names, name) == 0; });
   }
-  const auto opened = open_table(path, hints);
+  const auto opened = open_table(files.shards(), hints);
   TableReader& reader = *opened;
   std::vector<std::optional<size_t>> places(columns.size());
   std::vector<size_t> selected;
@@ -79,10 +79,13 @@ void read_table_rows(const std::filesystem::path& path, const TextDialect& diale
   }
 }
 
-void read_json_rows(const std::filesystem::path& path, const std::string& encoding, const TextColumns& wanted,
+void read_json_rows(const ShardList& files, size_t shard, const std::string& encoding, const TextColumns& wanted,
                     const TakeRow& take) {
   const std::vector<std::string>& columns = wanted.names;
+  const std::filesystem::path& path = files.files()[shard];
   std::vector<std::string> cells(columns.size());
+  std::vector<std::optional<std::string>> of_folders(columns.size());
+  for (size_t i = 0; i < columns.size(); ++i) of_folders[i] = files.partition_value(shard, columns[i]);
   for_each_line(path, encoding, most_row_bytes, [&](std::string_view line, int64_t number) {
     const auto fail = [&](const auto&... parts) { throw InputError(path.string(), ": line ", number, parts...); };
     if (line.find_first_not_of(" \t\n") == std::string_view::npos) return;
@@ -90,6 +93,10 @@ void read_json_rows(const std::filesystem::path& path, const std::string& encodi
     if (!row.is_object()) fail(" is not a JSON object; JSON Lines has one whole object on each line");
     for (size_t i = 0; i < columns.size(); ++i) {
       const auto value = row.find(columns[i]);
+      if (value == row.end() && of_folders[i]) {
+        cells[i] = *of_folders[i];
+        continue;
+      }
       if (value == row.end() && i < wanted.required) {
         std::vector<std::string> keys;
         for (const auto& each : row.items()) keys.push_back(each.key());
@@ -102,8 +109,15 @@ void read_json_rows(const std::filesystem::path& path, const std::string& encodi
       }
       cells[i] = is_missing ? "" : (value->is_string() ? value->get<std::string>() : value->dump());
     }
-    take(cells, number);
+    take(cells, ShardList::line_in(shard, number));
   });
+}
+
+TextFormat format_of_file(const std::filesystem::path& path, TextFormat otherwise) {
+  std::string extension = (path.extension() == ".gz" ? path.stem() : path).extension().string();
+  std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  if (extension == ".csv" || extension == ".tsv" || is_parquet(path)) return TextFormat::table;
+  return extension == ".jsonl" || extension == ".ndjson" || extension == ".json" ? TextFormat::json_lines : otherwise;
 }
 
 }  // namespace
@@ -117,31 +131,43 @@ std::string with_plain_line_breaks(std::string_view text) {
   return result;
 }
 
-TextFormat text_format_of(const std::filesystem::path& path, TextFormat otherwise) {
-  std::string extension = (path.extension() == ".gz" ? path.stem() : path).extension().string();
-  std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  if (extension == ".csv" || extension == ".tsv" || is_parquet(path)) return TextFormat::table;
-  return extension == ".jsonl" || extension == ".ndjson" || extension == ".json" ? TextFormat::json_lines : otherwise;
+TextFormat text_format_of(const ShardList& files, TextFormat otherwise) {
+  const TextFormat format = format_of_file(files.files().front(), otherwise);
+  for (size_t shard = 1; shard < files.files().size(); ++shard) {
+    if (format_of_file(files.files()[shard], otherwise) != format)
+      throw InputError(files.shards().string(), ": ", files.name_of(0), " and ", files.name_of(shard),
+                       " are different kinds of file");
+  }
+  return format;
 }
 
-std::string read_plain_text(const std::filesystem::path& path, const std::string& encoding) {
+std::string read_plain_text(const ShardList& files, const std::string& encoding) {
   std::string text;
-  for_each_line(path, encoding, max_plain_bytes, [&](std::string_view line, int64_t /*number*/) {
-    if (text.append(line).size() > max_plain_bytes)
-      throw InputError(path.string(), ": the text is longer than the limit of ", max_plain_bytes >> 20, " MiB");
-  });
+  for (const std::filesystem::path& path : files.files()) {
+    if (!text.empty() && !text.ends_with('\n')) text += '\n';
+    for_each_line(path, encoding, max_plain_bytes, [&](std::string_view line, int64_t /*number*/) {
+      if (text.append(line).size() > max_plain_bytes)
+        throw InputError(files.shards().string(), ": the text is longer than the limit of ", max_plain_bytes >> 20,
+                         " MiB");
+    });
+  }
   return text;
 }
 
-void read_text_rows(const std::filesystem::path& path, TextFormat format, const TextDialect& dialect,
-                    const TextColumns& columns, const TakeRow& take) {
-  if (format == TextFormat::table) return read_table_rows(path, dialect, columns, take);
-  if (format == TextFormat::json_lines) return read_json_rows(path, dialect.encoding, columns, take);
+void read_text_rows(const ShardList& files, TextFormat format, const TextDialect& dialect, const TextColumns& columns,
+                    const TakeRow& take) {
+  if (format == TextFormat::table) return read_table_rows(files, dialect, columns, take);
   std::vector<std::string> cells(columns.names.size());
-  for_each_line(path, dialect.encoding, most_row_bytes, [&](std::string_view line, int64_t number) {
-    cells.front() = line.substr(0, line.find('\n'));
-    take(cells, number);
-  });
+  for (size_t shard = 0; shard < files.files().size(); ++shard) {
+    if (format == TextFormat::json_lines) {
+      read_json_rows(files, shard, dialect.encoding, columns, take);
+      continue;
+    }
+    for_each_line(files.files()[shard], dialect.encoding, most_row_bytes, [&](std::string_view line, int64_t number) {
+      cells.front() = line.substr(0, line.find('\n'));
+      take(cells, ShardList::line_in(shard, number));
+    });
+  }
 }
 
 }  // namespace kindling::detail

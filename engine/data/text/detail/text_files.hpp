@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <kindling/engine/data/detail/shard_list.hpp>
+
 // The files that hold text. Any but Parquet may be gzipped.
 namespace kindling::detail {
 
@@ -17,12 +19,12 @@ struct TextDialect {
   bool quotes_span_lines = false;
 };
 
-/// A table if the file is Parquet. Otherwise by its extension: .csv and .tsv; .jsonl, .ndjson and .json; or else
-/// `otherwise`.
-[[nodiscard]] TextFormat text_format_of(const std::filesystem::path& path, TextFormat otherwise);
+/// A table for Parquet. Otherwise by the extension: .csv and .tsv; .jsonl, .ndjson and .json; or else
+/// `otherwise`. Throws if the files differ in it.
+[[nodiscard]] TextFormat text_format_of(const ShardList& files, TextFormat otherwise);
 
-/// The whole file as UTF-8, with "\n" for each line break.
-[[nodiscard]] std::string read_plain_text(const std::filesystem::path& path, const std::string& encoding);
+/// All the text as UTF-8, with "\n" for each line break. Each file begins a line.
+[[nodiscard]] std::string read_plain_text(const ShardList& files, const std::string& encoding);
 
 [[nodiscard]] std::string with_plain_line_breaks(std::string_view text);
 
@@ -34,10 +36,9 @@ struct TextColumns {
   size_t nested = 0;
 };
 
-/// Hands on the cells of these columns for each row, with its line's number. In plain text, each line is a row of one
-/// cell.
-void read_text_rows(const std::filesystem::path& path, TextFormat format, const TextDialect& dialect,
-                    const TextColumns& columns,
+/// Hands on the cells of these columns for each row, with its line as `ShardList::line_in` numbers it. In plain text,
+/// each line is a row of one cell.
+void read_text_rows(const ShardList& files, TextFormat format, const TextDialect& dialect, const TextColumns& columns,
                     const std::function<void(std::vector<std::string>& cells, int64_t line)>& take);
 
 }  // namespace kindling::detail

@@ -148,15 +148,8 @@ class DenseStep final : public FusedStep {
     return gathered;
   }
 
-  // Makes our arrays the parameters' gradients, with what an open window holds: that may have come from autograd or a
-  // load.
   void hand_over_gradients(bool is_first) {
-    for (size_t i = 0; i < gradients_.size(); ++i) {
-      at::Tensor& gradient = parameters_.tensors()[i].mutable_grad();
-      if (!is_first && !gradient.is_same(gradients_[i]))
-        gradient.defined() ? gradients_[i].copy_(gradient) : gradients_[i].zero_();
-      gradient = gradients_[i];
-    }
+    for (size_t i = 0; i < gradients_.size(); ++i) parameters_.hand_over_gradient(i, gradients_[i], is_first);
     for (size_t i = 0; i < layers_.size(); ++i) {
       const DenseLayer& layer = stack_.layers[i];
       layers_[i].weight = layer.weight.const_data_ptr<float>();

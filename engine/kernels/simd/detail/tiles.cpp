@@ -122,6 +122,56 @@ void normalize_tile_backward(const TileNorm& norm, float* delta, float* weight_g
   }
 }
 
+void mix_waves(const TileWaves& given, float* tile) {
+  constexpr int64_t mixed = TileWaves::mixed;
+  const TileWaves waves = given;  // So that no store can change it.
+  for (int64_t column = 0; column < waves.samples; column += width) {
+    const Vector input = hn::Load(d, waves.input + column);
+    std::array<Vector, mixed> sums;
+    sums.fill(hn::Zero(d));
+    for (int64_t wave = 0, at = column; wave < waves.waves; ++wave, at += tile_width) {
+      Vector sine;
+      Vector cosine;
+      hn::SinCos(d, hn::MulAdd(input, hn::Set(d, waves.frequencies[wave]), hn::Set(d, waves.phases[wave])), sine,
+                 cosine);
+      hn::Store(sine, d, waves.sines + at);
+      hn::Store(cosine, d, waves.cosines + at);
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < mixed; ++i)
+        sums[i] = hn::MulAdd(cosine, hn::Set(d, waves.mixtures[wave * mixed + i]), sums[i]);
+    }
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < mixed; ++i) hn::Store(sums[i], d, tile + i * tile_width + column);
+  }
+}
+
+void mix_waves_backward(const TileWaves& waves, const float* delta, float* frequencies, float* phases,
+                        float* mixtures) {
+  constexpr int64_t mixed = TileWaves::mixed;
+  for (int64_t wave = 0; wave < waves.waves; ++wave) {
+    Vector of_phase = hn::Zero(d);
+    Vector of_frequency = hn::Zero(d);
+    std::array<Vector, mixed> of_mixture;
+    of_mixture.fill(hn::Zero(d));
+    for (int64_t column = 0, at = wave * tile_width; column < waves.samples; column += width, at += width) {
+      Vector of_cosine = hn::Zero(d);
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < mixed; ++i) {
+        const Vector given = hn::Load(d, delta + i * tile_width + column);
+        of_cosine = hn::MulAdd(given, hn::Set(d, waves.mixtures[wave * mixed + i]), of_cosine);
+        of_mixture[i] = hn::MulAdd(given, hn::Load(d, waves.cosines + at), of_mixture[i]);
+      }
+      const Vector falling = hn::Mul(of_cosine, hn::Load(d, waves.sines + at));
+      of_phase = hn::Sub(of_phase, falling);
+      of_frequency = hn::NegMulAdd(falling, hn::Load(d, waves.input + column), of_frequency);
+    }
+    phases[wave] += hn::ReduceSum(d, of_phase);
+    frequencies[wave] += hn::ReduceSum(d, of_frequency);
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < mixed; ++i) mixtures[wave * mixed + i] += hn::ReduceSum(d, of_mixture[i]);
+  }
+}
+
 HWY_INLINE ValueAndSlope elementwise_loss(LossKind kind, Vector output, Vector target) {
   const Vector error = hn::Sub(output, target);
   switch (kind) {
@@ -195,6 +245,8 @@ HWY_EXPORT(activate);
 HWY_EXPORT(multiply_tiles);
 HWY_EXPORT(normalize_tile);
 HWY_EXPORT(normalize_tile_backward);
+HWY_EXPORT(mix_waves);
+HWY_EXPORT(mix_waves_backward);
 HWY_EXPORT(loss_and_delta);
 
 void transpose(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows, int64_t columns) {
@@ -217,6 +269,13 @@ void normalize_tile(const TileNorm& norm, float* tile) { HWY_DYNAMIC_DISPATCH(no
 
 void normalize_tile_backward(const TileNorm& norm, float* delta, float* weight_gradient, float* bias_gradient) {
   HWY_DYNAMIC_DISPATCH(normalize_tile_backward)(norm, delta, weight_gradient, bias_gradient);
+}
+
+void mix_waves(const TileWaves& waves, float* tile) { HWY_DYNAMIC_DISPATCH(mix_waves)(waves, tile); }
+
+void mix_waves_backward(const TileWaves& waves, const float* delta, float* frequencies, float* phases,
+                        float* mixtures) {
+  HWY_DYNAMIC_DISPATCH(mix_waves_backward)(waves, delta, frequencies, phases, mixtures);
 }
 
 double loss_and_delta(LossKind kind, const float* outputs, const float* targets, float* delta, int64_t rows,

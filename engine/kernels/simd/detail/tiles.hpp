@@ -39,6 +39,27 @@ void normalize_tile(const TileNorm& norm, float* tile);
 /// Turns the deltas of the output into those of the input, and writes the gradients of the weight and the bias.
 void normalize_tile_backward(const TileNorm& norm, float* delta, float* weight_gradient, float* bias_gradient);
 
+/// Cosines of one row of a tile, each with a frequency and a phase, and mixtures of them.
+struct TileWaves {
+  static constexpr int64_t mixed = 3;
+
+  int64_t waves;
+  int64_t samples;
+  const float* input;
+  /// A value for each wave, and `mixed` of them for each.
+  const float* frequencies;
+  const float* phases;
+  const float* mixtures;
+  /// Tiles with a row for each wave, which the forward pass writes for the backward pass.
+  float* cosines;
+  float* sines;
+};
+
+/// Writes a row for each mixture.
+void mix_waves(const TileWaves& waves, float* tile);
+/// Takes the deltas of those rows, and adds to the three gradients.
+void mix_waves_backward(const TileWaves& waves, const float* delta, float* frequencies, float* phases, float* mixtures);
+
 /// Returns the summed loss of a tile's first `samples` columns, and writes `scale` times its derivative to `delta`,
 /// with zeros in the padding. For cross-entropy `targets` is one row of labels.
 double loss_and_delta(LossKind kind, const float* outputs, const float* targets, float* delta, int64_t rows,

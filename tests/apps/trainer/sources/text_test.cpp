@@ -219,4 +219,28 @@ TEST_CASE("text that does not fit its model is refused before the first step", "
   CHECK_THAT(refusal({"data.validation=0"}), has("in embedding failed"));
 }
 
+TEST_CASE("shards of JSON Lines give the weights of the joined file, and an error names the shard", "[trainer]") {
+  const Reviews folder;
+  std::string joined;
+  for (const std::string mood : {"down", "up"}) {
+    std::string shard;
+    for (int i = mood == "up" ? 0 : 1; i < 120; i += 2) {
+      shard += nlohmann::json{{"text", review(i)}}.dump() + '\n';
+      joined += nlohmann::json{{"text", review(i)}, {"mood", mood}}.dump() + '\n';
+    }
+    std::filesystem::create_directories(folder / ("d/mood=" + mood));
+    folder.write("d/mood=" + mood + "/part.jsonl", shard);
+  }
+  folder.write("all.jsonl", joined);
+  for (const std::string path : {"d", "all.jsonl"})
+    REQUIRE(kindling_in(folder, {"train", "c.json", "--out", "of-" + path, "--set", "data.path=" + path}).status == 0);
+  CHECK(read_file(folder / "of-d/model.safetensors") == read_file(folder / "of-all.jsonl/model.safetensors"));
+  CHECK(kindling_in(folder, {"predict", "of-d", "d"}).out == kindling_in(folder, {"predict", "of-d", "all.jsonl"}).out);
+
+  folder.write("d/mood=up/z.jsonl", R"({"text": "good"})"
+                                    "\n"
+                                    R"({"text": "bad", "mood": "odd"})");
+  CHECK_THAT(kindling_in(folder, {"eval", "of-d", "d"}).err, has(R"(d: mood=up/z.jsonl, line 2: the label "odd")"));
+}
+
 }  // namespace test

@@ -51,8 +51,8 @@ TEST_CASE("normalizing is by channel", "[data]") {
 TEST_CASE("augmentation does not depend on the batching, and waits for nothing", "[data]") {
   namespace augment = kd::augment;
   CHECK_FALSE(augment::compose({nullptr}));
-  const kd::Transform all = augment::compose(
-      {augment::random_crop(2), nullptr, augment::random_flip(), augment::normalize({1, 2, 3}, {4, 5, 6})});
+  const kd::Transform all = augment::compose({augment::random_crop(2), nullptr, augment::random_flip(),
+                                              augment::normalize({1, 2, 3}, {4, 5, 6}), augment::random_erasing()});
   const at::Tensor images = at::randn({20, 3, 5, 6}, seeded(1));
   CHECK(transformed(images, all, 3).equal(transformed(images, all, 20)));
 
@@ -61,6 +61,16 @@ TEST_CASE("augmentation does not depend on the batching, and waits for nothing",
   kd::SyncGuard guard({.device = at::kCPU});
   all(batch, random);
   CHECK(guard.take().empty());
+}
+
+TEST_CASE("crops and flips move a label for each pixel with its pixel", "[data]") {
+  namespace augment = kd::augment;
+  const at::Tensor labels = at::randint(1, 9, {40, 6, 7}, seeded(2), at::kLong);
+  kd::Batch batch{{"input", labels.to(at::kFloat).unsqueeze(1)}, {"target", labels}};
+  augment::compose({augment::random_crop(2), augment::random_flip()})(batch, kd::Randomness(1, at::arange(40)));
+  const at::Tensor pixels = batch["input"].squeeze(1).to(at::kLong);
+  CHECK_FALSE(pixels.equal(labels));
+  CHECK(batch["target"].equal(pixels.masked_fill(pixels.eq(0), -100)));
 }
 
 }  // namespace test

@@ -135,7 +135,7 @@ void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leav
 
 class ParquetReader final : public TableReader {
  public:
-  explicit ParquetReader(const std::filesystem::path& path) : TableReader(path, '.') {
+  explicit ParquetReader(const std::filesystem::path& path) : TableReader(path, {.decimal = '.'}) {
     file_ = checked(open_with_arrow(path));
     check(file_->GetSchema(&schema_));
     if (schema_->fields().size() > most_csv_columns)
@@ -147,12 +147,18 @@ class ParquetReader final : public TableReader {
     cells_ = &views_;
   }
 
-  [[nodiscard]] bool is_text(size_t column) const override {
+  [[nodiscard]] std::string_view kind_of(size_t column) const override {
     using Meaning = parquet::LogicalType::Type;
-    const arrow::DataType& type = type_of(column);
+    const arrow::Type::type type = type_of(column).id();
     const auto meaning = parquet_meaning(*file_, static_cast<int>(column));
-    if (type.id() == arrow::Type::BINARY) return meaning == Meaning::ENUM || meaning == Meaning::JSON;
-    return arrow::is_string(type.id()) || type.id() == arrow::Type::STRING_VIEW || meaning == Meaning::UUID;
+    if (type == arrow::Type::BINARY) return meaning == Meaning::ENUM || meaning == Meaning::JSON ? "text" : "bytes";
+    if (arrow::is_string(type) || type == arrow::Type::STRING_VIEW || meaning == Meaning::UUID) return "text";
+    if (type == arrow::Type::NA || file_->num_row_groups() == 0) return {};
+    if (type == arrow::Type::BOOL) return "booleans";
+    if (arrow::is_numeric(type) || arrow::is_decimal(type)) return "numbers";
+    if (type == arrow::Type::DURATION) return "durations";
+    if (arrow::is_temporal(type)) return "times";
+    return arrow::is_nested(type) ? "nested values" : "bytes";
   }
   [[nodiscard]] bool may_hold_dates(size_t column) const override {
     const arrow::Type::type type = type_of(column).id();

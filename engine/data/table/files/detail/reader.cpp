@@ -20,13 +20,6 @@ int64_t most_csv_bytes(const std::filesystem::path& path) {
   return not_a_plain_file ? most_tensor_bytes : std::max(most_unpacking * size, always_unpacked);
 }
 
-// The only decimal mark with which the text is a number, or 0.
-char mark_shown_by(std::string_view text) {
-  const bool with_point = !std::isnan(parse_number(text, '.'));
-  if (with_point == !std::isnan(parse_number(text, ','))) return 0;
-  return with_point ? '.' : ',';
-}
-
 // What the first cells of a column say about the decimal mark.
 struct MarkVotes {
   int64_t numbers = 0;
@@ -49,14 +42,12 @@ std::string_view as_column_name(std::string_view cell) { return cell.starts_with
 }  // namespace
 
 CsvReader::CsvReader(const std::filesystem::path& path, const CsvHints& hints)
-    : TableReader(path, hints.decimal),
+    : TableReader(path, hints),
       file_(path),
       encoding_(hints.encoding),
       decoder_(encoding_),
       has_even_tabs_(hints.quotes_span_lines ? std::optional(false) : std::nullopt),
-      most_bytes_(most_csv_bytes(path)),
-      likely_decimal_(hints.likely_decimal),
-      likely_delimiter_(hints.likely_delimiter) {
+      most_bytes_(most_csv_bytes(path)) {
   if (decimal_ != 0 && decimal_ != '.' && decimal_ != ',') fail("the decimal mark must be a point or a comma");
   if (std::string_view("\"\r\n").find(hints.delimiter) != std::string_view::npos)
     fail("the delimiter cannot be a quote or a line break");
@@ -89,7 +80,7 @@ void CsvReader::read_more() {
   if (ended_ && text_.ends_with('\x1a')) text_.pop_back();  // DOS programs end a file with it.
   rest_ = text_;
   if (has_even_tabs_ || text_.find('"') == std::string::npos) return;
-  has_even_tabs_ = has_even_tabs(path(), encoding_, text_);
+  has_even_tabs_ = has_even_tabs(file_.path(), encoding_, text_);
   splitter_ = RowSplitter(splitter_.delimiter(), *has_even_tabs_);
 }
 
@@ -201,26 +192,6 @@ bool CsvReader::next() {
     if (!repeats_header()) return true;
   }
   return false;
-}
-
-double CsvReader::number_with_any_mark(std::string_view text, size_t column, int64_t line) {
-  if (std::ranges::none_of(text, [](char letter) { return letter == '.' || letter == ','; }) || !is_number(text))
-    return parse_number(text, '.');
-  decimal_ = mark_shown_by(text);
-  // Those who write decimal commas do not part their cells with commas.
-  const bool is_known = splitter_.delimiter() == likely_delimiter_ && likely_decimal_ != 0;
-  if (decimal_ == 0 && !is_known && splitter_.delimiter() == ',' && text.find('.') != std::string_view::npos)
-    decimal_ = '.';
-  // A file that parts its cells in another way comes from elsewhere, and may well mean decimals where we had thousands.
-  if (decimal_ == 0 &&
-      (splitter_.delimiter() == likely_delimiter_ || text.find(likely_decimal_) != std::string_view::npos))
-    decimal_ = likely_decimal_;
-  if (decimal_ == 0) {
-    fail_at(line, column, in_quotes(text), " may have decimals or thousands, and no other number tells which; ",
-            likely_delimiter_ != 0 ? "write it with no thousands mark, or another count of decimals"
-                                   : R"(set "decimal" to "." or ",")");
-  }
-  return parse_number(text, decimal_);
 }
 
 }  // namespace kindling::detail

@@ -26,7 +26,6 @@ class CsvReader final : public TableReader {
   bool next_row();
   void find_header(const CsvHints& hints, std::string_view delimiters);
   [[nodiscard]] bool repeats_header() const;
-  double number_with_any_mark(std::string_view text, size_t column, int64_t line) override;
 
   InputFile file_;
   std::string encoding_;
@@ -44,8 +43,6 @@ class CsvReader final : public TableReader {
   int64_t next_line_ = 1;
   /// The columns up to the last that has a name.
   size_t named_width_ = 0;
-  char likely_decimal_;
-  char likely_delimiter_;
 };
 
 }  // namespace kindling::detail

@@ -8,6 +8,7 @@
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/files/detail/parquet.hpp>
 #include <kindling/engine/data/table/files/detail/reader.hpp>
+#include <kindling/engine/data/table/files/detail/shard_reader.hpp>
 
 namespace kindling::detail {
 
@@ -43,6 +44,25 @@ size_t TableReader::column(std::string_view name) const {
   return first;
 }
 
+double TableReader::number_with_any_mark(std::string_view text, size_t column, int64_t line) {
+  if (std::ranges::none_of(text, [](char letter) { return letter == '.' || letter == ','; }) || !is_number(text))
+    return parse_number(text, '.');
+  decimal_ = mark_shown_by(text);
+  const bool is_parted_alike = delimiter_ != 0 && delimiter_ == likely_delimiter_;
+  // Those who write decimal commas do not part their cells with commas.
+  const bool is_known = is_parted_alike && likely_decimal_ != 0;
+  if (decimal_ == 0 && !is_known && delimiter_ == ',' && text.find('.') != std::string_view::npos) decimal_ = '.';
+  // A file that parts its cells in another way comes from elsewhere, and may well mean decimals where we had thousands.
+  if (decimal_ == 0 && (is_parted_alike || text.find(likely_decimal_) != std::string_view::npos))
+    decimal_ = likely_decimal_;
+  if (decimal_ == 0) {
+    fail_at(line, column, in_quotes(text), " may have decimals or thousands, and no other number tells which; ",
+            likely_delimiter_ != 0 ? "write it with no thousands mark, or another count of decimals"
+                                   : R"(set "decimal" to "." or ",")");
+  }
+  return parse_number(text, decimal_);
+}
+
 bool TableReader::names_total(std::string_view cell) {
   constexpr std::array<std::string_view, 8> words{"Total", "Totals", "Totale", "TOTAL",
                                                   "total", "Grand",  "Sum",    "Summe"};
@@ -63,8 +83,16 @@ bool is_parquet(const std::filesystem::path& path) {
   return start.starts_with("PAR1") && static_cast<uint8_t>(start[4]) < ' ' && start.find_first_of("\t\r\n") > 4;
 }
 
-std::unique_ptr<TableReader> open_table(const std::filesystem::path& path, const CsvHints& hints) {
+std::unique_ptr<TableReader> open_table_file(const std::filesystem::path& path, const CsvHints& hints) {
   return is_parquet(path) ? open_parquet(path) : std::make_unique<CsvReader>(path, hints);
+}
+
+std::unique_ptr<TableReader> open_table(const Shards& shards, const CsvHints& hints) {
+  ShardList list(shards);
+  const auto is_partition = [&](const std::string& name) { return list.partition_value(0, name).has_value(); };
+  if (list.is_one_file() && std::ranges::none_of(hints.names, is_partition))
+    return open_table_file(list.files().front(), hints);
+  return std::make_unique<ShardReader>(std::move(list), hints);
 }
 
 }  // namespace kindling::detail

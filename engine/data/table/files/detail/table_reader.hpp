@@ -8,6 +8,7 @@
 
 #include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/error.hpp>
+#include <kindling/engine/data/shards.hpp>
 #include <kindling/engine/data/table/detail/cells.hpp>
 #include <kindling/engine/data/table/detail/dictionary.hpp>
 
@@ -39,14 +40,15 @@ class TableReader {
   TableReader& operator=(const TableReader&) = delete;
   virtual ~TableReader() = default;
 
-  [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
   /// The columns' names. That of an unnamed one is empty.
   [[nodiscard]] const std::vector<std::string>& header() const noexcept { return header_; }
   [[nodiscard]] bool has_column(std::string_view name) const { return !name.empty() && names_.find(name) >= 0; }
   /// Throws unless exactly one column has this name.
   [[nodiscard]] size_t column(std::string_view name) const;
-  /// Whether the file itself says that the column is text, so that digits in it are no quantity.
-  [[nodiscard]] virtual bool is_text(size_t /*column*/) const { return false; }
+  /// What the file itself says that the column holds, such as "text" or "numbers". It is empty if it does not say.
+  [[nodiscard]] virtual std::string_view kind_of(size_t /*column*/) const { return {}; }
+  /// Whether digits in the column are no quantity.
+  [[nodiscard]] bool is_text(size_t column) const { return kind_of(column) == "text"; }
 
   /// Whether the column can be read, and is of a type that may spell dates.
   [[nodiscard]] virtual bool may_hold_dates(size_t column) const = 0;
@@ -89,7 +91,7 @@ class TableReader {
 
   template <class... Parts>
   [[noreturn]] void fail(const Parts&... parts) const {
-    throw InputError(path_.string(), ": ", parts...);
+    throw InputError(name_, ": ", parts...);
   }
   template <class... Parts>
   [[noreturn]] void fail_at(int64_t line, size_t column, const Parts&... parts) const {
@@ -100,12 +102,14 @@ class TableReader {
   bool spells_nested = false;
 
  protected:
-  TableReader(std::filesystem::path path, char decimal) : decimal_(decimal), path_(std::move(path)) {}
+  /// `name` begins its errors.
+  TableReader(std::string name, const CsvHints& hints)
+      : decimal_(hints.decimal),
+        name_(std::move(name)),
+        likely_decimal_(hints.likely_decimal),
+        likely_delimiter_(hints.likely_delimiter) {}
 
   void add_column(std::string_view name);
-  virtual double number_with_any_mark(std::string_view text, size_t /*column*/, int64_t /*line*/) {
-    return parse_number(text, '.');
-  }
 
   const std::vector<std::string_view>* cells_ = nullptr;
   std::string_view row_text_;
@@ -117,7 +121,11 @@ class TableReader {
   char decimal_;
 
  private:
-  std::filesystem::path path_;
+  double number_with_any_mark(std::string_view text, size_t column, int64_t line);
+
+  std::string name_;
+  char likely_decimal_;
+  char likely_delimiter_;
   std::vector<std::string> header_;
   Dictionary names_;
   /// For each of the names: its first and last column.
@@ -127,6 +135,8 @@ class TableReader {
 /// Whether the file begins as a Parquet file does.
 bool is_parquet(const std::filesystem::path& path);
 /// A reader of Parquet if the file is that, and otherwise of CSV.
-std::unique_ptr<TableReader> open_table(const std::filesystem::path& path, const CsvHints& hints);
+std::unique_ptr<TableReader> open_table_file(const std::filesystem::path& path, const CsvHints& hints);
+/// The same for any number of files.
+std::unique_ptr<TableReader> open_table(const Shards& shards, const CsvHints& hints);
 
 }  // namespace kindling::detail

@@ -37,9 +37,8 @@ std::vector<std::string> entries_in(const std::string& cell, bool are_tags) {
 
 }  // namespace
 
-TextRowReader::TextRowReader(const TextEncoding& encoding, std::filesystem::path path, bool with_targets)
+TextRowReader::TextRowReader(const TextEncoding& encoding, bool with_targets)
     : settings_(encoding.settings()),
-      path_(std::move(path)),
       with_targets_(with_targets),
       padding_(encoding.padding()),
       examples_{encoding.tokenizer(), static_cast<size_t>(settings_.max_length)},
@@ -47,35 +46,38 @@ TextRowReader::TextRowReader(const TextEncoding& encoding, std::filesystem::path
   if (with_targets && settings_.task == TextTask::chat) chat_.emplace(settings_.chat);
 }
 
-void TextRowReader::read(const TextDialect& dialect, const std::function<void()>& after_row) {
+void TextRowReader::read(const Shards& path, const TextDialect& dialect, const std::function<void()>& after_row) {
+  files_.emplace(path);
   TextColumns columns{{settings_.text_column}};
   if (!settings_.pair_column.empty()) columns.names.push_back(settings_.pair_column);
   if (with_targets_ && !chat_) columns.names.push_back(settings_.target_column);
   columns.required = columns.names.size();
   const TextFormat format = text_format_of(
-      path_, chat_ ? TextFormat::json_lines : (columns.required > 1 ? TextFormat::table : TextFormat::plain));
+      *files_, chat_ ? TextFormat::json_lines : (columns.required > 1 ? TextFormat::table : TextFormat::plain));
   if (chat_) columns.names.emplace_back("tools");
   if (chat_ || settings_.task == TextTask::tags) columns.nested = columns.names.size();
   if (!with_targets_ && format != TextFormat::plain)
     columns.names.insert(columns.names.end(), settings_.id_columns.begin(), settings_.id_columns.end());
-  read_text_rows(path_, format, dialect, columns, [&](const std::vector<std::string>& cells, int64_t line) {
+  read_text_rows(*files_, format, dialect, columns, [&](const std::vector<std::string>& cells, int64_t line) {
     try {
       add(cells, line);
     } catch (const InputError& error) {
-      throw InputError(path_.string(), ": line ", line, ": ", error.what());
+      throw InputError(origin_of(line), ": ", error.what());
     }
     after_row();
   });
 
-  if (!doubt_.empty() && !std::ranges::all_of(labels_seen_, is_number)) throw InputError(path_.string(), ": ", doubt_);
-  const std::string cut_off = c10::str(counted(cut_off_.rows, "row"), " whose answer lies beyond max_length, which is ",
-                                       settings_.max_length, " tokens; the first is line ", cut_off_.first_line);
+  if (!doubt_.empty() && !std::ranges::all_of(labels_seen_, is_number)) throw InputError(path.string(), ": ", doubt_);
+  const std::string cut_off =
+      c10::str(counted(cut_off_.rows, "row"), " whose answer lies beyond max_length, which is ", settings_.max_length,
+               " tokens; the first is ", files_->place(cut_off_.first_line));
   if (cut_off_.rows > 0 && cut_off_.rows + unlabelled_.rows == texts_)
-    throw InputError(path_.string(), " has only ", cut_off);
-  if (cut_off_.rows > 0) warn(c10::str(path_.string(), ": left out ", cut_off));
+    throw InputError(path.string(), " has only ", cut_off);
+  if (cut_off_.rows > 0) warn(c10::str(path.string(), ": left out ", cut_off));
   if (unlabelled_.rows > 0) {
-    warn(c10::str(path_.string(), ": left out ", counted(unlabelled_.rows, "row"), " with no ",
-                  settings_.has_answers() ? "answer" : "label", "; the first is line ", unlabelled_.first_line));
+    warn(c10::str(path.string(), ": left out ", counted(unlabelled_.rows, "row"), " with no ",
+                  settings_.has_answers() ? "answer" : "label", "; the first is ",
+                  files_->place(unlabelled_.first_line)));
   }
 }
 
@@ -138,7 +140,7 @@ void TextRowReader::add_labelled(const std::vector<std::string>& cells, int64_t 
   const std::string_view cell = trim_cell(cells.back());
   if (is_missing_(cell)) {
     if (!cell.empty() && !settings_.missing && doubt_.empty())
-      doubt_ = c10::str("line ", line, ": ", marker_fault(cell));
+      doubt_ = c10::str(files_->place(line), ": ", marker_fault(cell));
     return unlabelled_.note(line);
   }
   if (settings_.task == TextTask::number) {
@@ -208,7 +210,7 @@ int32_t TextRowReader::code_of(std::string label, int64_t line) {
 
 std::vector<std::string> TextRowReader::classes() const {
   if (const auto doubt = find_case_doubt(labels_seen_, settings_.label_case))
-    throw InputError(path_.string(), ": line ", first_lines_[doubt->place], ": ", doubt->fault);
+    throw InputError(origin_of(first_lines_[doubt->place]), ": ", doubt->fault);
   const std::vector<size_t> firsts = first_spellings(labels_seen_, settings_.label_case);
   std::vector<std::string> result;
   for (const size_t i : class_order(labels_seen_, '.', settings_.label_case)) {
@@ -225,7 +227,7 @@ void TextRowReader::turn_codes_into_classes() {
   for (const std::string& label : labels_seen_) {
     const auto found = numbers.find(label_key(label, settings_.label_case));
     if (found == numbers.end()) {
-      throw InputError(path_.string(), ": line ", first_lines_[classes.size()], ": the label ", in_quotes(label),
+      throw InputError(origin_of(first_lines_[classes.size()]), ": the label ", in_quotes(label),
                        " is not among the training data's: ", short_list(settings_.classes));
     }
     classes.push_back(found->second);

@@ -9,14 +9,14 @@
 
 namespace kindling::detail {
 
-/// Makes rows of tokens from the rows of one file, or from texts in memory.
+/// Makes rows of tokens from the rows of files, or from texts in memory.
 class TextRowReader {
  public:
   /// `encoding` must outlive it. With targets, a row that has none is left out.
-  TextRowReader(const TextEncoding& encoding, std::filesystem::path path, bool with_targets);
+  TextRowReader(const TextEncoding& encoding, bool with_targets);
 
   /// Calls `after_row` after each of the file's rows, and in the end warns of those that it has left out.
-  void read(const TextDialect& dialect, const std::function<void()>& after_row = [] {});
+  void read(const Shards& path, const TextDialect& dialect, const std::function<void()>& after_row = [] {});
   /// `cells` are a row's text or texts, and then its target or else the cells that come back with it.
   void add(const std::vector<std::string>& cells, int64_t line);
 
@@ -39,6 +39,9 @@ class TextRowReader {
     void note(int64_t line) { first_line = rows++ == 0 ? line : first_line; }
   };
 
+  [[nodiscard]] std::string origin_of(int64_t line) const {
+    return files_->shards().string() + ": " + files_->place(line);
+  }
   void add_example(Example example);
   void add_to_predict(const std::vector<std::string>& cells);
   void add_labelled(const std::vector<std::string>& cells, int64_t line);
@@ -51,7 +54,8 @@ class TextRowReader {
   void turn_codes_into_classes();
 
   const TextSettings& settings_;
-  std::filesystem::path path_;
+  /// Those that `read` was given.
+  std::optional<ShardList> files_;
   bool with_targets_;
   int32_t padding_;
   Examples examples_;

@@ -8,17 +8,18 @@
 
 namespace kindling::detail {
 
-RunningText::RunningText(const TextEncoding& encoding, std::filesystem::path path, const TextDialect& dialect)
+RunningText::RunningText(const TextEncoding& encoding, Shards path, const TextDialect& dialect)
     : path_(std::move(path)) {
   const Tokenizer& tokenizer = encoding.tokenizer();
-  const TextFormat format = text_format_of(path_, dialect.columns.empty() ? TextFormat::plain : TextFormat::table);
+  const ShardList files(path_);
+  const TextFormat format = text_format_of(files, dialect.columns.empty() ? TextFormat::plain : TextFormat::table);
   TokenStore store;
   TokenIds ids;
   if (format == TextFormat::plain) {
-    tokenizer.encode(read_plain_text(path_, dialect.encoding), ids);
+    tokenizer.encode(read_plain_text(files, dialect.encoding), ids);
     store.add(ids);
   } else {
-    read_text_rows(path_, format, dialect, {{encoding.settings().text_column}}, [&](const auto& cells, int64_t) {
+    read_text_rows(files, format, dialect, {{encoding.settings().text_column}}, [&](const auto& cells, int64_t) {
       ids.clear();
       tokenizer.encode(cells[0], ids);
       tokenizer.end_of_text ? ids.push_back(*tokenizer.end_of_text) : tokenizer.encode("\n", ids);

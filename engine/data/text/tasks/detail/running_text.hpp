@@ -8,7 +8,7 @@ namespace kindling::detail {
 /// A whole file's tokens, for next-token prediction.
 class RunningText {
  public:
-  RunningText(const TextEncoding& encoding, std::filesystem::path path, const TextDialect& dialect);
+  RunningText(const TextEncoding& encoding, Shards path, const TextDialect& dialect);
 
   [[nodiscard]] int64_t size() const noexcept { return size_; }
   /// Those tokens, cut into rows that share their memory.
@@ -16,7 +16,7 @@ class RunningText {
   [[nodiscard]] Dataset windows() const { return windows(0, size_); }
 
  private:
-  std::filesystem::path path_;
+  Shards path_;
   Column tokens_;
   int64_t size_;
 };

@@ -7,15 +7,13 @@
 
 #include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/engine/data/text/text_encoding.hpp>
-#include <kindling/engine/device/host.hpp>
 
 namespace kindling::detail {
 
 void TokenStore::reserve(int64_t size) {
   if (numbers_.defined() && size <= numbers_.numel()) return;
   const int64_t capacity = std::max<int64_t>(size + size / 2, 1024);
-  const bool is_large = capacity > piece_bytes && capacity * 4 > usable_memory() / 16;
-  const at::Tensor larger = allocate({capacity}, at::kInt, is_large ? Backing::mapped : Backing::memory);
+  const at::Tensor larger = allocate({capacity}, at::kInt, backing_among_several(4 * capacity));
   std::ranges::copy(numbers(), larger.data_ptr<int32_t>());
   numbers_ = larger;
 }

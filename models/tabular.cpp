@@ -24,7 +24,7 @@ constexpr double scale_gain = weight_gain * 20;
 
 // Tables differ in how much detail they bear. So the members range from smooth and cautious to the opposite: the first
 // and the last have their frequencies and their pace of learning that many times below and above the middle.
-constexpr double frequency_spread = 4;
+constexpr double frequency_spread = 8;
 constexpr double pace_spread = 2.5;
 
 class Tabular : public torch::nn::Module, public detail::FixedForward, public OffersFusedStep {
@@ -84,8 +84,9 @@ class Tabular : public torch::nn::Module, public detail::FixedForward, public Of
     const int64_t count = embeddings_ * std::ssize(columns);
     parts_.number_columns = register_buffer("number_columns", at::tensor(columns));
     Module& cosines = *register_module("cosines", std::make_shared<Module>());
-    const at::Tensor usual =
-        frequency_factors.mul(2 * pi * 0.15).repeat_interleave(std::ssize(columns)).view({-1, 1, 1});
+    const at::Tensor usual = frequency_factors.mul(2 * pi * (are_alike_ ? 0.15 : 0.25))
+                                 .repeat_interleave(std::ssize(columns))
+                                 .view({-1, 1, 1});
     parts_.frequencies =
         add_weight(cosines, "frequencies", at::randn({count, 1, waves}).mul_(usual), 2 * pi * slow_gain);
     parts_.phases = add_weight(cosines, "phases", at::empty({count, 1, waves}).uniform_(-pi, pi), slow_gain);

@@ -13,7 +13,7 @@ struct TabularOptions {
   std::vector<std::vector<int64_t>> category_rows;
   int64_t outputs = 1;
   /// The widths of each member's hidden layers.
-  std::vector<int64_t> hidden{128, 64, 64};
+  std::vector<int64_t> hidden{96, 64, 48};
   int64_t members = 8;
   double dropout = 0.1;
   /// In version 1, the members share their embeddings, are all alike, and use ReLU. Weights fit only their own version.

@@ -21,6 +21,8 @@ def kinds(schema: Schema) -> list[Schema]:
 
 
 def takes(form: Schema) -> str:
+    if "anyOf" in form:
+        return "(" + " or ".join(map(takes, form["anyOf"])) + ")"
     if "enum" in form:
         return ", ".join(f"`{each}`" for each in form["enum"])
     if form["type"] == "array":

@@ -105,7 +105,8 @@ kindling_sources(unit_tests replay
 if(TARGET hwy::hwy)
   kindling_sources(unit_tests replay
     engine/fused/cpu/dense_step_test.cpp
-    models/recommender_step_test.cpp)
+    models/recommender_step_test.cpp
+    models/tabular_step_test.cpp)
   kindling_test(fused COMMAND unit_tests "[fused]" NEEDS unit_tests)
   kindling_test_executable(kernel_tests kernels)
   target_sources(kernel_tests PRIVATE engine/kernels/cpu/table_test.cpp)
@@ -174,6 +175,7 @@ add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL
   fuzz/idx.cpp
   fuzz/npy.cpp
   fuzz/safetensors.cpp
+  fuzz/shards.cpp
   fuzz/tokenizer.cpp)
 kindling_configure(fuzz_targets)
 target_link_libraries(fuzz_targets PRIVATE kindling)

@@ -1,9 +1,11 @@
 """A sweep's score against scikit-learn's metric over out_of_fold.csv."""
 
+import io
 import json
 import subprocess
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from sklearn import metrics

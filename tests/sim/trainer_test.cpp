@@ -3,11 +3,12 @@
 #include <iostream>
 
 #include <ATen/Context.h>
+#include <ATen/ops/rand.h>
 #include <c10/util/ScopeExit.h>
 #include <nlohmann/json.hpp>
 
 #include "sim/sim.hpp"
-#include "support/common.hpp"
+#include "support/files.hpp"
 
 namespace test {
 namespace {
@@ -63,6 +64,22 @@ TEST_CASE("tabular is replayed on a device without a wait, and its report is exp
   CHECK(summary["step"] == "graph");
   CHECK(summary["syncs"]["unexpected"] == 0);
   CHECK_THAT(read_file(folder / "run/report.html"), has("Importance of each column"));
+}
+
+TEST_CASE("the recipe for pictures is replayed on a device without a wait", "[sim]") {
+  const TemporaryFolder folder;
+  folder.write("x.npy", npy_file(at::rand({40, 3, 8, 8}, seeded(1))));
+  folder.write("y.npy", npy_file(at::arange(40).remainder(3)));
+  const auto config = folder.write("c.json", R"({"data": {"type": "npy", "input": "x.npy", "target": "y.npy",
+      "augment": {"resized_crop": true, "color_jitter": 0.4, "hue": 0.1, "erase": 0.5, "mixup": 0.2, "cutmix": 1}},
+      "model": {"type": "mlp", "freeze": "backbone", "freeze_epochs": 1},
+      "loss": {"type": "cross_entropy", "label_smoothing": 0.1}, "train": {"epochs": 2, "batch_size": 4}})");
+  const Trained run = train_here(config, folder / "run", "--check-sync");
+  INFO(run.printed);
+  REQUIRE(run.status == 0);
+  const auto summary = nlohmann::json::parse(read_file(folder / "run/summary.json"));
+  CHECK(summary["step"] == "graph");
+  CHECK(summary["syncs"]["unexpected"] == 0);
 }
 
 TEST_CASE("more ranks than GPUs are refused before any starts", "[sim]") {

@@ -10,7 +10,7 @@
 namespace kindling::trainer::detail {
 namespace {
 
-std::string tabular_defaults(const Task& task, int64_t training_rows, int64_t /*validation_rows*/) {
+std::string tabular_defaults(int64_t version, const Task& task, int64_t training_rows, int64_t /*validation_rows*/) {
   constexpr int64_t usual_steps = 2000;
   const int64_t rows = std::max<int64_t>(training_rows, 1);
   const auto batch_size = std::clamp<int64_t>(std::bit_floor<uint64_t>(rows / 16), 32, 256);
@@ -21,9 +21,17 @@ std::string tabular_defaults(const Task& task, int64_t training_rows, int64_t /*
   const double decay = 2.5 * std::min(1.0, static_cast<double>(usual_steps) / static_cast<double>(epochs * batches));
 
   Json defaults = Json::parse(R"({
-    "optimizer": {"type": "adamw", "lr": 0.002, "betas": [0.9, 0.95],
+    "optimizer": {"type": "adamw", "lr": 0.002, "betas": [0.9, 0.99],
                   "groups": [{"match": "*.bias", "weight_decay": 0}]},
     "schedule": {"type": "one_cycle", "rise": 0.05}})");
+  if (version == 1) {  // A sweep that has begun with these goes on with them.
+    defaults["model"] = {{"type", "tabular"}, {"hidden", {128, 64, 64}}};
+    defaults["optimizer"]["betas"][1] = 0.95;
+  } else {
+    if (task.kind == TaskKind::regression) defaults["model"] = {{"type", "tabular"}, {"dropout", 0.05}};
+    // An epoch of a small table takes less time than its checkpoint.
+    defaults["handlers"] = Json::parse(R"([{"type": "checkpoint", "min_seconds": 5}])");
+  }
   defaults["optimizer"]["weight_decay"] = decay;
   if (task.category_rows.empty() ||
       std::ranges::any_of(task.category_rows, [](const auto& rows) { return rows.empty(); }))
@@ -43,8 +51,10 @@ ModelChoice read_tabular(Section& section) {
                                {.at_least = 1, .at_most = 1'000'000});
   options.members =
       section.get("members", options.members, "The networks in the ensemble.", {.at_least = 1, .at_most = 1024});
-  options.dropout = section.get("dropout", options.dropout, "The probability of dropout after each hidden layer.",
-                                {.at_least = 0, .below = 1});
+  options.dropout =
+      section.get("dropout", options.dropout,
+                  "The probability of dropout after each hidden layer. For regression, the default is half of this.",
+                  {.at_least = 0, .below = 1});
   options.version = section.get("version", options.version,
                                 "Weights fit only their own version. In 1, the members share their embeddings.",
                                 {.at_least = 1, .at_most = 2});
@@ -60,7 +70,7 @@ ModelChoice read_tabular(Section& section) {
   });
   choice.embeds_categories = true;
   choice.refits = options.version > 1;
-  choice.defaults = tabular_defaults;
+  choice.defaults = std::bind_front(tabular_defaults, options.version);
   return choice;
 }
 

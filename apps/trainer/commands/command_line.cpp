@@ -162,8 +162,8 @@ Arguments arguments_of(const Command& command, const cxxopts::ParseResult& parse
     if (command.operands[operands] == "CONFIG")
       throw InputError(command.name, " needs a config file, as in: kindling ", command.name,
                        " configs/quickstart.json");
-    throw InputError(command.operands[operands], " is missing: kindling ", command.name, ' ',
-                     kindling::detail::join(command.operands, " "));
+    throw InputError(command.operands[operands].substr(0, command.operands[operands].find('.')),
+                     " is missing: kindling ", command.name, ' ', kindling::detail::join(command.operands, " "));
   }
   for (const auto& given : parsed.arguments()) {
     if (given.value().empty() || given.value().starts_with("--")) throw InputError("--", given.key(), " needs a value");

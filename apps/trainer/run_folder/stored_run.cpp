@@ -94,15 +94,16 @@ StoredRun StoredRun::open(const std::filesystem::path& folder, const char* prepr
 bool has_older_defaults(const Json& resolved) { return !resolved.contains(Json::json_pointer("/train/refit")); }
 
 void keep_arithmetic(Document& config, const Json& resolved) {
+  const Document stored(resolved, {});
   const auto keep = [&](const std::string& key, const Json& before_the_key) {
-    const Json stored = Document(resolved, {}).value(key);
-    if (config.value(key).is_null()) config.assign(key, stored.is_null() ? before_the_key : stored);
+    if (config.value(key).is_null())
+      config.assign(key, stored.value(key).is_null() ? before_the_key : stored.value(key));
   };
   keep("train.exact_replay", true);
   keep("train.shuffle_blocks", false);
   // A sweep has stored only its first trial, which may have another model. The two keys came together.
   const bool is_tabular = config.value("model") == "tabular" || config.value("model.type") == "tabular";
-  if (is_tabular && !resolved.contains(Json::json_pointer("/train/shuffle_blocks"))) keep("model.version", 1);
+  if (is_tabular && stored.value("train.shuffle_blocks").is_null()) keep("model.version", 1);
 }
 
 void take_older_defaults(Document& config, const Document& moved) {

@@ -20,7 +20,7 @@ TEST_CASE("folds hold each row but the test's out once, and keep to the kind of 
   std::vector<int32_t> values(keys.rows);
   for (int32_t& value : values) value = static_cast<int32_t>(draw() % (kind == stratified ? 3 : 40));
   if (kind == time) keys.times.assign(values.begin(), values.end());
-  if (kind == stratified || kind == group) keys.keys = values;
+  if (kind == stratified || kind == group) keys.keys.assign(values.begin(), values.end());
   const double test = seed % 2 == 0 ? 0 : 0.2;
   const Folds folds(keys, count, test, seed);
   const auto ordinary = keys.parts({0.3, test, seed});
@@ -58,7 +58,7 @@ TEST_CASE("folds hold each row but the test's out once, and keep to the kind of 
 
 TEST_CASE("time is cut into one block more than there are folds, and none is empty", "[data]") {
   const auto folds_of = [](const std::vector<double>& times) {
-    const Folds folds({SplitKeys::Kind::time, times.size(), {}, times}, 2, 0, 0);
+    const Folds folds({SplitKeys::Kind::time, times.size(), {}, {times.begin(), times.end()}}, 2, 0, 0);
     std::vector<int> numbers(times.size());
     for (size_t row = 0; row < times.size(); ++row) numbers[row] = folds.fold_of(row);
     return numbers;

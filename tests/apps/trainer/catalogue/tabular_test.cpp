@@ -23,8 +23,9 @@ std::string boxes(int rows, const std::string& colour = "colour") {
 
 TEST_CASE("each member of an ensemble is trained on its own loss", "[models]") {
   const kd::Model model = kd::tabular({.category_rows = {{}, {0, 4, 4}}, .hidden = {}, .members = 2});
-  // The weights start at 0, so the members predict their biases, which are stored divided by 5: that is 1 and -3.
-  model.parameters()["layer0.bias"].detach().copy_(floats({0.2, -0.6}).view({2, 1, 1}));
+  // The weights start at 0, so the members predict their biases. Those are stored divided by 5 and by the members'
+  // paces, 0.4 and 2.5: that is 1 and -3.
+  model.parameters()["layer0.bias"].detach().copy_(floats({0.5, -0.24}).view({2, 1, 1}));
   const kd::Batch batch{{"input", floats({0.5, 2}).view({1, 2})}, {"target", floats({1})}};
   kd::Sgd optimizer(model.parameters(), {.lr = 0});
   kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse));
@@ -53,7 +54,7 @@ TEST_CASE("an inexact replay of stacked products follows the eager step", "[repl
   for (const auto& [name, tensor] : trained(kd::StepPath::graph)) CHECK(tensor.allclose(eager[name], 1e-4, 1e-7));
 }
 
-TEST_CASE("tabular learns from ticks and categories with its own defaults, and is replayed", "[trainer]") {
+TEST_CASE("tabular learns from ticks and categories with its own defaults, is fused, and is refitted", "[trainer]") {
   const TemporaryFolder folder;
   folder.write("a.csv", boxes(300));
   folder.write("c.json", tabular_config);
@@ -63,7 +64,8 @@ TEST_CASE("tabular learns from ticks and categories with its own defaults, and i
   const auto summary = nlohmann::json::parse(result.out);
   CHECK(summary["metrics"]["val/r2"] > 0.99);
   CHECK(summary["syncs"]["unexpected"] == 0);
-  CHECK(summary["step"] == "graph");
+  CHECK(summary["step"] == "fused");
+  CHECK(summary["refit"]["rows"] == 300);
   const auto config = read_json(folder / "run/config.json");
   CHECK(config["optimizer"]["type"] == "adamw");
   CHECK(config["train"]["select"] == "val/loss");
@@ -87,7 +89,7 @@ TEST_CASE("each of tabular's defaults gives way to the config", "[trainer]") {
   };
   auto config = resolved({"optimizer.lr=0.5e-3", "schedule.rise=0.5", "train.select=last"});
   CHECK(config["optimizer"]["lr"] == 0.5e-3);
-  CHECK(config["optimizer"]["betas"][1] == 0.95);
+  CHECK(config["optimizer"]["betas"][1] == 0.99);
   CHECK(config["schedule"]["rise"] == 0.5);
   CHECK(config["train"]["epochs"] == 1);
   CHECK(config["train"]["select"] == "last");
@@ -111,9 +113,10 @@ TEST_CASE("tabular resumes bit for bit, alone and on ranks", "[ranks]") {
   folder.write("a.csv", boxes(300));
   folder.write("c.json", tabular_config);
   const auto train = [&](const std::string& out) {
-    const Result result = kindling_in(
-        folder, {"train", "c.json", "--out", out, "--resume", "--nproc", ranks, "--set", "train.epochs=4", "--set",
-                 R"(handlers=[{"type": "checkpoint", "every": 5, "keep": 99, "min_seconds": 0}])"});
+    const Result result =
+        kindling_in(folder, {"train", "c.json", "--out", out, "--resume", "--nproc", ranks, "--set", "train.epochs=4",
+                             "--set", "train.refit=false", "--set",
+                             R"(handlers=[{"type": "checkpoint", "every": 5, "keep": 99, "min_seconds": 0}])"});
     INFO(result.err);
     REQUIRE(result.status == 0);
     return result.err;

@@ -83,7 +83,8 @@ TEST_CASE("predict does not write over a part of the model", "[trainer]") {
 
 TEST_CASE("--resume notices changes that a new encoding would hide", "[trainer]") {
   const LineRun run;
-  const Strings tested{"data.test=0.1", "data.split=time", "data.split_column=x", "data.features=[\"x\",\"colour\"]"};
+  const Strings tested{"data.test=0.1", "data.split=time", "data.split_column=x", "data.features=[\"x\",\"colour\"]",
+                       "train.refit=false"};
   REQUIRE(run_config(run.folder, "train", tested).status == 0);
   const std::string original = LineRun::line(1);
   const std::string scaled_input =

@@ -1,3 +1,5 @@
+#include <ATen/ops/rand.h>
+
 #include "support/command.hpp"
 #include "support/files.hpp"
 
@@ -64,7 +66,8 @@ TEST_CASE("freeze_epochs trains the head, and then all weights and statistics", 
     return std::ranges::count_if(later, [&](const auto& each) { return !each.tensor.equal(earlier[each.name]); });
   };
   CHECK(changed_in("2", "1") == 2);
-  CHECK(changed_in("3", "2") == std::ssize(kd::read_safetensors(folder / "3/model.safetensors").tensors));
+  const int64_t thawed = changed_in("3", "2");
+  CHECK(thawed == std::ssize(kd::read_safetensors(folder / "3/model.safetensors").tensors));
 }
 
 TEST_CASE("a recipe for pictures that cannot work is refused", "[trainer]") {

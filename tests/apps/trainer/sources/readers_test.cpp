@@ -12,12 +12,18 @@ namespace {
 
 namespace trainer = kd::trainer;
 
-trainer::detail::ImageTransforms transforms_for(const std::string& keys, const Ints& shape) {
+struct ImageTransforms {
+  kd::Transform train;
+  kd::Transform evaluation;
+};
+
+ImageTransforms transforms_for(const std::string& text, const Ints& shape) {
   const TemporaryFolder folder;
-  std::function<trainer::detail::ImageTransforms(const trainer::Task&)> make;
-  trainer::detail::read_root(trainer::detail::Document(folder.write("c.json", keys)),
-                             [&](trainer::Section& data) { make = trainer::detail::image_transform_keys(data); });
-  return make({trainer::TaskKind::multiclass, shape, 0, 2});
+  trainer::detail::ImageKeys keys;
+  trainer::detail::read_root(trainer::detail::Document(folder.write("c.json", text)),
+                             [&](trainer::Section& data) { keys = trainer::detail::ImageKeys(data); });
+  const trainer::Task task{trainer::TaskKind::multiclass, shape, 0, 2};
+  return {keys.for_training({task, {}, {}, {}}), keys.for_evaluation(task)};
 }
 
 }  // namespace

@@ -110,7 +110,7 @@ TEST_CASE("a broken or oversized image is named", "[data]") {
   const std::string png = plain_png(8, 8, 1);
   const std::string jpeg = jpeg_file(16, 8, "\x50\x50");
   CHECK_THROWS_WITH(decoded(""), has("picture: the file is empty"));
-  CHECK_THROWS_WITH(decoded("<html>"), has("picture: its content is neither"));
+  CHECK_THROWS_WITH(decoded("<html>"), has("picture: its content is not JPEG"));
   CHECK_THROWS_WITH(decoded(png.substr(0, 45)), has("picture: the PNG is truncated"));
   CHECK_THROWS_WITH(decoded(jpeg.substr(0, jpeg.size() - 3)), has("picture: the JPEG is truncated"));
   CHECK_THROWS_WITH(decoded(jpeg_file(64, 64, "\x50")), has("picture: the JPEG cannot be decoded"));
@@ -152,7 +152,7 @@ TEST_CASE("an image folder has sorted classes, and says what it skipped", "[data
   CHECK_THROWS_WITH(kd::image_folder(folder / "all/cat"), has("in a folder per class"));
   CHECK_THROWS_WITH(kd::image_folder(folder / "absent"), has("No such file"));
   for (const char* name : {"all/cat/a.jpeg", "all/dog/c.jpeg"}) folder.write(name, "<html>");
-  CHECK_THROWS_WITH(kd::image_folder(folder / "all", {.size = 2}), has("cat/a.jpeg: its content is neither"));
+  CHECK_THROWS_WITH(kd::image_folder(folder / "all", {.size = 2}), has("cat/a.jpeg: its content is not JPEG"));
 }
 
 }  // namespace test

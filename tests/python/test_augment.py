@@ -59,7 +59,13 @@ def drawing_box(draws):
 
 @pytest.mark.parametrize(
     ("size", "scale", "ratio"),
-    [((16, 16), (0.08, 1), (3 / 4, 4 / 3)), ((7, 40), (0.5, 1), (0.5, 2)), ((9, 9), (0.9, 1), (0.8, 1))],
+    [
+        ((16, 16), (0.08, 1), (3 / 4, 4 / 3)),
+        ((7, 40), (0.5, 1), (0.5, 2)),
+        ((12, 5), (0.01, 1), (0.2, 5)),
+        ((64, 8), (0.01, 1), (0.2, 5)),
+        ((9, 9), (0.9, 1), (0.8, 1)),
+    ],
 )
 @pytest.mark.parametrize("padded", [False, True])
 def test_resized_crops_match_torchvision(augment, transforms, size, scale, ratio, padded):

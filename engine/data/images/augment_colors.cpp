@@ -125,7 +125,7 @@ Transform random_erasing(double probability, const BoxRanges& box) {
                         .width = detail::first_fitting(widths, fits, none)};
     boxes.top = boxes.height.neg().add_(images.size(2) + 1).mul_(random.uniform()).floor_();
     boxes.left = boxes.width.neg().add_(images.size(3) + 1).mul_(random.uniform()).floor_();
-    return images.masked_fill(boxes.mask_for(images), 0);
+    return images.mul(boxes.mask_for(images).neg_().add_(1));
   });
 }
 

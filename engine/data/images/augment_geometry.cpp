@@ -1,4 +1,6 @@
 // The transforms that move pixels, and their labels with them.
+#include <numeric>
+
 #include <ATen/ops/arange.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/where.h>
@@ -61,15 +63,45 @@ at::Tensor centres_in(const at::Tensor& length, int64_t count) {
   return at::arange(count, length.options()).add_(0.5).mul(length).div_(count);
 }
 
-// [samples, count, size]: the share that each of an axis's pixels has in each new one.
-at::Tensor triangle_filter(const at::Tensor& start, const at::Tensor& length, int64_t size, int64_t count,
-                           at::ScalarType dtype) {
-  const at::Tensor places = at::arange(size, start.options()).add_(0.5).sub(start);
-  const at::Tensor inside = places.masked_fill(places.lt(0).logical_or_(places.gt(length)), HUGE_VAL).to(at::kFloat);
-  const at::Tensor reach = length.div(count).clamp_min_(1).to(at::kFloat).unsqueeze(2);
-  at::Tensor weights =
-      inside.unsqueeze(1).sub(centres_in(length, count).to(at::kFloat).unsqueeze(2)).abs_().sub_(reach).clamp_max_(0);
-  return weights.div_(weights.sum(2, /*keepdim=*/true)).to(dtype);
+// The share that each of the old `pixels` has in each new one, as [..., new, old]. Both are places along an axis,
+// counted from the start of the box. All have the same number of dimensions.
+at::Tensor triangle_filter(const at::Tensor& pixels, const at::Tensor& centres, const at::Tensor& length,
+                           const at::Tensor& reach, at::ScalarType dtype) {
+  const at::Tensor inside =
+      pixels.add(0.5).masked_fill_(pixels.lt(0).logical_or_(pixels.ge(length)), HUGE_VAL).to(at::kFloat);
+  at::Tensor weights = inside.unsqueeze(-2)
+                           .sub(centres.to(at::kFloat).unsqueeze(-1))
+                           .abs_()
+                           .sub_(reach.to(at::kFloat).unsqueeze(-1))
+                           .clamp_max_(0);
+  return weights.div_(weights.sum(-1, /*keepdim=*/true)).to(dtype);
+}
+
+// Each image has a box of its own, so the filters are matrices.
+at::Tensor resized_columns(const at::Tensor& images, const at::Tensor& left, const at::Tensor& width, int64_t count) {
+  const at::Tensor filter =
+      triangle_filter(at::arange(images.size(3), left.options()).sub(left), centres_in(width, count), width,
+                      width.div(count).clamp_min_(1), images.scalar_type());
+  return images.flatten(1, 2).bmm(filter.transpose(1, 2)).unflatten(1, {images.size(1), images.size(2)});
+}
+
+// Such a matrix is mostly zeros. Rows are cheap to gather, so each block of new rows gets just those that it may reach.
+at::Tensor resized_rows(const at::Tensor& images, const at::Tensor& top, const at::Tensor& height, int64_t count) {
+  const int64_t samples = images.size(0);
+  const int64_t rows = images.size(2);
+  const int64_t block = std::gcd(count, 16) >= 4 ? std::gcd(count, 16) : count;
+  const int64_t span = std::min(rows, (block + 1) * rows / count + 4);
+  const at::Tensor reach = height.div(count).clamp_min_(1).unsqueeze(2);
+  const at::Tensor centres = centres_in(height, count).view({samples, -1, block});
+  const at::Tensor first = centres.narrow(2, 0, 1).sub(reach).add_(top.unsqueeze(2)).floor_().clamp_(0, rows - span);
+  const at::Tensor reached = first.add(at::arange(span, top.options()));
+  const at::Tensor filter =
+      triangle_filter(reached.sub(top.unsqueeze(2)), centres, height.unsqueeze(2), reach, images.scalar_type());
+
+  const at::Tensor planes = at::arange(samples * images.size(1), top.options()).view({samples, -1, 1, 1});
+  const at::Tensor sources =
+      images.flatten(0, 2).index_select(0, reached.unsqueeze(1).add(planes, rows).flatten().to(at::kLong));
+  return filter.unsqueeze(1).matmul(sources.view({samples, images.size(1), -1, span, images.size(3)})).flatten(2, 3);
 }
 
 }  // namespace
@@ -103,12 +135,8 @@ Transform random_resized_crop(int64_t height, int64_t width, const BoxRanges& bo
           return picked_pixels(target, centres_in(boxes.height, height).add_(boxes.top).to(at::kLong),
                                centres_in(boxes.width, width).add_(boxes.left).to(at::kLong));
         });
-        // Each image has a box of its own, so the filters are matrices.
-        const at::Tensor pixels = detail::as_real(images);
-        const at::Tensor down = triangle_filter(boxes.top, boxes.height, images.size(2), height, pixels.scalar_type());
-        const at::Tensor across = triangle_filter(boxes.left, boxes.width, images.size(3), width, pixels.scalar_type());
-        const at::Tensor narrowed = pixels.flatten(1, 2).bmm(across.transpose(1, 2));
-        return down.unsqueeze(1).matmul(narrowed.unflatten(1, {images.size(1), images.size(2)}));
+        return resized_columns(resized_rows(detail::as_real(images), boxes.top, boxes.height, height), boxes.left,
+                               boxes.width, width);
       });
 }
 
@@ -119,7 +147,9 @@ Transform random_flip(double probability) {
         const at::Tensor flips = random.uniform().lt(probability).view({-1, 1, 1, 1});
         const auto flipped = [&](const at::Tensor& values) { return at::where(flips, values.flip(3), values); };
         move_target(batch, images, flipped);
-        return flipped(images);
+        // LibTorch's `where` has no vector code.
+        return images.is_floating_point() ? images.flip(3).lerp_(images, flips.logical_not().to(images.scalar_type()))
+                                          : flipped(images);
       });
 }
 

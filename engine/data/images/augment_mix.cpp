@@ -93,9 +93,8 @@ Transform mix(const MixOptions& options) {
         {"target", target.lerp(target.flip(0),
                                (target.dim() == 1 ? others_share.flatten() : others_share).to(target.scalar_type()))});
     const at::Tensor pixels = detail::as_real(images);
-    const at::Tensor weights =
-        boxes.mask_for(pixels).to(pixels.scalar_type()).add_(blended.to(pixels.scalar_type()).view({-1, 1, 1, 1}));
-    return pixels.lerp(pixels.flip(0), weights);
+    const at::Tensor own_shares = blended.neg().add_(1).to(pixels.scalar_type()).view({-1, 1, 1, 1});
+    return pixels.flip(0).lerp_(pixels, own_shares.sub(boxes.mask_for(pixels)));
   });
 }
 

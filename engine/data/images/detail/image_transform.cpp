@@ -43,9 +43,13 @@ void require_valid(const char* of, const augment::BoxRanges& box) {
 at::Tensor Boxes::mask_for(const at::Tensor& images) const {
   const auto is_within = [&](int64_t axis, const at::Tensor& start, const at::Tensor& length) {
     const at::Tensor places = at::arange(images.size(axis), start.options());
-    return places.ge(start).logical_and_(places.lt(start.add(length))).unsqueeze(1).unsqueeze(5 - axis);
+    return places.ge(start)
+        .logical_and_(places.lt(start.add(length)))
+        .to(images.scalar_type())
+        .unsqueeze(1)
+        .unsqueeze(5 - axis);
   };
-  return is_within(2, top, height).bitwise_and(is_within(3, left, width));
+  return is_within(2, top, height).mul(is_within(3, left, width));
 }
 
 std::pair<at::Tensor, at::Tensor> draw_sides(const augment::BoxRanges& box, const at::Tensor& areas,

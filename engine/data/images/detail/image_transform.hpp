@@ -26,7 +26,8 @@ struct Boxes {
   at::Tensor height;
   at::Tensor width;
 
-  /// `[samples, 1, height, width]` for those images: whether a pixel is inside.
+  /// `[samples, 1, height, width]` for those images, in their type: 1 inside the box, and 0 outside. LibTorch is much
+  /// slower with booleans.
   [[nodiscard]] at::Tensor mask_for(const at::Tensor& images) const;
 };
 

@@ -8,6 +8,12 @@
 #include <kindling/engine/fused/detail/batch_fields.hpp>
 
 namespace kindling::detail {
+namespace {
+
+constexpr int64_t most_bytes_ahead = 256;
+constexpr size_t cached_bytes = 16 << 20;
+
+}  // namespace
 
 std::optional<HostRows> HostRows::of(const Batch& batch, std::string_view name) {
   OpWatcher::announce_host_work("it runs a fused step, which calls no operators");
@@ -31,6 +37,11 @@ std::optional<HostRows> HostRows::of(const Batch& batch, std::string_view name) 
   rows.data_ = static_cast<const char*>(rows.values_.const_data_ptr());
   rows.width_ = rows.values_.numel() / rows.values_.size(0);
   rows.row_bytes_ = rows.width_ * rows.values_.element_size();
+  // Short rows of large data each miss the caches and the page tables, so the next batch's are asked for now.
+  if (rows.order_ != nullptr && rows.row_bytes_ <= most_bytes_ahead && rows.values_.nbytes() > cached_bytes) {
+    const int64_t end = std::min(2 * selection.count, pass->order.numel() - selection.begin);
+    for (int64_t sample = selection.count; sample < end; ++sample) rows.prefetch(sample);
+  }
   return rows;
 }
 

@@ -51,14 +51,16 @@ class MappedDescriptor {
   int number;
 };
 
-// The machine's without its swap, or the share of a container or of this process.
-int64_t memory_limit() {
-  int64_t bytes = std::min(usable_memory(), sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+// The machine's without its swap, or a container's share of it. The page cache lies within it too.
+int64_t physical_memory() {
+  int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
     if (int64_t limit = 0; std::ifstream(file) >> limit) bytes = std::min(bytes, limit);
   }
   return bytes;
 }
+
+int64_t memory_limit() { return std::min(physical_memory(), usable_memory()); }
 
 at::Tensor map_scratch(at::IntArrayRef shape, at::ScalarType dtype, int64_t bytes) {
   const std::filesystem::path folder = cache_folder("for data that is larger than memory");
@@ -77,6 +79,8 @@ at::Tensor map_scratch(at::IntArrayRef shape, at::ScalarType dtype, int64_t byte
   if (errno != 0) throw failure();
   void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.number, 0);
   if (start == MAP_FAILED) throw failure();
+  // Rows are read at random, which huge pages make faster, unless each has to come from the disk again.
+  if (bytes < physical_memory() / 4) prefer_huge_pages(start, bytes);
   return tensor_in({start, static_cast<size_t>(bytes)}, 0, shape, dtype);
 }
 
@@ -97,7 +101,10 @@ at::Tensor allocate(at::IntArrayRef shape, at::ScalarType dtype, Backing backing
   const int64_t bytes = checked_bytes(shape, dtype);
   if (bytes < 0) throw InputError("data of shape ", shape, " is past the limit of ", most_tensor_bytes >> 30, " GiB");
   const bool maps = backing == Backing::mapped || (backing == Backing::automatic && bytes > memory_limit() / 4);
-  return maps && bytes > 0 ? map_scratch(shape, dtype, bytes) : at::empty(shape, dtype);
+  if (maps && bytes > 0) return map_scratch(shape, dtype, bytes);
+  at::Tensor tensor = at::empty(shape, dtype);
+  if (bytes > piece_bytes) prefer_huge_pages(tensor.data_ptr(), bytes);
+  return tensor;
 }
 
 Backing backing_among_several(int64_t bytes) {

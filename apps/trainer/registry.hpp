@@ -65,7 +65,8 @@ struct ModelChoice {
   /// If set, it returns a config as JSON text, which supplies defaults for the keys that the user has not set. It is
   /// first called before the data is read, with an empty task and no rows.
   std::function<std::string(const Task& task, int64_t training_rows, int64_t validation_rows)> defaults{};
-  /// Whether `train.refit` is on by default where a share of under a million rows is held out for validation.
+  /// Whether `train.refit` is on by default where a share of under a million rows is held out for validation. The
+  /// refit's epochs are then the geometric mean of those that the first fit has selected and has trained.
   bool refits = false;
 };
 

@@ -1,6 +1,7 @@
 #include <kindling/apps/trainer/job/refit.hpp>
 
 #include <algorithm>
+#include <cmath>
 
 #include <ATen/ops/cat.h>
 #include <c10/util/ScopeExit.h>
@@ -12,11 +13,17 @@
 namespace kindling::trainer::detail {
 namespace {
 
+// Few validation rows select an early epoch by chance, so a model that counts on its refit meets them halfway.
+int64_t epochs_of_refit(Job& first) {
+  const int64_t selected = std::max<int64_t>(1, first.epochs().selected_epoch());
+  if (!first.recipe().model.value.refits) return selected;
+  return std::llround(std::sqrt(selected * std::max(selected, first.trainer().epoch())));
+}
+
 // With no validation data, nothing can follow it. The report and the tracked experiment stay those of the first fit.
-Json config_of_refit(const Job& first, double seconds) {
+Json config_of_refit(Job& first, double seconds) {
   Json config = first.config();
-  config["train"].update(
-      {{"epochs", std::max<int64_t>(1, first.epochs().selected_epoch())}, {"select", "last"}, {"refit", false}});
+  config["train"].update({{"epochs", epochs_of_refit(first)}, {"select", "last"}, {"refit", false}});
   if (follows_validation(config["schedule"])) config["schedule"].update({{"metric", "train/loss"}, {"goal", "auto"}});
   for (Json& handler : config["handlers"]) {
     const Json type = handler["type"];

@@ -199,7 +199,7 @@ Ending train(const Document& config, const Registry& registry, const JobOptions&
                           result.summary["iterations"] == job.trainer().iteration();
   if (group.from_first("begin the refit", is_pending ? "yes" : "") == "yes") {
     result.signals.reset();
-    job.tell("refit      with the validation rows too, for as many epochs as the first fit has selected");
+    job.tell("refit      with the validation rows too");
     const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - began;
     inner.emplace(/*resumes=*/true, job.options().group, folder / run_file::refit);
     second = make_refit(job, spent.count(), *inner, registry);

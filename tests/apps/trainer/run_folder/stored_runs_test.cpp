@@ -1,7 +1,7 @@
 // The files in tests/fixtures stand for what users have on their disks, so they are never made anew.
 #include <regex>
 
-#include "support/command.hpp"
+#include "support/stored_run.hpp"
 
 namespace test {
 
@@ -58,6 +58,12 @@ TEST_CASE("a run of tabular in format 2 evaluates, predicts and resumes", "[trai
   CHECK(resumed.status == 0);
   CHECK_THAT(resumed.err, has("resuming   after iteration 20"));
   CHECK(read_json_lines(folder / "run/metrics.jsonl").size() == 11);
+}
+
+TEST_CASE("a run of tabular's version 2 on shards evaluates, predicts and resumes", "[trainer]") {
+  const TemporaryFolder folder;
+  std::filesystem::copy(KINDLING_FIXTURES "/tabular_version_2", folder.path, std::filesystem::copy_options::recursive);
+  check_stored_run(folder, "table/half=2");
 }
 
 // Both sweeps were stored in the folder /project. The unfinished one has the first round of two trials.

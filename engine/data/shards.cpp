@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <locale>
 #include <span>
 
 #include <c10/util/ScopeExit.h>
@@ -28,10 +29,10 @@ bool is_glob(const fs::path& path) {
 // What Spark and Hugging Face put beside the data. Spark also writes an empty file for a part with no rows.
 bool is_beside_data(const fs::path& path) {
   const std::string name = path.filename();
+  const std::string stem = name.substr(0, name.find_first_of(".-"));
   std::error_code not_a_file;
-  return name.starts_with('.') || (name.starts_with('_') && name.find('=') == std::string::npos) ||
-         name.starts_with("README") || name.starts_with("LICENSE") || name.starts_with("dataset_info") ||
-         fs::file_size(path, not_a_file) == 0;
+  return name.starts_with('.') || (name.starts_with('_') && name.find('=') == std::string::npos) || stem == "README" ||
+         stem == "LICENSE" || name.starts_with("dataset_info") || fs::file_size(path, not_a_file) == 0;
 }
 
 void add_files_in(const fs::path& folder, ShardPaths& files) try {
@@ -47,12 +48,13 @@ void add_files_in(const fs::path& folder, ShardPaths& files) try {
   throw InputError(folder.string(), ": cannot read the folder: ", error.code().message());
 }
 
-// Whether the file, or a folder on the way to it, is named as in "train", "train-00000" or "split=train".
+// Whether one of these is a word in the path, as in "train-00000.csv", "split=train/0.csv" or "houses_Train.csv".
 bool is_named_as_split(const fs::path& relative, std::initializer_list<std::string_view> splits) {
-  return std::ranges::any_of(relative, [&](const fs::path& part) {
-    const std::string_view name = std::string_view(part.native()).substr(part.native().find('=') + 1);
-    return std::ranges::count(splits, name.substr(0, name.find_first_of("-_.0123456789"))) > 0;
-  });
+  std::string words = ' ' + relative.native() + ' ';
+  for (char& letter : words)
+    letter = std::isalpha(letter, std::locale::classic()) ? std::tolower(letter, std::locale::classic()) : ' ';
+  return std::ranges::any_of(splits,
+                             [&](auto split) { return words.find(c10::str(' ', split, ' ')) != std::string::npos; });
 }
 
 ShardPaths files_of_folder(const fs::path& folder) {
@@ -64,7 +66,7 @@ ShardPaths files_of_folder(const fs::path& folder) {
   const auto refuse = [&](const fs::path& one, const fs::path& other, const char* cause) {
     throw InputError(folder.string(), ": ", name(one).string(), " and ", name(other).string(), cause,
                      "; name the shards with a glob, such as ", (one.parent_path() / "").string(),
-                     one.stem().string().substr(0, one.stem().string().find_first_of("-_.0123456789")), '*',
+                     one.stem().string().substr(0, one.stem().string().find_first_of("-.0123456789")), '*',
                      one.extension().string());
   };
   const auto kind = [](const fs::path& file) { return (file.extension() == ".gz" ? file.stem() : file).extension(); };

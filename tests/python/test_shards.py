@@ -114,6 +114,7 @@ def test_a_shard_that_disagrees_is_named(table, tmp_path, train, kind, change, m
     ("names", "path", "message"),
     [
         (["train-0.csv", "test-0.csv"], "d", "train-0.csv and test-0.csv seem to be of different splits"),
+        (["a_Train.csv", "a_Test.csv"], "d", "a_Train.csv and a_Test.csv seem to be of different splits"),
         (["a.csv", "b.parquet"], "d", "a.csv and b.parquet are different kinds of file"),
         (["a.csv"], "d/*.tsv", "no file matches this glob"),
         (["a.csv"], ["d", "d/a.csv"], "a.csv is named twice"),
@@ -125,6 +126,22 @@ def test_doubtful_shards_are_refused(table, tmp_path, train, names, path, messag
         save(table, tmp_path / "d" / name)
     train(config(path), status=2)
     assert message in (tmp_path / "stderr").read_text()
+
+
+def test_a_held_out_shard_is_not_trained_on(table, tmp_path, train):
+    save_shards(table, tmp_path / "d", "csv")
+    train(config("d", test={"path": "d/part-0.csv"}), status=2)
+    assert "part-0.csv is a shard of both the training and the test data" in (tmp_path / "stderr").read_text()
+
+
+def test_lists_that_sort_differently_are_not_paired(tmp_path, train):
+    for name in ["x0", "x1", "ya", "yb"]:
+        np.save(tmp_path / f"{name}.npy", np.ones((20, 1), np.float32))
+    train(
+        {"data": {"type": "npy", "input": ["x0.npy", "x1.npy"], "target": ["yb.npy", "ya.npy"]}, "model": "mlp"},
+        status=2,
+    )
+    assert "names that sort alike" in (tmp_path / "stderr").read_text()
 
 
 @pytest.mark.parametrize("change", ["changed", "come", "gone"])

@@ -49,9 +49,8 @@ Json score_input(const TrainedRun& run, const Arguments& arguments) {
 // The exported weights of a refit have trained on the validation rows.
 Json scores_of_first_fit(const Json& summary) {
   warn(
-      "the exported weights are those of a refit, which has trained on the validation rows, so these are the scores of "
-      "the "
-      "first fit; to score the exported weights, name a file");
+      "the exported weights are those of a refit, which has trained on the validation rows, so these are the scores "
+      "of the first fit; to score the exported weights, name a file");
   Json scores = Json::object();
   for (const auto& [name, value] : summary["metrics"].items()) {
     if (name.starts_with("val/")) scores[name.substr(4)] = value;
@@ -62,8 +61,11 @@ Json scores_of_first_fit(const Json& summary) {
 Json score_validation_data(const TrainedRun& run, const Arguments& arguments) {
   if (!arguments.target.empty()) throw InputError("--target goes with an INPUT");
   const std::filesystem::path folder = runs_in(arguments.subject).front();
-  if (const Json summary = stored_summary(folder); arguments.checkpoint.empty() && summary.contains("refit"))
+  if (const Json summary = stored_summary(folder); arguments.checkpoint.empty() && summary.contains("refit")) {
+    if (runs_in(arguments.subject).size() > 1)
+      throw InputError("the averaged runs have been refitted with their validation rows; name the file to evaluate on");
     return scores_of_first_fit(summary);
+  }
   return run.score([&](const auto& score) { score(own_validation_data(run, folder)); });
 }
 

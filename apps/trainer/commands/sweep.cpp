@@ -120,8 +120,12 @@ int train_best(Json summary, const Standings& standings, const SweepPlan& plan, 
   write_page();
   write_file(folder.path / run_file::summary, to_text(summary, 2) + '\n');
   print_sweep_result(summary, folder);
-  print_closing_words("The best of " + plan.outline() + " is " + plan.name_of(best) + '.', summary["best"]["metrics"],
-                      folder.path, read_recipe(plan.config_of(best), plan.registry()).resolved["data"]);
+  const bool is_average = trials.size() > 1;
+  print_closing_words(
+      c10::str("The best of ", plan.outline(), " is ", plan.name_of(best), '.',
+               is_average ? c10::str(" Predictions use the average of the best ", trials.size(), '.') : ""),
+      summary[is_average ? "average" : "best"]["metrics"], folder.path,
+      read_recipe(plan.config_of(best), plan.registry()).resolved["data"]);
   return 0;
 }
 

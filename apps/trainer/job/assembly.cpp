@@ -1,14 +1,43 @@
 #include <kindling/apps/trainer/job/assembly.hpp>
 
+#include <set>
+
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 
 #include <kindling/engine/base/detail/names.hpp>
+#include <kindling/engine/data/detail/shard_list.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/host.hpp>
 #include <kindling/metrics/average.hpp>
 
 namespace kindling::trainer::detail {
+namespace {
+
+std::set<std::filesystem::path> files_of(const Json& section) try {
+  std::set<std::filesystem::path> files;
+  for (const std::string& path : absolute_paths_in(section.value("path", section.value("input", Json())))) {
+    const kindling::detail::ShardList list(path);
+    for (const std::filesystem::path& file : list.files()) files.insert(file.lexically_normal());
+  }
+  return files;
+} catch (const InputError&) {
+  return {};  // A user's source may read a folder in a way of its own.
+}
+
+// It is easy to hold out a shard and forget that the folder or the glob of the training data still has it.
+void require_apart(const Json& data) {
+  for (const char* key : {"validation", "test"}) {
+    if (!data.value(key, Json()).is_object()) continue;
+    const std::set<std::filesystem::path> training = files_of(data);
+    const std::set<std::filesystem::path> held_out = files_of(data[key]);
+    const auto shared = std::ranges::find_if(held_out, [&](const auto& file) { return training.contains(file); });
+    if (held_out != training && shared != held_out.end())
+      throw InputError(shared->string(), " is a shard of both the training and the ", key, " data");
+  }
+}
+
+}  // namespace
 
 DataRequest request_of(const Recipe& recipe, std::shared_ptr<const InputReader> stored) {
   DataRequest request{.seed = recipe.seed, .takes_ids = recipe.model.value.takes_ids, .stored = std::move(stored)};
@@ -36,6 +65,7 @@ Splits load_splits(const Recipe& recipe, std::shared_ptr<const InputReader> stor
   request.is_verbose = is_verbose;
   Splits splits = recipe.data.use([&](const DataFactory& read) {
     Data data = read(request);
+    if (!data.reader || data.reader->takes_shards()) require_apart(recipe.resolved["data"]);
     const bool has_targets = kindling::detail::find_named(data.train.rows, "target") != nullptr;
     if (!request.has_own_loss && (recipe.has_no_loss || !has_targets)) {
       if (request.kind || !recipe.own_step.value)

@@ -38,6 +38,9 @@ Model make_model(const Recipe& recipe, const Task& task, StartingWeights& start)
     if (start.frozen_epochs > 0 && recipe.compiled.value)
       throw InputError(recipe.compiled.place,
                        ": a compiled step always trains the same weights, so it cannot go with model.freeze_epochs");
+    if (const Json epochs = recipe.resolved["train"]["epochs"];
+        start.frozen_epochs > 0 && epochs.is_number() && epochs <= start.frozen_epochs)
+      warn("the run ends within model.freeze_epochs, so the frozen parameters never train");
     auto* const exported = dynamic_cast<kindling::detail::Rewritten*>(model.module().get());
     if (exported != nullptr && recipe.step.precision != Precision::float32 && !recipe.compiled.value)
       exported->narrow_unsaved(recipe.step.precision);

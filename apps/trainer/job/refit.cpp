@@ -76,8 +76,10 @@ std::unique_ptr<Job> make_refit(Job& first, double seconds, const Rank& rank, co
                      .is_verbose = like.is_verbose,
                      .stops_on_signal = like.stops_on_signal};
   const Splits& splits = first.data().splits();
-  // A table is read again, so that its encoding knows the categories and the dates of the validation rows too.
-  if (splits.reader->type() == "csv" && config.value("data.validation").is_number() &&
+  // A table is read again, so that its encoding knows the categories and the dates of the validation rows too. But
+  // an embedding that starts from other weights must keep its size.
+  const bool keeps_encoding = first.recipe().model.value.refits && !config.value("model.weights").is_null();
+  if (!keeps_encoding && splits.reader->type() == "csv" && config.value("data.validation").is_number() &&
       std::ranges::none_of(absolute_paths_in(config.value("data.path")),
                            [](const auto& path) { return kindling::detail::has_pipe(path); })) {
     config.assign("data.validation", 0);

@@ -110,6 +110,7 @@ class NamedArrayReader final : public InputReader {
       add(target_, target_);
     if (!input.with_targets || target_.empty()) return rows;
     if (!input.target_path.empty()) {
+      kindling::detail::require_same_order(shards, input.target_path);
       add_array(rows, "target", load_npy_or_idx(input.target_path), input.target_path);
     } else if (is_one_array) {
       throw InputError(input.path.string(), ": an array's targets are in a file of their own; give it with --target");
@@ -159,7 +160,10 @@ TableFactory npy_keys(Section& section, ArrayNames& names) {
   return [=](uint64_t /*seed*/) {
     const Shards& first = files.begin()->second;
     Table table{{}, first.paths().front().parent_path().string(), ""};
-    for (const auto& [name, file] : files) add_array(table.rows, column_name(own, name), load_npy_or_idx(file), file);
+    for (const auto& [name, file] : files) {
+      kindling::detail::require_same_order(file, target.value_or(first));
+      add_array(table.rows, column_name(own, name), load_npy_or_idx(file), file);
+    }
     if (files.size() == 1) table.input_origin = origin_of_array(first);
     if (!target) return table;
     add_array(table.rows, "target", load_npy_or_idx(*target), *target);

@@ -18,13 +18,21 @@ std::string best_trial_cards(const SweepPlan& plan, const Standings& standings, 
   const Json& best = summary["best"];
   std::vector<NamedText> facts;
   for (const auto& [key, value] : best["parameters"].items()) facts.push_back({key, plain_text(value)});
-  for (const auto& [name, value] : best["metrics"].items()) {
-    if (value.is_number()) facts.push_back({name, score_text(value)});
-  }
+  const auto add_scores = [&](const Json& metrics) {
+    for (const auto& [name, value] : metrics.items()) {
+      if (value.is_number()) facts.push_back({name, score_text(value)});
+    }
+  };
+  add_scores(best["metrics"]);
   std::string cards =
       html::facts_card(c10::str("The best of ", plan.outline(), ", by ", standings.maximizes ? "highest " : "lowest ",
                                 standings.metric, ": trial ", to_text(best["trial"])),
                        facts);
+  if (summary.contains("average")) {
+    facts = {{"trials", to_text(summary["average"]["trials"])}};
+    add_scores(summary["average"]["metrics"]);
+    cards += html::facts_card("The average of the best trials, which predictions use", facts);
+  }
   const std::vector<double> scores = standings.fold_scores_of(last_record(standings, best["trial"].get<size_t>() - 1));
   if (scores.empty()) return cards;
   std::vector<std::string> names;

@@ -54,10 +54,12 @@ std::map<std::string, std::string> preprocessing_keys(const Recipe& recipe, bool
   data.erase("augment");
   std::map<std::string, std::string> keys = flattened(data, "data");
   const ModelChoice& model = recipe.model.value;
-  keys["model"] = c10::str(model.embeds_categories, model.takes_ids, model.source_file);
+  keys["model"] = c10::str(model.embeds_categories, model.takes_ids, model.refits, model.source_file);
   keys["loss"] = recipe.loss ? std::to_string(static_cast<int>(recipe.loss->kind)) : "";
   keys["train.refit"] = to_text(recipe.resolved["train"]["refit"]);
-  keys["seed"] = has_folds && own_validation(recipe) == 0 ? "" : std::to_string(recipe.seed);
+  const bool holds_out = !has_folds || own_validation(recipe) > 0;
+  keys["choice of epoch"] = c10::str(holds_out);
+  keys["seed"] = holds_out ? std::to_string(recipe.seed) : "";
   return keys;
 }
 

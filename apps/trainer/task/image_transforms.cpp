@@ -63,16 +63,20 @@ ImageKeys::ImageKeys(Section& data) {
 }
 
 void ImageKeys::read_augment(Section& section) {
-  const auto range = [&](const char* key, const std::vector<double>& usual, const char* summary,
+  const auto range = [&](const char* key, std::array<double, 2> usual, const char* summary,
                          std::optional<double> most) {
-    const std::vector<double> bounds = section.get(key, usual, summary, {.above = 0, .at_most = most, .length = 2});
+    const std::vector<double> bounds =
+        section.get(key, std::vector{usual[0], usual[1]}, summary, {.above = 0, .at_most = most, .length = 2});
     return std::array{bounds[0], bounds[1]};
   };
   crop_ =
       section.get("crop", crop_, "Pads by that many pixels, and cuts out the former size at random.", {.at_least = 0});
   resizes_crops_ = section.get("resized_crop", false, "Cuts a random box from the whole picture, and resizes it.");
-  crop_box_ = {range("scale", {0.08, 1}, "The least and the largest share of the area that this box has.", 1),
-               range("ratio", {3. / 4, 4. / 3}, "The same for its width over its height.", std::nullopt)};
+  constexpr augment::BoxRanges usual_box{{0.08, 1}, {3. / 4, 4. / 3}};
+  crop_box_ = {range("scale", usual_box.scale, "The least and the largest share of the area that this box has.", 1),
+               range("ratio", usual_box.ratio, "The same for its width over its height.", std::nullopt)};
+  if (!resizes_crops_ && (crop_box_.scale != usual_box.scale || crop_box_.ratio != usual_box.ratio))
+    throw InputError(section.place(), R"(: "scale" and "ratio" need "resized_crop": true)");
   flip_ = section.get("flip", flip_, "Mirrors half of the images left to right.");
   const double usual =
       section.get("color_jitter", 0.0,

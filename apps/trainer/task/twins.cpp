@@ -9,6 +9,7 @@
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/engine/data/random.hpp>
+#include <kindling/engine/data/table/table_encoding.hpp>
 
 namespace kindling::trainer::detail {
 namespace {
@@ -16,6 +17,7 @@ namespace {
 std::vector<uint64_t> hashes_of_rows(const Dataset& rows) {
   std::vector<uint64_t> hashes(rows.rows());
   for (const Column& column : rows) {
+    if (column.name == kindling::detail::raw_target) continue;  // One that was rebuilt has rounding errors.
     kindling::detail::for_each_piece(column, [&](const at::Tensor& piece, int64_t first) {
       const at::Tensor values = piece.contiguous();
       const auto* bytes = static_cast<const char*>(values.const_data_ptr());

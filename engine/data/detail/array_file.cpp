@@ -164,7 +164,21 @@ at::Tensor load_arrays(const Shards& shards, const std::function<ArrayLayout(Inp
   return joined.rows();
 }
 
+void require_same_order(const Shards& one, const Shards& other) {
+  const auto order_of = [](const Shards& shards) {
+    std::vector<size_t> order(shards.paths().size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](size_t i) { return std::string_view(shards.paths()[i].native()); });
+    return order;
+  };
+  if (one.paths().size() == other.paths().size() && order_of(one) != order_of(other)) {
+    throw InputError("shards are read in the order of their names, which would not pair ", one.string(), " with ",
+                     other.string(), " as they are listed; give the shards that belong together names that sort alike");
+  }
+}
+
 Dataset pair_files(Column input, const Shards& input_path, const at::Tensor& target, const Shards& target_path) {
+  require_same_order(input_path, target_path);
   for (const auto& [tensor, path] : {std::pair{input.values, input_path}, std::pair{target, target_path}}) {
     if (tensor.dim() == 0 || tensor.numel() == 0) {
       throw InputError(path.string(), ": it holds no rows of data; its shape is ", tensor.sizes());

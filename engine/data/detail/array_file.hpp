@@ -43,6 +43,9 @@ inline Backing backing_of_targets(Backing of_inputs) {
 /// Throws unless the rows of that shard's array can follow those of the first shard's.
 void require_like_first(const ShardList& files, size_t shard, const ArrayLayout& own, const ArrayLayout& first);
 
+/// Each list is read in the order of its names. Throws if that would part the shards that the two lists pair up.
+void require_same_order(const Shards& one, const Shards& other);
+
 /// "input" and "target" as they were read from these files. Throws, naming the files, if their rows do not pair up.
 Dataset pair_files(Column input, const Shards& input_path, const at::Tensor& target, const Shards& target_path);
 

@@ -61,16 +61,16 @@ TEST_CASE("more epochs after early stopping need more patience", "[trainer]") {
 
 TEST_CASE("pictures are not moved away from the targets of their pixels", "[trainer]") {
   const TemporaryFolder folder;
-  folder.write("x.npy", npy_file(at::empty({8, 1, 4, 4}).normal_(0, 1, seeded(0))));
+  folder.write("x.npy", npy_file(at::empty({128, 1, 4, 4}).normal_(0, 1, seeded(0))));
   folder.write("c.json", R"({"data": {"type": "npy", "input": "x.npy", "target": "x.npy"}, "model": "mlp"})");
   // The model can copy its input only if the target is mirrored whenever the input is.
   REQUIRE(run_config(folder, "train",
-                     {"data.augment.flip=true", "model.hidden=[]", "optimizer.lr=0.05", "train.epochs=150",
+                     {"data.augment.flip=true", "model.hidden=[]", "optimizer.lr=0.05", "train.epochs=40",
                       R"(handlers=[{"type": "checkpoint", "enabled": false}])"})
               .status == 0);
   CHECK(read_json(folder / "run/summary.json")["metrics"]["train/loss"] < 0.01);
 
-  folder.write("last.npy", npy_file(at::zeros({8, 4, 4, 2})));
+  folder.write("last.npy", npy_file(at::zeros({128, 4, 4, 2})));
   CHECK_THAT(run_config(folder, "check", {"data.augment.flip=true", "data.target=last.npy"}).err,
              has("error: ") && has("a target for each pixel"));
 }

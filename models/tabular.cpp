@@ -53,7 +53,7 @@ class Tabular : public torch::nn::Module, public detail::FixedForward, public Of
   }
 
   Output forward(const Batch& batch) {
-    const at::Tensor input = batch["input"];
+    const at::Tensor& input = batch["input"];
     if (input.dim() == 0 || input.numel() != input.size(0) * inputs_)
       throw InputError("the model takes ", inputs_, " values per sample, but its input has shape ", input.sizes());
     const std::optional<TabularNoise> noise = draw(input.size(0));

@@ -18,7 +18,7 @@ namespace kindling::trainer {
 struct Origin {
   template <class Text>
     requires std::convertible_to<const Text&, std::string>
-  Origin(const Text& text) : name(text) {}
+  Origin(const Text& text) : name(text) {}  // NOLINT(modernize-pass-by-value): it is not always a string.
   operator const std::string&() const noexcept { return name; }
   friend std::ostream& operator<<(std::ostream& out, const Origin& origin) { return out << origin.name; }
 

@@ -160,6 +160,7 @@ struct Section::Node {
     if (value.empty()) fail(key, "expected a path, or a list of them, but the list is empty");
     settled = Json::array();
     std::vector<std::filesystem::path> paths;
+    paths.reserve(value.size());
     for (size_t i = 0; i < value.size(); ++i)
       paths.push_back(take_path(dotted(key, std::to_string(i)), value[i], settled[i]));
     return paths;

@@ -11,15 +11,18 @@ import pytest
 from conftest import ROOT
 
 
-def test_a_run_ends_with_a_summary_whose_next_command_works(tmp_path, binaries):
+@pytest.mark.parametrize("refit", ["true", "false"])
+def test_a_run_ends_with_a_summary_whose_next_command_works(tmp_path, binaries, refit):
     reader, terminal = pty.openpty()
     command = [binaries / "kindling", "train", ROOT / "configs" / "table.json", "--out", "it's mine"]
+    command += ["--set", f"train.refit={refit}"]
     quiet = 'handlers=[{"type": "progress", "enabled": false}]'
     out = subprocess.check_output([*command, "--set", "train.epochs=2", "--set", quiet], cwd=tmp_path, stderr=terminal)
     os.close(terminal)
     shown = os.read(reader, 1 << 16).decode()
     summary = json.loads(out)
-    assert f"those of epoch {summary['selected_epoch']}, the best by val/loss" in shown
+    first_fit = f"those of epoch {summary['selected_epoch']}, the best by val/loss"
+    assert ("those of a refit" if refit == "true" else first_fit) in shown
     assert f"mae {summary['metrics']['test/mae']:,.0f}" in shown.partition("  test  ")[2]
     words = shlex.split(shown.partition("  next  ")[2])
     subprocess.run([binaries / words[0], *words[1:]], cwd=tmp_path, check=True)

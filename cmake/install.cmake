@@ -11,9 +11,7 @@ if(KINDLING_BUILD_TRAINER)
   install(TARGETS kindling_trainer EXPORT kindling_targets)
   install(TARGETS kindling_cli)
   if(SKBUILD)
-    # The package's launcher finds LibTorch, so the wheel keeps no path of the machine that has built it.
-    set_target_properties(kindling_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH OFF)
-    install(TARGETS kindling_cli DESTINATION kindling/bin COMPONENT wheel)
+    include(cmake/wheel.cmake)
   endif()
   file(GLOB public_headers apps/trainer/*.hpp)
   install(FILES ${public_headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/kindling/apps/trainer)
@@ -26,7 +24,7 @@ install(EXPORT kindling_targets NAMESPACE kindling:: FILE kindling-targets.cmake
 configure_file(cmake/kindling-config.cmake.in kindling-config.cmake @ONLY)
 write_basic_package_version_file(kindling-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/kindling-config.cmake ${PROJECT_BINARY_DIR}/kindling-config-version.cmake
-  cmake/libtorch.cmake cmake/plain_library.cmake DESTINATION ${package_folder})
+  cmake/libtorch.cmake cmake/parquet.cmake cmake/plain_library.cmake DESTINATION ${package_folder})
 
 set(CPACK_GENERATOR TGZ)
 set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)

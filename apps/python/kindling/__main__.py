@@ -11,9 +11,11 @@ def main() -> None:
     if torch is None or torch.origin is None:
         sys.exit("kindling: error: the package torch is not installed")
     packages = Path(torch.origin).parents[1]
-    libraries = [packages / "torch" / "lib", *sorted(packages.glob("nvidia/*/lib")), os.environ.get("LD_LIBRARY_PATH")]
+    own = Path(__file__).parent
+    found = [own / "lib", packages / "torch" / "lib", *sorted(packages.glob("nvidia/*/lib"))]
+    libraries = [*found, os.environ.get("LD_LIBRARY_PATH")]
     os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(str(folder) for folder in libraries if folder)
-    program = str(Path(__file__).parent / "bin" / "kindling")
+    program = str(own / "bin" / "kindling")
     os.execv(program, [program, *sys.argv[1:]])
 
 

@@ -1,6 +1,7 @@
 kindling_sources(kindling nn *.cpp)
 if(TARGET hwy::hwy)
   kindling_sources(kindling steps detail/recommender_step.cpp detail/tabular_member.cpp detail/tabular_step.cpp)
+  kindling_sources(kindling dispatcher detail/tabular_prediction.cpp)
 else()
   kindling_sources(kindling nn detail/recommender_step_absent.cpp detail/tabular_step_absent.cpp)
 endif()

@@ -56,6 +56,10 @@ class Tabular : public torch::nn::Module, public detail::FixedForward, public Of
     const at::Tensor& input = batch["input"];
     if (input.dim() == 0 || input.numel() != input.size(0) * inputs_)
       throw InputError("the model takes ", inputs_, " values per sample, but its input has shape ", input.sizes());
+    if (!are_alike_ && !is_training()) {
+      if (const at::Tensor prediction = tabular_prediction(parts_, input); prediction.defined())
+        return {{"prediction", prediction}};
+    }
     const std::optional<TabularNoise> noise = draw(input.size(0));
     at::Tensor x = embedded(input.reshape({-1, inputs_}).t(), noise)
                        .transpose(1, 2)

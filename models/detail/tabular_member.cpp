@@ -1,6 +1,7 @@
 #include <kindling/models/detail/tabular_member.hpp>
 
 #include <algorithm>
+#include <span>
 
 #include <kindling/engine/kernels/cpu/detail/workers.hpp>
 #include <kindling/engine/kernels/simd/detail/arrays.hpp>
@@ -12,43 +13,70 @@ namespace {
 static_assert(TabularParts::wave_mixtures == simd::TileWaves::mixed);
 
 int64_t count_in(const at::Tensor& optional) { return optional.defined() ? optional.numel() : 0; }
+std::span<const int64_t> integers_in(const at::Tensor& optional) {
+  return {optional.defined() ? optional.const_data_ptr<int64_t>() : nullptr, static_cast<size_t>(count_in(optional))};
+}
 AlignedFloats tile_of(int64_t rows) { return AlignedFloats(simd::padded(rows) * simd::tile_width); }
 
 }  // namespace
 
-AlignedFloats::AlignedFloats(int64_t count) : memory_(host_tensor({count + 1}).zero_()), data_(floats_of(memory_)) {}
+AlignedFloats::AlignedFloats(int64_t count) : memory_(host_tensor({count + 1})), data_(floats_of(memory_)) {
+  std::fill_n(data_, count + 1, 0.0F);
+}
 
-TabularTile::TabularTile(const TabularParts& parts)
+TabularTile::TabularTile(const TabularParts& parts, bool trains)
     : numbers(tile_of(count_in(parts.number_columns))),
       ids(count_in(parts.category_columns) * simd::tile_width),
-      targets(tile_of(parts.biases.back().stored.size(2))) {
-  for (size_t layer = 0; layer + 1 < parts.biases.size(); ++layer)
+      targets(tile_of(trains ? parts.biases.back().stored.size(2) : 0)) {
+  for (size_t layer = 0; trains && layer + 1 < parts.biases.size(); ++layer)
     dropout.push_back(tile_of(parts.biases[layer].stored.size(2)));
 }
 
-TabularMember::Weight::Weight(const GainedWeight& whole, int64_t members)
-    : source(&whole), size(count_in(whole.stored) / members), values(size), gradient(size) {}
+void TabularTile::copy_column(const float* column, int64_t width, float* to) const {
+  for (int64_t i = 0; i < simd::tile_width; ++i) to[i] = i < samples ? column[i * width] : 0;
+}
 
-TabularMember::TabularMember(const TabularParts& parts)
+void TabularTile::fill(const TabularParts& parts, const float* rows, int64_t count) {
+  samples = count;
+  const int64_t width = parts.inputs();
+  for (int64_t row = 0; const int64_t column : integers_in(parts.number_columns))
+    copy_column(rows + column, width, numbers + row++ * simd::tile_width);
+  for (int64_t row = 0; const int64_t column : integers_in(parts.category_columns)) {
+    const int64_t lowest = integers_in(parts.first_ids)[row];
+    const auto highest = static_cast<float>(integers_in(parts.last_ids)[row] - lowest);
+    for (int64_t i = 0; i < samples; ++i) {
+      const float cell = rows[i * width + column];
+      ids[row * simd::tile_width + i] = lowest + (cell > 0 ? static_cast<int64_t>(std::min(cell, highest)) : 0);
+    }
+    ++row;
+  }
+}
+
+TabularMember::Weight::Weight(const GainedWeight& whole, int64_t members, bool trains)
+    : source(&whole), size(count_in(whole.stored) / members), values(size), gradient(trains ? size : 0) {}
+
+TabularMember::TabularMember(const TabularParts& parts, bool trains)
     : parts_(parts),
+      trains_(trains),
       members_(parts.paces.numel()),
       numbers_(count_in(parts.number_columns)),
-      frequencies_(parts.frequencies, members_),
-      phases_(parts.phases, members_),
-      mixtures_(parts.mixtures, members_),
-      scales_(parts.scales, members_),
+      frequencies_(parts.frequencies, members_, trains),
+      phases_(parts.phases, members_, trains),
+      mixtures_(parts.mixtures, members_, trains),
+      scales_(parts.scales, members_, trains),
       cosines_(tile_of(phases_.size)),
       sines_(tile_of(phases_.size)) {
   int64_t widest = 0;
   for (size_t i = 0; i < parts.weights.size(); ++i) {
     const int64_t inputs = parts.weights[i].stored.size(1);
-    layers_.push_back({inputs, parts.weights[i].stored.size(2), Weight(parts.weights[i], members_),
-                       Weight(parts.biases[i], members_), tile_of(inputs), tile_of(i > 0 ? inputs : 0),
-                       tile_of(inputs)});
+    layers_.push_back({inputs, parts.weights[i].stored.size(2), Weight(parts.weights[i], members_, trains),
+                       Weight(parts.biases[i], members_, trains), tile_of(inputs),
+                       tile_of(i > 0 && trains ? inputs : 0), tile_of(trains ? inputs : 0)});
     widest = std::max(widest, layers_.back().outputs);
   }
   scaled_first_ = AlignedFloats(layers_.front().weight.size);
   output_ = tile_of(layers_.back().outputs);
+  if (!trains) return;
   output_deltas_ = tile_of(layers_.back().outputs);
   delta_rows_ = tile_of(simd::spread(widest));
 }
@@ -68,27 +96,30 @@ float TabularMember::gain_of(const GainedWeight& weight) const {
   return static_cast<float>(weight.gain) * floats_of(parts_.paces)[member_];
 }
 
-void TabularMember::begin(int64_t member, bool accumulates) {
+void TabularMember::become(int64_t member) {
   member_ = member;
-  accumulates_ = accumulates;
   for_each_weight([&](Weight& weight) {
     simd::scale(floats_of(weight.source->stored) + member * weight.size, weight.values, weight.size,
                 gain_of(*weight.source));
-    std::fill_n(+weight.gradient, weight.size, 0.0F);
   });
   const Layer& first = layers_.front();
   for (int64_t input = 0, at = 0; input < first.inputs; ++input, at += first.outputs)
     simd::scale(first.weight.values + at, scaled_first_ + at, first.outputs, scales_.values[input]);
+  if (const at::Tensor& table = parts_.categories.stored; table.defined())
+    categories_ = floats_of(table) + member * (table.numel() / members_);
+}
 
+void TabularMember::begin_gradients(bool accumulates) {
+  accumulates_ = accumulates;
+  for_each_weight([](Weight& weight) { std::fill_n(+weight.gradient, weight.size, 0.0F); });
   const at::Tensor& table = parts_.categories.stored;
   if (!table.defined()) return;
   const int64_t size = table.numel() / members_;
-  categories_ = floats_of(table) + member * size;
-  category_gradient_ = floats_of(table.grad()) + member * size;
+  category_gradient_ = floats_of(table.grad()) + member_ * size;
   if (!accumulates) std::fill_n(category_gradient_, size, 0.0F);
 }
 
-void TabularMember::end() {
+void TabularMember::end_gradients() {
   const Layer& first = layers_.front();
   for (int64_t input = 0, at = 0; input < first.inputs; ++input, at += first.outputs) {
     scales_.gradient[input] = simd::dot(first.weight.gradient + at, first.weight.values + at, first.outputs);
@@ -120,11 +151,14 @@ void TabularMember::embed(const TabularTile& tile) {
   for (int64_t number = 0; number < numbers_; ++number, row += TabularParts::wave_mixtures * simd::tile_width)
     simd::mix_waves(waves_of(number, tile), row);
   const float gain = gain_of(parts_.categories);
+  static constexpr std::array<float, TabularParts::category_width> hidden{};
   for (auto ids = tile.ids.begin(); ids != tile.ids.end(); ids += simd::tile_width) {
-    for (int64_t i = 0; i < TabularParts::category_width; ++i, row += simd::tile_width) {
-      for (int64_t sample = 0; sample < tile.samples; ++sample)
-        row[sample] = ids[sample] < 0 ? 0 : gain * categories_[ids[sample] * TabularParts::category_width + i];
+    for (int64_t sample = 0; sample < tile.samples; ++sample) {
+      const float* vector = ids[sample] < 0 ? hidden.data() : categories_ + ids[sample] * TabularParts::category_width;
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < TabularParts::category_width; ++i) row[i * simd::tile_width + sample] = gain * vector[i];
     }
+    row += TabularParts::category_width * simd::tile_width;
   }
 }
 
@@ -151,7 +185,8 @@ const float* TabularMember::forward(const TabularTile& tile) {
   embed(tile);
   for (size_t i = 0; i < layers_.size(); ++i) {
     const Layer& layer = layers_[i];
-    if (i > 0) simd::activate(Activation::gelu, layer.input, layer.slopes, layer.inputs, columns);
+    if (i > 0 && trains_) simd::activate(Activation::gelu, layer.input, layer.slopes, layer.inputs, columns);
+    if (i > 0 && !trains_) simd::apply_gelu(layer.input, layer.inputs, columns);
     if (i > 0 && tile.drops) {
       for (float* values : {+layer.input, +layer.slopes})
         simd::multiply_tiles(values, tile.dropout[i - 1], layer.inputs, columns);

@@ -18,7 +18,13 @@ class AlignedFloats {
 
 /// Up to `simd::tile_width` samples of a batch, as tiles that all members read.
 struct TabularTile {
-  explicit TabularTile(const TabularParts& parts);
+  /// Unless it `trains`, it has no room for targets and dropout.
+  TabularTile(const TabularParts& parts, bool trains);
+
+  /// Takes that many rows of inputs. Each category is shown.
+  void fill(const TabularParts& parts, const float* rows, int64_t count);
+  /// Writes one column of the samples' rows, which have `width` values, as a row of a tile.
+  void copy_column(const float* column, int64_t width, float* to) const;
 
   int64_t samples = 0;
   AlignedFloats numbers;
@@ -33,22 +39,25 @@ struct TabularTile {
 /// Takes one member at a time through a step, while its weights and their gradients stay in this thread's cache.
 class TabularMember {
  public:
-  /// `parts` must outlive it.
-  explicit TabularMember(const TabularParts& parts);
+  /// `parts` must outlive it. Unless it `trains`, it has no room for gradients.
+  TabularMember(const TabularParts& parts, bool trains);
 
-  /// Takes up that member's weights. Unless it `accumulates`, its part of their gradients begins at 0.
-  void begin(int64_t member, bool accumulates);
+  /// Takes up that member's weights.
+  void become(int64_t member);
   /// Returns the tile of its outputs.
   const float* forward(const TabularTile& tile);
+
+  /// Unless it `accumulates`, the member's part of the gradients begins at 0.
+  void begin_gradients(bool accumulates);
   /// Returns the summed loss, and adds `scale` times its gradient.
   double backward(const TabularTile& tile, LossKind loss, float scale);
   /// Hands the gradients to the parameters.
-  void end();
+  void end_gradients();
 
  private:
   /// This member's part of a weight with its gain applied, and the gradient of that.
   struct Weight {
-    explicit Weight(const GainedWeight& whole, int64_t members);
+    Weight(const GainedWeight& whole, int64_t members, bool trains);
 
     const GainedWeight* source;
     int64_t size;
@@ -77,6 +86,7 @@ class TabularMember {
   void embed_backward(const TabularTile& tile);
 
   const TabularParts& parts_;
+  bool trains_;
   int64_t members_;
   int64_t numbers_;
   int64_t member_ = 0;

@@ -15,19 +15,10 @@ namespace {
 
 std::vector<at::Tensor> parameters_in(const TabularParts& parts) {
   std::vector<at::Tensor> all;
-  for (const auto& some : {{parts.frequencies, parts.phases, parts.mixtures, parts.categories, parts.scales},
-                           parts.weights,
-                           parts.biases}) {
-    for (const GainedWeight& weight : some) {
-      if (weight.stored.defined()) all.push_back(weight.stored);
-    }
-  }
+  for_each_weight_in(parts, [&](const GainedWeight& weight) {
+    if (weight.stored.defined()) all.push_back(weight.stored);
+  });
   return all;
-}
-
-std::span<const int64_t> integers_in(const at::Tensor& optional) {
-  return optional.defined() ? std::span(optional.const_data_ptr<int64_t>(), optional.numel())
-                            : std::span<const int64_t>();
 }
 
 class TabularStep final : public FusedStep {
@@ -53,7 +44,7 @@ class TabularStep final : public FusedStep {
     const std::optional<TabularNoise> noise = draw_(samples);
     if (!noise) return std::nullopt;
     const int64_t tiles = simd::pieces_of(samples, simd::tile_width);
-    while (std::ssize(tiles_) < tiles) tiles_.emplace_back(parts_);
+    while (std::ssize(tiles_) < tiles) tiles_.emplace_back(parts_, /*trains=*/true);
     for (int64_t tile = 0; tile < tiles; ++tile) fill(tiles_[tile], tile * simd::tile_width, samples, *noise);
 
     const Update::Share share = update_.begin_batch(samples);
@@ -62,13 +53,14 @@ class TabularStep final : public FusedStep {
     const auto terms = static_cast<double>(members_ * std::ssize(targets_));
     const at::Tensor predictions = host_tensor({members_, outputs_, samples});
     const int64_t workers = std::min(members_, free_threads());
-    while (std::ssize(workers_) < workers) workers_.emplace_back(parts_);
+    while (std::ssize(workers_) < workers) workers_.emplace_back(parts_, /*trains=*/true);
     on_workers(workers, [&](int64_t worker) {
       for (int64_t member = members_ * worker / workers; member < members_ * (worker + 1) / workers; ++member) {
-        workers_[worker].begin(member, !share.is_first);
+        workers_[worker].become(member);
+        workers_[worker].begin_gradients(!share.is_first);
         losses_[member] = train(workers_[worker], samples, static_cast<float>(share.weight / terms),
                                 floats_of(predictions) + member * outputs_ * samples);
-        workers_[worker].end();
+        workers_[worker].end_gradients();
         for (size_t i = 0; updates != nullptr && i < gradients_.size(); ++i) {
           const int64_t size = gradients_[i].numel() / members_;
           simd::update((*updates)[i], floats_of(gradients_[i]) + member * size, member * size, size);
@@ -86,11 +78,10 @@ class TabularStep final : public FusedStep {
   // Fills `inputs_` and `targets_`. It is false for whatever autograd would treat in a special way, or refuse.
   bool read(const HostRows& input, const HostRows& target, int64_t samples) {
     const bool has_labels = loss_ == LossKind::cross_entropy;
-    const size_t width = integers_in(parts_.number_columns).size() + integers_in(parts_.category_columns).size();
-    if (input.dtype() != at::kFloat || std::cmp_not_equal(input.width(), width) || target.sample_shape().size() > 1 ||
+    if (input.dtype() != at::kFloat || input.width() != parts_.inputs() || target.sample_shape().size() > 1 ||
         target.width() != (has_labels ? 1 : outputs_) || (has_labels && at::isFloatingType(target.dtype())))
       return false;
-    inputs_.resize(samples * width);
+    inputs_.resize(samples * input.width());
     targets_.resize(samples * target.width());
     input.read(0, samples, inputs_.data(), input.width());
     target.read(0, samples, targets_.data(), target.width());
@@ -100,28 +91,17 @@ class TabularStep final : public FusedStep {
   }
 
   void fill(TabularTile& tile, int64_t first, int64_t samples, const TabularNoise& noise) const {
-    tile.samples = std::min(simd::tile_width, samples - first);
-    const auto copy_column = [&](const std::vector<float>& rows, int64_t column, float* to) {
-      const int64_t width = std::ssize(rows) / samples;
-      for (int64_t i = 0; i < simd::tile_width; ++i) to[i] = i < tile.samples ? rows[(first + i) * width + column] : 0;
-    };
-    for (int64_t row = 0; const int64_t column : integers_in(parts_.number_columns))
-      copy_column(inputs_, column, tile.numbers + row++ * simd::tile_width);
-    for (int64_t row = 0; row < std::ssize(targets_) / samples; ++row)
-      copy_column(targets_, row, tile.targets + row * simd::tile_width);
+    tile.fill(parts_, &inputs_[first * parts_.inputs()], std::min(simd::tile_width, samples - first));
+    for (int64_t row = 0, width = std::ssize(targets_) / samples; row < width; ++row)
+      tile.copy_column(&targets_[first * width + row], width, tile.targets + row * simd::tile_width);
 
-    std::array<float, simd::tile_width> cells{};
-    for (int64_t row = 0; const int64_t column : integers_in(parts_.category_columns)) {
-      copy_column(inputs_, column, cells.data());
-      const int64_t lowest = integers_in(parts_.first_ids)[row];
-      const auto ids = static_cast<float>(integers_in(parts_.last_ids)[row] - lowest);
+    for (int64_t row = 0; row * simd::tile_width < std::ssize(tile.ids); ++row) {
       const float* hiding = floats_of(noise.hiding) + row * samples + first;
       const float* chances = floats_of(parts_.chances);
       for (int64_t i = 0; i < tile.samples; ++i) {
-        const int64_t id = lowest + (cells[i] > 0 ? static_cast<int64_t>(std::min(cells[i], ids)) : 0);
-        tile.ids[row * simd::tile_width + i] = hiding[i] < chances[id] ? id : -1;
+        int64_t& id = tile.ids[row * simd::tile_width + i];
+        id = hiding[i] < chances[id] ? id : -1;
       }
-      ++row;
     }
     tile.drops = !noise.dropout.empty();
     for (size_t layer = 0; layer < noise.dropout.size(); ++layer) {

@@ -28,6 +28,11 @@ struct TabularParts {
   static constexpr int64_t wave_mixtures = 3;
   static constexpr int64_t category_width = 8;
 
+  [[nodiscard]] int64_t inputs() const {
+    return (number_columns.defined() ? number_columns.numel() : 0) +
+           (category_columns.defined() ? category_columns.numel() : 0);
+  }
+
   /// For each member: a further factor of all its gains. It is undefined if they share their embeddings.
   at::Tensor paces;
 
@@ -51,9 +56,21 @@ struct TabularParts {
   std::vector<GainedWeight> biases;
 };
 
+template <class Parts, class Visit>
+void for_each_weight_in(Parts& parts, Visit visit) {
+  for (auto* weight : {&parts.frequencies, &parts.phases, &parts.mixtures, &parts.categories, &parts.scales})
+    visit(*weight);
+  for (auto& weight : parts.weights) visit(weight);
+  for (auto& bias : parts.biases) visit(bias);
+}
+
 /// The step on the CPU, for members with embeddings of their own. `draw` gives nothing unless the model is training.
 std::unique_ptr<FusedStep> tabular_step(TabularParts parts,
                                         std::function<std::optional<TabularNoise>(int64_t samples)> draw,
                                         const LossFunction& loss, Update& update);
+
+/// The mean of such members' outputs for these rows, by the step's kernels. It is undefined if those are off or
+/// cannot take the tensors, or if autograd or autocast must see the model's operators.
+at::Tensor tabular_prediction(const TabularParts& parts, const at::Tensor& input);
 
 }  // namespace kindling::detail

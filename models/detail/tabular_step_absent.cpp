@@ -10,4 +10,6 @@ std::unique_ptr<FusedStep> tabular_step(TabularParts /*parts*/,
   throw NotFused("Kindling was built without Highway");
 }
 
+at::Tensor tabular_prediction(const TabularParts& /*parts*/, const at::Tensor& /*input*/) { return {}; }
+
 }  // namespace kindling::detail

@@ -46,4 +46,32 @@ TEST_CASE("a fused step of tabular has autograd's gradients, with the same dropo
   });
 }
 
+TEST_CASE("tabular's kernels predict as its operators do, in any batch and in a replay", "[fused]") {
+  const int64_t samples = GENERATE(1, 150);
+  const at::Generator random = seeded(samples);
+  const kd::Model model = kd::tabular({.category_rows = {{}, {0, 5, 40}, {}}, .outputs = 3, .hidden = {70, 17}});
+  model.parameters()["layer2.weight"].detach().normal_(0, 0.01, random);
+  const at::Tensor input = at::randn({6 * samples, 3}, random).mul_(3);
+  input.select(1, 1).random_(-1, 4, random);
+
+  const auto predictions = [&](int64_t batch_size, bool exact, kd::StepPath path) {
+    kd::Engine evaluator(kd::evaluation_step(model, {}, {.path = path}), {.exact = exact});
+    std::vector<at::Tensor> all;
+    evaluator.on(kd::iteration_completed, [&](kd::Engine& e) { all.push_back(e.output()["prediction"].clone()); });
+    evaluator.run(kd::Loader({{"input", input}}, {.batch_size = batch_size}));
+    CHECK(evaluator.step_report().path == path);
+    return at::cat(all);
+  };
+  const at::Tensor expected = predictions(samples, /*exact=*/true, kd::StepPath::eager);
+  kd::detail::simd::for_each_instruction_set([&](const std::string& set) {
+    CAPTURE(set);
+    const at::Tensor actual = predictions(samples, /*exact=*/false, kd::StepPath::eager);
+    CHECK(relative_error({actual}, {expected}) < 1e-5);
+    CHECK(actual.equal(predictions(2 * samples, /*exact=*/false, kd::StepPath::eager)));
+    CHECK(actual.equal(predictions(samples, /*exact=*/false, kd::StepPath::graph)));
+  });
+  input[0][0] = std::nan("");
+  CHECK(predictions(samples, /*exact=*/false, kd::StepPath::eager)[0].isnan().all().item<bool>());
+}
+
 }  // namespace test

@@ -37,8 +37,9 @@ std::string tabular_defaults(int64_t version, const Task& task, int64_t training
       std::ranges::any_of(task.category_rows, [](const auto& rows) { return rows.empty(); }))
     defaults["optimizer"]["groups"].push_back(
         {{"match", "cosines.*"}, {"weight_decay", 0}});  // Only numbers have them.
-  // Each input becomes many values, which should stay in the cache.
-  const auto eval_batch_size = std::clamp<int64_t>(std::bit_floor<uint64_t>(16'384 / (task.inputs + 1)), 64, 1024);
+  // Each input becomes many values, which should stay in the cache. A thread of version 2 takes 64 samples at a time.
+  const auto eval_batch_size =
+      std::clamp<int64_t>(std::bit_floor<uint64_t>(16'384 / (task.inputs + 1)), version == 1 ? 64 : 256, 1024);
   defaults["train"] = {{"eval_batch_size", eval_batch_size}, {"epochs", epochs}, {"batch_size", batch_size}};
   return to_text(defaults);
 }

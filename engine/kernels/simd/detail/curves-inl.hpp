@@ -34,6 +34,24 @@ HWY_INLINE Vector normal_cdf(Vector x, Vector bell) {
   return hn::IfThenElse(hn::Lt(x, all(0)), tail, hn::Sub(all(1), tail));
 }
 
+// With a third of the work that the slope would need too. The ratio of polynomials is fitted to the normal distribution
+// up to `reach`, and is good to 2e-7. A NaN stays.
+HWY_INLINE Vector gelu_without_slope(Vector x) {
+  constexpr double reach = 5.5;
+  const Vector floored = hn::IfThenElse(hn::Lt(x, all(-reach)), all(-reach), x);
+  const Vector within = hn::Min(floored, all(reach));
+  const Vector square = hn::Mul(within, within);
+  Vector above = all(2.27848084e-8);
+#pragma GCC unroll 5
+  for (const double term : {6.33835218e-6, 1.67792834e-4, 4.67106831e-3, 3.37583343e-2, 0.398942256})
+    above = hn::MulAdd(above, square, all(term));
+  Vector below = all(1.19749827e-6);
+#pragma GCC unroll 5
+  for (const double term : {7.32785623e-5, 1.87872115e-3, 2.85907448e-2, 0.251285703, 1.0})
+    below = hn::MulAdd(below, square, all(term));
+  return hn::Mul(floored, hn::MulAdd(within, hn::Div(above, below), all(0.5)));
+}
+
 struct ValueAndSlope {
   Vector value;
   Vector slope;

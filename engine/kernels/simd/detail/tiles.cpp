@@ -55,6 +55,13 @@ void activate(Activation activation, float* tile, float* slope, int64_t rows, in
   }
 }
 
+void apply_gelu(float* tile, int64_t rows, int64_t samples) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t at = row * tile_width; at < row * tile_width + samples; at += width)
+      hn::Store(gelu_without_slope(hn::Load(d, tile + at)), d, tile + at);
+  }
+}
+
 void multiply_tiles(float* tile, const float* factors, int64_t rows, int64_t samples) {
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t at = row * tile_width; at < row * tile_width + samples; at += width)
@@ -242,6 +249,7 @@ namespace kindling::detail::simd {
 HWY_EXPORT(transpose);
 HWY_EXPORT(sum_rows);
 HWY_EXPORT(activate);
+HWY_EXPORT(apply_gelu);
 HWY_EXPORT(multiply_tiles);
 HWY_EXPORT(normalize_tile);
 HWY_EXPORT(normalize_tile_backward);
@@ -260,6 +268,8 @@ void sum_rows(const float* tile, int64_t rows, int64_t samples, float* sums, boo
 void activate(Activation activation, float* tile, float* slope, int64_t rows, int64_t samples) {
   HWY_DYNAMIC_DISPATCH(activate)(activation, tile, slope, rows, samples);
 }
+
+void apply_gelu(float* tile, int64_t rows, int64_t samples) { HWY_DYNAMIC_DISPATCH(apply_gelu)(tile, rows, samples); }
 
 void multiply_tiles(float* tile, const float* factors, int64_t rows, int64_t samples) {
   HWY_DYNAMIC_DISPATCH(multiply_tiles)(tile, factors, rows, samples);

@@ -19,6 +19,9 @@ void sum_rows(const float* tile, int64_t rows, int64_t samples, float* sums, boo
 /// Applies an activation to a tile in place, and writes the derivative to `slope`.
 void activate(Activation activation, float* tile, float* slope, int64_t rows, int64_t samples);
 
+/// The same for GELU, where no derivative is needed.
+void apply_gelu(float* tile, int64_t rows, int64_t samples);
+
 /// Multiplies a tile by another, element by element.
 void multiply_tiles(float* tile, const float* factors, int64_t rows, int64_t samples);
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
 
@@ -14,6 +16,7 @@
 #include <kindling/engine/data/detail/shard_list.hpp>
 #include <kindling/engine/data/random.hpp>
 #include <kindling/engine/data/table/detail/further_files.hpp>
+#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 #include <kindling/handlers/detail/report_chart.hpp>
 #include <kindling/handlers/detail/report_markup.hpp>
 #include <kindling/handlers/detail/report_tables.hpp>
@@ -25,19 +28,19 @@ using kindling::detail::counted;
 using kindling::detail::permutation;
 using kindling::detail::readable_number;
 
-// What a model says of some rows' first target, beside the truth. All have a row per sample.
+// What a model says of some rows' first target, beside the truth. Each has one number per sample.
 struct Guesses {
   /// Values in the target's own units, or classes.
   at::Tensor truth;
   at::Tensor predicted;
-  /// `[samples, classes]`, and undefined for regression.
-  at::Tensor probabilities{};
+  /// The probabilities of those two classes. They are undefined for regression.
+  at::Tensor chance_of_truth{};
+  at::Tensor chance_of_predicted{};
 
-  [[nodiscard]] bool are_classes() const { return probabilities.defined(); }
+  [[nodiscard]] bool are_classes() const { return chance_of_truth.defined(); }
   /// Each row's squared error, or its log loss.
   [[nodiscard]] at::Tensor losses() const {
-    if (!are_classes()) return predicted.sub(truth).square();
-    return probabilities.gather(1, truth.unsqueeze(1)).squeeze(1).clamp_min(1e-15).log().neg();
+    return are_classes() ? chance_of_truth.clamp_min(1e-15).log().neg() : predicted.sub(truth).square();
   }
   /// The RMSE, or the log loss.
   [[nodiscard]] double error() const {
@@ -66,17 +69,41 @@ Dataset copy_of(const Dataset& rows, const at::Tensor& indices) {
   return copy;
 }
 
+// How much the explanation may do, so that it takes a small share of a long run, or else about a second. It goes by
+// shapes and not by the clock, so that a run always explains itself alike.
+struct Allowance {
+  Allowance(const Model& model, const Task& task, int64_t trained_samples) {
+    constexpr int64_t products_per_value = 200;  // About what it takes to move an input, or for an output's softmax.
+    int64_t products_per_row = products_per_value * (task.inputs + task.outputs);
+    for (const NamedTensor& each : model.parameters()) products_per_row += each.tensor.numel();
+    // Training on a sample costs about three predictions.
+    const int64_t predictions = std::max<int64_t>(100'000'000'000 / products_per_row, trained_samples / 5);
+    const int64_t held_rows = (int64_t{1} << 22) / task.inputs;
+    scored_rows = std::clamp<int64_t>(std::min(predictions / 4, held_rows), 1, 50'000);
+    shuffled_predictions = std::min<int64_t>(predictions - scored_rows, 100'000);
+    reread_rows = std::max<int64_t>(20'000'000 / task.inputs, trained_samples / 20);
+  }
+
+  int64_t scored_rows;
+  /// For the importance of all columns together.
+  int64_t shuffled_predictions;
+  /// Of the file, in search of the worst rows.
+  int64_t reread_rows;
+};
+
 class Explainer {
  public:
-  Explainer(const Model& model, const JobData& data, const TableInputReader& reader, bool shows_cells)
+  Explainer(const Model& model, const JobData& data, const TableInputReader& reader, const Allowance& allowance,
+            bool shows_cells)
       : model_(model),
         data_(data),
         encoding_(reader.encoding()),
         origin_(reader.origin()),
+        allowance_(allowance),
         shows_cells_(shows_cells),
         validates_(data.splits().validation.rows() > 0),
         held_out_(validates_ ? data.splits().validation : data.splits().test),
-        stride_((held_out_.rows() + max_rows - 1) / max_rows),
+        stride_((held_out_.rows() + allowance.scored_rows - 1) / allowance.scored_rows),
         rows_(copy_of(held_out_, at::arange(0, held_out_.rows(), stride_))),
         guesses_(guess(rows_)) {}
 
@@ -86,22 +113,29 @@ class Explainer {
   }
 
  private:
-  static constexpr int64_t max_rows = 50'000;
-
-  [[nodiscard]] Guesses guess(const Dataset& rows) const {
+  // Of a batch's outputs: [samples, 1 or 3], with the fields of Guesses that follow `truth`.
+  [[nodiscard]] at::Tensor kept_of(const at::Tensor& outputs, const at::Tensor& truth) const {
     const Task& task = data_.task();
-    // Small tensors that were kept from each batch would stop the memory of the large ones from being used again.
-    const at::Tensor outputs = at::empty({rows.rows(), task.outputs}, at::device(task.device).dtype(at::kDouble));
-    for (int64_t done = 0; const Batch& batch : data_.evaluation_loader(rows))
-      outputs.narrow(0, std::exchange(done, done + batch.size()), batch.size())
-          .copy_(model_(batch).reshape({batch.size(), -1}));
-    if (task.kind == TaskKind::regression)
-      return {first_target(rows, task), to_own_units(task)(outputs).select(1, 0).cpu()};
-    const PredictorResult result = classify(outputs.cpu(), task);
+    if (task.kind == TaskKind::regression) return to_own_units(task)(outputs.to(at::kDouble)).narrow(1, 0, 1);
+    const PredictorResult result = classify(outputs.to(at::kCPU, at::kFloat), task);
     at::Tensor probabilities = result.probabilities;
     if (const at::Tensor first = probabilities.select(1, 0); result.values.size(1) > 1)
       probabilities = at::stack({first.neg().add(1), first}, 1);
-    return {first_target(rows, task), result.values.select(1, 0), probabilities};
+    const at::Tensor predicted = result.values.narrow(1, 0, 1);
+    return at::cat({predicted, probabilities.gather(1, at::cat({truth.unsqueeze(1), predicted.clamp_min(0)}, 1))}, 1);
+  }
+
+  [[nodiscard]] Guesses guess(const Dataset& rows) const {
+    const at::Tensor truth = first_target(rows, data_.task());
+    const bool are_classes = data_.task().kind != TaskKind::regression;
+    // Small tensors that were kept from each batch would stop the memory of the large ones from being used again.
+    const at::Tensor kept = at::empty({rows.rows(), are_classes ? 3 : 1}, at::kDouble);
+    for (int64_t done = 0; const Batch& batch : data_.evaluation_loader(rows)) {
+      const int64_t first = std::exchange(done, done + batch.size());
+      kept.slice(0, first, done).copy_(kept_of(model_(batch).reshape({batch.size(), -1}), truth.slice(0, first, done)));
+    }
+    if (!are_classes) return {truth, kept.select(1, 0)};
+    return {truth, kept.select(1, 0).to(at::kLong), kept.select(1, 1), kept.select(1, 2)};
   }
 
   // What is left to say without looking at a row.
@@ -109,8 +143,8 @@ class Explainer {
     const at::Tensor known = first_target(data_.splits().train, data_.task());
     const at::Tensor& truth = guesses_.truth;
     if (!guesses_.are_classes()) return {truth, known.mean().expand_as(truth)};
-    const at::Tensor shares = known.bincount({}, guesses_.probabilities.size(1)).to(at::kDouble).div(known.size(0));
-    return {truth, shares.argmax().expand_as(truth), shares.expand_as(guesses_.probabilities)};
+    const at::Tensor shares = known.bincount({}, class_count(data_.task())).to(at::kDouble).div(known.size(0));
+    return {truth, shares.argmax().expand_as(truth), shares.index_select(0, truth)};
   }
 
   [[nodiscard]] std::string baseline_card() const {
@@ -131,13 +165,12 @@ class Explainer {
   }
 
   [[nodiscard]] std::string importance_card() const {
-    constexpr int64_t max_columns = 500;
-    constexpr int64_t max_predictions = 100'000;
-    const int64_t columns = std::ssize(encoding_.inputs);
+    constexpr int64_t min_rows = 40;
+    const int64_t rows = std::min<int64_t>(5000, allowance_.shuffled_predictions / std::ssize(encoding_.inputs));
     const char* const title = "Importance of each column";
-    if (columns > max_columns)
-      return kindling::detail::html_card(title, c10::str("It is measured for up to ", max_columns, " columns."), {});
-    const Dataset sample = rows_.select(sample_of(rows_.rows(), std::min<int64_t>(5000, max_predictions / columns)));
+    if (rows < min_rows)
+      return kindling::detail::html_card(title, "With so many columns, it would take too long to measure.", {});
+    const Dataset sample = rows_.select(sample_of(rows_.rows(), rows));
     const double error = guess(sample).error();
     const at::Tensor others = permutation(sample.rows(), 1);
     std::vector<std::pair<double, std::string>> rises;
@@ -175,12 +208,12 @@ class Explainer {
   }
 
   [[nodiscard]] std::string calibration_card() const {
-    const bool has_two = guesses_.probabilities.size(1) == 2;
+    const bool has_two = class_count(data_.task()) == 2;
     const int64_t positive = data_.task().positive_class;
-    const at::Tensor classes =
-        has_two ? guesses_.truth.new_full({rows_.rows()}, positive) : guesses_.probabilities.argmax(1);
-    const at::Tensor chances = guesses_.probabilities.gather(1, classes.unsqueeze(1)).squeeze(1);
-    const at::Tensor outcomes = classes.eq(guesses_.truth).to(at::kDouble);
+    const at::Tensor is_right = has_two ? guesses_.truth.eq(positive) : guesses_.truth.eq(guesses_.predicted);
+    const at::Tensor& of_truth = guesses_.chance_of_truth;
+    const at::Tensor chances = has_two ? of_truth.where(is_right, of_truth.neg().add(1)) : guesses_.chance_of_predicted;
+    const at::Tensor outcomes = is_right.to(at::kDouble);
     kindling::detail::Scatter scatter{
         "Calibration",
         c10::str(
@@ -202,7 +235,12 @@ class Explainer {
     const Shards& path = own_file.empty() ? origin_.path : own_file;
     if (kindling::detail::has_pipe(path)) return {};
     const std::string name = std::filesystem::path(path.string()).filename();
-    const at::Tensor worst = std::get<1>(guesses_.losses().topk(std::min<int64_t>(10, rows_.rows())));
+    const char* const title = "The worst rows";
+    const int64_t within_reach = rows_within_reach(/*has_own_file=*/!own_file.empty());
+    if (within_reach == 0)
+      return kindling::detail::html_card(title, "It would take too long to find them in " + name + '.', {});
+    const at::Tensor worst =
+        std::get<1>(guesses_.losses().slice(0, 0, within_reach).topk(std::min<int64_t>(10, within_reach)));
     std::vector<int64_t> rows(worst.const_data_ptr<int64_t>(), worst.const_data_ptr<int64_t>() + worst.numel());
     for (int64_t& row : rows) row *= stride_;
     if (own_file.empty()) rows = rows_in_training_file(rows);
@@ -221,15 +259,27 @@ class Explainer {
       table.push_back({place, prediction_text(worst[i++].item<int64_t>())});
       for (const std::string& cell : cells) table.back().push_back(kindling::detail::shortened(cell));
     }
-    return kindling::detail::table_card(
-        "The worst rows",
-        shows_cells_ ? "As they are in " + name + '.'
-                     : "Their places in " + name + R"(. The report's key "cells" adds their cells.)",
-        table);
+    std::string note = shows_cells_ ? "As they are in " + name + '.'
+                                    : "Their places in " + name + R"(. The report's key "cells" adds their cells.)";
+    if (within_reach < held_out_.rows())
+      note += c10::str(" They are the worst in a sample of ", counted(within_reach, "row"), '.');
+    return kindling::detail::table_card(title, note, table);
+  }
+
+  [[nodiscard]] kindling::detail::RowPart held_out_part() const {
+    return validates_ ? kindling::detail::validation_part : kindling::detail::test_part;
+  }
+
+  // How many of `rows_` lie in the part of their file that may be read again.
+  [[nodiscard]] int64_t rows_within_reach(bool has_own_file) const {
+    const int64_t most = allowance_.reread_rows;
+    const int64_t held_out =
+        has_own_file ? most : std::ranges::count(origin_.parts | std::views::take(most), held_out_part());
+    return std::min(rows_.rows(), (held_out + stride_ - 1) / stride_);
   }
 
   [[nodiscard]] std::vector<int64_t> rows_in_training_file(std::vector<int64_t> held_out) const {
-    const auto part = validates_ ? kindling::detail::validation_part : kindling::detail::test_part;
+    const auto part = held_out_part();
     for (int64_t& row : held_out) {
       int64_t before = row;
       row = std::ranges::find_if(origin_.parts, [&](auto each) { return each == part && before-- == 0; }) -
@@ -242,13 +292,14 @@ class Explainer {
     if (!guesses_.are_classes()) return readable_number(guesses_.predicted[row].item<double>(), 6);
     const auto label = guesses_.predicted[row].item<int64_t>();
     return c10::str(class_label(data_.task(), label), " (",
-                    readable_number(100 * guesses_.probabilities[row][label].item<double>(), 3), "%)");
+                    readable_number(100 * guesses_.chance_of_predicted[row].item<double>(), 3), "%)");
   }
 
   const Model& model_;
   const JobData& data_;
   const TableEncoding& encoding_;
   const TableOrigin& origin_;
+  Allowance allowance_;
   bool shows_cells_;
   bool validates_;
   const Dataset& held_out_;
@@ -260,7 +311,7 @@ class Explainer {
 
 }  // namespace
 
-std::string explain_table(const Model& model, const JobData& data, bool shows_cells) {
+std::string explain_table(const Model& model, const JobData& data, int64_t trained_samples, bool shows_cells) {
   const Splits& splits = data.splits();
   const auto* reader = dynamic_cast<const TableInputReader*>(splits.reader.get());
   if (reader == nullptr || reader->encoding().has_id_inputs() || !splits.task.has_targets ||
@@ -268,12 +319,14 @@ std::string explain_table(const Model& model, const JobData& data, bool shows_ce
     return {};
   const EvaluationMode mode({model.module()});
   const at::NoGradGuard no_grad;
+  const kindling::detail::OwnKernels kernels(/*on=*/true);
   std::string warnings;
   for (const std::string& text : reader->origin().giveaways)
     warnings +=
         kindling::detail::html_element("p", kindling::detail::html_escape("Warning: " + text + '.'), "class=\"warn\"");
   if (!warnings.empty()) warnings = kindling::detail::html_card("Too good to be true?", {}, warnings);
-  return warnings + Explainer(model, data, *reader, shows_cells).cards();
+  return warnings +
+         Explainer(model, data, *reader, Allowance(model, splits.task, trained_samples), shows_cells).cards();
 }
 
 }  // namespace kindling::trainer::detail

@@ -36,14 +36,16 @@ void complete_report(Report& report, const Json& summary, const Json& config) {
 }
 
 // The run has succeeded by now, whatever becomes of this.
-void explain_in_reports(const Job& job) {
+void explain_in_reports(Job& job) {
   const RunHandlers handlers = job.handlers();
   if (handlers.reports.empty()) return;
   try {
     const bool shows_cells = std::ranges::any_of(job.config()["handlers"], [](const Json& each) {
       return each["type"] == "report" && each.value("cells", false);
     });
-    const std::string cards = explain_table(job.model(), job.data(), shows_cells);
+    const int64_t batch_size = std::min(job.recipe().batch_size.value, job.data().splits().train.rows());
+    const int64_t samples = job.trainer().iteration() * batch_size / job.options().group->size();
+    const std::string cards = explain_table(job.model(), job.data(), samples, shows_cells);
     for (Report* report : handlers.reports) kindling::detail::set_explanation(*report, cards);
   } catch (const std::exception&) {
     warn("the report does not explain the model: " + describe(std::current_exception()));

@@ -156,6 +156,27 @@ TEST_CASE("a table's report has a baseline, the columns by importance, and the w
   CHECK(split.find("<th>&lt;b&gt;colour<") < split.find("<th>noise<"));
 }
 
+TEST_CASE("the report of a wide table says how few rows it has looked at, or what it has left out", "[trainer]") {
+  const TemporaryFolder folder;
+  const auto page_with = [&](int columns) {
+    std::string header = "key,y";
+    for (int column = 0; column < columns; ++column) header += c10::str(",x", column);
+    folder.write("a.csv", csv_of(header, 250, [&](int i) {
+                   std::string row = c10::str('k', i, ',', i % 13);
+                   for (int column = 0; column < columns; ++column) row += c10::str(',', (i + 1) * (column + 3) % 97);
+                   return row;
+                 }));
+    folder.write("c.json", table_config);
+    std::filesystem::remove_all(folder / "run");
+    REQUIRE(run_config(folder, "train", {"data.id=key", "data.validation=0.5", "model.hidden=[]", "train.epochs=1"})
+                .status == 0);
+    return read_file(folder / "run/report.html");
+  };
+  // It makes at most 100,000 predictions for all columns together.
+  CHECK_THAT(page_with(1000), has("shuffled among 100 rows"));
+  CHECK_THAT(page_with(2600), has("With so many columns, it would take too long"));
+}
+
 TEST_CASE("the worst row of a split is found in the training file", "[trainer]") {
   const TemporaryFolder folder;
   const auto row = [](int i) {

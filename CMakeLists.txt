@@ -45,7 +45,7 @@ add_subdirectory(engine)
 add_subdirectory(metrics)
 add_subdirectory(handlers)
 add_subdirectory(models)
-kindling_cold_units(kindling handlers json nn c10d torchscript exported parquet onnx text_tasks)
+kindling_cold_units(kindling handlers json nn c10d torchscript exported onnx text_tasks)
 # Apart from the units, so that a change of these recompiles one small file.
 get_target_property(features kindling KINDLING_FEATURES)
 list(JOIN features " " features)

@@ -79,6 +79,24 @@ def test_a_table_trains_and_predicts_as_its_csv_does(tmp_path, train, kindling, 
         assert len({kindling(verb, run, file) for run in ("run", "text") for file in ("a.csv", "a.parquet")}) == 1
 
 
+def test_numbers_of_each_type_are_read_as_their_text_is(tmp_path, train, kindling):
+    random = np.random.default_rng(0)
+    rows = 5000
+    columns = {kind: random.integers(0, 100, rows).astype(kind) for kind in ("i2", "i4", "i8", "u1", "u2", "u4", "u8")}
+    columns["f4"] = (random.normal(size=rows) * 10.0 ** random.integers(-9, 6, rows)).astype("f4")
+    columns["holes"] = random.choice([-999, 0.5, -0.0, 7, np.nan], rows)
+    columns["code"] = random.integers(0, 3, rows)
+    frame = pd.DataFrame({**columns, "y": random.choice([-999, 1.5, 2, 3], rows), "key": np.arange(rows) + 2**53 - 9})
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    keys = {"missing": ["-999"], "id": "code"}
+    ours, theirs = train(config(**keys)), train(config("csv", **keys), out="text")
+    assert fitted(ours) == fitted(theirs)
+    assert (ours / "model.safetensors").read_bytes() == (theirs / "model.safetensors").read_bytes()
+    for verb in ("predict", "eval"):
+        assert kindling(verb, "run", "a.csv") == kindling(verb, "run", "a.parquet")
+
+
 @pytest.mark.parametrize("target", ["y", "word", "ticked", "count"])
 def test_predictions_are_written_with_the_types_of_the_input(tmp_path, train, kindling, table, target):
     pq.write_table(table, tmp_path / "a.parquet")

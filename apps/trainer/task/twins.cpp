@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
-#include <unordered_map>
+
+#include <ATen/Parallel.h>
+#include <c10/util/flat_hash_map.h>
 
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
@@ -22,8 +23,12 @@ std::vector<uint64_t> hashes_of_rows(const Dataset& rows) {
       const at::Tensor values = piece.contiguous();
       const auto* bytes = static_cast<const char*>(values.const_data_ptr());
       const size_t width = values.nbytes() / values.size(0);
-      for (uint64_t& hash : std::span(hashes).subspan(first, values.size(0)))
-        hash = kindling::detail::mix(hash, std::hash<std::string_view>()({std::exchange(bytes, bytes + width), width}));
+      at::parallel_for(0, values.size(0), /*grain_size=*/1024, [&](int64_t begin, int64_t end) {
+        for (int64_t row = begin; row < end; ++row) {
+          uint64_t& hash = hashes[first + row];
+          hash = kindling::detail::mix(hash, std::hash<std::string_view>()({bytes + row * width, width}));
+        }
+      });
     });
   }
   return hashes;
@@ -41,7 +46,7 @@ void note_twins(Splits& splits) {
   const int64_t held_out = splits.validation.rows() + splits.test.rows();
   const std::array sets{&splits.train, &splits.validation, &splits.test};
   if (held_out == 0 || !std::ranges::all_of(sets, [](const Dataset* set) { return is_in_memory(*set); })) return;
-  std::unordered_map<uint64_t, int64_t> counts(held_out);
+  ska::flat_hash_map<uint64_t, int64_t> counts(2 * held_out);
   for (const Dataset* set : {&splits.validation, &splits.test}) {
     for (const uint64_t hash : hashes_of_rows(*set)) ++counts[hash];
   }

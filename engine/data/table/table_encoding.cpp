@@ -44,6 +44,8 @@ struct FileDates {
 
 double encode_cell(detail::TableReader& reader, CellEncoder& encoder, const detail::MissingWords& is_missing,
                    FileDates& dates) {
+  if (const double number = reader.stored_number(encoder.index); !std::isnan(number) && encoder.takes_numbers())
+    return number;
   const std::string_view cell = reader.cell(encoder.index);
   if (encoder.takes_dates()) return is_missing(cell) ? std::nan("") : dates.encode(reader, encoder.index);
   if (!encoder.takes_numbers()) return encoder.place_of(cell, is_missing);
@@ -115,6 +117,9 @@ void TableEncoding::read(const Shards& path, const TableReadOptions& options,
   int64_t total_line = 0;
   FileDates dates{*this, path, options};
   const bool doubts_markers = with_targets && !missing_is_certain && detail::marker_may_be_class(targets.back().labels);
+  const auto is_lacking = [&](const CellEncoder& target) {
+    return std::isnan(reader.stored_number(target.index)) && is_missing(reader.cell(target.index));
+  };
   for (bool more = true; more;) {
     detail::RowWriter writer(*this, capacity, options);
     std::vector<std::vector<std::string>> ids(id_indices.size());
@@ -122,7 +127,7 @@ void TableEncoding::read(const Shards& path, const TableReadOptions& options,
     while (writer.size() < capacity && id_bytes < detail::most_row_bytes) {
       more = reader.next();
       if (!more) break;
-      if (std::ranges::any_of(target_encoders, [&](const auto& each) { return is_missing(reader.cell(each.index)); })) {
+      if (std::ranges::any_of(target_encoders, is_lacking)) {
         if (const size_t target = encoders.back().index; doubts_markers && !reader.cell(target).empty())
           reader.fail_at(reader.line(), target, detail::marker_fault(reader.cell(target)), "; or empty the cell");
         continue;
@@ -131,7 +136,7 @@ void TableEncoding::read(const Shards& path, const TableReadOptions& options,
         CellEncoder& each = encoders[i];
         values[i] = encode_cell(reader, each, is_missing, dates);
         if (each.column->range || (each.takes_numbers() && i < inputs.size()))
-          each.check_range(values[i], reader.cell(each.index));
+          each.check_range(values[i], reader.stored_text(each.index));
         if (i < inputs.size()) continue;
         if (std::isnan(values[i]))
           reader.fail_at(
@@ -141,7 +146,9 @@ void TableEncoding::read(const Shards& path, const TableReadOptions& options,
           reader.fail_at(reader.line(), each.index, in_quotes(reader.cell(each.index)), " is neither 0 nor 1");
       }
       if (with_targets && target_kind == TargetKind::numbers) {
-        total_line = ++rows > 2 && detail::TableReader::names_total(reader.cell(0)) ? reader.line() : 0;
+        total_line = ++rows > 2 && detail::TableReader::names_total(detail::trim_cell(reader.stored_text(0)))
+                         ? reader.line()
+                         : 0;
         earlier_sum += std::exchange(last_target, values.back());
       }
       writer.add(values.data());

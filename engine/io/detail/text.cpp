@@ -42,7 +42,12 @@ int run_converter(const std::shared_ptr<void>& converter, std::string_view& byte
 
 // Most tables are, and iconv would take as long to copy them as it takes to parse them.
 bool is_ascii(std::string_view bytes) {
-  return std::accumulate(bytes.begin(), bytes.end(), uint8_t{0}, std::bit_or()) < 0x80;
+  uint64_t seen = 0;
+  for (uint64_t word = 0; bytes.size() >= sizeof(word); bytes.remove_prefix(sizeof(word))) {
+    std::memcpy(&word, bytes.data(), sizeof(word));
+    seen |= word;
+  }
+  return (std::accumulate(bytes.begin(), bytes.end(), seen, std::bit_or()) & 0x8080808080808080) == 0;
 }
 
 }  // namespace

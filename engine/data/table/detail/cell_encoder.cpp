@@ -55,7 +55,7 @@ void CellEncoder::check_range(double value, std::string_view cell) {
   const auto [lowest, highest] = column->range.value_or(std::pair(column->offset - reach, column->offset + reach));
   const double margin = std::max({highest - lowest, column->scale, takes_dates() ? seconds_per_year : 0});
   if ((value < lowest - margin || value > highest + margin) && unseen++ == 0)
-    first_unseen = takes_dates() ? in_quotes(cell) : number_text(value);
+    first_unseen = takes_dates() ? in_quotes(trim_cell(cell)) : number_text(value);
 }
 
 void warn_of_unseen(const std::string& origin, const std::vector<CellEncoder>& encoders, bool ids) {

@@ -147,6 +147,21 @@ std::string cell_text(double number) {
   return whole ? std::to_string(static_cast<int64_t>(number)) : number_text(number);
 }
 
+// With so few places that they step further than floats do, at most one decimal gives the number. With one more place,
+// the nearest does. The products are exact up to 12 places.
+double as_written(float number) {
+  constexpr int whole_exponent = 150;
+  const int fraction_bits = whole_exponent - static_cast<int>(std::bit_cast<uint32_t>(number) >> 23 & 0xff);
+  if (fraction_bits <= 0 || number == 0) return number;
+  if (const size_t places = fraction_bits * 1233 >> 12; places < 12) {  // That factor is log10(2).
+    const std::array decimals{std::rint(number * tens[places]) / tens[places],
+                              std::rint(number * tens[places + 1]) / tens[places + 1]};
+    const double decimal = decimals[static_cast<size_t>(static_cast<float>(decimals[0]) != number)];
+    if (static_cast<float>(decimal) == number) return decimal;
+  }
+  return parse_number(number_text(number), '.');
+}
+
 std::string_view as_label(std::string_view cell) {
   if (!cell.ends_with('0')) return cell;
   const size_t mark = cell.find_last_not_of('0');
@@ -161,6 +176,7 @@ MissingWords::MissingWords(std::vector<std::string> words) : words_(std::move(wo
   for (std::string& word : words_) {
     word = std::string(as_label(trim_cell(word)));
     begins_one_[static_cast<uint8_t>(word[0])] = true;
+    if (const double number = parse_number(word, '.'); !std::isnan(number)) numbers_.push_back(number);
   }
 }
 

@@ -35,6 +35,9 @@ char mark_shown_by(std::string_view text);
 /// A number as the text that a file would have for it. That of NaN is empty.
 std::string cell_text(double number);
 
+/// The number that a file's shortest text for this one would give: 0.1 for 0.1F, which is a little more.
+double as_written(float number);
+
 /// A cell as a label. "3.0" is "3", since programs write a column of whole numbers both ways. "3.000" stays, as it
 /// may be three thousand.
 std::string_view as_label(std::string_view cell);
@@ -47,11 +50,14 @@ class MissingWords {
   [[nodiscard]] bool operator()(std::string_view cell) const {
     return cell.empty() || (begins_one_[static_cast<uint8_t>(cell[0])] && contains(cell));
   }
+  /// The values of those words that are numbers.
+  [[nodiscard]] const std::vector<double>& numbers() const noexcept { return numbers_; }
 
  private:
   [[nodiscard]] bool contains(std::string_view cell) const;
 
   std::vector<std::string> words_;
+  std::vector<double> numbers_;
   std::array<bool, 256> begins_one_{};
 };
 

@@ -19,11 +19,7 @@ class TableParser {
 
  public:
   TableParser(TableReader& reader, ParsedTable& table, const TableOptions& options)
-      : reader_(reader),
-        table_(table),
-        options_(options),
-        is_missing_(options.missing),
-        flags_only_(options.target_kind == TargetKind::binary) {
+      : reader_(reader), table_(table), options_(options), is_missing_(options.missing) {
     table_.date_order = options.date_order;
   }
 
@@ -130,7 +126,9 @@ class TableParser {
   }
 
   void add_row(const RowBatch& batch, size_t row) {
-    const auto is_lacking = [&](size_t slot) { return lacks_value(table_.columns[slot], batch.cell(row, slot)); };
+    const auto is_lacking = [&](size_t slot) {
+      return std::isnan(batch.stored_number(row, slot)) && lacks_value(table_.columns[slot], batch.cell(row, slot));
+    };
     if (std::ranges::any_of(needed_, is_lacking)) {
       table_.dropped_rows.push_back(table_.rows.size() + table_.dropped_rows.size());
       const std::string_view target = batch.cell(row, needed_.back());
@@ -143,10 +141,16 @@ class TableParser {
       return !each.watcher.add(is_missing_(cell) ? "" : cell);
     });
     line_ = batch.line(row);
-    total_line_ = TableReader::names_total(batch.cell(row, first_column_slot_)) ? line_ : 0;
+    total_line_ = TableReader::names_total(batch.stored_text(row, first_column_slot_)) ? line_ : 0;
     double* value = table_.rows.add();
     for (size_t slot = 0; ParsedColumn& column : table_.columns) {
-      const std::string_view cell = batch.cell(row, slot++);
+      if (const double number = batch.stored_number(row, slot++);
+          !std::isnan(number) && column.type == Type::numbers && !takes_only_flags(column)) {
+        *value++ = number;
+        ++column.filled;
+        continue;
+      }
+      const std::string_view cell = batch.cell(row, slot - 1);
       if (column.type == Type::times) {
         set_time(column, cell, *value++);
       } else if (column.type == Type::dropped || lacks_value(column, cell)) {
@@ -161,10 +165,14 @@ class TableParser {
     }
   }
 
+  [[nodiscard]] bool takes_only_flags(const ParsedColumn& column) const {
+    return column.role == Role::target && options_.target_kind == TargetKind::binary;
+  }
+
   double number_of(const ParsedColumn& column, std::string_view cell, int64_t line) {
     const double value = reader_.number(cell, column.index, line);
     if (std::isnan(value)) fail_not_a_number(column, cell, line);
-    if (flags_only_ && column.role == Role::target && value != 0 && value != 1)
+    if (takes_only_flags(column) && value != 0 && value != 1)
       reader_.fail_at(line, column.index, in_quotes(cell), " is neither 0 nor 1, as several binary targets must be");
     return value;
   }
@@ -303,7 +311,6 @@ class TableParser {
   MissingWords is_missing_;
   /// The text and the line of the first target that is a word for no value.
   std::pair<std::string, int64_t> first_marker_;
-  bool flags_only_;
   LargeVector<UnsureDate> unsure_dates_;
   DateOrderFinder order_finder_;
   /// The text, the line and the column of the first date that needs an order.

@@ -49,7 +49,12 @@ std::vector<Cycle> cycles_covered(const std::vector<double>& sorted) {
 
 // From 0 to 1. A value that several quantiles share gets the middle one's rank.
 double rank_among(const std::vector<double>& quantiles, double value) {
-  const auto [first, end] = std::ranges::equal_range(quantiles, value);
+  // A binary search whose steps are no branches, as those could not be predicted.
+  auto first = quantiles.begin();
+  for (auto count = std::ssize(quantiles); count > 1; count -= count / 2)
+    first += first[count / 2 - 1] < value ? count / 2 : 0;
+  first += *first < value ? 1 : 0;
+  const auto end = std::find_if(first, quantiles.end(), [&](double each) { return each != value; });
   if (end == quantiles.begin()) return 0;
   if (first == quantiles.end()) return 1;
   const auto below = static_cast<double>(first - quantiles.begin() - 1);

@@ -1,3 +1,8 @@
+#include <bit>
+#include <charconv>
+#include <random>
+
+#include <kindling/engine/data/table/detail/cells.hpp>
 #include <kindling/engine/data/table/table.hpp>
 
 #include "support/common.hpp"
@@ -139,6 +144,23 @@ TEST_CASE("read_table warns of a column that gives the target away", "[data]") {
   const CapturedWarnings warnings;
   all_rows_of(folder.write("a.csv", text));
   CHECK_THAT(warnings.text, has("\"copy\" gives the target \"y\" away") && !has("other"));
+}
+
+TEST_CASE("a float32 cell has the value of its shortest text", "[data]") {
+  CHECK(kd::detail::as_written(0.1F) == 0.1);
+  CHECK(kd::detail::as_written(16'777'218.0F) == 16'777'218);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
+  int64_t wrong = 0;
+  for (uint32_t exponent = 90; exponent < 150; ++exponent) {
+    for (int i = 0; i < 2000; ++i) {  // The first is a power of two.
+      const auto number =
+          std::bit_cast<float>(exponent << 23 | (i == 0 ? 0 : static_cast<uint32_t>(random()) & 0x807fffff));
+      std::array<char, 32> text{};
+      std::to_chars(text.data(), text.data() + text.size(), number);
+      wrong += kd::detail::as_written(number) != std::strtod(text.data(), nullptr) ? 1 : 0;
+    }
+  }
+  CHECK(wrong == 0);
 }
 
 }  // namespace test

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
+#include <span>
 
 #include <arrow/array.h>
 #include <arrow/extension_type.h>
@@ -128,6 +130,30 @@ nlohmann::ordered_json nested_cell(const arrow::Array& array, int64_t row) {
   return is_json && Json::accept(text) ? Json::parse(text) : Json(text);
 }
 
+// The cells as numbers. One that is null, or whose text would not be that of its double, is NaN.
+template <class Array>
+void take_numbers(const Array& array, std::vector<double>& numbers) {
+  using Value = typename Array::value_type;
+  constexpr double limit = std::is_integral_v<Value> ? 0x1p53 - 1 : std::numeric_limits<float>::max();
+  numbers.resize(array.length());
+  for (int64_t row = 0; const Value value : std::span(array.raw_values(), array.length())) {
+    double number = static_cast<double>(value);
+    if constexpr (std::is_same_v<Value, float>) number = as_written(value);
+    numbers[row++] = std::abs(number) <= limit ? number + 0.0 : std::nan("");  // The sum drops the sign of a zero.
+  }
+  for (int64_t row = 0, rows = array.null_count() > 0 ? array.length() : 0; row < rows; ++row) {
+    if (array.IsNull(row)) numbers[row] = std::nan("");
+  }
+}
+
+// It leaves `numbers` empty unless the array is of one of these types.
+template <class... Types>
+void take_numbers_of(const arrow::Array& array, std::vector<double>& numbers) {
+  ((array.type_id() == Types::type_id ? take_numbers(static_cast<const arrow::NumericArray<Types>&>(array), numbers)
+                                      : void()),
+   ...);
+}
+
 void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
   if (field.is_leaf()) leaves.push_back(field.column_index);
   for (const auto& child : field.children) add_leaves(child, leaves);
@@ -166,14 +192,13 @@ class ParquetReader final : public TableReader {
   }
   [[nodiscard]] std::string place(int64_t line) const override { return "row " + std::to_string(line); }
 
-  void select(const std::vector<size_t>& columns, const std::vector<size_t>& /*numeric*/,
-              const MissingWords& /*is_missing*/) override {
-    selected_ = columns;
-    std::ranges::sort(selected_);
-    selected_.erase(std::ranges::unique(selected_).begin(), selected_.end());
+  void select(const std::vector<size_t>& columns, const std::vector<size_t>& numeric,
+              const MissingWords& is_missing) override {
+    is_missing_ = is_missing;
+    const std::set<size_t> may_be_numbers(numeric.begin(), numeric.end());
     std::vector<int> leaves;
-    leaves.reserve(selected_.size());
-    for (const size_t column : selected_) {
+    for (const size_t column : std::set(columns.begin(), columns.end())) {
+      selected_.push_back({column, may_be_numbers.contains(column)});
       const arrow::DataType& type = type_of(column);
       if (!is_text(column) && !arrow::is_primitive(type.id()) && !arrow::is_decimal(type.id()) &&
           type.id() != arrow::Type::NA && !(spells_nested && arrow::is_nested(type.id()))) {
@@ -189,38 +214,70 @@ class ParquetReader final : public TableReader {
     std::vector<int> groups(file_->num_row_groups());
     std::iota(groups.begin(), groups.end(), 0);
     batches_ = guarded([&] { return file_->GetRecordBatchReader(groups, leaves); });
-    ends_.resize(selected_.size());
+    if (!numeric.empty()) numbers_.assign(header().size(), std::nan(""));
   }
 
   bool next() override {
     for (++row_; row_ >= batch_rows_; row_ = 0) {
-      const std::shared_ptr<arrow::RecordBatch> batch = guarded([&] { return batches_->Next(); });
-      if (!batch) return false;
-      check(batch->ValidateFull());
-      arrays_ = batch->columns();
-      batch_rows_ = batch->num_rows();
+      if (!next_batch()) return false;
     }
     ++line_;
     text_.clear();
-    for (size_t i = 0; i < selected_.size(); ++i) {
-      const size_t begin = text_.size();
-      if (arrow::is_nested(arrays_[i]->type_id()) && arrays_[i]->IsValid(row_)) {
-        text_ += nested_cell(*arrays_[i], row_).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-      } else {
-        append_cell(*arrays_[i], row_, text_);
-      }
-      ends_[i] = text_.size();
-      if (ends_[i] - begin > most_cell_bytes)
-        fail_at(line_, selected_[i], "the cell is longer than the limit of ", most_cell_bytes >> 20, " MiB");
-      if (ends_[i] > most_row_bytes) fail(place(line_), " is longer than the limit of ", most_row_bytes >> 20, " MiB");
+    spelt_.clear();
+    for (const Selected& each : selected_) {
+      const double number = each.numbers.empty() ? std::nan("") : each.numbers[row_];
+      if (stores_numbers()) numbers_[each.column] = number;
+      views_[each.column] = {};
+      if (std::isnan(number)) spell(each);
     }
     row_text_ = text_;
-    for (size_t i = 0, begin = 0; i < selected_.size(); begin = ends_[i++])
-      views_[selected_[i]] = row_text_.substr(begin, ends_[i] - begin);
+    for (size_t begin = 0; const auto& [column, end] : spelt_) {
+      views_[column] = row_text_.substr(begin, end - begin);
+      begin = end;
+    }
     return true;
   }
 
  private:
+  // A selected column, and its part of the batch.
+  struct Selected {
+    size_t column;
+    bool may_be_numbers;
+    std::shared_ptr<arrow::Array> array{};
+    std::vector<double> numbers{};
+  };
+
+  bool next_batch() {
+    const std::shared_ptr<arrow::RecordBatch> batch = guarded([&] { return batches_->Next(); });
+    if (!batch) return false;
+    check(batch->ValidateFull());
+    batch_rows_ = batch->num_rows();
+    for (int i = 0; Selected& each : selected_) {
+      each.array = batch->column(i++);
+      if (!each.may_be_numbers) continue;
+      take_numbers_of<arrow::DoubleType, arrow::FloatType, arrow::Int64Type, arrow::Int32Type, arrow::Int16Type,
+                      arrow::Int8Type, arrow::UInt64Type, arrow::UInt32Type, arrow::UInt16Type, arrow::UInt8Type>(
+          *each.array, each.numbers);
+      for (const double word : is_missing_.numbers()) std::ranges::replace(each.numbers, word, std::nan(""));
+    }
+    return true;
+  }
+
+  void spell(const Selected& selected) {
+    const arrow::Array& array = *selected.array;
+    const size_t begin = text_.size();
+    if (arrow::is_nested(array.type_id()) && array.IsValid(row_)) {
+      text_ += nested_cell(array, row_).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    } else {
+      append_cell(array, row_, text_);
+    }
+    if (text_.size() - begin > most_cell_bytes)
+      fail_at(line_, selected.column, "the cell is longer than the limit of ", most_cell_bytes >> 20, " MiB");
+    if (text_.size() > most_row_bytes)
+      fail(place(line_), " is longer than the limit of ", most_row_bytes >> 20, " MiB");
+    spelt_.emplace_back(selected.column, text_.size());
+  }
+
   [[nodiscard]] const arrow::DataType& type_of(size_t column) const {
     return type_of_values(*schema_->field(static_cast<int>(column))->type());
   }
@@ -246,10 +303,11 @@ class ParquetReader final : public TableReader {
   std::unique_ptr<parquet::arrow::FileReader> file_;
   std::shared_ptr<arrow::Schema> schema_;
   std::unique_ptr<arrow::RecordBatchReader> batches_;
-  /// The selected columns, in the file's order, and for each its part of the batch and the end of its cell in `text_`.
-  std::vector<size_t> selected_;
-  arrow::ArrayVector arrays_;
-  std::vector<size_t> ends_;
+  /// In the file's order.
+  std::vector<Selected> selected_;
+  MissingWords is_missing_{{}};
+  /// The columns whose cells are in `text_`, and where each ends.
+  std::vector<std::pair<size_t, size_t>> spelt_;
   int64_t batch_rows_ = 0;
   int64_t row_ = 0;
   std::string text_;

@@ -29,12 +29,17 @@ void RowBatch::add(const TableReader& reader, const std::vector<size_t>& columns
   if (cells_.size() < (size() + 1) * width_) cells_.resize((size() + 1) * width_);
   Span* span = &cells_[size() * width_];
   for (const size_t column : columns) {
-    const std::string_view cell = reader.cell(column);
+    const std::string_view cell = reader.stored_text(column).empty() ? row.substr(0, 0) : reader.cell(column);
     // A cell that had doubled quotes lies elsewhere.
     const bool in_row = !std::less()(cell.data(), row.data()) && !std::less()(row.data() + row.size(), cell.data());
     const size_t begin = in_row ? row_begin + (cell.data() - row.data()) : text_.size();
     if (!in_row) text_ += cell;
     *span++ = {static_cast<uint32_t>(begin), static_cast<uint32_t>(cell.size())};
+  }
+  if (reader.stores_numbers()) {
+    numbers_.resize(cells_.size());
+    std::ranges::transform(columns, &numbers_[size() * width_],
+                           [&](size_t column) { return reader.stored_number(column); });
   }
   lines_.push_back(reader.line());
 }

@@ -15,10 +15,18 @@ class alignas(64) RowBatch {
 
   [[nodiscard]] size_t size() const noexcept { return lines_.size(); }
   [[nodiscard]] int64_t line(size_t row) const { return lines_[row]; }
-  /// `slot` is a place in `columns`.
-  [[nodiscard]] std::string_view cell(size_t row, size_t slot) const {
+  /// These are as the reader's, with the text trimmed. `slot` is a place in `columns`.
+  [[nodiscard]] double stored_number(size_t row, size_t slot) const {
+    return numbers_.empty() ? std::numeric_limits<double>::quiet_NaN() : numbers_[row * width_ + slot];
+  }
+  [[nodiscard]] std::string_view stored_text(size_t row, size_t slot) const {
     const Span span = cells_[row * width_ + slot];
     return {text_.data() + span.begin, span.size};
+  }
+  /// The text of a stored number lasts until the next call.
+  [[nodiscard]] std::string_view cell(size_t row, size_t slot) const {
+    const double number = stored_number(row, slot);
+    return std::isnan(number) ? stored_text(row, slot) : std::string_view(spelling_ = cell_text(number));
   }
   /// What the reader threw after the last of the rows, if anything.
   [[nodiscard]] const std::exception_ptr& failure() const noexcept { return failure_; }
@@ -33,6 +41,8 @@ class alignas(64) RowBatch {
 
   std::string text_;
   std::vector<Span> cells_;
+  std::vector<double> numbers_;
+  mutable std::string spelling_;
   std::vector<int64_t> lines_;
   size_t width_ = 0;
   std::exception_ptr failure_;

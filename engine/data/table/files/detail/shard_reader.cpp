@@ -102,6 +102,7 @@ void ShardReader::open(size_t shard) {
     fail("the shard ", list_.name_of(shard), " has another decimal mark than those before it");
 
   copied_.clear();
+  numbers_.assign(reader_->stores_numbers() ? places.size() : 0, std::nan(""));
   partition_values_.assign(places.size(), "");
   for (size_t column = 0; column < places.size(); ++column) {
     if (!places[column]) partition_values_[column] = list_.partition_value(shard, header()[column]).value_or("");
@@ -118,7 +119,10 @@ bool ShardReader::next() {
     if (shard_ + 1 == list_.files().size()) return false;
     open(shard_ + 1);
   }
-  for (const auto& [here, there] : copied_) views_[here] = reader_->raw(there);
+  for (const auto& [here, there] : copied_) views_[here] = reader_->stored_text(there);
+  if (stores_numbers()) {
+    for (const auto& [here, there] : copied_) numbers_[here] = reader_->stored_number(there);
+  }
   row_text_ = reader_->row_text();
   line_ = ShardList::line_in(shard_, reader_->line());
   if (first_gap_ == 0 && reader_->first_gap() > 0) first_gap_ = ShardList::line_in(shard_, reader_->first_gap());

@@ -63,6 +63,11 @@ double TableReader::number_with_any_mark(std::string_view text, size_t column, i
   return parse_number(text, decimal_);
 }
 
+std::string_view TableReader::spelt(size_t column) const {
+  spellings_.resize(header_.size());
+  return spellings_[column] = cell_text(numbers_[column]);
+}
+
 bool TableReader::names_total(std::string_view cell) {
   constexpr std::array<std::string_view, 8> words{"Total", "Totals", "Totale", "TOTAL",
                                                   "total", "Grand",  "Sum",    "Summe"};

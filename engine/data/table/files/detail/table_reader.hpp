@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cmath>
 #include <filesystem>
+#include <limits>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -59,8 +61,17 @@ class TableReader {
   /// Moves to the next row. False at the end.
   virtual bool next() = 0;
   /// A named column's cell, as it came. It may be empty if the column is not selected.
-  [[nodiscard]] std::string_view raw(size_t column) const { return (*cells_)[column]; }
+  [[nodiscard]] std::string_view raw(size_t column) const {
+    return std::isnan(stored_number(column)) ? stored_text(column) : spelt(column);
+  }
   [[nodiscard]] std::string_view cell(size_t column) const { return trim_cell(raw(column)); }
+  /// A file with types gives the cells that may be numbers as those, and spares them the way through text. Such a cell
+  /// is not missing, and its stored text is empty. Any other cell's stored number is NaN.
+  [[nodiscard]] double stored_number(size_t column) const {
+    return stores_numbers() ? numbers_[column] : std::numeric_limits<double>::quiet_NaN();
+  }
+  [[nodiscard]] bool stores_numbers() const noexcept { return !numbers_.empty(); }
+  [[nodiscard]] std::string_view stored_text(size_t column) const { return (*cells_)[column]; }
   /// The text that holds the row's cells, or most of them.
   [[nodiscard]] std::string_view row_text() const noexcept { return row_text_; }
   /// NaN if the text is no number. Throws if it depends on a decimal mark that nothing has shown. One thread
@@ -112,6 +123,8 @@ class TableReader {
   void add_column(std::string_view name);
 
   const std::vector<std::string_view>* cells_ = nullptr;
+  /// One for each column, or none.
+  std::vector<double> numbers_;
   std::string_view row_text_;
   int64_t line_ = 0;
   int64_t header_line_ = 0;
@@ -122,8 +135,10 @@ class TableReader {
 
  private:
   double number_with_any_mark(std::string_view text, size_t column, int64_t line);
+  [[nodiscard]] std::string_view spelt(size_t column) const;
 
   std::string name_;
+  mutable std::vector<std::string> spellings_;
   char likely_decimal_;
   char likely_delimiter_;
   std::vector<std::string> header_;

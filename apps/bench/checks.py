@@ -1,15 +1,12 @@
 """Figures of our own that need no peer: how costs scale, what metrics take, and whether memory stays flat."""
 
-import json
-import sys
 from collections.abc import Callable
 from dataclasses import replace
-from statistics import median, quantiles
+from statistics import quantiles
 
-from csv_check import csv
 from ranks_check import ranks, replayed_ranks
 from results import OURS, Finding, Result
-from runner import HERE, Failed, Runner, run_for_report
+from runner import Failed, Runner
 from workloads import WORKLOADS, Workload
 
 
@@ -64,21 +61,6 @@ def handlers(runner: Runner) -> list[Finding]:
     return findings
 
 
-def metric_updates(runner: Runner) -> list[Finding]:
-    findings = []
-    for batch, classes, calls in ((128, 10, 1000), (4096, 1000, 4)):
-        settings = json.dumps({"batch": batch, "classes": classes, "calls": calls, "threads": runner.threads})
-        sides = [runner.bin / "bench_metric_updates", settings], [sys.executable, HERE / "metric_peers.py", settings]
-        rounds = [[run_for_report(list[object](side)) for side in sides] for _ in range(3)]
-        for name in ("accuracy", "F1", "confusion matrix"):
-            ours = median(own[name] for own, _ in rounds) * 1e6
-            ignite, torchmetrics = (median(peers[name][i] for _, peers in rounds) * 1e6 for i in (0, 1))
-            what = f"`update()` of {name}, batch {batch:,} of {classes:,} classes: speed over the faster peer"
-            times = f"{ours:,.1f} µs; Ignite {ignite:,.1f}; torchmetrics {torchmetrics:,.1f}"
-            findings.append(Finding(what, f"{min(ignite, torchmetrics) / ours:.1f}x", times))
-    return findings
-
-
 def memory(runner: Runner) -> list[Finding]:
     report = runner.library("memory", WORKLOADS["small-64"])
     what = "`small-64`, from step 1,000 to step 100,000: resident memory"
@@ -99,10 +81,8 @@ CHECKS: dict[str, Callable[[Runner], list[Finding]]] = {
     "tables": tables,
     "metrics": metrics,
     "handlers": handlers,
-    "metric-updates": metric_updates,
     "memory": memory,
     "replay-memory": replay_memory,
-    "csv": csv,
     "ranks": ranks,
     "replayed-ranks": replayed_ranks,
 }

@@ -4,6 +4,8 @@ import contextlib
 import platform
 import re
 import subprocess
+import sys
+import types
 from importlib import metadata
 from pathlib import Path
 
@@ -28,6 +30,11 @@ def library_versions() -> dict[str, str]:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(package)
     return versions
+
+
+def allow_torchvision() -> None:
+    """timm imports torchvision, whose compiled operators load only with pip's PyTorch. Nothing here uses them."""
+    sys.modules["torchvision._meta_registrations"] = types.ModuleType("unused")
 
 
 def require_vector_code() -> None:

@@ -15,7 +15,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import types
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,7 +22,7 @@ from pathlib import Path
 
 import kindling
 import torch
-from machine import describe_machine, require_vector_code
+from machine import allow_torchvision, describe_machine, require_vector_code
 from real_workloads import MODELS, OTHERS, TUNED, RealModel, Rows
 from safetensors.torch import save_file
 
@@ -170,8 +169,7 @@ def main() -> None:
     parser.add_argument("--bin", type=Path, required=True, help="the folder of the built programs")
     options = parser.parse_args()
     warnings.filterwarnings("ignore")
-    # timm imports torchvision, whose compiled operators load only with pip's PyTorch. No model here uses them.
-    sys.modules["torchvision._meta_registrations"] = types.ModuleType("unused")
+    allow_torchvision()
     torch.set_num_threads(options.threads)
     torch.set_flush_denormal(True)
     keep_freed_memory()

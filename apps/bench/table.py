@@ -7,7 +7,7 @@ COLUMNS = ["Median epoch (ms)", "Range (ms)", "Speed over tuned Ignite", "FMA pe
 
 
 def print_row(cells: list[str]) -> None:
-    print("|", " | ".join(cell.replace("|", "/") for cell in cells), "|")
+    print("|", " | ".join(cell.replace("|", "/") for cell in cells), "|", flush=True)
 
 
 def figures(results: Results, name: str, side: str) -> list[str]:

@@ -26,6 +26,9 @@ class Peer(NamedTuple):
     # The number that Kindling's is compared with, if the peer defines the metric in the same way.
     answer: Callable[[Any], Any] = lambda value: torch.as_tensor(value).flatten()[0].item()
 
+    def unchecked(self) -> "Peer":
+        return self._replace(answer=lambda _: None)
+
 
 class Case(NamedTuple):
     data: Callable[[int, int], Pair]
@@ -143,17 +146,18 @@ CASES = {
         (10, 8, 32),
         (4, 8, 256),
         [
-            of_ignite("SSIM", 1.0)._replace(answer=lambda _: None),
-            of_torchmetrics("image.StructuralSimilarityIndexMeasure", data_range=1.0)._replace(answer=lambda _: None),
+            of_ignite("SSIM", 1.0).unchecked(),
+            of_torchmetrics("image.StructuralSimilarityIndexMeasure", data_range=1.0).unchecked(),
         ],
     ),
     # Ignite's FID updates its covariance sample by sample, which is far slower.
     "FID": Case(numbers, (20, 128, 64), (20, 512, 768), [Peer("torchmetrics", torchmetrics_fid)]),
+    # With many clusters, the value of torchmetrics is far from that of scikit-learn, which Ignite calls.
     "Davies-Bouldin": Case(
         classes,
         (100, 128, 10),
         (100, 2048, 64),
-        [of_ignite("clustering.DaviesBouldinScore"), of_torchmetrics("clustering.DaviesBouldinScore")],
+        [of_ignite("clustering.DaviesBouldinScore"), of_torchmetrics("clustering.DaviesBouldinScore").unchecked()],
     ),
     "entity F1": Case(tags, (10, 16, 32), (50, 64, 128), [Peer("seqeval", seqeval_f1)]),
     "BLEU": Case(
@@ -186,7 +190,9 @@ CASES = {
         [
             of_torchmetrics(
                 "classification.BinaryFairness", num_groups=2, task="demographic_parity", validate_args=False
-            )._replace(arrange=lambda scores, groups: (scores.argmax(1), None, groups), answer=lambda _: None)
+            )
+            ._replace(arrange=lambda scores, groups: (scores.argmax(1), None, groups))
+            .unchecked()
         ],
     ),
     "average": Case(

@@ -15,7 +15,7 @@ Maker = Callable[[Weights], Any]
 
 
 def fused(kind: Callable[..., Any], **options: float) -> dict[str, Maker]:
-    return {"torch.optim, fused": partial(kind, fused=True, **options)}
+    return {f"torch.optim, {form}": partial(kind, **{form: True}, **options) for form in ("fused", "foreach")}
 
 
 def unfused(library: str, kind: Callable[..., Any]) -> dict[str, Maker]:

@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 # C is for zlib, where it is fetched.
-project(kindling VERSION 0.2.0 LANGUAGES C CXX)
+project(kindling VERSION 0.3.0 LANGUAGES C CXX)
 
 option(KINDLING_BUILD_TRAINER "Build the trainer library and the kindling command" ON)
 option(KINDLING_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

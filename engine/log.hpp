@@ -83,6 +83,8 @@ class LogSink {
   /// A run begins, or goes on after `end`.
   virtual void begin(const LogStart& /*start*/) {}
   virtual void write(const LogRow& row) = 0;
+  /// No further row is waiting. A sink that has held rows back, to write many at once, should pass them on.
+  virtual void pause() {}
   /// Makes the rows written so far durable. A checkpoint waits for this.
   virtual void flush() {}
   /// What `begin` needs to rewind the log to this moment.

@@ -86,6 +86,7 @@ class CsvSink final : public LogSink {
     append(cells);
   }
 
+  void pause() override { file_.write(); }
   void flush() override { file_.sync(); }
 
   [[nodiscard]] StateDict save() const override {
@@ -100,7 +101,7 @@ class CsvSink final : public LogSink {
  private:
   void append(const Cells& cells) {
     last_row_ = detail::join(cells, ",");
-    file_.write(last_row_ + '\n');
+    file_.hold(last_row_ + '\n');
     ++lines_;
   }
 
@@ -115,6 +116,7 @@ class CsvSink final : public LogSink {
 
   // Keeps that many lines, and gives them the present columns.
   void rewrite(int64_t lines) {
+    file_.write();
     std::ifstream old(path_);
     detail::AtomicFile file(path_);
     std::string text;

@@ -37,8 +37,9 @@ class JsonLinesSink final : public LogSink {
     for (const auto& [name, value] : row.values) object[name] = detail::as_json(value);
     for (const auto& [name, text] : row.texts) object[name] = text;
     last_row_ = object.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + '\n';
-    file_.write(last_row_);
+    file_.hold(last_row_);
   }
+  void pause() override { file_.write(); }
   void flush() override { file_.sync(); }
 
   [[nodiscard]] StateDict save() const override {

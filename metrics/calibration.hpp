@@ -20,6 +20,7 @@ class CalibrationError : public detail::ScoreMetric {
 
  private:
   void accumulate(MetricState& state, const MetricInputs& inputs) const override;
+  void accumulate_on_host(MetricState& state, const at::Tensor& chances, const at::Tensor& target) const;
   [[nodiscard]] at::Tensor score(const MetricState& state) const override;
 
   int64_t bins_;

@@ -1,8 +1,12 @@
 #include <kindling/metrics/clustering.hpp>
 
+#include <algorithm>
 #include <cmath>
+#include <span>
+#include <utility>
 
-#include <ATen/ops/_unique2.h>
+#include <kindling/metrics/detail/host_sums.hpp>
+#include <kindling/metrics/detail/sorting.hpp>
 
 namespace kindling {
 namespace {
@@ -10,16 +14,41 @@ namespace {
 struct Clusters {
   explicit Clusters(const at::Tensor& labels) {
     if (labels.size(1) != 1) throw InputError("the target must be one label per sample, but has ", labels.size(1));
-    std::tie(std::ignore, of_sample, sizes) = at::_unique2(labels.flatten(), true, true, true);
+    of_sample = detail::numbered(labels.flatten());
+    sizes = of_sample.bincount();
   }
 
   [[nodiscard]] int64_t count() const { return sizes.size(0); }
   [[nodiscard]] bool can_be_scored() const { return count() >= 2 && count() < of_sample.size(0); }
   /// For each cluster, the sum of its samples' rows.
   [[nodiscard]] at::Tensor sums(const at::Tensor& rows) const {
-    return rows.new_zeros({count(), rows.size(1)}).index_add_(0, of_sample, rows);
+    const int64_t width = rows.size(1);
+    const at::Tensor dense = rows.contiguous();
+    const at::Tensor totals = rows.new_zeros({count(), width});
+    const auto* row = dense.const_data_ptr<double>();
+    for (auto* first = totals.data_ptr<double>(); const int64_t cluster : clusters_of_samples()) {
+      std::transform(row, row + width, first + cluster * width, first + cluster * width, std::plus());
+      row += width;
+    }
+    return totals;
   }
   [[nodiscard]] at::Tensor means(const at::Tensor& rows) const { return sums(rows).div_(sizes.unsqueeze(1)); }
+  /// `[samples, 1]`: each one's squared distance from its cluster's row of `centres`.
+  [[nodiscard]] at::Tensor squared_distances(const at::Tensor& samples, const at::Tensor& centres) const {
+    const int64_t width = samples.size(1);
+    const at::Tensor dense = samples.contiguous();
+    const at::Tensor result = samples.new_empty({samples.size(0), 1});
+    const auto* row = dense.const_data_ptr<double>();
+    const auto* first = centres.const_data_ptr<double>();
+    for (auto* distance = result.data_ptr<double>(); const int64_t cluster : clusters_of_samples()) {
+      *distance++ = detail::sums_over_pairs<1>(std::exchange(row, row + width), first + cluster * width, width,
+                                               [](auto a, auto b) { return std::array{(a - b) * (a - b)}; })[0];
+    }
+    return result;
+  }
+  [[nodiscard]] std::span<const int64_t> clusters_of_samples() const {
+    return {of_sample.const_data_ptr<int64_t>(), static_cast<size_t>(of_sample.numel())};
+  }
 
   at::Tensor of_sample;
   at::Tensor sizes;
@@ -46,7 +75,7 @@ double DaviesBouldinScore::score(const at::Tensor& samples, const at::Tensor& la
   const Clusters clusters(labels);
   if (!clusters.can_be_scored()) return NAN;
   const at::Tensor centres = clusters.means(samples);
-  const at::Tensor radii = clusters.means(samples.sub(centres.index_select(0, clusters.of_sample)).norm(2, 1, true));
+  const at::Tensor radii = clusters.means(clusters.squared_distances(samples, centres).sqrt_());
   const at::Tensor gaps = detail::distances_between(centres, centres);
   return radii.add(radii.t()).div_(gaps).where(gaps.ne(0), 0).amax(1).mean().item<double>();
 }
@@ -54,9 +83,9 @@ double DaviesBouldinScore::score(const at::Tensor& samples, const at::Tensor& la
 double CalinskiHarabaszScore::score(const at::Tensor& samples, const at::Tensor& labels) const {
   const Clusters clusters(labels);
   if (!clusters.can_be_scored()) return NAN;
-  const at::Tensor own_centres = clusters.means(samples).index_select(0, clusters.of_sample);
-  const auto within = samples.sub(own_centres).square_().sum().item<double>();
-  const auto between = own_centres.sub(samples.mean(0)).square_().sum().item<double>();
+  const at::Tensor centres = clusters.means(samples);
+  const auto within = clusters.squared_distances(samples, centres).sum().item<double>();
+  const auto between = centres.sub(samples.mean(0)).square_().sum(1).mul_(clusters.sizes).sum().item<double>();
   const auto k = static_cast<double>(clusters.count());
   return within == 0 ? 1 : between / (k - 1) / (within / (static_cast<double>(samples.size(0)) - k));
 }

@@ -1,6 +1,10 @@
 #include <kindling/metrics/curves.hpp>
 
+#include <array>
+#include <cmath>
 #include <limits>
+#include <ranges>
+#include <span>
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
@@ -9,6 +13,7 @@
 #include <ATen/ops/trapezoid.h>
 
 #include <kindling/engine/base/detail/require.hpp>
+#include <kindling/metrics/detail/sorting.hpp>
 
 namespace kindling {
 namespace {
@@ -17,6 +22,26 @@ at::Tensor starting_at(double first, const at::Tensor& rest) { return at::cat({r
 
 // It is added to the marks of a class's log-odds, since the rows that release 0.1.0 saved hold probabilities.
 constexpr int log_odds_mark = 2;
+
+// [3, thresholds]: each different score from the highest down, and the positives and the negatives that reach it.
+at::Tensor points_of_sweep(const at::Tensor& scores, const at::Tensor& marks) {
+  const at::Tensor order = detail::ascending_order(scores.nan_to_num(0, HUGE_VAL, -HUGE_VAL));
+  const at::Tensor result = scores.new_empty({3, scores.numel()});
+  auto points = result.accessor<double, 2>();
+  const auto* score_at = scores.const_data_ptr<double>();
+  const auto* mark_at = marks.const_data_ptr<int8_t>();
+  std::array<double, 2> reached{};
+  int64_t count = 0;
+  for (const int64_t place : std::span(order.const_data_ptr<int64_t>(), order.numel()) | std::views::reverse) {
+    if (mark_at[place] < 0) continue;
+    ++reached[mark_at[place] & 1];
+    if (count == 0 || points[0][count - 1] != score_at[place]) ++count;
+    points[0][count - 1] = score_at[place];
+    points[1][count - 1] = reached[1];
+    points[2][count - 1] = reached[0];
+  }
+  return result.slice(1, 0, count);
+}
 
 }  // namespace
 
@@ -79,18 +104,13 @@ detail::CurveMetric::Sweep detail::CurveMetric::sweep(const MetricState& state, 
   const auto column = [&](Accumulator which) {
     return of_class ? state[which].select(1, *of_class) : state[which].flatten();
   };
-  const at::Tensor counted = column(marks_).ge(0);
   const bool is_of_classes = predictions_ == Predictions::classes;
-  at::Tensor kept = column(scores_);
-  if (is_of_classes) kept = kept.where(column(marks_).ge(log_odds_mark), kept.logit());
-  const auto [scores, order] = kept.masked_select(counted).sort(0, /*descending=*/true);
-  if (scores.numel() == 0) return {scores, scores, scores};
-  const at::Tensor marks = column(marks_).masked_select(counted).index_select(0, order).bitwise_and_(1).to(at::kDouble);
-  const at::Tensor ends_tie = scores.ne(scores.roll(-1));
-  ends_tie[-1].fill_(true);
-  const at::Tensor thresholds = scores.masked_select(ends_tie);
-  return {is_of_classes ? thresholds.sigmoid() : thresholds, marks.cumsum(0).masked_select(ends_tie),
-          marks.neg().add(1).cumsum(0).masked_select(ends_tie)};
+  const at::Tensor marks = column(marks_).contiguous();
+  at::Tensor scores = column(scores_).contiguous();
+  if (is_of_classes && marks.numel() > 0 && marks.min().item<int>() < log_odds_mark)
+    scores = scores.where(marks.ge(log_odds_mark), scores.logit());
+  const at::Tensor points = points_of_sweep(scores, marks);
+  return {is_of_classes ? points[0].sigmoid() : points[0], points[1], points[2]};
 }
 
 at::Tensor detail::CurveMetric::averaged(const MetricState& state, Averaging averaging,

@@ -5,6 +5,7 @@
 
 #include <kindling/engine/base/loss.hpp>
 #include <kindling/metrics/detail/paired.hpp>
+#include <kindling/metrics/detail/pieces.hpp>
 
 namespace kindling {
 namespace {
@@ -60,8 +61,11 @@ MeanMetric::Terms Perplexity::terms(const MetricInputs& inputs) const {
       detail::as_rows_if_classes_last(inputs[0], detail::labels_for(inputs[0], inputs[1]).to(at::kLong));
   const at::Tensor index = labels.clamp(0, scores.size(1) - 1);
   // A vocabulary's logits are too large to be copied as float64.
-  const at::Tensor log_p = scores.log_softmax(1, c10::promoteTypes(scores.scalar_type(), at::kFloat));
-  const at::Tensor surprise = log_p.gather(1, index.unsqueeze(1)).squeeze(1).neg();
+  const at::ScalarType dtype = c10::promoteTypes(scores.scalar_type(), at::kFloat);
+  const at::Tensor surprise = detail::joined_over_pieces(scores, 1 << 17, [&](int64_t first, int64_t end) {
+    const at::Tensor log_p = scores.slice(0, first, end).log_softmax(1, dtype);
+    return log_p.gather(1, index.slice(0, first, end).unsqueeze(1)).squeeze(1).neg();
+  });
   if (!options_.ignore_index) return {surprise, {}, index.ne(labels)};
   const at::Tensor counted = labels.ne(*options_.ignore_index);
   return {surprise, counted, index.ne(labels).logical_and_(counted)};

@@ -1,12 +1,12 @@
 #include <kindling/metrics/fairness.hpp>
 
 #include <cmath>
+#include <span>
 
-#include <ATen/ops/_unique.h>
-#include <ATen/ops/arange.h>
 #include <ATen/ops/stack.h>
 
 #include <kindling/metrics/detail/sample_metric.hpp>
+#include <kindling/metrics/detail/sorting.hpp>
 
 namespace kindling {
 namespace {
@@ -15,6 +15,17 @@ std::vector<std::string> inputs_with_group(const Metric& metric) {
   std::vector<std::string> names = metric.inputs();
   names.emplace_back("group");
   return names;
+}
+
+// A counting sort, for groups that are numbered from 0.
+std::vector<at::Tensor> rows_of_each(const at::Tensor& groups) {
+  std::vector<at::Tensor> rows;
+  std::vector<int64_t*> ends;
+  for (const at::Tensor& size : groups.bincount().unbind())
+    ends.push_back(rows.emplace_back(groups.new_empty({size.item<int64_t>()})).data_ptr<int64_t>());
+  for (int64_t row = 0; const int64_t group : std::span(groups.const_data_ptr<int64_t>(), groups.numel()))
+    *ends[group]++ = row++;
+  return rows;
 }
 
 }  // namespace
@@ -26,8 +37,8 @@ void SelectionRate::accumulate(MetricState& state, const MetricInputs& inputs) c
   const bool is_binary = scores.numel() == scores.size(0);
   const at::Tensor chosen = is_binary ? scores.reshape({-1}).gt(0).to(at::kLong) : scores.argmax(1);
   const int64_t classes = is_binary ? 2 : scores.size(1);
-  state.shaped(counts_, classes).add_(chosen.unsqueeze(1).eq(at::arange(classes, chosen.options())).sum(0));
-  state.add(nans_, scores.isnan().sum());
+  state.shaped(counts_, classes).scatter_add_(0, chosen, chosen.new_ones({}).expand_as(chosen));
+  state.add(nans_, scores.amax().isnan());
 }
 
 Value SelectionRate::finish(const MetricState& state) const {
@@ -53,10 +64,9 @@ void PerGroup::accumulate(MetricState& state, const MetricInputs& inputs) const 
 }
 
 Value PerGroup::finish(const MetricState& state) const {
-  const auto [groups, places] = at::_unique(state[fields_.back()].flatten(), /*sorted=*/true, /*return_inverse=*/true);
+  const at::Tensor places = detail::numbered(state[fields_.back()].flatten());
   std::vector<at::Tensor> values;
-  for (int64_t group = 0; group < groups.size(0); ++group) {
-    const at::Tensor rows = places.eq(group).nonzero().flatten();
+  for (const at::Tensor& rows : rows_of_each(places)) {
     Output own;
     for (int64_t i = 0; i + 1 < std::ssize(fields_); ++i) {
       const bool is_floating = state[are_floating_][i].item<bool>();

@@ -22,7 +22,8 @@ class FrechetInceptionDistance : public Metric {
   void accumulate(MetricState& state, const MetricInputs& inputs) const override;
   void combine(MetricState& state, const MetricState& other) const override;
   [[nodiscard]] Value finish(const MetricState& state) const override;
-  void absorb(MetricState& state, const at::Tensor& rows, const at::Tensor& means, const at::Tensor& spreads) const;
+  void absorb_means(MetricState& state, const at::Tensor& rows, const at::Tensor& means,
+                    const at::Tensor& deviations) const;
 
   std::optional<Model> features_;
   Accumulator rows_ = declare_count("rows");

@@ -5,6 +5,7 @@
 
 #include <kindling/engine/base/detail/require.hpp>
 #include <kindling/metrics/detail/paired.hpp>
+#include <kindling/metrics/detail/pieces.hpp>
 
 namespace kindling {
 
@@ -25,11 +26,11 @@ StructuralSimilarity::StructuralSimilarity(double range, const StructuralSimilar
 }
 
 MeanMetric::Terms StructuralSimilarity::terms(const MetricInputs& inputs) const {
-  const auto [x, y] = detail::Paired(inputs);
+  const auto [made, real] = detail::Paired(inputs);
   const int64_t side = options_.window;
-  if (x.dim() != 4 || std::min(x.size(2), x.size(3)) < side)
-    throw InputError("expected images [N, C, H, W] of at least ", side, " pixels a side, but got shape ", x.sizes());
-  const at::Tensor offsets = at::arange(side, x.options()).sub_(static_cast<double>(side - 1) / 2);
+  if (made.dim() != 4 || std::min(made.size(2), made.size(3)) < side)
+    throw InputError("expected images [N, C, H, W] of at least ", side, " pixels a side, but got shape ", made.sizes());
+  const at::Tensor offsets = at::arange(side, made.options()).sub_(static_cast<double>(side - 1) / 2);
   const at::Tensor weights = offsets.div_(options_.sigma).square_().mul_(-0.5).softmax(0);
   // A sum of shifted views, as a convolution in float64 would copy the images once for each weight.
   const auto blurred = [&](const at::Tensor& images, int64_t dimension) {
@@ -38,14 +39,20 @@ MeanMetric::Terms StructuralSimilarity::terms(const MetricInputs& inputs) const 
     for (int64_t i = 1; i < side; ++i) sum.addcmul_(images.narrow(dimension, i, length), weights[i]);
     return sum;
   };
-  const at::Tensor means = blurred(blurred(at::stack({x, y, x.square().addcmul_(y, y), x.mul(y)}), -1), -2);
-  const at::Tensor product = means[0].mul(means[1]);
-  const at::Tensor squares = means[0].square().addcmul_(means[1], means[1]);
   const double c1 = std::pow(options_.k1 * range_, 2);
   const double c2 = std::pow(options_.k2 * range_, 2);
-  const at::Tensor luminance = product.mul(2).add_(c1).div_(squares.add(c1));
-  const at::Tensor structure = means[3].sub(product).mul_(2).add_(c2).div_(means[2].sub(squares).add_(c2));
-  return luminance.mul_(structure).flatten(1).mean(1);
+  const std::array planes{made.flatten(0, 1), real.flatten(0, 1)};
+  const auto similarities = [&](int64_t first, int64_t end) {
+    const at::Tensor x = planes[0].slice(0, first, end);
+    const at::Tensor y = planes[1].slice(0, first, end);
+    const at::Tensor means = blurred(blurred(at::stack({x, y, x.square().addcmul_(y, y), x.mul(y)}), -1), -2);
+    const at::Tensor product = means[0].mul(means[1]);
+    const at::Tensor squares = means[0].square().addcmul_(means[1], means[1]);
+    const at::Tensor luminance = product.mul(2).add_(c1).div_(squares.add(c1));
+    const at::Tensor structure = means[3].sub(product).mul_(2).add_(c2).div_(means[2].sub(squares).add_(c2));
+    return luminance.mul_(structure).flatten(1).mean(1);
+  };
+  return detail::joined_over_pieces(planes[0], 1 << 14, similarities).view({made.size(0), -1}).mean(1);
 }
 
 }  // namespace kindling

@@ -3,9 +3,9 @@
 namespace kindling {
 
 void MeanMetric::accumulate(MetricState& state, const MetricInputs& inputs) const {
-  const auto [values, counted, is_bad] = terms(inputs);
+  const auto [values, counted, is_bad, count] = terms(inputs);
   state.add(total_, (counted.defined() ? values.where(counted, 0) : values).sum(at::kDouble));
-  counted.defined() ? state.add(terms_, counted.sum()) : state.add(terms_, values.numel());
+  counted.defined() ? state.add(terms_, counted.sum()) : state.add(terms_, count.value_or(values.numel()));
   if (is_bad.defined()) state.add(faults_, is_bad.sum());
 }
 

@@ -19,6 +19,8 @@ class MeanMetric : public Metric {
     at::Tensor counted;
     /// If it is defined: a mask of invalid values, of any shape. Any true element makes `compute()` fail.
     at::Tensor is_bad;
+    /// If it is set: `values` holds sums already, of that many terms in all.
+    std::optional<int64_t> count;
   };
 
   /// `fault` describes an invalid value for the error message, as in "targets were negative".

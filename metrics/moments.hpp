@@ -26,6 +26,7 @@ class MomentMetric : public Metric {
 
  private:
   void accumulate(MetricState& state, const MetricInputs& inputs) const final;
+  void accumulate_on_host(MetricState& state, const MetricInputs& inputs) const;
   void combine(MetricState& state, const MetricState& other) const final;
   [[nodiscard]] Value finish(const MetricState& state) const final;
   void absorb(MetricState& state, const at::Tensor& rows, const at::Tensor& means, const at::Tensor& spreads,

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <span>
 
-#include <ATen/ops/searchsorted.h>
+#include <kindling/metrics/detail/sorting.hpp>
 
 namespace kindling {
 namespace {
@@ -57,11 +57,17 @@ double geometric_relative_error(const at::Tensor& prediction, const at::Tensor& 
 
 // For each value, how many are lower less how many are higher. That is its mean rank, centred and doubled.
 at::Tensor centred_ranks(const at::Tensor& values) {
-  const at::Tensor sorted = std::get<0>(values.sort());
-  return at::searchsorted(sorted, values)
-      .add(at::searchsorted(sorted, values, false, /*right=*/true))
-      .sub(values.numel())
-      .to(at::kDouble);
+  const at::Tensor order = detail::ascending_order(values);
+  const at::Tensor in_order = values.index_select(0, order);
+  const auto* sorted = in_order.const_data_ptr<double>();
+  const auto* places = order.const_data_ptr<int64_t>();
+  const at::Tensor result = values.new_empty(values.sizes());
+  auto* ranks = result.data_ptr<double>();
+  for (int64_t first = 0, end = 0, count = values.numel(); first < count; first = end) {
+    while (end < count && sorted[end] == sorted[first]) ++end;
+    for (int64_t i = first; i < end; ++i) ranks[places[i]] = static_cast<double>(first + end - count);
+  }
+  return result;
 }
 
 double rank_correlation(const at::Tensor& prediction, const at::Tensor& target) {

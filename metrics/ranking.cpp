@@ -6,6 +6,7 @@
 
 #include <kindling/engine/base/detail/require.hpp>
 #include <kindling/engine/base/loss.hpp>
+#include <kindling/metrics/detail/sorting.hpp>
 
 namespace kindling {
 namespace {
@@ -29,13 +30,21 @@ MeanMetric::Terms detail::RankingMetric::terms(const MetricInputs& inputs) const
     throw InputError("expected scores [queries, items], and relevances of that shape or an integer per query, but the ",
                      "prediction has shape ", scores.sizes(), " and the target has shape ", inputs[1].sizes());
   }
-  const at::Tensor target = names_item ? labels_for(scores, inputs[1]).unsqueeze(1) : inputs[1];
-  const at::Tensor all =
-      (names_item ? target.eq(at::arange(scores.size(1), target.options().dtype(at::kLong))) : target).to(at::kDouble);
+  const at::Tensor order = top_places(scores, k_);
+  at::Tensor top;
+  at::Tensor all;
+  if (names_item) {  // Where the one relevant item is among all does not matter, and nor do the many others.
+    const at::Tensor item = labels_for(scores, inputs[1]).unsqueeze(1);
+    top = order.eq(item).to(at::kDouble);
+    all = top.new_zeros(top.sizes());
+    all.slice(1, 0, 1).copy_(item.to(at::kLong).clamp(0, scores.size(1) - 1).eq(item));
+  } else {
+    all = inputs[1].to(at::kDouble);
+    top = all.gather(1, order);
+  }
   const at::Tensor has_relevant = all.gt(0).any(1);
-  const at::Tensor order = scores.argsort(/*stable=*/true, 1, /*descending=*/true).slice(1, 0, k_);
-  const at::Tensor values = score(all.gather(1, order), all).where(has_relevant, 0);
-  return {values.masked_fill_(scores.isnan().any(1), std::numeric_limits<double>::quiet_NaN()),
+  const at::Tensor values = score(top, all).where(has_relevant, 0);
+  return {values.masked_fill_(scores.amax(1).isnan(), std::numeric_limits<double>::quiet_NaN()),
           options_.skip_empty ? has_relevant : at::Tensor(), (names_item ? has_relevant : all.ge(0)).logical_not()};
 }
 

@@ -2,20 +2,49 @@
 
 #include <cmath>
 
+#include <ATen/ScalarOps.h>
+
+#include <kindling/engine/base/loss.hpp>
+#include <kindling/metrics/detail/host_sums.hpp>
 #include <kindling/metrics/detail/paired.hpp>
 
 namespace kindling {
 
 using detail::Paired;
 
+namespace {
+
+// `of_error` does to a number what `of_errors` does to a tensor.
+template <class Terms>
+Terms error_terms(const MetricInputs& inputs, const auto& of_error, const auto& of_errors) {
+  if (!inputs[0].is_cpu()) return of_errors(Paired(inputs).error());
+  const auto [sum] = detail::sums_on_host<1>(inputs[0], detail::shaped_like(inputs[0], inputs[1]),
+                                             [&](auto one, auto other) { return std::array{of_error(one - other)}; });
+  Terms terms(at::scalar_to_tensor(sum));
+  terms.count = inputs[0].numel();
+  return terms;
+}
+
+template <class Terms>
+Terms squared_errors(const MetricInputs& inputs) {
+  return error_terms<Terms>(
+      inputs, [](auto error) { return error * error; }, [](const at::Tensor& errors) { return errors.square_(); });
+}
+
+}  // namespace
+
 MeanMetric::Terms MeanError::terms(const MetricInputs& inputs) const { return Paired(inputs).error(); }
 
-MeanMetric::Terms MeanAbsoluteError::terms(const MetricInputs& inputs) const { return Paired(inputs).error().abs_(); }
+MeanMetric::Terms MeanAbsoluteError::terms(const MetricInputs& inputs) const {
+  return error_terms<Terms>(
+      inputs, [](auto error) { return error < 0 ? -error : error; },
+      [](const at::Tensor& errors) { return errors.abs_(); });
+}
 
-MeanMetric::Terms MeanSquaredError::terms(const MetricInputs& inputs) const { return Paired(inputs).error().square_(); }
+MeanMetric::Terms MeanSquaredError::terms(const MetricInputs& inputs) const { return squared_errors<Terms>(inputs); }
 
 MeanMetric::Terms RootMeanSquaredError::terms(const MetricInputs& inputs) const {
-  return Paired(inputs).error().square_();
+  return squared_errors<Terms>(inputs);
 }
 
 double RootMeanSquaredError::from_mean(double mean) const { return std::sqrt(mean); }

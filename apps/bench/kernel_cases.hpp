@@ -67,6 +67,7 @@ inline void add_product_cases(std::vector<KernelCase>& cases) {
   for (const auto& [rows, inputs, outputs] : std::vector<std::array<int64_t, 3>>{{1, 1, 1},
                                                                                  {7, 5, 3},
                                                                                  {1, 33, 17},
+                                                                                 {1, 700, 333},
                                                                                  {64, 32, 48},
                                                                                  {101, 67, 131},
                                                                                  {20, 1601, 70},

@@ -110,9 +110,9 @@ PredictorResult Predictor::predict_rows(const Dataset& rows, const std::string& 
     std::optional<Autocast> autocast;
     if (run.recipe.step.precision != Precision::float32) autocast.emplace(task().device, run.recipe.step.precision);
     outputs.push_back(kept_of(run.model(batch), batch, task(), width));
-    order.push_back(batch.indices());
+    if (task().cuts_padding) order.push_back(batch.indices());
   });
-  at::Tensor joined = at::cat(outputs).to(at::kDouble);
+  at::Tensor joined = (outputs.size() == 1 ? outputs[0] : at::cat(outputs)).to(at::kDouble, false, /*copy=*/true);
   if (task().cuts_padding) joined = joined.index_select(0, at::cat(order).argsort());
   const Column* places = kindling::detail::find_named(rows, TextEncoding::word_places);
   return places != nullptr ? by_word(result_of(joined, task()), *places, task()) : result_of(joined, task());

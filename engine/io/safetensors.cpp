@@ -7,6 +7,8 @@
 #include <functional>
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/from_file.h>
 #include <nlohmann/json.hpp>
 
 #include <kindling/engine/io/detail/atomic_file.hpp>
@@ -36,39 +38,6 @@ constexpr std::array<DtypeName, 13> dtype_names{{{at::kBool, "BOOL"},
                                                  {at::kBFloat16, "BF16"},
                                                  {at::kFloat, "F32"},
                                                  {at::kDouble, "F64"}}};
-
-void encode(const Safetensors& content, const std::function<void(std::string_view)>& write) {
-  // Widest first, so that every tensor is aligned for readers that map the file.
-  std::vector<NamedTensor> tensors(content.tensors.begin(), content.tensors.end());
-  std::ranges::stable_sort(tensors, std::greater(), [](const NamedTensor& item) { return item.tensor.element_size(); });
-
-  nlohmann::json header = nlohmann::json::object();
-  if (!content.metadata.empty()) header["__metadata__"] = content.metadata;
-  size_t offset = 0;
-  for (const auto& [name, tensor] : tensors) {
-    const auto* const type = std::ranges::find(dtype_names, tensor.scalar_type(), &DtypeName::dtype);
-    if (type == dtype_names.end() || tensor.layout() != at::kStrided || name == "__metadata__") {
-      throw Error("safetensors cannot hold the ", tensor.layout(), ' ', tensor.scalar_type(), " tensor \"", name, "\"");
-    }
-    header[name] = {
-        {"dtype", type->name}, {"shape", tensor.sizes().vec()}, {"data_offsets", {offset, offset + tensor.nbytes()}}};
-    offset += tensor.nbytes();
-  }
-  std::string text = header.dump();
-  text.resize((text.size() + 7) / 8 * 8, ' ');
-  try {
-    detail::check_safetensors_header(text);
-  } catch (const InputError& cause) {
-    throw Error("this safetensors file could not be read back: ", cause.what());
-  }
-  const uint64_t length = text.size();
-  write({reinterpret_cast<const char*>(&length), sizeof length});
-  write(text);
-  for (const auto& item : tensors) {
-    const at::Tensor host = item.tensor.detach().cpu().contiguous();
-    write({static_cast<const char*>(host.const_data_ptr()), host.nbytes()});
-  }
-}
 
 struct HeaderEntry {
   std::string name;
@@ -105,8 +74,26 @@ HeaderEntry parse_entry(const std::string& name, const nlohmann::json& entry) {
   return {name, type->dtype, std::move(shape), {offsets[0], offsets[1]}};
 }
 
-// Reads `size` bytes in all, from start to end, through `read`.
-Safetensors decode(uint64_t size, const std::function<void(void*, size_t)>& read) {
+// Each has a storage of its own, so that none seems to be a view of another.
+at::Tensor tensor_in(const at::Tensor& mapped, size_t offset, at::IntArrayRef shape, at::ScalarType dtype) {
+  uint8_t* const start = mapped.data_ptr<uint8_t>() + offset;
+  const at::Tensor tensor = at::from_blob(start, shape, [mapped](void* /*start*/) {}, dtype);
+  if (offset % tensor.element_size() == 0) return tensor;
+  const at::Tensor aligned = at::empty(shape, dtype);
+  std::copy_n(start, aligned.nbytes(), static_cast<uint8_t*>(aligned.data_ptr()));
+  return aligned;
+}
+
+// Undefined for a small file, and for one that the system will not map.
+at::Tensor mapped_if_large(const std::filesystem::path& path, uint64_t size) try {
+  if (size <= detail::most_unmapped_bytes) return {};
+  return at::from_file(path.native(), /*shared=*/false, static_cast<int64_t>(size), at::kByte);
+} catch (const c10::Error&) {
+  return {};
+}
+
+// Reads `size` bytes in all, from start to end, through `read`. If they are `mapped` too, tensors stay where they lie.
+Safetensors decode(uint64_t size, const std::function<void(void*, size_t)>& read, const at::Tensor& mapped = {}) {
   uint64_t length = 0;
   if (size < sizeof length) throw InputError("it is too short to be a safetensors file");
   read(&length, sizeof length);
@@ -143,8 +130,11 @@ Safetensors decode(uint64_t size, const std::function<void(void*, size_t)>& read
   }
   for (const HeaderEntry& entry : entries) {
     const bool is_bool = entry.dtype == at::kBool;  // Any byte but 0 and 1 would be undefined behaviour in a bool.
-    const at::Tensor tensor = at::empty(entry.shape, is_bool ? at::kByte : entry.dtype);
-    if (tensor.nbytes() > 0) read(tensor.data_ptr(), tensor.nbytes());
+    const at::ScalarType dtype = is_bool ? at::kByte : entry.dtype;
+    const at::Tensor tensor = mapped.defined()
+                                  ? tensor_in(mapped, sizeof length + length + entry.offsets.first, entry.shape, dtype)
+                                  : at::empty(entry.shape, dtype);
+    if (!mapped.defined() && tensor.nbytes() > 0) read(tensor.data_ptr(), tensor.nbytes());
     content.tensors.add(entry.name, is_bool ? tensor.ne(0) : tensor);
   }
   return content;
@@ -173,15 +163,48 @@ Safetensors read_shards(const std::filesystem::path& path) {
 
 }  // namespace
 
+void detail::stream_safetensors(const Safetensors& content, const std::function<void(std::string_view)>& write) {
+  // Widest first, so that every tensor is aligned for readers that map the file.
+  std::vector<NamedTensor> tensors(content.tensors.begin(), content.tensors.end());
+  std::ranges::stable_sort(tensors, std::greater(), [](const NamedTensor& item) { return item.tensor.element_size(); });
+
+  nlohmann::json header = nlohmann::json::object();
+  if (!content.metadata.empty()) header["__metadata__"] = content.metadata;
+  size_t offset = 0;
+  for (const auto& [name, tensor] : tensors) {
+    const auto* const type = std::ranges::find(dtype_names, tensor.scalar_type(), &DtypeName::dtype);
+    if (type == dtype_names.end() || tensor.layout() != at::kStrided || name == "__metadata__") {
+      throw Error("safetensors cannot hold the ", tensor.layout(), ' ', tensor.scalar_type(), " tensor \"", name, "\"");
+    }
+    header[name] = {
+        {"dtype", type->name}, {"shape", tensor.sizes().vec()}, {"data_offsets", {offset, offset + tensor.nbytes()}}};
+    offset += tensor.nbytes();
+  }
+  std::string text = header.dump();
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  try {
+    detail::check_safetensors_header(text);
+  } catch (const InputError& cause) {
+    throw Error("this safetensors file could not be read back: ", cause.what());
+  }
+  const uint64_t length = text.size();
+  write({reinterpret_cast<const char*>(&length), sizeof length});
+  write(text);
+  for (const auto& item : tensors) {
+    const at::Tensor host = item.tensor.detach().cpu().contiguous();
+    write({static_cast<const char*>(host.const_data_ptr()), host.nbytes()});
+  }
+}
+
 void write_safetensors(const std::filesystem::path& path, const Safetensors& content) {
   detail::AtomicFile file(path);
-  encode(content, [&](std::string_view bytes) { file.write(bytes); });
+  detail::stream_safetensors(content, [&](std::string_view bytes) { file.write(bytes); });
   file.commit();
 }
 
 std::string encode_safetensors(const Safetensors& content) {
   std::string result;
-  encode(content, [&](std::string_view bytes) { result += bytes; });
+  detail::stream_safetensors(content, [&](std::string_view bytes) { result += bytes; });
   return result;
 }
 
@@ -193,12 +216,13 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
   try {
     if (error || !file)
       throw InputError("cannot open the file: ", error ? error.message() : detail::system_error_text());
-    return decode(size, [&](void* buffer, size_t count) {
+    const auto read = [&](void* buffer, size_t count) {
       if (!file.read(static_cast<char*>(buffer), static_cast<std::streamsize>(count))) {
         const std::string cause = detail::system_error_text();
         throw Error("cannot read ", path.string(), ": ", cause);  // No InputError, as the file may well be sound.
       }
-    });
+    };
+    return decode(size, read, mapped_if_large(path, size));
   } catch (const InputError& cause) {
     throw InputError(path.string(), ": ", cause.what());
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -19,11 +20,17 @@ struct Safetensors {
 void write_safetensors(const std::filesystem::path& path, const Safetensors& content);
 /// Returns tensors on the CPU. Throws if tensors overlap, leave gaps, repeat a name, or have inconsistent sizes. The
 /// header may have at most 100 MB, 100,000 tensors and 2,000,000 JSON values, and a name at most 4,096 bytes. A path
-/// that ends in ".json" is the index of a sharded checkpoint, and gives the tensors of all its shards.
+/// that ends in ".json" is the index of a sharded checkpoint, and gives the tensors of all its shards. A file of over
+/// 256 MiB is mapped, so do not write into it while its tensors are in use. It may be replaced or removed.
 [[nodiscard]] Safetensors read_safetensors(const std::filesystem::path& path);
 
 /// The same, in memory.
 [[nodiscard]] std::string encode_safetensors(const Safetensors& content);
 [[nodiscard]] Safetensors decode_safetensors(std::string_view bytes);
+
+namespace detail {
+/// Hands out the file's bytes: the header's length, the header, and then each tensor.
+void stream_safetensors(const Safetensors& content, const std::function<void(std::string_view)>& write);
+}  // namespace detail
 
 }  // namespace kindling

@@ -179,7 +179,11 @@ Value Metric::compute(const MetricSnapshot& snapshot) const {
 Value Metric::compute() {
   if (value_) return *value_;
   const AllowSync deliberate;
-  return *(value_ = compute(snapshot()));
+  if (states_.size() != 1 || !states_.front().used_ || !states_.front().device().is_cpu())
+    return *(value_ = compute(snapshot()));
+  // A snapshot would copy every sample that is kept three more times.
+  const detail::HostWork on_the_host;
+  return *(value_ = finish(states_.front().copy()));
 }
 
 Value Metric::compute(ProcessGroup& group) {

@@ -13,6 +13,7 @@
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/device/device.hpp>
+#include <kindling/engine/device/host.hpp>
 
 namespace kindling {
 namespace {
@@ -29,6 +30,15 @@ template <class T>
 T* host_scalar(const at::Tensor& tensor) {
   const bool fits = tensor.is_cpu() && tensor.dim() == 0 && tensor.scalar_type() == c10::CppTypeToScalarType<T>::value;
   return fits ? static_cast<T*>(tensor.data_ptr()) : nullptr;
+}
+
+at::Tensor joined_on_host(const std::vector<at::Tensor>& pieces) {
+  std::vector<int64_t> shape = pieces.front().sizes().vec();
+  shape.front() = 0;
+  for (const at::Tensor& piece : pieces) shape.front() += piece.size(0);
+  at::Tensor whole = pieces.front().new_empty(shape);
+  detail::prefer_huge_pages(whole.data_ptr(), whole.nbytes());
+  return at::cat_out(whole, pieces);
 }
 
 }  // namespace
@@ -134,6 +144,18 @@ NamedTensors MetricState::tensors() const {
   for (size_t i = 0; i < storage_.size(); ++i) {
     const at::Tensor& tensor = (*this)[Accumulator{i}];
     if (tensor.defined()) result.add((*declarations_)[i].name, tensor);
+  }
+  return result;
+}
+
+MetricState MetricState::copy() const {
+  const c10::InferenceMode ordinary_tensors(false);
+  MetricState result = *this;
+  for (auto& [tensor, appended] : result.storage_) {
+    if (tensor.defined()) appended.insert(appended.begin(), tensor);
+    if (!appended.empty())
+      tensor = appended.size() == 1 ? appended.front().clone(at::MemoryFormat::Contiguous) : joined_on_host(appended);
+    appended.clear();
   }
   return result;
 }

@@ -64,6 +64,7 @@ class MetricState {
                  const std::function<void(MetricState&)>& work) const;
   [[nodiscard]] const detail::Declaration& declaration(Accumulator which) const;
   [[nodiscard]] NamedTensors tensors() const;
+  [[nodiscard]] MetricState copy() const;
   void assign(const NamedTensors& source);
   void merge(const MetricState& other);
   void reset();

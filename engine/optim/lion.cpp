@@ -13,8 +13,8 @@ void Lion::update(const Step& step) const {
   const at::Tensor& momentum = step.moments[0];
   const at::Tensor direction = momentum.lerp(step.gradient, 1 - options_.betas[0]);
   step.shrink_weights();
-  // The sign of NaN is 0, which would hide a divergence.
-  step.weights.addcmul_(direction.where(direction.isnan(), direction.sign()), step.lr, -1);
+  // The sign of NaN is 0, which would hide a divergence. But 0 times NaN is NaN.
+  step.weights.addcmul_(direction.sign().add_(direction, 0), step.lr, -1);
   momentum.lerp_(step.gradient, 1 - options_.betas[1]);
 }
 

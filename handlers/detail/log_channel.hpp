@@ -40,7 +40,9 @@ class LogChannel : public Borrowable, public SaveParticipant {
   /// Whether the sink's `begin` went well. Only its thread looks at this.
   bool is_usable_ = false;
   std::optional<StateDict> resume_at_;
-  Worker worker_;
+  Worker worker_{4096, [this] {
+                   if (is_usable_) sink_->pause();
+                 }};
 };
 
 /// Whether a sink should take its file back. Not if what was saved is about another "file", as it is when two loggers

@@ -22,7 +22,9 @@ void SampleMetric::accumulate(MetricState& state, const MetricInputs& inputs) co
 }
 
 Value SampleMetric::finish(const MetricState& state) const {
-  const auto is_finite = [&](Accumulator which) { return state[which].isfinite().all().item<bool>(); };
+  const auto is_finite = [&](Accumulator which) {  // The sum is the cheaper test, but may overflow.
+    return state[which].sum().isfinite().item<bool>() || state[which].isfinite().all().item<bool>();
+  };
   if (!is_finite(first_) || !is_finite(second_)) return std::numeric_limits<double>::quiet_NaN();
   try {
     return score(state[first_], state[second_]);

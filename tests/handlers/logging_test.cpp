@@ -83,4 +83,21 @@ TEST_CASE("durations are short and readable", "[handlers]") {
   CHECK(kd::detail::format_duration(7500) == "2h05m");
 }
 
+TEST_CASE("a row reaches its file while the run goes on", "[handlers]") {
+  const TemporaryFolder folder;
+  kd::Engine engine([] { return kd::Output{{"loss", 1.5}}; });
+  const kd::LoggerOptions each_step{.when = kd::iteration_completed, .outputs = {"loss"}};
+  engine.attach(kd::CsvLogger(folder / "a.csv", each_step));
+  engine.attach(kd::JsonLinesLogger(folder / "a.jsonl", each_step));
+  engine.on(kd::epoch_completed, [&] {
+    for (const char* name : {"a.csv", "a.jsonl"}) {
+      const auto has_row = [&] { return std::filesystem::exists(folder / name) && !read_file(folder / name).empty(); };
+      for (int tries = 0; tries < 6000 && !has_row(); ++tries)
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      CHECK_THAT(read_file(folder / name), has("1.5"));
+    }
+  });
+  engine.run(kd::Limits{.epochs = 1, .epoch_length = 1});
+}
+
 }  // namespace test

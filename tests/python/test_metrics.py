@@ -207,11 +207,12 @@ def test_regression(expect, kind):
 
 
 @pytest.mark.parametrize("k", [1, 3, 20])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", ["graded", "ties", "one query", "one item each"])
-def test_ranking(expect, kind, k):
+def test_ranking(expect, kind, dtype, k):
     rng = np.random.default_rng(5)
     scores = rng.uniform(1, 4, size=(1 if kind == "one query" else 40, 8))
-    scores = scores.round() if kind == "ties" else scores
+    scores = (scores.round() if kind == "ties" else scores).astype(dtype)
     given = relevance = rng.choice([0, 0, 0, 0, 0, 0, 0, 0, 1, 3], size=scores.shape)
     relevance[0, 2] = 1
     if kind == "one item each":
@@ -230,6 +231,24 @@ def test_ranking(expect, kind, k):
             value = np.mean([oracle(torch.tensor(untied[i]), torch.tensor(relevance[i] > 0), top_k=k) for i in rows])
             expect(metric, (scores, given), value, 1e-6, k=k, skip_empty=skip)
         expect("Ndcg", (scores, given), sk.ndcg_score(relevance[rows], untied[rows], k=k), k=k, skip_empty=skip)
+
+
+def test_batches_that_take_several_threads_and_pieces(expect):
+    rng = np.random.default_rng(8)
+    target = rng.normal(100, 1, 70_001).astype(np.float32)
+    guess = (target + rng.normal(size=len(target))).round(1).astype(np.float32)
+    wide = target.astype(np.float64), guess.astype(np.float64)
+    expect("MeanSquaredError", (guess, target), sk.mean_squared_error(*wide))
+    expect("R2Score", (guess, target), sk.r2_score(*wide))
+    expect("SpearmanCorrelation", (guess - 100, target), stats.spearmanr(guess - 100, target).statistic)
+
+    logits, labels = rng.normal(size=(300, 5000)).astype(np.float32), rng.integers(5000, size=300)
+    surprise = torch.nn.functional.cross_entropy(torch.tensor(logits).double(), torch.tensor(labels))
+    expect("Perplexity", (logits, labels), surprise.exp(), 1e-6)
+
+    images = [torch.tensor(rng.uniform(0, 2, size=(5, 3, 128, 128))) for _ in range(2)]
+    _, padded = tm.image.structural_similarity_index_measure(*images, data_range=2.0, return_full_image=True)
+    expect("StructuralSimilarity", [each.numpy() for each in images], padded[..., 5:-5, 5:-5].mean(), 1e-5)
 
 
 @pytest.mark.parametrize("kind", ["random", "one image", "flat"])

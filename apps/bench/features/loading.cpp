@@ -17,8 +17,12 @@ Work loading_work(const Json& settings) {
     };
   }
   // Arrays are summed, because a mapped file is only read once it is used.
-  if (kind == "npy")
-    return [=] { return npy_dataset(path, text_of(settings, "target"))["input"].values.sum().item<double>(); };
+  if (kind == "npy") {
+    return [=] {
+      const Dataset rows = npy_dataset(path, text_of(settings, "target"));
+      return rows["input"].values.sum().add(rows["target"].values.sum()).item<double>();
+    };
+  }
   if (kind == "safetensors") return [=] { return read_safetensors(path).tensors["input"].sum().item<double>(); };
   if (kind == "pictures") {
     return [=] {

@@ -48,8 +48,8 @@ def arrays(kind: str, bench: Bench) -> Row:
     path, target = inputs.arrays(bench, rows).values()
 
     def with_numpy(is_mapped: bool) -> float:
-        input, _ = (np.load(each, mmap_mode="c" if is_mapped else None) for each in (path, target))
-        return float(torch.from_numpy(input).sum())
+        both = (np.load(each, mmap_mode="c" if is_mapped else None) for each in (path, target))
+        return sum(float(torch.from_numpy(each).sum()) for each in both)
 
     what = f"{path.stat().st_size / 1e6:,.0f} MB, read and summed"
     if kind == "npy":

@@ -52,7 +52,7 @@ def with_summary_writer(folder: Path, count: int) -> None:
 
 def with_tqdm(path: Path, count: int) -> None:
     with open(path, "w") as file:
-        for _ in import_module("tqdm").tqdm(range(count), file=file):
+        for _ in import_module("tqdm").tqdm(records(count), total=count, file=file):
             pass
 
 
@@ -76,7 +76,7 @@ PEERS: dict[str, tuple[str, Callable[[Path, int], None], int]] = {
     "JSON Lines": ("json", with_json, 200_000),
     "table": ("str.format", with_format, 200_000),
     "TensorBoard": ("SummaryWriter", with_summary_writer, 10_000),
-    "progress bar": ("tqdm", with_tqdm, 5_000_000),
+    "progress bar": ("tqdm", with_tqdm, 2_000_000),
 }
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-_LARGEST = 3.4028234663852886e38
+LARGEST = 3.4028234663852886e38
 _CURRENCY = "[$€£¥₹]"
 _SPACES = " \t\u00a0"
 
@@ -41,7 +41,7 @@ def number_of(text: str, decimal: str) -> float | None:
     if not match or not (match[1] or match[2]):
         return None
     value = float(f"{re.sub(mark, '', match[1])}.{match[2] or ''}{match[3] or ''}")
-    return None if value > _LARGEST else value / (100 if percent else 1) * (-1 if negative else 1)
+    return None if value > LARGEST else value / (100 if percent else 1) * (-1 if negative else 1)
 
 
 def mark_shown_by(text: str) -> str | None:

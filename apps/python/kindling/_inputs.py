@@ -6,6 +6,7 @@ import functools
 import json
 import math
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -109,6 +110,32 @@ def _seconds(text: str, order: str) -> float:
     raise ValueError("is not a date in the order of the others; a date such as 2024-03-31 is always understood")
 
 
+def _plain_numbers(column: _Column, cells: Any) -> NDArray[np.float64] | None:
+    """The cells, if they are an array of numbers that no rule changes or refuses."""
+    dtype = getattr(cells, "dtype", None)
+    if column.kind != "number" or not isinstance(dtype, np.dtype) or not (dtype.kind in "iu" or dtype == np.float64):
+        return None
+    values = np.ma.filled(np.ma.asarray(cells, np.float64), np.nan) + 0.0
+    is_doubtful = np.abs(values) > _cells.LARGEST
+    for marker in column.markers:
+        is_doubtful |= values == marker
+    return None if values.ndim != 1 or is_doubtful.any() else values
+
+
+class _Distinct:
+    """A column's cells, with each text only once."""
+
+    def __init__(self, column: Any) -> None:
+        cells = getattr(column, "array", column)  # A pandas Series would widen float32.
+        cells = np.asarray(cells, object).tolist() if str(getattr(column, "dtype", "")) == "str" else list(cells)
+        firsts: dict[str, int] = {}
+        first_rows = [firsts.setdefault(cell, row) if type(cell) is str else row for row, cell in enumerate(cells)]
+        self.rows, self.places, self.counts = np.unique(
+            np.array(first_rows, np.int64), return_inverse=True, return_counts=True
+        )
+        self.cells = [cells[row] for row in self.rows]
+
+
 _rules_in = functools.lru_cache(maxsize=4)(_Rules)
 
 
@@ -123,29 +150,36 @@ def inputs_for(session: Any, table: Any) -> dict[str, NDArray[Any]]:
         raise ValueError("the file has no rules for a table's cells; write it with kindling export from a table's run")
     rules = _rules_in(saved)
     headers = [(_cells.trimmed(str(header)), header) for header in table]
-    cells: dict[str, list[Any]] = {}
+    columns: dict[str, Any] = {}
     for name in rules.columns:
         found = [header for text, header in headers if text == name]
         if len(found) != 1:
             raise ValueError(f'the table needs one column "{name}", but has {len(found)}')
-        column = table[found[0]]
-        if isinstance(column, str) or not hasattr(column, "__len__"):
+        columns[name] = table[found[0]]
+        if isinstance(columns[name], str) or not hasattr(columns[name], "__len__"):
             raise ValueError(f'the column "{name}" needs a sequence with a cell for each row')
-        cells[name] = list(getattr(column, "array", column))  # A pandas Series would widen float32.
-    if len({len(column) for column in cells.values()}) > 1:
+    if len({len(column) for column in columns.values()}) > 1:
         raise ValueError("the table's columns differ in length")
-    texts = {name: [rules.text(name, cell) for cell in column] for name, column in cells.items()}
+    plain = {name: _plain_numbers(rules.columns[name], column) for name, column in columns.items()}
+    others = {name: _Distinct(column) for name, column in columns.items() if plain[name] is None}
+    texts = {name: [rules.text(name, cell) for cell in each.cells] for name, each in others.items()}
 
-    def written(kind: str) -> list[str]:
-        pairs = (zip(cells[name], texts[name], strict=True) for name in cells if rules.columns[name].kind == kind)
-        return [text for column in pairs for cell, text in column if text and isinstance(cell, str)]
+    def written(kind: str) -> Iterator[tuple[str, int]]:
+        for name, each in others.items():
+            for cell, text, count in zip(each.cells, texts[name], each.counts, strict=True):
+                if rules.columns[name].kind == kind and text and isinstance(cell, str):
+                    yield text, count
 
-    marks = Counter(_cells.mark_shown_by(text) for text in written("number") if "." in text or "," in text)
+    marks: Counter[str | None] = Counter()
+    for text, count in written("number"):
+        marks[_cells.mark_shown_by(text) if "." in text or "," in text else None] += count
     shown_mark = max(".,", key=lambda mark: marks[mark]) if marks["."] + marks[","] else None
-    order = _dates.order_among(written("date")) if rules.date_order == "auto" else rules.date_order
+    order = (
+        _dates.order_among([text for text, _ in written("date")]) if rules.date_order == "auto" else rules.date_order
+    )
 
-    def read(name: str, row: int) -> str | float:
-        column, cell, text = rules.columns[name], cells[name][row], texts[name][row]
+    def read(name: str, place: int) -> str | float:
+        column, cell, text = rules.columns[name], others[name].cells[place], texts[name][place]
         try:
             if column.kind in ("category", "id"):
                 return column.label(cell, text)
@@ -158,11 +192,15 @@ def inputs_for(session: Any, table: Any) -> dict[str, NDArray[Any]]:
                 raise ValueError('is not spelt as the word in "missing" that has its value')
             return value
         except ValueError as fault:
+            row = others[name].rows[place]
             raise ValueError(f'row {row} (counting from 0), column "{name}": "{cell}" {fault}') from None
 
     feed: dict[str, NDArray[Any]] = {}
     for each in session.get_inputs():
-        name = each.name if each.name in cells else each.name.removesuffix("_input")
-        values = [read(name, row) for row in range(len(cells[name]))]
-        feed[each.name] = np.array(values, dtype=object if each.type == "tensor(string)" else np.float64)
+        name = each.name if each.name in columns else each.name.removesuffix("_input")
+        if (numbers := plain[name]) is not None:
+            feed[each.name] = numbers
+            continue
+        values = [read(name, place) for place in range(len(texts[name]))]
+        feed[each.name] = np.array(values, object if each.type == "tensor(string)" else np.float64)[others[name].places]
     return feed

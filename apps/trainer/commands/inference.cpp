@@ -60,9 +60,10 @@ Json scores_of_first_fit(const Json& summary) {
 
 Json score_validation_data(const TrainedRun& run, const Arguments& arguments) {
   if (!arguments.target.empty()) throw InputError("--target goes with an INPUT");
-  const std::filesystem::path folder = runs_in(arguments.subject).front();
+  const std::vector<std::filesystem::path> runs = runs_in(arguments.subject);
+  const std::filesystem::path& folder = runs.front();
   if (const Json summary = stored_summary(folder); arguments.checkpoint.empty() && summary.contains("refit")) {
-    if (runs_in(arguments.subject).size() > 1)
+    if (runs.size() > 1)
       throw InputError("the averaged runs have been refitted with their validation rows; name the file to evaluate on");
     return scores_of_first_fit(summary);
   }
@@ -106,9 +107,10 @@ int predict(const Arguments& arguments, const Registry& registry) {
 }
 
 int export_model(const Arguments& arguments, const Registry& registry) {
-  const std::filesystem::path folder = runs_in(arguments.subject).front();
+  const std::vector<std::filesystem::path> runs = runs_in(arguments.subject);
+  const std::filesystem::path& folder = runs.front();
   const Predictor predictor(arguments.subject, registry, {arguments.checkpoint});
-  const std::filesystem::path home = runs_in(arguments.subject).size() > 1 ? arguments.subject : folder;
+  const std::filesystem::path home = runs.size() > 1 ? arguments.subject : folder;
   const std::filesystem::path out = arguments.out.empty() ? home / run_file::onnx : arguments.out;
   prepare_output_file(out, OutputKind::onnx, Document(folder / run_file::config));
   predictor.write_onnx(out);

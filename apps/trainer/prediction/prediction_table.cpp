@@ -5,6 +5,8 @@
 #include <cmath>
 #include <ostream>
 
+#include <ATen/Parallel.h>
+
 #include <kindling/apps/trainer/task/objective.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/files/detail/parquet.hpp>
@@ -55,23 +57,18 @@ class CsvPredictions final : public PredictionTable {
     const at::Tensor shares =
         predictions.probabilities.defined() ? predictions.probabilities : as_doubles.narrow(1, 0, 0);
     const auto probabilities = shares.accessor<double, 2>();
-    std::string text;
-    for (int64_t row = 0; row < values.size(0); ++row) {
-      for (const auto& column : ids) text += kindling::detail::csv_id_cell(column[row]) + ',';
-      if (leaves_nan_empty_ && std::isnan(probabilities.size(1) > 0 ? probabilities[row][0] : values[row][0])) {
-        text += std::string(values.size(1) + probabilities.size(1) - 1, ',') + '\n';
-        continue;
+    constexpr int64_t piece_rows = 512;
+    std::vector<std::string> pieces((values.size(0) + piece_rows - 1) / piece_rows);
+    at::parallel_for(0, std::ssize(pieces), 1, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin * piece_rows; row < std::min(end * piece_rows, values.size(0)); ++row) {
+        std::string& text = pieces[row / piece_rows];
+        for (const auto& column : ids) text += kindling::detail::csv_id_cell(column[row]) + ',';
+        add_cells(values[row], probabilities[row], text);
       }
-      for (int64_t i = 0; i < values.size(1); ++i) {
-        text += task_.kind == TaskKind::regression ? quantity_text(values[row][i], task_, i)
-                                                   : csv_cell(class_label(task_, std::llround(values[row][i])));
-        text += ',';
-      }
-      for (int64_t i = 0; i < probabilities.size(1); ++i)
-        text += number_text(static_cast<float>(probabilities[row][i])) + ',';
-      text.back() = '\n';
+    });
+    for (const std::string& text : pieces) {
+      if (!(out_ << text)) throw Error("cannot write the predictions");
     }
-    if (!(out_ << text)) throw Error("cannot write the predictions");
   }
 
   void end() override {
@@ -79,6 +76,22 @@ class CsvPredictions final : public PredictionTable {
   }
 
  private:
+  using Numbers = at::TensorAccessor<double, 1>;
+
+  void add_cells(const Numbers& values, const Numbers& probabilities, std::string& text) const {
+    if (leaves_nan_empty_ && std::isnan(probabilities.size(0) > 0 ? probabilities[0] : values[0])) {
+      text += std::string(values.size(0) + probabilities.size(0) - 1, ',') + '\n';
+      return;
+    }
+    for (int64_t i = 0; i < values.size(0); ++i) {
+      text += task_.kind == TaskKind::regression ? quantity_text(values[i], task_, i)
+                                                 : csv_cell(class_label(task_, std::llround(values[i])));
+      text += ',';
+    }
+    for (int64_t i = 0; i < probabilities.size(0); ++i) text += number_text(static_cast<float>(probabilities[i])) + ',';
+    text.back() = '\n';
+  }
+
   const Task& task_;
   std::ostream& out_;
   bool leaves_nan_empty_;

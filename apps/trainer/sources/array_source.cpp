@@ -110,7 +110,6 @@ class NamedArrayReader final : public InputReader {
       add(target_, target_);
     if (!input.with_targets || target_.empty()) return rows;
     if (!input.target_path.empty()) {
-      kindling::detail::require_same_order(shards, input.target_path);
       add_array(rows, "target", load_npy_or_idx(input.target_path), input.target_path);
     } else if (is_one_array) {
       throw InputError(input.path.string(), ": an array's targets are in a file of their own; give it with --target");

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <mutex>
+#include <optional>
+
 #include <nlohmann/json.hpp>
 
 #include <kindling/apps/trainer/input_reader.hpp>
 #include <kindling/engine/base/error.hpp>
 #include <kindling/engine/data/splits.hpp>
+#include <kindling/engine/data/table/detail/record_encoder.hpp>
 #include <kindling/engine/data/table/files/detail/table_reader.hpp>
 
 namespace kindling::trainer::detail {
@@ -43,12 +47,15 @@ class TableInputReader final : public InputReader {
     return encoding_.id_columns_in(input.shards(), {.encoding = input.encoding});
   }
   [[nodiscard]] Dataset encode(const std::vector<TableRecord>& records) const override {
-    return encoding_.encode(records);
+    std::call_once(has_record_encoder_, [this] { record_encoder_.emplace(encoding_); });
+    return (*record_encoder_)(records);
   }
 
  private:
   TableEncoding encoding_;
   TableOrigin origin_;
+  mutable std::once_flag has_record_encoder_;
+  mutable std::optional<kindling::detail::RecordEncoder> record_encoder_;
 };
 
 }  // namespace kindling::trainer::detail

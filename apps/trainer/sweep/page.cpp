@@ -63,11 +63,7 @@ std::string parameter_card(const std::string& key, const SweepPlan& plan, const 
 }
 
 std::string ranking_card(const SweepPlan& plan, const Standings& standings) {
-  std::vector<size_t> order;
-  for (size_t round = standings.rounds.size(); round-- > 0;) {
-    std::ranges::copy_if(standings.ranking(round), std::back_inserter(order),
-                         [&](size_t trial) { return standings.round_reached(trial) == round; });
-  }
+  std::vector<size_t> order = standings.leaders(plan.settings().size());
   for (size_t trial = 0; trial < plan.settings().size(); ++trial) {
     if (last_record(standings, trial).contains("error")) order.push_back(trial);
   }

@@ -1,5 +1,6 @@
 #include <kindling/engine/base/detail/worker.hpp>
 
+#include <chrono>
 #include <utility>
 
 #include <kindling/engine/base/error.hpp>
@@ -18,16 +19,18 @@ Worker::~Worker() {
 
 void Worker::push(std::function<void()> task) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return tasks_.size() < capacity_; });
+  changed_.wait(lock, [&] { return unfinished_ < capacity_; });
   tasks_.push_back(std::move(task));
+  ++unfinished_;
   if (!thread_.joinable()) thread_ = std::thread([this] { work(); });
-  changed_.notify_all();
+  if (std::exchange(is_asleep_, false) || unfinished_ == capacity_ / 2) changed_.notify_all();
   rethrow_failure();
 }
 
 void Worker::wait() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return tasks_.empty(); });
+  if (!tasks_.empty()) changed_.notify_all();
+  changed_.wait(lock, [&] { return unfinished_ == 0; });
   rethrow_failure();
 }
 
@@ -43,20 +46,25 @@ void Worker::rethrow_failure() {
 void Worker::work() {
   std::unique_lock lock(mutex_);
   while (true) {
+    // Waking a thread costs more than most tasks. So while they keep coming, it looks for them by itself.
+    if (tasks_.empty() && !stopping_) changed_.wait_for(lock, std::chrono::milliseconds(1));
+    is_asleep_ = tasks_.empty();
     changed_.wait(lock, [&] { return stopping_ || !tasks_.empty(); });
     if (tasks_.empty()) return;
-    std::function<void()> task = std::move(tasks_.front());
+    std::vector<std::function<void()>> taken = std::exchange(tasks_, {});
+    const size_t count = taken.size();
     lock.unlock();
-    std::exception_ptr failure;
-    try {
-      task();
-    } catch (...) {
-      failure = std::current_exception();
+    if (after_tasks_) taken.push_back(after_tasks_);
+    for (std::function<void()>& task : taken) {
+      try {
+        std::exchange(task, nullptr)();
+      } catch (...) {
+        const std::scoped_lock failing(mutex_);
+        if (!failure_) failure_ = std::current_exception();
+      }
     }
-    task = nullptr;
     lock.lock();
-    if (!failure_) failure_ = failure;
-    tasks_.pop_front();
+    unfinished_ -= count;
     changed_.notify_all();
   }
 }

@@ -11,8 +11,6 @@
 namespace kindling::detail {
 namespace {
 
-constexpr int64_t most_unmapped_bytes = 256 << 20;
-
 // LibTorch has few operators for the wider unsigned types.
 at::ScalarType signed_dtype(at::ScalarType dtype) {
   if (!c10::isBarebonesUnsignedType(dtype)) return dtype;
@@ -79,7 +77,7 @@ at::Tensor room_for(const InputFile& file, const ArrayLayout& layout, at::Scalar
 at::Tensor convert_piecewise(InputFile& file, const ArrayLayout& layout, at::ScalarType dtype, Backing backing) {
   at::Tensor result = room_for(file, layout, dtype, backing);
   const auto width = static_cast<int64_t>(c10::elementSize(layout.dtype));
-  const int64_t step = std::min(piece_bytes / width, result.numel());
+  const int64_t step = std::min((int64_t{1} << 20) / width, result.numel());  // It stays in the cache.
   // Booleans are read as bytes, since any but 0 is true.
   const at::Tensor buffer = at::empty({step + 1}, layout.dtype == at::kBool ? at::kByte : layout.dtype);
   auto* data = static_cast<char*>(buffer.data_ptr());

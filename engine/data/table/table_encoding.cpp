@@ -12,6 +12,7 @@
 #include <kindling/engine/data/table/detail/dates.hpp>
 #include <kindling/engine/data/table/detail/further_files.hpp>
 #include <kindling/engine/data/table/detail/labels.hpp>
+#include <kindling/engine/data/table/detail/record_encoder.hpp>
 #include <kindling/engine/data/table/detail/row_writer.hpp>
 #include <kindling/engine/data/table/files/detail/rows.hpp>
 
@@ -20,8 +21,7 @@ namespace {
 
 using detail::CellEncoder;
 using detail::in_quotes;
-
-constexpr const char* iso_advice = "; a date such as 2024-03-31 is always understood";
+using detail::iso_advice;
 
 // The order of a further file's dates. A run that was trained on ISO dates has none, and the file's own then counts.
 struct FileDates {
@@ -58,12 +58,6 @@ double encode_cell(detail::TableReader& reader, CellEncoder& encoder, const deta
         detail::is_number(cell) ? " has another decimal mark than the rest of the file" : " is not a number");
   }
   return value;
-}
-
-std::string record_text(const TableRecord::mapped_type& value) {
-  if (const auto* text = std::get_if<std::string>(&value)) return std::string(detail::trim_cell(*text));
-  if (const auto* integer = std::get_if<int64_t>(&value)) return std::to_string(*integer);
-  return detail::cell_text(std::get<double>(value));
 }
 
 }  // namespace
@@ -110,7 +104,7 @@ void TableEncoding::read(const Shards& path, const TableReadOptions& options,
   reader.select(selected, numeric, is_missing);
 
   const int64_t capacity = std::clamp<int64_t>((1 << 22) / std::max<int64_t>(input_width(), 1), 1, 8192);
-  std::vector<double> values(encoders.size());
+  std::vector<double> cells;
   int64_t rows = 0;
   double last_target = 0;
   double earlier_sum = 0;
@@ -124,7 +118,8 @@ void TableEncoding::read(const Shards& path, const TableReadOptions& options,
     detail::RowWriter writer(*this, capacity, options);
     std::vector<std::vector<std::string>> ids(id_indices.size());
     size_t id_bytes = 0;
-    while (writer.size() < capacity && id_bytes < detail::most_row_bytes) {
+    cells.clear();
+    while (cells.size() < capacity * encoders.size() && id_bytes < detail::most_row_bytes) {
       more = reader.next();
       if (!more) break;
       if (std::ranges::any_of(target_encoders, is_lacking)) {
@@ -132,6 +127,8 @@ void TableEncoding::read(const Shards& path, const TableReadOptions& options,
           reader.fail_at(reader.line(), target, detail::marker_fault(reader.cell(target)), "; or empty the cell");
         continue;
       }
+      cells.resize(cells.size() + encoders.size());
+      const std::span<double> values = std::span(cells).last(encoders.size());
       for (size_t i = 0; i < encoders.size(); ++i) {
         CellEncoder& each = encoders[i];
         values[i] = encode_cell(reader, each, is_missing, dates);
@@ -151,10 +148,10 @@ void TableEncoding::read(const Shards& path, const TableReadOptions& options,
                          : 0;
         earlier_sum += std::exchange(last_target, values.back());
       }
-      writer.add(values.data());
       for (size_t i = 0; i < ids.size(); ++i) id_bytes += ids[i].emplace_back(reader.raw(id_indices[i])).size();
     }
     if (!more && total_line > 0) reader.refuse_total(total_line, encoders.back().index, last_target, earlier_sum);
+    writer.add_all(cells, encoders.size());
     if (writer.size() > 0) take({writer.rows(), std::move(ids)});
   }
   const bool assumes_encoding = options.encoding.empty() && !text_encoding.empty();
@@ -180,43 +177,7 @@ Dataset TableEncoding::read(const Shards& path, const TableReadOptions& options)
 }
 
 Dataset TableEncoding::encode(const std::vector<TableRecord>& records) const {
-  const detail::MissingWords is_missing(missing);
-  std::vector<CellEncoder> encoders(inputs.begin(), inputs.end());
-  detail::RowWriter writer(*this, std::ssize(records), {});
-  std::vector<double> values(inputs.size());
-  for (const TableRecord& record : records) {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const auto found = record.find(inputs[i].name);
-      if (found == record.end())
-        throw InputError("record ", writer.size(), " (counting from 0) has no column ", in_quotes(inputs[i].name));
-      const std::string cell = record_text(found->second);
-      const auto fail = [&](const auto&... fault) {
-        throw InputError("record ", writer.size(), " (counting from 0), column ", in_quotes(inputs[i].name), ": ",
-                         fault...);
-      };
-      if (!encoders[i].takes_numbers() && !encoders[i].takes_dates()) {
-        values[i] = encoders[i].place_of(cell, is_missing);
-      } else if (is_missing(cell)) {
-        values[i] = std::nan("");
-      } else if (encoders[i].takes_dates()) {
-        detail::DateOrderFinder finder;
-        const bool needs_order = date_order == DateOrder::automatic && finder.add(cell);
-        values[i] = detail::parse_date(cell, needs_order ? finder.verdict() : date_order);
-        if (std::isnan(values[i])) fail(detail::date_fault(cell, date_order), iso_advice);
-        encoders[i].check_range(values[i], cell);
-      } else {
-        const bool comma = decimal == ',' && std::holds_alternative<std::string>(found->second);
-        values[i] = detail::parse_number(cell, comma ? ',' : '.');
-        if (std::isnan(values[i])) values[i] = detail::parse_number(cell, comma ? '.' : ',');
-        if (std::isnan(values[i])) values[i] = encoders[i].tick_of(cell);
-        if (std::isnan(values[i])) fail(in_quotes(cell), " is not a number");
-        encoders[i].check_range(values[i], cell);
-      }
-    }
-    writer.add(values.data());
-  }
-  warn_of_unseen("the records", encoders, has_id_inputs());
-  return writer.rows();
+  return detail::RecordEncoder(*this)(records);
 }
 
 }  // namespace kindling

@@ -45,8 +45,7 @@ std::optional<int32_t> stated_padding(const TextOptions& options, const TextEnco
   }
   if (options.pad_token_id) return options.pad_token_id;
   if (const auto id = id_of_token(special_tokens_beside(options.tokenizer)["pad_token"], tokenizer)) return id;
-  const auto file = nlohmann::json::parse(encoding.settings().tokenizer);
-  return file.contains("padding") && !file["padding"].is_null() ? std::optional(tokenizer.padding) : std::nullopt;
+  return tokenizer.is_padding_guessed ? std::nullopt : std::optional(tokenizer.padding);
 }
 
 int32_t end_token_of(const std::filesystem::path& path, const Tokenizer& tokenizer) {

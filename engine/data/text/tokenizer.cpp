@@ -101,7 +101,7 @@ struct Tokenizer::Stages {
     const std::string type = tokenizer_model_type(model);
     if (type != "BPE" && (is_byte_level || (type != "WordPiece" && type != "Unigram")))
       refuse_component("model", type + (is_byte_level ? " after ByteLevel" : ""));
-    Vocabulary vocabulary;
+    Vocabulary vocabulary(2 * model.at("vocab").size());
     if (type == "Unigram") {
       for (const nlohmann::json& entry : model.at("vocab"))
         name_token(vocabulary[entry.at(0)] = token_id(texts.size()), entry.at(0));
@@ -189,7 +189,8 @@ Tokenizer::Tokenizer(const std::string& json, Reading reading) try {
     return id;
   };
   end_of_text = token_for("eos_token", {"<|endoftext|>", "<|end_of_text|>", "</s>", "[SEP]"});
-  padding = file.contains("padding") && !file.at("padding").is_null()
+  is_padding_guessed = !file.contains("padding") || file.at("padding").is_null();
+  padding = !is_padding_guessed
                 ? token_id(file.at("padding").at("pad_id"))
                 : token_for("pad_token", {"[PAD]", "<pad>", "<|pad|>"}).value_or(end_of_text.value_or(0));
   stages_ = stages;

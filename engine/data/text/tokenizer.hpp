@@ -50,6 +50,7 @@ class Tokenizer {
   std::vector<Piece> pair{{first_text}, {second_text, 1}};
   /// The id in the file's "padding". Failing that it is a guess: [PAD] or the like, or else `end_of_text`, or else 0.
   int32_t padding = 0;
+  bool is_padding_guessed = true;
   /// What separates documents, if the vocabulary has such a token.
   std::optional<int32_t> end_of_text;
   /// The highest id, plus 1.

@@ -27,16 +27,19 @@ bool AppendFile::cut_to(int64_t bytes) {
 }
 
 void AppendFile::write(std::string_view bytes) {
+  const std::string all = std::exchange(held_, {}).append(bytes);
+  if (all.empty()) return;
   if (descriptor_ < 0) {
     std::error_code reported_by_open;
     std::filesystem::create_directories(path_.parent_path(), reported_by_open);
     descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (descriptor_ < 0) throw_write_error(path_);
   }
-  write_fully(descriptor_, bytes, path_);
+  write_fully(descriptor_, all, path_);
 }
 
 void AppendFile::sync() {
+  write();
   // A pipe or a terminal has nothing to sync, and says EINVAL.
   if (descriptor_ >= 0 && fsync(descriptor_) != 0 && errno != EINVAL) throw_write_error(path_);
 }

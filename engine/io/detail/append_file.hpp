@@ -15,7 +15,9 @@ class AppendFile {
   ~AppendFile() { close(); }
 
   /// Unbuffered, so that `tail -f` and a crash both see every row.
-  void write(std::string_view bytes);
+  void write(std::string_view bytes = {});
+  /// Keeps the bytes until the next `write` or `sync`, so that many rows take one call of the system.
+  void hold(std::string_view bytes) { held_ += bytes; }
   void sync();
   /// 0 for what is not there, or is no regular file.
   [[nodiscard]] int64_t size() const;
@@ -26,6 +28,7 @@ class AppendFile {
 
  private:
   std::filesystem::path path_;
+  std::string held_;
   int descriptor_ = -1;
 };
 

@@ -1,5 +1,6 @@
 #include <kindling/engine/io/detail/atomic_file.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -69,7 +70,20 @@ AtomicFile::~AtomicFile() {
   unlink(temporary_.c_str());
 }
 
-void AtomicFile::write(std::string_view bytes) { write_fully(descriptor_, bytes, target_); }
+void AtomicFile::write(std::string_view bytes) {
+  constexpr size_t piece = size_t{1} << 22;
+  for (; !bytes.empty(); bytes.remove_prefix(std::min(piece, bytes.size()))) {
+    write_fully(descriptor_, bytes.substr(0, piece), target_);
+    // The disk can then work while the rest is being written, and `commit` has little left to wait for.
+    if (unsent_bytes_ += std::min(piece, bytes.size()); unsent_bytes_ < piece) continue;
+    sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);
+    unsent_bytes_ = 0;
+  }
+}
+
+void AtomicFile::overwrite(int64_t offset, std::string_view bytes) {
+  if (pwrite(descriptor_, bytes.data(), bytes.size(), offset) != std::ssize(bytes)) throw_write_error(target_);
+}
 
 void AtomicFile::commit() {
   if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0 ||

@@ -16,6 +16,7 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
+  void overwrite(int64_t offset, std::string_view bytes);
   void commit();
 
   /// Where the bytes are until then.
@@ -25,6 +26,7 @@ class AtomicFile {
   std::filesystem::path target_;
   std::filesystem::path temporary_;
   int descriptor_;
+  size_t unsent_bytes_ = 0;
 };
 
 /// Replaces a file's content, atomically.

@@ -3,13 +3,22 @@
 #include <array>
 #include <iomanip>
 #include <sstream>
+#include <vector>
 
+#include <ATen/Parallel.h>
 #include <zlib.h>
 
 namespace kindling::detail {
 
 void Checksum::add_bytes(const void* bytes, size_t size) {
-  if (size > 0) value_ = crc32_z(value_, static_cast<const Bytef*>(bytes), size);
+  constexpr size_t piece = size_t{1} << 18;
+  const auto* const start = static_cast<const Bytef*>(bytes);
+  std::vector<uLong> sums(has_one_thread_ ? 0 : size / piece);
+  at::parallel_for(0, std::ssize(sums), 1, [&](size_t begin, size_t end) {
+    for (size_t i = begin; i < end; ++i) sums[i] = crc32_z(0, start + i * piece, piece);
+  });
+  for (const uLong sum : sums) value_ = crc32_combine(value_, sum, piece);
+  if (const size_t done = sums.size() * piece; done < size) value_ = crc32_z(value_, start + done, size - done);
 }
 
 void Checksum::add(std::string_view text) {

@@ -11,6 +11,8 @@ namespace kindling::detail {
 /// The CRC-32 of all that is added.
 class Checksum {
  public:
+  explicit Checksum(bool has_one_thread = false) : has_one_thread_(has_one_thread) {}
+
   /// With a zero byte after it, so that two texts cannot trade letters.
   void add(std::string_view text);
   /// Its type and shape, as text like "F4 2 3" for float32 of shape [2, 3], and then its bytes in row-major order.
@@ -23,6 +25,7 @@ class Checksum {
   [[nodiscard]] std::string text() const;
 
  private:
+  bool has_one_thread_;
   uint32_t value_ = 0;
 };
 

@@ -16,6 +16,8 @@ namespace kindling::detail {
 
 /// The most that a reader holds of one tensor, however well the file is compressed.
 inline constexpr int64_t most_tensor_bytes = int64_t{1} << 37;
+/// A larger file of arrays is mapped, and not read.
+inline constexpr int64_t most_unmapped_bytes = 256 << 20;
 
 /// Reads a file from start to end, and unpacks it if its content is gzip. Every error names the file.
 class InputFile {

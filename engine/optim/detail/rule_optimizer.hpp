@@ -21,6 +21,8 @@ class RuleOptimizer : public BundledOptimizer {
     at::Tensor number;
     at::Tensor lr;
     double weight_decay;
+    /// This parameter's part of each of `factors`.
+    std::vector<at::Tensor> factors{};
 
     /// The gradient plus `weight_decay` times the weights.
     [[nodiscard]] at::Tensor gradient_with_decay() const {
@@ -40,9 +42,13 @@ class RuleOptimizer : public BundledOptimizer {
 
   /// Changes the weights and the moments in place, and leaves the gradient as it is. It must not read a value.
   virtual void update(const Step& step) const = 0;
+  /// Optional: what follows from the number and the rate alone, for all parameters at once. This step has no other
+  /// tensors, and its `number` is a vector.
+  [[nodiscard]] virtual std::vector<at::Tensor> factors(const Step& /*steps*/) const { return {}; }
 
  private:
   void apply(const Call& call) const final;
+  void update_in_pieces(const Step& step) const;
 };
 
 }  // namespace kindling::detail

@@ -57,4 +57,16 @@ TEST_CASE("plain weights and a missing file are told from a checkpoint", "[io]")
   CHECK_THROWS_WITH(kd::read_checkpoint(folder / "absent"), has("cannot open") && has("absent"));
 }
 
+TEST_CASE("a checkpoint of several pieces is whole, and known to be damaged in any of them", "[io]") {
+  const TemporaryFolder folder;
+  kd::StateDict state;
+  state.set("weight", at::randn({1'300'001}, seeded(0)));
+  state.set("text", std::string(R"("checksum":"--------")"));
+  kd::write_checkpoint(folder / "a", state);
+  CHECK(kd::read_checkpoint(folder / "a").tensor("weight").equal(state.tensor("weight")));
+  std::string bytes = read_file(folder / "a");
+  bytes[bytes.size() - GENERATE(1, 2'000'000, 5'200'000)] ^= 1;
+  CHECK_THROWS_AS(kd::read_checkpoint(folder.write("b", bytes)), kd::DamagedCheckpoint);
+}
+
 }  // namespace test

@@ -123,4 +123,20 @@ TEST_CASE("a file that is replaced keeps its links and its permissions", "[io]")
   CHECK(fs::status(path).permissions() == own);
 }
 
+TEST_CASE("a large safetensors file is read whole, aligned or not, and outlives its name", "[io]") {
+  const TemporaryFolder folder;
+  constexpr int gap = 300'000'000;  // The file system need not store those zeros.
+  const std::string header = R"({"x":{"dtype":"I16","shape":[2],"data_offsets":[1,5]},)" + bytes_entry("y", "", 0, 1) +
+                             ',' + bytes_entry("z", std::to_string(gap), 5, 5 + gap) + '}' +
+                             std::string(GENERATE(0, 1), ' ');
+  const auto path = folder.write("a.safetensors", safetensors_file(header, "\7\1\1\xff\xff\5"));
+  std::filesystem::resize_file(path, std::filesystem::file_size(path) + gap - 1);
+  const kd::NamedTensors tensors = kd::read_safetensors(path).tensors;
+  tensors["y"].add_(1);
+  CHECK(kd::read_safetensors(path).tensors["y"].item<int>() == 7);
+  std::filesystem::remove(path);
+  CHECK(numbers_in(tensors["x"]) == Numbers{257, -1});
+  CHECK(numbers_in(tensors["z"].slice(0, 0, gap, gap - 1)) == Numbers{5, 0});
+}
+
 }  // namespace test

@@ -135,4 +135,15 @@ TEST_CASE("an optimizer that is only a rule has groups, skips steps and resumes"
   CHECK(weights["b"].item<double>() == Approx(1 - (1.4 + 1)));
 }
 
+TEST_CASE("a rule steps a large tensor as it steps each of its rows", "[optim]") {
+  const at::Tensor gradient = at::randn({301, 2000}, seeded(0));
+  const at::Tensor whole = at::ones({301, 2000}).requires_grad_();
+  const at::Tensor some = at::ones({101, 2000}).requires_grad_();
+  kd::RAdam optimizer({{"whole", whole}, {"some", some}}, {.lr = 0.1, .betas = {0.5, 0.9}, .weight_decay = 0.1});
+  for (int step = 0; step < 8; ++step)
+    step_with(optimizer, {{"whole", gradient}, {"some", gradient.slice(0, 0, 301, 3)}});
+  CHECK(whole.slice(0, 0, 301, 3).allclose(some, 1e-5, 1e-6));
+  CHECK(whole.ne(1).all().item<bool>());
+}
+
 }  // namespace test

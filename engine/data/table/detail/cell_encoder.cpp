@@ -13,7 +13,9 @@
 namespace kindling::detail {
 
 CellEncoder::CellEncoder(const ColumnEncoding& encoding) : column(&encoding) {
-  for (const std::string& label : encoding.labels) labels.add(label);
+  const auto places = std::make_shared<Dictionary>();
+  for (const std::string& label : encoding.labels) places->add(label);
+  labels = places;
 }
 
 int32_t CellEncoder::place_of_other_spelling(std::string_view cell) {
@@ -37,8 +39,8 @@ double CellEncoder::tick_of(std::string_view cell) const {
 
 double CellEncoder::place_of(std::string_view cell, const MissingWords& is_missing) {
   if (column->type != ColumnEncoding::Type::id && is_missing(cell)) cell = {};
-  int32_t place = labels.find(as_label(cell));
-  if (place < 0) place = labels.find(with_plain_spaces(std::string(cell)));
+  int32_t place = labels->find(as_label(cell));
+  if (place < 0) place = labels->find(with_plain_spaces(std::string(cell)));
   if (place < 0) place = place_of_other_spelling(cell);
   if (place < 0 && column->labels == std::vector<std::string>{"0", "1"}) {  // Training took them as numbers.
     const double number = parse_number(cell, cell.find(',') == std::string_view::npos ? '.' : ',');

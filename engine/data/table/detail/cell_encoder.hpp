@@ -1,12 +1,15 @@
 #pragma once
 
 #include <map>
+#include <memory>
 
 #include <kindling/engine/data/table/detail/cells.hpp>
 #include <kindling/engine/data/table/detail/dictionary.hpp>
 #include <kindling/engine/data/table/table_encoding.hpp>
 
 namespace kindling::detail {
+
+inline constexpr const char* iso_advice = "; a date such as 2024-03-31 is always understood";
 
 /// Looks one column's cells up in its encoding, and counts those that training has not prepared it for.
 struct CellEncoder {
@@ -24,7 +27,8 @@ struct CellEncoder {
   void check_range(double value, std::string_view cell);
 
   const ColumnEncoding* column;
-  Dictionary labels;
+  /// Copies share it.
+  std::shared_ptr<const Dictionary> labels;
   /// The column's place in the file.
   size_t index = 0;
   /// Labels that training has not seen, or numbers far outside its range.

@@ -39,12 +39,17 @@ class SampledTarget {
   [[nodiscard]] const std::string& name() const { return column_->name; }
 
   // Whether neighbours in this order of some rows have nearly the same target, unlike those in the sample's own order.
-  [[nodiscard]] bool follows(std::vector<size_t> order) const {
+  [[nodiscard]] bool follows(const std::vector<size_t>& order) const {
     constexpr double max_error_share = 0.02;
     if (order.size() < min_rows) return false;
     const double error = error_between_neighbours(order);
-    std::ranges::sort(order);
-    const double blind_error = error_between_neighbours(order);
+    std::vector<char> is_listed(values_.size());
+    for (const size_t row : order) is_listed[row] = 1;
+    std::vector<size_t> own_order;
+    for (size_t row = 0; row < is_listed.size(); ++row) {
+      if (is_listed[row] != 0) own_order.push_back(row);
+    }
+    const double blind_error = error_between_neighbours(own_order);
     // Even a perfect column is wrong once at each border between two classes.
     const auto borders = static_cast<double>(std::max<size_t>(column_->counts.size(), 1) - 1);
     return blind_error > 4 * borders && error <= max_error_share * blind_error + borders;
@@ -91,8 +96,9 @@ std::vector<std::string> find_giveaways(const ParsedTable& table, const RowParts
     std::ranges::stable_sort(order.begin(), blanks.begin(), {}, value_of);
     // The blanks may be what tells the target, or they may be holes in a copy of it.
     const std::vector<size_t> filled(order.begin(), blanks.begin());
+    const bool has_few_blanks = !blanks.empty() && filled.size() > blanks.size();
     for (const SampledTarget& target : targets) {
-      if (!target.follows(order) && !(2 * filled.size() > order.size() && target.follows(filled))) continue;
+      if (!target.follows(order) && !(has_few_blanks && target.follows(filled))) continue;
       found.push_back(c10::str("the column ", in_quotes(column.name), " gives the target ", in_quotes(target.name()),
                                " away: it predicts it almost perfectly by itself",
                                R"(; if it is not known at the time of a prediction, list it in "ignore")"));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include <ATen/Parallel.h>
+
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/detail/mapped.hpp>
 #include <kindling/engine/data/table/detail/rich_inputs.hpp>
@@ -73,6 +75,16 @@ void RowWriter::add(const double* values) {
     for (const ColumnEncoding& column : encoding_->targets) *target_numbers_++ = standardized(*values++, column);
   }
   ++size_;
+}
+
+void RowWriter::add_all(const std::vector<double>& values, size_t per_row) {
+  const auto rows = static_cast<int64_t>(values.size() / per_row);
+  at::parallel_for(0, rows, 1 + 4096 / static_cast<int64_t>(per_row), [&](int64_t begin, int64_t end) {
+    RowWriter writer = *this;
+    writer.skip(begin);
+    for (int64_t row = begin; row < end; ++row) writer.add(&values[row * per_row]);
+  });
+  skip(rows);
 }
 
 void RowWriter::skip(int64_t rows) {

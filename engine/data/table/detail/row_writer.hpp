@@ -12,6 +12,8 @@ class RowWriter {
 
   /// Takes a value for each input and then each target: a number, or a label's place. NaN is missing or unseen.
   void add(const double* values);
+  /// Takes such values for many rows, one after another, on LibTorch's threads.
+  void add_all(const std::vector<double>& values, size_t per_row);
   /// Passes over rows that a copy of this writer fills. Copies share the tensors.
   void skip(int64_t rows);
   [[nodiscard]] int64_t size() const noexcept { return size_; }

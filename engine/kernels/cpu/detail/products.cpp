@@ -5,6 +5,7 @@
 #include <kindling/engine/kernels/cpu/detail/entries.hpp>
 #include <kindling/engine/kernels/cpu/detail/multiply.hpp>
 #include <kindling/engine/kernels/cpu/detail/workers.hpp>
+#include <kindling/engine/kernels/simd/detail/arrays.hpp>
 
 namespace kindling::detail::kernels {
 namespace {
@@ -44,6 +45,20 @@ Kernel product_kernel(Call& call, const Tensor& a, const Tensor& b, const Tensor
   };
 }
 
+// One row through a linear layer. Each of the weight's rows is read once, where it lies.
+Kernel row_product_kernel(Call& call, const Tensor& row, const Tensor& b, const Tensor& bias) {
+  return [=, c = call.result({1, b.size(1)}, at::kFloat)] {
+    in_parallel(b.size(1), b.size(0) / 8, [&](int64_t begin, int64_t end) {
+      const float* const offsets = floats_of(bias);
+      const float* const input = floats_of(row);
+      const float* const weights = floats_of(b);
+      float* const output = floats_of(c);
+      for (int64_t i = begin, depth = b.size(0), stride = b.stride(1); i < end; ++i)
+        output[i] = simd::dot(input, weights + i * stride, depth) + (offsets != nullptr ? offsets[i] : 0);
+    });
+  };
+}
+
 // For mm and bmm, and with `First` of 1 for addmm and baddbmm.
 template <int64_t Dimensions, size_t First>
 Kernel libtorch_product(Call& call) {
@@ -54,6 +69,8 @@ Kernel libtorch_product(Call& call) {
   if (!can_multiply(a, b, bias, Dimensions)) return {};
   const at::ScalarType dtype = a.scalar_type();
   if (b.scalar_type() != dtype || (bias.defined() && bias.scalar_type() != dtype)) return {};
+  if (Dimensions == 2 && dtype == at::kFloat && a.size(0) == 1 && a.stride(1) == 1 && b.stride(0) == 1)
+    return row_product_kernel(call, a, b, bias);
   // A BLAS reads a large matrix where it lies, if it is needed only once.
   const bool is_vector = std::min(a.size(-2), b.size(-1)) == 1 && a.numel() + b.numel() > (1 << 16) && Dimensions == 2;
   if (is_vector || leaves_products_to_libtorch(dtype)) return {};

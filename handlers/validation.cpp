@@ -6,6 +6,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include <kindling/engine/device/generators.hpp>
+#include <kindling/engine/device/sync_guard.hpp>
 #include <kindling/engine/monitor.hpp>
 
 namespace kindling {
@@ -21,6 +22,13 @@ void share_buffers(const Engine& trainer) {
   trainer.group().broadcast(buffers);
 }
 
+bool has_drawn_since(const StateDict& generators) {
+  const detail::HostWork on_the_host;
+  const StateDict now = save_generators();
+  return std::ranges::any_of(generators.tensors(),
+                             [&](const auto& each) { return !each.tensor.equal(now.tensor(each.name)); });
+}
+
 }  // namespace
 
 void Validation::attach(Engine& trainer) {
@@ -34,7 +42,8 @@ void Validation::operator()(Engine& trainer) const {
   auto modules = trainer.tracked_modules();
   for (auto& module : evaluator.tracked_modules()) modules.push_back(std::move(module));
   const EvaluationMode evaluation_mode(modules);
-  const auto restore_generators = c10::make_scope_exit([saved = save_generators()] { load_generators(saved); });
+  const StateDict generators = save_generators();
+  const auto restore_generators = c10::make_scope_exit([&] { load_generators(generators); });
   const at::NoGradGuard no_grad;
 
   // An interrupt should not have to wait for a long validation, which the next run can repeat.
@@ -49,6 +58,12 @@ void Validation::operator()(Engine& trainer) const {
   if (std::ranges::count(trainer.group().gather("end a validation", was_cut_short ? "cut" : ""), "cut") > 0) {
     if (repeatable) trainer.postpone_event();
     return;
+  }
+  if (modules.empty() && !trainer.tracked_optimizers().empty() && !std::exchange(has_looked_for_dropout_, true) &&
+      has_drawn_since(generators)) {
+    warn(
+        "validation has drawn random numbers, so dropout may be on; pass the model to engine.track(name, model), "
+        "which puts it in evaluation mode");
   }
   for (const std::string& metric : evaluator.metric_names()) {
     trainer.publish(options_.prefix + metric, detail::metric_or_nan(evaluator, metric), *evaluator.goal_of(metric));

@@ -37,6 +37,7 @@ class Validation : public Borrowable {
   detail::Ref<Engine> evaluator_;
   detail::Ref<Source> data_;
   ValidationOptions options_;
+  mutable bool has_looked_for_dropout_ = false;
 };
 
 }  // namespace kindling

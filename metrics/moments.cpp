@@ -77,7 +77,7 @@ Value detail::MomentMetric::finish(const MetricState& state) const {
 }
 
 at::Tensor R2Score::score(const Sums& sums) const {
-  const at::Tensor if_constant = sums.squared_error.eq(0).to(at::kDouble);
+  const at::Tensor if_constant = sums.squared_error.where(sums.squared_error.isnan(), sums.squared_error.eq(0));
   return sums.squared_error.div(sums.target).neg().add(1).where(sums.target.ne(0), if_constant);
 }
 

@@ -28,7 +28,8 @@ MeanMetric::Terms detail::RankingMetric::terms(const MetricInputs& inputs) const
   const bool names_item = scores.sizes() != inputs[1].sizes();
   if (scores.dim() != 2 || (names_item && inputs[1].is_floating_point())) {
     throw InputError("expected scores [queries, items], and relevances of that shape or an integer per query, but the ",
-                     "prediction has shape ", scores.sizes(), " and the target has shape ", inputs[1].sizes());
+                     "prediction has shape ", scores.sizes(), " and the target is ", inputs[1].scalar_type(),
+                     " of shape ", inputs[1].sizes());
   }
   const at::Tensor order = top_places(scores, k_);
   at::Tensor top;

@@ -96,6 +96,9 @@ void Metric::update_from(const MetricInputs& inputs) {
     transform_ ? accumulate_transformed(state, inputs) : accumulate(state, inputs);
   } catch (const InputError& error) {
     throw InputError(name_, ": ", error.what());
+  } catch (c10::Error& error) {
+    error.add_context("in the metric " + name_);
+    throw;
   }
   state.used_ = true;
 }

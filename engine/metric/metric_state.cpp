@@ -92,8 +92,17 @@ const at::Tensor& MetricState::shaped(Accumulator which, at::IntArrayRef shape) 
   return tensor;
 }
 
-void MetricState::add(Accumulator which, const at::Tensor& value, double scale) {
+const at::Tensor& MetricState::sum(Accumulator which) const {
+  const auto& [name, options] = declaration(which);
+  if (options.merge != Merge::sum)
+    throw Error("add() is for a sum, but the accumulator \"", name, "\" merges otherwise");
   const at::Tensor& total = (*this)[which];
+  if (!total.defined()) throw Error("the accumulator \"", name, "\" has no shape yet; call shaped() first");
+  return total;
+}
+
+void MetricState::add(Accumulator which, const at::Tensor& value, double scale) {
+  const at::Tensor& total = sum(which);
   if (const auto* single = host_scalar<float>(value); single != nullptr && total.is_cpu()) {
     add(which, scale * *single);
   } else if (scale == 1) {
@@ -104,7 +113,7 @@ void MetricState::add(Accumulator which, const at::Tensor& value, double scale) 
 }
 
 void MetricState::add(Accumulator which, double value) {
-  const at::Tensor& total = (*this)[which];
+  const at::Tensor& total = sum(which);
   if (auto* host = host_scalar<double>(total)) {
     *host += value;
   } else {
@@ -113,7 +122,7 @@ void MetricState::add(Accumulator which, double value) {
 }
 
 void MetricState::add(Accumulator which, int64_t value) {
-  const at::Tensor& total = (*this)[which];
+  const at::Tensor& total = sum(which);
   if (auto* host = host_scalar<int64_t>(total)) {
     *host += value;
   } else {

@@ -63,6 +63,7 @@ class MetricState {
   void with_part(const std::shared_ptr<const detail::Declarations>& declarations, size_t first,
                  const std::function<void(MetricState&)>& work) const;
   [[nodiscard]] const detail::Declaration& declaration(Accumulator which) const;
+  [[nodiscard]] const at::Tensor& sum(Accumulator which) const;
   [[nodiscard]] NamedTensors tensors() const;
   [[nodiscard]] MetricState copy() const;
   void assign(const NamedTensors& source);

@@ -46,6 +46,10 @@ void Update::attach(Engine& engine) {
   parts.attachments.sign_up(parts.replayables, *this);
   engine.track_by_default("optimizer", optimizer_);
   engine.on(epoch_completed, [this] { flush(); }, {Stage::step});
+  engine.on(completed, [this](Engine& e) {
+    if (e.iteration() > 0 && count_ == 0 && pending_ == 0)
+      warn("the run has ended, and an Update has never been called, so its weights are untrained; call update(loss)");
+  });
   if (!has_other_ranks()) return;
   sum_ = std::make_shared<detail::GradientSum>(optimizer_->parameters());
   const auto start_alike = [this](Engine& e) {

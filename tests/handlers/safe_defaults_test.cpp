@@ -265,4 +265,26 @@ TEST_CASE("what needs only a module's tensors takes a module with any forward, o
   CHECK_THROWS_WITH(kd::Model(denoiser)(floats({1})), has("kd::Model(function_of_the_batch, module)"));
 }
 
+TEST_CASE("a model that validates with dropout, or is never updated, is warned of", "[handlers]") {
+  const bool is_careful = GENERATE(false, true);
+  const kd::Model model = kd::mlp({.inputs = 3, .hidden = {8}, .outputs = 1, .dropout = 0.5});
+  kd::Sgd optimizer(model.parameters());
+  kd::Update update(optimizer);
+  kd::Engine evaluator([&](const kd::Batch& batch) { return kd::Output{{"prediction", model(batch)}}; });
+  kd::Engine trainer([&](const kd::Batch& batch) {
+    if (is_careful) update(model(batch).mean());
+  });
+  trainer.attach(update);
+  if (is_careful) trainer.track("model", model);
+  const std::vector batches{kd::Batch{{"input", at::ones({4, 3})}}};
+  trainer.attach(kd::Validation(evaluator, batches));
+  const CapturedWarnings warnings;
+  trainer.run(batches);
+  if (is_careful) {
+    CHECK(warnings.text.empty());
+  } else {
+    CHECK_THAT(warnings.text, has("dropout may be on") && has("never been called"));
+  }
+}
+
 }  // namespace test

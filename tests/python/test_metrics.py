@@ -233,6 +233,10 @@ def test_ranking(expect, kind, dtype, k):
         expect("Ndcg", (scores, given), sk.ndcg_score(relevance[rows], untied[rows], k=k), k=k, skip_empty=skip)
 
 
+def test_r2_of_a_constant_target_is_nan_for_a_nan(expect):
+    expect("R2Score", (np.array([1, np.nan, 2, 5]), np.ones(4)), np.nan)
+
+
 def test_batches_that_take_several_threads_and_pieces(expect):
     rng = np.random.default_rng(8)
     target = rng.normal(100, 1, 70_001).astype(np.float32)

@@ -135,6 +135,13 @@ def test_typed_cells_are_read_as_those_of_a_parquet_file(tmp_path, trained):
     exported.check(tmp_path / "new.parquet", kindling.inputs_for(exported.session, table))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "category", "float32[pyarrow]"])
+def test_a_label_that_is_a_float32_keeps_its_text(dtype, trained):
+    session = trained(sheet(0)).session
+    table = sheet(0).head(2).assign(pool=pd.Series([0.7, 0.1], dtype="float32").astype(dtype))
+    assert kindling.inputs_for(session, table)["pool"].tolist() == ["0.7", "0.1"]
+
+
 def test_a_run_with_no_order_or_mark_takes_them_from_the_new_table(tmp_path, trained):
     days = pd.date_range("2020-01-01", periods=ROWS)
     exported = trained(pd.DataFrame({"x": range(ROWS), "day": days, "y": days.day}))

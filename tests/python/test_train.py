@@ -258,6 +258,20 @@ class Averaging(nn.Module):
         return self.head(self.backbone(x))
 
 
+def test_a_data_frame_keeps_its_labels_and_durations_and_a_model_of_another_width_is_told():
+    rows = np.arange(60)
+    frame = pd.DataFrame({"zip": np.array(["02108", "10001", "94103"])[rows % 3], "y": rows / 7})
+    frame["kind"], frame["wait"] = pd.Categorical(rows % 2), pd.to_timedelta(rows % 11, "min")
+    config = {"data": {"path": frame, "target": "y"}, "train": {"epochs": 1}}
+    with pytest.raises(ValueError, match=r"encoded samples have input of shape \[6\]"):
+        kindling.train(torch.nn.Linear(3, 1), config, "run")
+    with pytest.warns(UserWarning, match="a table's columns"):
+        kindling.train(torch.nn.Linear(6, 1), config, "run")
+    postcode, kind, wait = json.loads(Path("run/preprocessing.json").read_text())["fitted"]["inputs"]
+    assert (postcode["labels"], kind["labels"]) == (["02108", "10001", "94103"], ["0", "1"])
+    assert wait["range"] == [0, 600]
+
+
 def test_a_run_with_frozen_weights_keeps_all_that_changes_and_can_start_another():
     first, config = Averaging(), {"data": arrays(), "train": {"epochs": 2}, "handlers": ["weight_average"]}
     kindling.train(first, config | {"precision": "bfloat16"}, "first")

@@ -112,8 +112,11 @@ inline void check_same_results(const FullRun& run, const FullRun& reference, dou
   for (const std::string& name : names) {
     CAPTURE(name);
     REQUIRE_FALSE(run.log->column(name).empty());
+    // The CPU adds the terms of R2 in one loop, and so in another order than a device's operators do.
+    const bool adds_otherwise = name == "train/r2" && run.options.device != reference.options.device;
+    const double own = adds_otherwise ? std::max(tolerance, 1e-13) : tolerance;
     CHECK(at::tensor(run.log->column(name), at::kDouble)
-              .allclose(at::tensor(reference.log->column(name), at::kDouble), tolerance, tolerance));
+              .allclose(at::tensor(reference.log->column(name), at::kDouble), own, own));
   }
 }
 

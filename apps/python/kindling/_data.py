@@ -13,6 +13,37 @@ from typing import Any
 import numpy as np
 import torch
 
+from kindling._cells import number_of
+
+
+def _with_categories(data: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A CSV file cannot say that digits are text, as a postcode's are, or categories. So the config says it."""
+
+    def names(key: str) -> list[str]:
+        return [data[key]] if isinstance(data.get(key), str) else list(data.get(key) or [])
+
+    def has_digits_as_labels(column: Any) -> bool:
+        cells = column.dropna()
+        if cells.empty or not (column.dtype == "category" or isinstance(cells.iloc[0], str)):
+            return False
+        labels = cells.unique()
+        is_like_identifier = len(labels) > max(20, len(cells) / 2)
+        return not is_like_identifier and all(number_of(str(label), ".") is not None for label in labels)
+
+    keys = "numeric", "categorical", "ignore", "id", "user", "item", "split_column"
+    settled = {name for key in keys for name in names(key)}
+    used = {*names("features"), *names("target")} if names("features") else set(data["path"])
+    found = [name for name, column in data["path"].items() if name in used - settled and has_digits_as_labels(column)]
+    return {**data, "categorical": [*names("categorical"), *map(str, found)]} if found else data
+
+
+def _with_seconds(table: Any) -> Any:
+    """Durations become seconds, as those of a Parquet file do."""
+    table = table.copy(deep=False)
+    for name in table.select_dtypes("timedelta"):
+        table[name] = table[name].dt.total_seconds()
+    return table
+
 
 class DataFiles:
     def __init__(self, run: Path) -> None:
@@ -31,7 +62,12 @@ class DataFiles:
         elif not isinstance(data, Mapping):
             data = {"path": data}
         usual = "npy" if "input" in data else "text" if has_tokenizer or "tokenizer" in data else "csv"
-        return {"type": usual, **self._stored(data, "data", data.get("type", usual) == "text")}
+        if isinstance(pair := data.get("validation"), tuple) and len(pair) == 2:
+            data = {**data, "validation": {"input": pair[0], "target": pair[1]}}
+        is_text = data.get("type", usual) == "text"
+        if not is_text and hasattr(data.get("path"), "to_csv"):
+            data = _with_categories(data)
+        return {"type": usual, **self._stored(data, "data", is_text)}
 
     def remove_unused(self) -> None:
         config = self.run / "config.json"
@@ -61,7 +97,7 @@ class DataFiles:
         if not hasattr(table, "to_csv"):
             return value
         if not is_text:
-            return self._write(".csv", lambda path: table.to_csv(path, index=False))
+            return self._write(".csv", lambda path: _with_seconds(table).to_csv(path, index=False))
         return self._write(
             ".jsonl", lambda path: table.to_json(path, orient="records", lines=True, double_precision=15)
         )

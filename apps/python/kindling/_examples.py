@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from kindling._gradients import state_kept
 from kindling._trainer import Config, output_of
 
 TARGET_NAMES = "labels", "label", "target", "targets", "y"
@@ -23,13 +24,18 @@ def example_from_tokenizer(model: torch.nn.Module, tokenizer: Any) -> dict[str, 
 def example_from_data(model: torch.nn.Module, config: Config) -> dict[str, torch.Tensor]:
     columns = json.loads(output_of("check", config, (), "--for-export"))
     floats = next((each.dtype for each in model.parameters() if each.is_floating_point()), torch.float32)
-    return _arguments(
-        model,
-        {
-            name: torch.tensor(each["values"]).view(each["shape"]).to(floats if each["is_float"] else torch.int64)
-            for name, each in columns.items()
-        },
-    )
+    tensors = {
+        name: torch.tensor(each["values"]).view(each["shape"]).to(floats if each["is_float"] else torch.int64)
+        for name, each in columns.items()
+    }
+    arguments = _arguments(model, tensors)
+    try:
+        with torch.no_grad(), torch.random.fork_rng([]), state_kept(model):
+            model(**arguments)
+    except RuntimeError as error:
+        shapes = ", ".join(f"{name} of shape {list(each.shape[1:])}" for name, each in arguments.items())
+        raise ValueError(f"the model does not take the data, whose encoded samples have {shapes}: {error}") from error
+    return arguments
 
 
 def _generates(model: torch.nn.Module) -> bool:

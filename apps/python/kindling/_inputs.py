@@ -6,7 +6,7 @@ import functools
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -57,8 +57,10 @@ class _Column:
         )
         return {number: label for label, number in numbers if number is not None and _text_of(number) != label}
 
-    def label(self, cell: Any, text: str) -> str:
-        if isinstance(cell, float | np.floating) and math.isnan(cell) and self.blanked_label:
+    def label(self, cell: Any, text: str, written: Container[str]) -> str:
+        """A column that has such a label as `written` text has not had it turned into NaN."""
+        is_nan = isinstance(cell, float | np.floating) and math.isnan(cell)
+        if is_nan and self.blanked_label and self.blanked_label not in written:
             raise ValueError(f'may have been the label "{self.blanked_label}"; {_AS_TEXT}')
         # An integer that no float can hold was not read as a float.
         may_be_misread = _is_number(cell) and not (isinstance(cell, int | np.integer) and abs(int(cell)) >= 2**53)
@@ -122,16 +124,26 @@ def _plain_numbers(column: _Column, cells: Any) -> NDArray[np.float64] | None:
     return None if values.ndim != 1 or is_doubtful.any() else values
 
 
+def _cells_of(column: Any) -> list[Any]:
+    """A pandas Series would widen float32, and so would categories and Arrow's arrays. That changes a cell's text."""
+    cells = getattr(column, "array", column)
+    if hasattr(cells, "categories"):
+        labels = [*_cells_of(cells.categories), math.nan]  # A blank has the code -1.
+        return [labels[code] for code in cells.codes.tolist()]
+    if getattr(getattr(cells, "dtype", None), "numpy_dtype", None) == np.float32:
+        return list(cells.to_numpy(np.float32, na_value=np.nan))
+    return list(np.asarray(cells, object) if str(getattr(column, "dtype", "")) == "str" else cells)
+
+
 class _Distinct:
     """A column's cells, with each text only once."""
 
     def __init__(self, column: Any) -> None:
-        cells = getattr(column, "array", column)  # A pandas Series would widen float32.
-        cells = np.asarray(cells, object).tolist() if str(getattr(column, "dtype", "")) == "str" else list(cells)
-        firsts: dict[str, int] = {}
-        first_rows = [firsts.setdefault(cell, row) if type(cell) is str else row for row, cell in enumerate(cells)]
+        cells = _cells_of(column)
+        self.first_rows: dict[str, int] = {}
+        rows = [self.first_rows.setdefault(cell, row) if type(cell) is str else row for row, cell in enumerate(cells)]
         self.rows, self.places, self.counts = np.unique(
-            np.array(first_rows, np.int64), return_inverse=True, return_counts=True
+            np.array(rows, np.int64), return_inverse=True, return_counts=True
         )
         self.cells = [cells[row] for row in self.rows]
 
@@ -145,6 +157,10 @@ def inputs_for(session: Any, table: Any) -> dict[str, NDArray[Any]]:
     The table is a pandas DataFrame, or a dict with a sequence for each column. A cell is text, a number, a boolean, a
     date or a time, or else None or NaN for a blank. Raises ValueError for a cell that it cannot read as `predict` does.
     """
+    if not hasattr(session, "get_modelmeta"):
+        raise TypeError(f"the session must be an onnxruntime.InferenceSession, not {type(session).__name__}")
+    if not isinstance(table, Mapping) and not hasattr(table, "columns"):
+        raise TypeError(f"the table must be a DataFrame or a dict of columns, not {type(table).__name__}")
     saved = session.get_modelmeta().custom_metadata_map.get("cells")
     if saved is None:
         raise ValueError("the file has no rules for a table's cells; write it with kindling export from a table's run")
@@ -182,7 +198,7 @@ def inputs_for(session: Any, table: Any) -> dict[str, NDArray[Any]]:
         column, cell, text = rules.columns[name], others[name].cells[place], texts[name][place]
         try:
             if column.kind in ("category", "id"):
-                return column.label(cell, text)
+                return column.label(cell, text, others[name].first_rows)
             if not text:
                 return math.nan
             if column.kind == "number" and text.lower() in column.ticks:

@@ -23,6 +23,8 @@ def load(run: str | os.PathLike[str], model: Model) -> Model:
     The model must be made as it was for the run, with the same adapters. If the run has trained 16-bit weights in
     float32, the model becomes float32. Raises ValueError, and changes nothing, if a name or a shape differs.
     """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"load takes the run's folder and then a torch.nn.Module, not {type(model).__name__}")
     run = Path(run)
     if not (run / "model.safetensors").exists():
         raise FileNotFoundError(f"{run} has no model.safetensors, so it is not the folder of a run that has ended well")

@@ -39,6 +39,8 @@ def train(
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+    if not isinstance(config, Mapping | str | os.PathLike):
+        raise TypeError(f'the config must be a dict or a path, not {type(config).__name__}; data goes in its "data"')
     if resume and out is None:
         raise ValueError("resume needs out, the folder of the run")
     if tokenizer is not None and not hasattr(tokenizer, "save_pretrained"):
@@ -55,6 +57,8 @@ def train(
             defaults |= _model_keys(config.pop("model", {}))
             if "data" in config:
                 config["data"] = files.data(config["data"], tokenizer is not None)
+                if config["data"]["type"] == "csv" and getattr(model, "main_input_name", None) == "input_ids":
+                    raise ValueError("this model takes text, so pass its tokenizer, as tokenizer=")
         elif '"fine_tune"' in Path(config).read_text(errors="replace"):
             del defaults["fine_tune"]
         overrides = [] if tokenizer is None else [setting("data.tokenizer", files.tokenizer(tokenizer))]

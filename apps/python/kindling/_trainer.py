@@ -29,9 +29,13 @@ def _command() -> list[str]:
 
 def setting(key: str, value: Any) -> str:
     """As for `--set`."""
-    return (
-        f"{key}={json.dumps(value, default=lambda each: each.tolist() if hasattr(each, 'tolist') else os.fspath(each))}"
-    )
+
+    def plain(each: Any) -> Any:
+        if hasattr(each, "tolist") or isinstance(each, os.PathLike):
+            return os.fspath(each) if isinstance(each, os.PathLike) else each.tolist()
+        raise TypeError(f'"{key}" cannot hold a {type(each).__name__}; a config has what JSON has, and data in memory')
+
+    return f"{key}={json.dumps(value, default=plain)}"
 
 
 @contextlib.contextmanager
@@ -49,7 +53,7 @@ def output_of(command: str, config: Config, overrides: Sequence[str], *options: 
     """Raises the trainer's message: as a ValueError for a bad config or bad data, and otherwise as a RuntimeError."""
     with _config_arguments(config, overrides) as arguments:
         result = subprocess.run([*_command(), command, *arguments, *options], capture_output=True, text=True)
-    _require_success(result.returncode, result.stderr)
+    _require_success(result.returncode, _in_our_words(result.stderr))
     return result.stdout
 
 

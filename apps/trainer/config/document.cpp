@@ -71,6 +71,7 @@ class Parser {
       return c10::str("there is a comma before the closing '", read.back(), "'");
     }
     if (read.ends_with('\'') || read.ends_with('\xe2')) return "text must be in straight double quotes";
+    if (message.find("after backslash") != std::string::npos) return "write a path with / in place of each backslash";
     const size_t dash = message.find(" - ");
     message.erase(0, dash != std::string::npos ? dash + 3 : message.find("] ") + 2);
     if (const size_t echo = message.find("; last read"); echo != std::string::npos) {
@@ -180,6 +181,10 @@ std::vector<std::string> absolute_paths_in(const Json& value) {
 }
 
 Document::Document(const std::filesystem::path& path) : path_(path) {
+  if (const auto ending = path.extension(); ending == ".csv" || ending == ".xlsx" || ending == ".parquet") {
+    throw InputError(path.string(), " is a table, but the command takes a config, a text file such as ",
+                     R"({"data": {"type": "csv", "path": "table.csv", "target": "COLUMN"}, "model": "tabular"})");
+  }
   const std::string bytes = kindling::detail::InputFile(path).read_rest(most_config_bytes);
   Parser parser(with_plain_blanks(kindling::detail::unicode_text(bytes, path.string())), path.string());
   root_ = parser.parse();

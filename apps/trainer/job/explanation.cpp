@@ -157,7 +157,10 @@ class Explainer {
             counted(rows_.rows(), validates_ ? "validation row" : "test row"),
             stride_ > 1 ? ", which are spread evenly over all " + kindling::detail::with_commas(held_out_.rows()) : "",
             ". The baseline always predicts ",
-            are_classes ? "the most frequent class of the training rows." : "the mean of the training rows."),
+            are_classes ? "the most frequent class of the training rows. The accuracy is the share of right answers. "
+                          "The log loss is lower the better the probabilities are."
+                        : "the mean of the training rows. The MAE is the average error, and the RMSE gives more weight "
+                          "to large ones."),
         {{"", "model", "baseline"},
          {are_classes ? "accuracy" : "MAE", readable_number(guesses_.plain_score()),
           readable_number(trivial.plain_score())},
@@ -259,8 +262,10 @@ class Explainer {
       table.push_back({place, prediction_text(worst[i++].item<int64_t>())});
       for (const std::string& cell : cells) table.back().push_back(kindling::detail::shortened(cell));
     }
-    std::string note = shows_cells_ ? "As they are in " + name + '.'
-                                    : "Their places in " + name + R"(. The report's key "cells" adds their cells.)";
+    std::string note =
+        shows_cells_ ? "As they are in " + name + '.'
+                     : "Their places in " + name +
+                           R"(. To see their cells too, train with "handlers": [{"type": "report", "cells": true}].)";
     if (within_reach < held_out_.rows())
       note += c10::str(" They are the worst in a sample of ", counted(within_reach, "row"), '.');
     return kindling::detail::table_card(title, note, table);

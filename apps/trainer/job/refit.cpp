@@ -14,10 +14,12 @@ namespace kindling::trainer::detail {
 namespace {
 
 // Few validation rows select an early epoch by chance, so a model that counts on its refit meets them halfway.
+// But it stops short of the epochs from which on the first fit had overfitted.
 int64_t epochs_of_refit(Job& first) {
   const int64_t selected = std::max<int64_t>(1, first.epochs().selected_epoch());
   if (!first.recipe().model.value.refits) return selected;
-  return std::llround(std::sqrt(selected * std::max(selected, first.trainer().epoch())));
+  const int64_t halfway = std::llround(std::sqrt(selected * std::max(selected, first.trainer().epoch())));
+  return std::min(halfway, first.epochs().last_epoch_as_good());
 }
 
 // With no validation data, nothing can follow it. The report and the tracked experiment stay those of the first fit.

@@ -46,13 +46,24 @@ void Summary::select_open_epoch(Engine& trainer) {
 }
 
 // Clearly is by a tenth, and by a hundredth of the first loss, so that the noise of a run near 0 does not count.
+bool Summary::is_clearly_above(double loss, double lower) const {
+  const auto first = std::ranges::find_if(losses_, [](double each) { return std::isfinite(each); });
+  return first != losses_.end() && !(loss - lower <= std::max(std::abs(lower) / 10, std::abs(*first) / 100));
+}
+
+int64_t Summary::last_epoch_as_good() const {
+  const int64_t selected = std::max<int64_t>(1, selected_epoch_);
+  int64_t epoch = std::max<int64_t>(selected, std::ssize(losses_));
+  while (epoch > selected && is_clearly_above(losses_[epoch - 1], losses_[selected - 1])) --epoch;
+  return epoch;
+}
+
 std::string Summary::better_epoch(std::optional<double> last_loss) const {
   const auto lowest =
       std::ranges::min_element(losses_, {}, [](double loss) { return std::isnan(loss) ? HUGE_VAL : loss; });
   if (lowest == losses_.end() || !std::isfinite(*lowest)) return {};
   const double last = last_loss.value_or(losses_.back());
-  const double first = *std::ranges::find_if(losses_, [](double loss) { return std::isfinite(loss); });
-  if (last - *lowest <= std::max(std::abs(*lowest) / 10, std::abs(first) / 100)) return {};
+  if (!is_clearly_above(last, *lowest)) return {};
   return c10::str("a val/loss of ", last, ", but epoch ", lowest - losses_.begin() + 1, " had ", *lowest,
                   "; to export the best epoch, set train.select to val/loss");
 }

@@ -28,11 +28,15 @@ class Summary : public Borrowable {
   /// Words that name an earlier epoch, if it had a clearly lower validation loss than `last_loss`. That is by default
   /// the last whole epoch's.
   [[nodiscard]] std::string better_epoch(std::optional<double> last_loss = {}) const;
+  /// The last epoch whose validation loss was not clearly higher than the selected one's.
+  [[nodiscard]] int64_t last_epoch_as_good() const;
 
   [[nodiscard]] StateDict save() const;
   void load(const StateDict& state);
 
  private:
+  [[nodiscard]] bool is_clearly_above(double loss, double lower) const;
+
   std::shared_ptr<const BestWeights> best_;
   std::vector<double> epoch_seconds_;
   /// Each epoch's validation loss. It is NaN where that is not known.

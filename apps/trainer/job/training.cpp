@@ -23,7 +23,7 @@ void complete_report(Report& report, const Json& summary, const Json& config) {
   report.set_status(summary["status"], summary.value("error", ""));
   report.set_fact("device", summary["device"]);
   report.set_fact("step", summary["step"]);
-  report.set_fact("exported epoch", to_text(summary["selected_epoch"]));
+  report.set_fact("selected epoch", to_text(summary["selected_epoch"]));
   if (summary.contains("refit")) report.set_fact("refit", summary["refit"]["note"]);
   for (const auto& [set, rows] : summary["rows"].items()) {
     if (rows > 0) report.set_fact(c10::str("rows (", set, ')'), kindling::detail::with_commas(rows));

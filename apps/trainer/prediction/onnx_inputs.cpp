@@ -54,8 +54,9 @@ OnnxInputs onnx_inputs(const TrainedRun& run) {
             {{"cells", cell_rules(table->encoding())}}};
   }
   OnnxInputs result;
-  if (const auto* text = dynamic_cast<const TextReader*>(run.fitted.reader.get());
-      text != nullptr && run.fitted.task.cuts_padding) {
+  const auto* text = dynamic_cast<const TextReader*>(run.fitted.reader.get());
+  if (text != nullptr) result.metadata["trained_length"] = std::to_string(text->encoding.settings().max_length);
+  if (text != nullptr && run.fitted.task.cuts_padding) {
     constexpr int64_t usual_limit = 512;
     result.longest = {text->encoding.settings().max_length};
     if (result.longest.front() < usual_limit) result.longest.insert(result.longest.begin(), usual_limit);

@@ -74,6 +74,8 @@ void prepare_output_file(const std::filesystem::path& out, OutputKind kind, cons
   std::error_code ignored;
   if (std::filesystem::is_directory(out, ignored))
     throw InputError("--out needs a file, but ", out.string(), " is a folder");
+  if (out.extension() == ".xlsx" || out.extension() == ".xls")
+    throw InputError("--out cannot write a workbook; name a .csv file, which a spreadsheet opens");
   if (is_trainers_own(out))
     throw InputError("--out would replace ", out.string(), ", which is part of a trained model or its records");
   if (const char* reason = std::filesystem::exists(out, ignored) ? reason_to_keep(out, kind, config) : nullptr)

@@ -319,6 +319,9 @@ void settle_targets(const Data& data, const DataRequest& request, Task& task) {
   };
   task.kind = request.kind ? *request.kind : (data.kind ? *data.kind : by_targets());
   task.outputs = targets_per_row(data.train);
+  if (task.kind == TaskKind::regression && !request.kind && !data.kind && !request.takes_ids && !request.has_own_loss &&
+      targets.is_floating_point() && is_binary(data.train))
+    warn(R"(the targets are only 0 and 1, and as floats are taken as quantities; for yes or no, set "loss" to "bce")");
   if (task.kind == TaskKind::multiclass) {
     // A few columns of 0 and 1 are more likely one-hot, or meant for bce.
     const bool may_be_columns =

@@ -10,6 +10,7 @@
 #include <kindling/engine/data/detail/shard_list.hpp>
 #include <kindling/engine/data/table/detail/cell_encoder.hpp>
 #include <kindling/engine/data/table/detail/dates.hpp>
+#include <kindling/engine/data/table/detail/footer.hpp>
 #include <kindling/engine/data/table/detail/further_files.hpp>
 #include <kindling/engine/data/table/detail/labels.hpp>
 #include <kindling/engine/data/table/detail/record_encoder.hpp>
@@ -53,11 +54,25 @@ double encode_cell(detail::TableReader& reader, CellEncoder& encoder, const deta
   double value = reader.number(cell, encoder.index, reader.line());
   if (std::isnan(value)) value = encoder.tick_of(cell);
   if (std::isnan(value)) {
-    reader.fail_at(
-        reader.line(), encoder.index, in_quotes(cell),
-        detail::is_number(cell) ? " has another decimal mark than the rest of the file" : " is not a number");
+    reader.fail_at(reader.line(), encoder.index, in_quotes(cell),
+                   detail::is_number(cell) ? " has another decimal mark than the rest of the file" : " is not a number",
+                   detail::Footer::advice_for(cell));
   }
   return value;
+}
+
+// A column may have been left empty by mistake, and the model then goes without it.
+void warn_of_blanks(const std::string& origin, const std::vector<CellEncoder>& encoders,
+                    const std::vector<int64_t>& blanks, int64_t rows) {
+  constexpr int64_t min_rows = 10;
+  std::vector<std::string> names;
+  for (size_t i = 0; i < blanks.size() && rows >= min_rows; ++i) {
+    const ColumnEncoding& column = *encoders[i].column;
+    const bool is_usual = column.flags_missing || (!column.labels.empty() && column.labels.back().empty());
+    if (!is_usual && 10 * blanks[i] > 9 * rows) names.push_back(in_quotes(column.name));
+  }
+  if (!names.empty())
+    warn(c10::str(origin, ": these columns are blank in all or nearly all rows: ", detail::short_list(names)));
 }
 
 }  // namespace
@@ -101,14 +116,15 @@ void TableEncoding::read(const Shards& path, const TableReadOptions& options,
   }
   std::vector<size_t> selected = id_indices;
   for (const CellEncoder& encoder : encoders) selected.push_back(encoder.index);
+  reader.keeps_empty_rows = !with_targets;
   reader.select(selected, numeric, is_missing);
 
   const int64_t capacity = std::clamp<int64_t>((1 << 22) / std::max<int64_t>(input_width(), 1), 1, 8192);
   std::vector<double> cells;
   int64_t rows = 0;
-  double last_target = 0;
-  double earlier_sum = 0;
-  int64_t total_line = 0;
+  int64_t without_target = 0;
+  std::vector<int64_t> blanks(inputs.size());
+  detail::Footer footer;
   FileDates dates{*this, path, options};
   const bool doubts_markers = with_targets && !missing_is_certain && detail::marker_may_be_class(targets.back().labels);
   const auto is_lacking = [&](const CellEncoder& target) {
@@ -125,6 +141,7 @@ void TableEncoding::read(const Shards& path, const TableReadOptions& options,
       if (std::ranges::any_of(target_encoders, is_lacking)) {
         if (const size_t target = encoders.back().index; doubts_markers && !reader.cell(target).empty())
           reader.fail_at(reader.line(), target, detail::marker_fault(reader.cell(target)), "; or empty the cell");
+        ++without_target;
         continue;
       }
       cells.resize(cells.size() + encoders.size());
@@ -134,7 +151,10 @@ void TableEncoding::read(const Shards& path, const TableReadOptions& options,
         values[i] = encode_cell(reader, each, is_missing, dates);
         if (each.column->range || (each.takes_numbers() && i < inputs.size()))
           each.check_range(values[i], reader.stored_text(each.index));
-        if (i < inputs.size()) continue;
+        if (i < inputs.size()) {
+          if (std::isnan(values[i]) && is_missing(reader.cell(each.index))) ++blanks[i];
+          continue;
+        }
         if (std::isnan(values[i]))
           reader.fail_at(
               reader.line(), each.index, "the label ", each.first_unseen,
@@ -142,15 +162,13 @@ void TableEncoding::read(const Shards& path, const TableReadOptions& options,
         if (target_kind == TargetKind::binary && values[i] != 0 && values[i] != 1)
           reader.fail_at(reader.line(), each.index, in_quotes(reader.cell(each.index)), " is neither 0 nor 1");
       }
-      if (with_targets && target_kind == TargetKind::numbers) {
-        total_line = ++rows > 2 && detail::TableReader::names_total(detail::trim_cell(reader.stored_text(0)))
-                         ? reader.line()
-                         : 0;
-        earlier_sum += std::exchange(last_target, values.back());
-      }
+      ++rows;
+      if (with_targets && target_kind == TargetKind::numbers)
+        footer.add(values.back(),
+                   detail::Footer::is_named_by(detail::trim_cell(reader.stored_text(0))) ? reader.line() : 0);
       for (size_t i = 0; i < ids.size(); ++i) id_bytes += ids[i].emplace_back(reader.raw(id_indices[i])).size();
     }
-    if (!more && total_line > 0) reader.refuse_total(total_line, encoders.back().index, last_target, earlier_sum);
+    if (!more) footer.refuse(reader, encoders.back().index);
     writer.add_all(cells, encoders.size());
     if (writer.size() > 0) take({writer.rows(), std::move(ids)});
   }
@@ -159,9 +177,9 @@ void TableEncoding::read(const Shards& path, const TableReadOptions& options,
                                                          " (--encoding names another)"
                                                    : ""),
                  encoders, has_id_inputs());
-  if (!with_targets && reader.first_gap() > 0)
-    warn(c10::str(path.string(), ": rows of only empty cells get no prediction; the first is ",
-                  reader.place(reader.first_gap())));
+  warn_of_blanks(path.string(), encoders, blanks, rows);
+  if (without_target > 0)
+    warn(c10::str(path.string(), ": ", detail::counted(without_target, "row"), " with no target left out"));
 }
 
 Dataset TableEncoding::read(const Shards& path, const TableReadOptions& options) const {

@@ -6,6 +6,7 @@
 #include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/base/detail/names.hpp>
 #include <kindling/engine/data/table/detail/dates.hpp>
+#include <kindling/engine/data/table/detail/footer.hpp>
 #include <kindling/engine/data/table/detail/labels.hpp>
 #include <kindling/engine/data/table/detail/parsed_table.hpp>
 #include <kindling/engine/data/table/files/detail/read_ahead.hpp>
@@ -43,7 +44,7 @@ class TableParser {
     for (ParsedColumn& column : table_.columns) {
       if (column.type == Type::undecided) decide(column);
       if (column.type != Type::numbers && !column.declared && !reader_.is_text(column.index)) refuse_stray_word(column);
-      if (column.type == Type::numbers && column.role == Role::target) refuse_totals(column);
+      if (column.type == Type::numbers && column.role == Role::target) refuse_footer(column);
       if (column.type == Type::labels && column.role == Role::target) refuse_doubtful_classes(column);
       if (column.type == Type::labels && (column.role == Role::target || column.role == Role::feature))
         merge_spellings(column);
@@ -115,14 +116,14 @@ class TableParser {
     return is_name ? cell.empty() : is_missing_(cell);
   }
 
-  // A spreadsheet's closing row would be one sample far larger than all the others.
-  void refuse_totals(const ParsedColumn& column) const {
-    if (total_line_ == 0 || table_.rows.size() < 3) return;
+  void refuse_footer(const ParsedColumn& column) const {
+    if (named_lines_.empty()) return;
     const auto slot = &column - table_.columns.data();
-    const size_t last = table_.rows.size() - 1;
-    double sum = 0;
-    for (size_t row = 0; row < last; ++row) sum += table_.rows[row][slot];
-    reader_.refuse_total(total_line_, column.index, table_.rows[last][slot], sum);
+    const size_t first_named = table_.rows.size() - named_lines_.size();
+    Footer footer;
+    for (size_t row = 0; row < table_.rows.size(); ++row)
+      footer.add(table_.rows[row][slot], row < first_named ? 0 : named_lines_[row - first_named]);
+    footer.refuse(reader_, column.index);
   }
 
   void add_row(const RowBatch& batch, size_t row) {
@@ -141,7 +142,8 @@ class TableParser {
       return !each.watcher.add(is_missing_(cell) ? "" : cell);
     });
     line_ = batch.line(row);
-    total_line_ = TableReader::names_total(batch.stored_text(row, first_column_slot_)) ? line_ : 0;
+    Footer::is_named_by(batch.stored_text(row, first_column_slot_)) ? named_lines_.push_back(line_)
+                                                                    : named_lines_.clear();
     double* value = table_.rows.add();
     for (size_t slot = 0; ParsedColumn& column : table_.columns) {
       if (const double number = batch.stored_number(row, slot++);
@@ -302,7 +304,7 @@ class TableParser {
                     R"(; correct it, or list it in "missing")",
                     column.declared ? "" : R"(, or the column in "categorical")",
                     column.declared || column.role != Role::feature ? "" : R"( or "ignore")",
-                    may_be_header ? R"(; if this line is a header, set "header_line")" : "");
+                    may_be_header ? R"(; if this line is a header, set "header_line")" : "", Footer::advice_for(cell));
   }
 
   TableReader& reader_;
@@ -320,8 +322,8 @@ class TableParser {
   /// The slots that a row must fill to be kept.
   std::vector<size_t> needed_;
   int64_t line_ = 0;
-  /// The last row's line, if its first cell calls it a total.
-  int64_t total_line_ = 0;
+  /// The lines of the last rows, as far as their first cells call them a total or the like.
+  std::vector<int64_t> named_lines_;
 };
 
 }  // namespace

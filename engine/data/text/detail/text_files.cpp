@@ -52,7 +52,7 @@ void for_each_line(const std::filesystem::path& path, const std::string& encodin
 
 void read_table_rows(const ShardList& files, const TextDialect& dialect, const TextColumns& wanted,
                      const TakeRow& take) {
-  const auto& [columns, required, nested] = wanted;
+  const auto& [columns, required, nested, keeps_empty_rows] = wanted;
   CsvHints hints{.names = {columns.begin(), columns.begin() + static_cast<ptrdiff_t>(required)},
                  .encoding = dialect.encoding,
                  .quotes_span_lines = dialect.quotes_span_lines};
@@ -70,6 +70,7 @@ void read_table_rows(const ShardList& files, const TextDialect& dialect, const T
     if (i < required || reader.has_column(columns[i])) places[i] = selected.emplace_back(reader.column(columns[i]));
   }
   reader.spells_nested = nested > 0;
+  reader.keeps_empty_rows = keeps_empty_rows;
   reader.select(selected, {}, MissingWords({}));
   std::vector<std::string> cells(columns.size());
   while (reader.next()) {

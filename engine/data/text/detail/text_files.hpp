@@ -34,6 +34,8 @@ struct TextColumns {
   size_t required = 1;
   /// How many of the first may hold lists or objects, which then come as JSON.
   size_t nested = 0;
+  /// As for a TableReader.
+  bool keeps_empty_rows = false;
 };
 
 /// Hands on the cells of these columns for each row, with its line as `ShardList::line_in` numbers it. In plain text,

@@ -130,6 +130,26 @@ TEST_CASE("tabular resumes bit for bit, alone and on ranks", "[ranks]") {
   CHECK(read_file(folder / "cut/model.safetensors") == read_file(folder / "whole/model.safetensors"));
 }
 
+TEST_CASE("a refit stops short of the epochs in which the first fit has overfitted", "[trainer]") {
+  const TemporaryFolder folder;
+  folder.write("a.csv", csv_of("key,a,b,c,y", 300, [](int i) {  // The target is noise.
+                 return c10::str(i, ',', i * 37 % 101, ',', i * i % 89, ',', i * 53 % 97, ',', i * i * i % 211 % 2);
+               }));
+  folder.write("c.json", tabular_config);
+  const Result result = run_config(folder, "train", {"model.hidden=[64]", "model.dropout=0", "train.epochs=100"});
+  REQUIRE(result.status == 0);
+  const auto summary = nlohmann::json::parse(result.out);
+  const int selected = summary["selected_epoch"];
+  Numbers losses;
+  std::istringstream lines(read_file(folder / "run/metrics.jsonl"));
+  for (std::string line; std::getline(lines, line);) {
+    if (const auto row = nlohmann::json::parse(line); row.contains("val/loss")) losses.push_back(row["val/loss"]);
+  }
+  while (losses.back() > 1.1 * losses[selected - 1]) losses.pop_back();
+  REQUIRE(static_cast<double>(losses.size()) < std::sqrt(100 * selected) - 1);
+  CHECK(summary["refit"]["epochs"] == losses.size());
+}
+
 constexpr const char* report_with_cells = R"(handlers=[{"type": "report", "cells": true}])";
 
 TEST_CASE("a table's report has a baseline, the columns by importance, and the worst rows as they were written",

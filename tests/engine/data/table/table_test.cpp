@@ -60,16 +60,15 @@ TEST_CASE("further rows are matched by name, in a dialect of their own", "[data]
   const kd::TableEncoding encoding = shop().encoding;
   const TemporaryFolder folder;
   const CapturedWarnings warnings;
-  const auto path = folder.write("new.csv", "color,extra,key,size\nblue,a,007,4.5\n,,,\nteal,b,=1,\nplum,c,,3\n");
+  const auto path = folder.write("new.csv", "color,extra,key,size\nblue,a,007,4.5\n,,,\nteal,b,=1,\nplum,c,,3\n,,,\n");
   CHECK(encoding.id_columns_in(path) == Strings{"key"});
   std::vector<kd::TableChunk> chunks;
   encoding.read(path, {.with_targets = false}, [&](const kd::TableChunk& chunk) { chunks.push_back(chunk); });
   REQUIRE(chunks.size() == 1);
-  CHECK(inputs_of(chunks[0].rows) == Numbers{0.75, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0});
-  CHECK(chunks[0].ids == std::vector<Strings>{{"007", "=1", ""}});
+  CHECK(inputs_of(chunks[0].rows) == Numbers{0.75, 1, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0});
+  CHECK(chunks[0].ids == std::vector<Strings>{{"007", "", "=1", ""}});
   CHECK_THAT(warnings.text, has("2 in \"color\" (the first is \"teal\")"));
-  CHECK_THAT(warnings.text, has("get no prediction; the first is line 3"));
-  CHECK(std::ranges::count(warnings.text, '\n') == 2);
+  CHECK(std::ranges::count(warnings.text, '\n') == 1);
 
   CHECK(inputs_of(encoding.read(folder.write("b.csv", "size\tcolor\n1,500\tred\n"))) == Numbers{-0.75, 0, 1, 0});
   CHECK_THROWS_WITH(encoding.read(path, {.with_targets = true}), has("no column \"y\""));
@@ -207,6 +206,8 @@ TEST_CASE("a doubtful cell or column is named, and not guessed at", "[data]") {
                     has("line 3, column \"x\": \"2.5\" is not a number with the file's"));
   CHECK_THROWS_WITH(loaded("x,x,y\n1,2,3\n"), has("columns 1 and 2 are both named \"x\""));
   CHECK_THROWS_WITH(loaded("x,y\na,2\nb,3\nTotal,5\n"), has("line 4, column \"y\": this is the total"));
+  CHECK_THROWS_WITH(loaded("x,y\na,2\nb,4\nAverage,3\nGrand Total,6\nSource: us,\n"),
+                    has("line 4, column \"y\": this is the average"));
   CHECK(loaded("x,y\na,2\nb,3\nTotal,6\n").train.rows() == 3);
   CHECK_THROWS_WITH(loaded("1,2\n3,4\n"), has("needs a header line"));
   CHECK_THROWS_WITH(loaded("x,y\n1,\n"), has("no row has a target"));
@@ -243,6 +244,18 @@ TEST_CASE("a number that stands for no value is known with any count of zeros", 
   const auto data =
       loaded("x,y\n1.5,1\n-999.000000,2\n-999.000,3\n2.5,5\n", {.target = {"y"}, .missing = {"-999"}, .validation = 0});
   CHECK(data.encoding.inputs[0].offset == 2);
+}
+
+TEST_CASE("a further file's column that is left blank and its rows with no target are named", "[data]") {
+  const TemporaryFolder folder;
+  const kd::TableEncoding encoding =
+      kd::read_table(folder.write("a.csv", "a,b,y\n1,5,2.5\n2,7,3\n3,6,1\n"), {.target = {"y"}, .validation = 0})
+          .encoding;
+  std::string text = "a,b,y\n1,,\n";
+  for (int i = 0; i < 10; ++i) text += "2,,3\n";
+  const CapturedWarnings warnings;
+  CHECK(encoding.read(folder.write("b.csv", text), {.with_targets = true}).rows() == 10);
+  CHECK_THAT(warnings.text, has("blank in all or nearly all rows: \"b\"\n") && has("1 row with no target left out"));
 }
 
 }  // namespace test

@@ -176,20 +176,31 @@ bool CsvReader::repeats_header() const {
 
 bool CsvReader::next() {
   const auto is_blank = [](std::string_view text) { return trim_cell(text).empty(); };
-  for (int64_t blank_line = 0; next_row();) {
+  if (empty_rows_ahead_ > 0) {
+    if (--empty_rows_ahead_ == 0) cells_ = &splitter_.cells();
+    return true;
+  }
+  for (int64_t empty_rows = 0; next_row();) {
     const auto& cells = splitter_.cells();
     if (std::ranges::all_of(cells, is_blank)) {
-      if (blank_line == 0 && row_text_.find_first_not_of(" \r\n") != std::string_view::npos) blank_line = line_;
+      if (!keeps_empty_rows || row_text_.find_first_not_of(" \r\n") == std::string_view::npos) continue;
+      // In a file of one column, it is a quoted cell, and no spreadsheet's leftover.
+      if (header().size() == 1) return true;
+      ++empty_rows;
       continue;
     }
-    if (first_gap_ == 0) first_gap_ = blank_line;
     const auto extra = cells.begin() + std::min(std::ssize(cells), std::ssize(header()));
     if (cells.size() < named_width_ || !std::all_of(extra, cells.end(), is_blank)) {
       fail("line ", line_, " has ", cells.size(), cells.size() == 1 ? " cell" : " cells", ", but ",
            header_line_ > 0 ? c10::str("the header on line ", header_line_, " has ") : "\"columns\" names ",
            header().size(), cells.size() > header().size() ? "; a cell that holds the delimiter needs quotes" : "");
     }
-    if (!repeats_header()) return true;
+    if (repeats_header()) continue;
+    if (empty_rows_ahead_ = empty_rows; empty_rows > 0) {
+      empty_cells_.resize(header().size());
+      cells_ = &empty_cells_;
+    }
+    return true;
   }
   return false;
 }

@@ -41,6 +41,9 @@ class CsvReader final : public TableReader {
 
   RowSplitter splitter_{','};
   int64_t next_line_ = 1;
+  /// The empty rows that are handed out before the one that has been split, with the current one.
+  int64_t empty_rows_ahead_ = 0;
+  std::vector<std::string_view> empty_cells_;
   /// The columns up to the last that has a name.
   size_t named_width_ = 0;
 };

@@ -96,6 +96,7 @@ void ShardReader::open(size_t shard) {
     return found;
   };
   reader_->spells_nested = spells_nested;
+  reader_->keeps_empty_rows = keeps_empty_rows;
   reader_->select(own(selected_), own(numeric_), is_missing_);
   if (const char mark = reader_->decimal();
       mark != 0 && std::exchange(shown_decimal_, mark) == (mark == '.' ? ',' : '.'))
@@ -125,7 +126,6 @@ bool ShardReader::next() {
   }
   row_text_ = reader_->row_text();
   line_ = ShardList::line_in(shard_, reader_->line());
-  if (first_gap_ == 0 && reader_->first_gap() > 0) first_gap_ = ShardList::line_in(shard_, reader_->first_gap());
   return true;
 }
 

@@ -68,18 +68,6 @@ std::string_view TableReader::spelt(size_t column) const {
   return spellings_[column] = cell_text(numbers_[column]);
 }
 
-bool TableReader::names_total(std::string_view cell) {
-  constexpr std::array<std::string_view, 8> words{"Total", "Totals", "Totale", "TOTAL",
-                                                  "total", "Grand",  "Sum",    "Summe"};
-  if (cell.size() < 3 || std::string_view("TtGS").find(cell[0]) == std::string_view::npos) return false;
-  return std::ranges::count(words, cell.substr(0, cell.find_first_of(" :"))) > 0;
-}
-
-void TableReader::refuse_total(int64_t line, size_t column, double value, double sum) const {
-  if (std::abs(sum) > 1 && std::abs(value / sum - 1) < 1e-3)
-    fail_at(line, column, "this is the total of the rows above; delete that line");
-}
-
 bool is_parquet(const std::filesystem::path& path) {
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return false;  // A pipe is read once.
   std::string start(5, ' ');

@@ -84,8 +84,6 @@ class TableReader {
   [[nodiscard]] int64_t line() const noexcept { return line_; }
   /// "line 7", or "row 7".
   [[nodiscard]] virtual std::string place(int64_t line) const = 0;
-  /// The first line that was passed over for having only empty cells, with further rows after it. 0 if there is none.
-  [[nodiscard]] int64_t first_gap() const noexcept { return first_gap_; }
   /// 0 if there is no such line.
   [[nodiscard]] int64_t header_line() const noexcept { return header_line_; }
   /// The line at which the header or the rows begin.
@@ -94,11 +92,6 @@ class TableReader {
   [[nodiscard]] char delimiter() const noexcept { return delimiter_; }
   /// 0 while no number has had one.
   [[nodiscard]] char decimal() const noexcept { return decimal_; }
-
-  /// Whether a row's first cell calls it a total.
-  [[nodiscard]] static bool names_total(std::string_view cell);
-  /// For such a row: throws if its `value` is the `sum` of those above.
-  void refuse_total(int64_t line, size_t column, double value, double sum) const;
 
   template <class... Parts>
   [[noreturn]] void fail(const Parts&... parts) const {
@@ -111,6 +104,8 @@ class TableReader {
 
   /// Whether `select` takes a nested column, whose cells are then JSON.
   bool spells_nested = false;
+  /// Whether `next` stops at a row of empty cells between other rows, so that predictions stay beside their rows.
+  bool keeps_empty_rows = false;
 
  protected:
   /// `name` begins its errors.
@@ -129,7 +124,6 @@ class TableReader {
   int64_t line_ = 0;
   int64_t header_line_ = 0;
   int64_t first_line_ = 1;
-  int64_t first_gap_ = 0;
   char delimiter_ = 0;
   char decimal_;
 

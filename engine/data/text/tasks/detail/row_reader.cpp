@@ -52,6 +52,7 @@ void TextRowReader::read(const Shards& path, const TextDialect& dialect, const s
   if (!settings_.pair_column.empty()) columns.names.push_back(settings_.pair_column);
   if (with_targets_ && !chat_) columns.names.push_back(settings_.target_column);
   columns.required = columns.names.size();
+  columns.keeps_empty_rows = !with_targets_ && !chat_;
   const TextFormat format = text_format_of(
       *files_, chat_ ? TextFormat::json_lines : (columns.required > 1 ? TextFormat::table : TextFormat::plain));
   if (chat_) columns.names.emplace_back("tools");

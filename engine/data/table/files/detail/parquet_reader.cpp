@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <atomic>
 #include <cmath>
+#include <deque>
 #include <numeric>
 #include <set>
 #include <span>
 
+#include <ATen/Parallel.h>
 #include <arrow/array.h>
 #include <arrow/extension_type.h>
 #include <arrow/record_batch.h>
@@ -196,9 +199,14 @@ class ParquetReader final : public TableReader {
               const MissingWords& is_missing) override {
     is_missing_ = is_missing;
     const std::set<size_t> may_be_numbers(numeric.begin(), numeric.end());
-    std::vector<int> leaves;
+    std::vector<int> groups(file_->num_row_groups());
+    std::iota(groups.begin(), groups.end(), 0);
+    for (const int group : groups) {
+      const int64_t rows = file_->parquet_reader()->metadata()->RowGroup(group)->num_rows();
+      rows_ = std::min(rows_ + std::clamp<int64_t>(rows, 0, most_tensor_bytes), most_tensor_bytes);
+    }
+    int64_t all_leaves = 0;
     for (const size_t column : std::set(columns.begin(), columns.end())) {
-      selected_.push_back({column, may_be_numbers.contains(column)});
       const arrow::DataType& type = type_of(column);
       if (!is_text(column) && !arrow::is_primitive(type.id()) && !arrow::is_decimal(type.id()) &&
           type.id() != arrow::Type::NA && !(spells_nested && arrow::is_nested(type.id()))) {
@@ -206,26 +214,38 @@ class ParquetReader final : public TableReader {
              " (", printable(type.ToString()),
              R"(); only numbers, text, booleans and times can be used, so list it in "ignore")");
       }
+      std::vector<int> leaves;
       add_leaves(file_->manifest().schema_fields[column], leaves);
+      all_leaves += std::ssize(leaves);
+      if (checked_bytes({rows_, all_leaves}, at::kDouble) < 0)
+        fail("its ", with_commas(rows_), " rows are past the limit of ", most_tensor_bytes >> 30, " GiB");
+      selected_.push_back({column, may_be_numbers.contains(column),
+                           guarded([&] { return file_->GetRecordBatchReader(groups, leaves); })});
     }
-    const int64_t rows = file_->parquet_reader()->metadata()->num_rows();
-    if (checked_bytes({rows, std::ssize(leaves)}, at::kDouble) < 0)
-      fail("its ", with_commas(rows), " rows are past the limit of ", most_tensor_bytes >> 30, " GiB");
-    std::vector<int> groups(file_->num_row_groups());
-    std::iota(groups.begin(), groups.end(), 0);
-    batches_ = guarded([&] { return file_->GetRecordBatchReader(groups, leaves); });
     if (!numeric.empty()) numbers_.assign(header().size(), std::nan(""));
   }
 
+  void decode_ahead(int64_t rows) override {
+    const int64_t wanted = std::min(line_ + rows, rows_);
+    std::atomic<size_t> taken = 0;  // Columns differ much in what they cost.
+    at::parallel_for(0, std::ssize(selected_), 1, [&](int64_t /*begin*/, int64_t /*end*/) {
+      for (size_t i = taken++; i < selected_.size(); i = taken++) {
+        while (selected_[i].decoded_rows < wanted) decode_piece(selected_[i]);
+      }
+    });
+    decoded_rows_ = std::max(decoded_rows_, wanted);
+  }
+
   bool next() override {
-    for (++row_; row_ >= batch_rows_; row_ = 0) {
-      if (!next_batch()) return false;
-    }
+    if (line_ == rows_) return false;
+    if (line_ == decoded_rows_) decode_ahead(/*rows=*/1024);
     ++line_;
     text_.clear();
     spelt_.clear();
-    for (const Selected& each : selected_) {
-      const double number = each.numbers.empty() ? std::nan("") : each.numbers[row_];
+    for (Selected& each : selected_) {
+      for (++each.row; each.row == each.pieces.front().rows; each.row = 0) each.pieces.pop_front();
+      const Piece& piece = each.pieces.front();
+      const double number = piece.numbers.empty() ? std::nan("") : piece.numbers[each.row];
       if (stores_numbers()) numbers_[each.column] = number;
       views_[each.column] = {};
       if (std::isnan(number)) spell(each);
@@ -239,37 +259,44 @@ class ParquetReader final : public TableReader {
   }
 
  private:
-  // A selected column, and its part of the batch.
-  struct Selected {
-    size_t column;
-    bool may_be_numbers;
-    std::shared_ptr<arrow::Array> array{};
+  // Some consecutive cells of a column.
+  struct Piece {
+    std::shared_ptr<arrow::Array> array;
+    int64_t rows;
     std::vector<double> numbers{};
   };
 
-  bool next_batch() {
-    const std::shared_ptr<arrow::RecordBatch> batch = guarded([&] { return batches_->Next(); });
-    if (!batch) return false;
+  struct Selected {
+    size_t column;
+    bool may_be_numbers;
+    std::shared_ptr<arrow::RecordBatchReader> source;
+    /// The current cell is in the first, at `row`.
+    std::deque<Piece> pieces{};
+    int64_t row = -1;
+    int64_t decoded_rows = 0;
+  };
+
+  void decode_piece(Selected& selected) const {
+    const std::shared_ptr<arrow::RecordBatch> batch = guarded([&] { return selected.source->Next(); });
+    if (!batch)
+      fail("this Parquet file cannot be read: the column ", in_quotes(header()[selected.column]), " lacks rows");
     check(batch->ValidateFull());
-    batch_rows_ = batch->num_rows();
-    for (int i = 0; Selected& each : selected_) {
-      each.array = batch->column(i++);
-      if (!each.may_be_numbers) continue;
-      take_numbers_of<arrow::DoubleType, arrow::FloatType, arrow::Int64Type, arrow::Int32Type, arrow::Int16Type,
-                      arrow::Int8Type, arrow::UInt64Type, arrow::UInt32Type, arrow::UInt16Type, arrow::UInt8Type>(
-          *each.array, each.numbers);
-      for (const double word : is_missing_.numbers()) std::ranges::replace(each.numbers, word, std::nan(""));
-    }
-    return true;
+    selected.decoded_rows += batch->num_rows();
+    Piece& piece = selected.pieces.emplace_back(Piece{batch->column(0), batch->num_rows()});
+    if (!selected.may_be_numbers) return;
+    take_numbers_of<arrow::DoubleType, arrow::FloatType, arrow::Int64Type, arrow::Int32Type, arrow::Int16Type,
+                    arrow::Int8Type, arrow::UInt64Type, arrow::UInt32Type, arrow::UInt16Type, arrow::UInt8Type>(
+        *piece.array, piece.numbers);
+    for (const double word : is_missing_.numbers()) std::ranges::replace(piece.numbers, word, std::nan(""));
   }
 
   void spell(const Selected& selected) {
-    const arrow::Array& array = *selected.array;
+    const arrow::Array& array = *selected.pieces.front().array;
     const size_t begin = text_.size();
-    if (arrow::is_nested(array.type_id()) && array.IsValid(row_)) {
-      text_ += nested_cell(array, row_).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    if (arrow::is_nested(array.type_id()) && array.IsValid(selected.row)) {
+      text_ += nested_cell(array, selected.row).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
     } else {
-      append_cell(array, row_, text_);
+      append_cell(array, selected.row, text_);
     }
     if (text_.size() - begin > most_cell_bytes)
       fail_at(line_, selected.column, "the cell is longer than the limit of ", most_cell_bytes >> 20, " MiB");
@@ -302,14 +329,14 @@ class ParquetReader final : public TableReader {
 
   std::unique_ptr<parquet::arrow::FileReader> file_;
   std::shared_ptr<arrow::Schema> schema_;
-  std::unique_ptr<arrow::RecordBatchReader> batches_;
   /// In the file's order.
   std::vector<Selected> selected_;
   MissingWords is_missing_{{}};
   /// The columns whose cells are in `text_`, and where each ends.
   std::vector<std::pair<size_t, size_t>> spelt_;
-  int64_t batch_rows_ = 0;
-  int64_t row_ = 0;
+  int64_t rows_ = 0;
+  /// Each column has at least that many.
+  int64_t decoded_rows_ = 0;
   std::string text_;
   std::vector<std::string_view> views_;
 };

@@ -49,6 +49,7 @@ void read_ahead(TableReader& reader, const std::vector<size_t>& columns,
   RowBatch current;
   RowBatch next;
   for (bool more = current.fill(reader, columns); more; std::swap(current, next)) {
+    reader.decode_ahead(static_cast<int64_t>(current.size()));
     // With one thread, that one does both.
     at::parallel_for(0, 2, 1, [&](int64_t begin, int64_t end) {
       if (begin == 0) take(current);

@@ -17,6 +17,7 @@ class ShardReader final : public TableReader {
   /// Throws if the shards disagree on the type of one of these columns.
   void select(const std::vector<size_t>& columns, const std::vector<size_t>& numeric,
               const MissingWords& is_missing) override;
+  void decode_ahead(int64_t rows) override { reader_->decode_ahead(rows); }
   bool next() override;
   [[nodiscard]] std::string place(int64_t line) const override { return list_.place(line, unit_); }
 

@@ -58,6 +58,8 @@ class TableReader {
   /// Says which columns will be read, and which of those may be numbers. Call it once, before `next`.
   virtual void select(const std::vector<size_t>& columns, const std::vector<size_t>& numeric,
                       const MissingWords& is_missing) = 0;
+  /// Lets a file of columns decode that many further rows now, on all of LibTorch's threads.
+  virtual void decode_ahead(int64_t /*rows*/) {}
   /// Moves to the next row. False at the end.
   virtual bool next() = 0;
   /// A named column's cell, as it came. It may be empty if the column is not selected.

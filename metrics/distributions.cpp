@@ -63,6 +63,7 @@ MeanMetric::Terms Perplexity::terms(const MetricInputs& inputs) const {
   // A vocabulary's logits are too large to be copied as float64.
   const at::ScalarType dtype = c10::promoteTypes(scores.scalar_type(), at::kFloat);
   const at::Tensor surprise = detail::joined_over_pieces(scores, 1 << 17, [&](int64_t first, int64_t end) {
+    // NOLINTNEXTLINE(modernize-type-traits): the check mistakes a captured binding for a trait.
     const at::Tensor log_p = scores.slice(0, first, end).log_softmax(1, dtype);
     return log_p.gather(1, index.slice(0, first, end).unsqueeze(1)).squeeze(1).neg();
   });

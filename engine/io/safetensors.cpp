@@ -77,7 +77,7 @@ HeaderEntry parse_entry(const std::string& name, const nlohmann::json& entry) {
 // Each has a storage of its own, so that none seems to be a view of another.
 at::Tensor tensor_in(const at::Tensor& mapped, size_t offset, at::IntArrayRef shape, at::ScalarType dtype) {
   uint8_t* const start = mapped.data_ptr<uint8_t>() + offset;
-  const at::Tensor tensor = at::from_blob(start, shape, [mapped](void* /*start*/) {}, dtype);
+  at::Tensor tensor = at::from_blob(start, shape, [mapped](void* /*start*/) {}, dtype);
   if (offset % tensor.element_size() == 0) return tensor;
   const at::Tensor aligned = at::empty(shape, dtype);
   std::copy_n(start, aligned.nbytes(), static_cast<uint8_t*>(aligned.data_ptr()));

@@ -140,7 +140,7 @@ void take_numbers(const Array& array, std::vector<double>& numbers) {
   constexpr double limit = std::is_integral_v<Value> ? 0x1p53 - 1 : std::numeric_limits<float>::max();
   numbers.resize(array.length());
   for (int64_t row = 0; const Value value : std::span(array.raw_values(), array.length())) {
-    double number = static_cast<double>(value);
+    auto number = static_cast<double>(value);
     if constexpr (std::is_same_v<Value, float>) number = as_written(value);
     numbers[row++] = std::abs(number) <= limit ? number + 0.0 : std::nan("");  // The sum drops the sign of a zero.
   }

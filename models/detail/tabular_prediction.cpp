@@ -60,13 +60,14 @@ at::Tensor tabular_kernel(const at::Tensor& input, const OptionalTensors& tensor
   return mean_of_members(parts, input.contiguous());
 }
 
-}  // namespace
-
-// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
-TORCH_LIBRARY_FRAGMENT(kindling, library) {
+auto define_tabular() {
+  static torch::Library library(torch::Library::FRAGMENT, "kindling", std::nullopt, __FILE__, __LINE__);
   library.def("tabular(Tensor input, Tensor?[] tensors, float[] gains, int layers) -> Tensor",
               torch::dispatch(c10::DispatchKey::CPU, tabular_kernel));
+  return c10::Dispatcher::singleton().findSchemaOrThrow("kindling::tabular", "").typed<decltype(tabular_kernel)>();
 }
+
+}  // namespace
 
 at::Tensor tabular_prediction(const TabularParts& parts, const at::Tensor& input) {
   if (!OwnKernels::are_on() || at::GradMode::is_enabled() || at::autocast::is_autocast_enabled(at::kCPU)) return {};
@@ -83,8 +84,7 @@ at::Tensor tabular_prediction(const TabularParts& parts, const at::Tensor& input
     add(stored);
     gains.push_back(weight.gain);
   });
-  static const auto op =
-      c10::Dispatcher::singleton().findSchemaOrThrow("kindling::tabular", "").typed<decltype(tabular_kernel)>();
+  static const auto op = define_tabular();
   return are_plain ? op.call(input, tensors, gains, std::ssize(parts.weights)) : at::Tensor();
 }
 

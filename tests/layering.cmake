@@ -9,8 +9,8 @@ set(apps/trainer_knows "engine|metrics|handlers|models|apps/trainer")
 
 # The folders of a layer, from the bottom up. A folder may include itself and those of earlier rows. "." is the top, and a
 # detail folder belongs to the folder that holds it.
-set(engine_rows base "device|io" distributed "data|optim|metric" "data/images|data/table|kernels"
-  kernels/simd "data/text|kernels/cpu|kernels/cuda" "\\." update replay fused "fused/cpu|fused/cuda" step)
+set(engine_rows base "device|io" distributed "data|metric" "data/images|data/table|kernels"
+  kernels/simd "data/text|kernels/cpu|kernels/cuda" optim "\\." update replay fused "fused/cpu|fused/cuda" step)
 # The trainer's public headers come first. The sources beside them may include any folder.
 set(apps/trainer_rows "\\." "console|sources" task config run_folder catalogue job prediction sweep commands)
 

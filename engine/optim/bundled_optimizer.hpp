@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <kindling/engine/optim/detail/update_rule.hpp>
+#include <kindling/engine/kernels/detail/update_rule.hpp>
 #include <kindling/engine/optim/optimizer.hpp>
 
 namespace kindling {

@@ -18,4 +18,11 @@ void Lion::update(const Step& step) const {
   momentum.lerp_(step.gradient, 1 - options_.betas[1]);
 }
 
+std::optional<detail::RuleSettings> Lion::rule_settings() const {
+  return detail::RuleSettings{.kind = detail::UpdateRule::Kind::lion,
+                              .decouples_weight_decay = true,
+                              .first_beta = options_.betas[0],
+                              .second_beta = options_.betas[1]};
+}
+
 }  // namespace kindling

@@ -24,6 +24,7 @@ class Lion final : public detail::RuleOptimizer {
 
  private:
   void update(const Step& step) const override;
+  [[nodiscard]] std::optional<detail::RuleSettings> rule_settings() const override;
 
   LionOptions options_;
 };

@@ -38,4 +38,13 @@ std::vector<at::Tensor> RAdam::factors(const Step& steps) const {
   return all;
 }
 
+std::optional<detail::RuleSettings> RAdam::rule_settings() const {
+  return detail::RuleSettings{.kind = detail::UpdateRule::Kind::adam,
+                              .decouples_weight_decay = options_.decoupled_weight_decay,
+                              .first_beta = options_.betas[0],
+                              .second_beta = options_.betas[1],
+                              .eps = options_.eps,
+                              .rectifies = true};
+}
+
 }  // namespace kindling

@@ -24,6 +24,7 @@ class RAdam final : public detail::RuleOptimizer {
 
  private:
   void update(const Step& step) const override;
+  [[nodiscard]] std::optional<detail::RuleSettings> rule_settings() const override;
   [[nodiscard]] std::vector<at::Tensor> factors(const Step& steps) const override;
 
   RAdamOptions options_;

@@ -31,4 +31,12 @@ void RmsProp::update(const Step& step) const {
   step.weights.addcmul_(direction, step.lr, -1);
 }
 
+std::optional<detail::RuleSettings> RmsProp::rule_settings() const {
+  return detail::RuleSettings{.kind = detail::UpdateRule::Kind::rms_prop,
+                              .second_beta = options_.alpha,
+                              .eps = options_.eps,
+                              .momentum = options_.momentum,
+                              .centered = options_.centered};
+}
+
 }  // namespace kindling

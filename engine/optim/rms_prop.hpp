@@ -25,6 +25,7 @@ class RmsProp final : public detail::RuleOptimizer {
 
  private:
   void update(const Step& step) const override;
+  [[nodiscard]] std::optional<detail::RuleSettings> rule_settings() const override;
   static std::vector<Moment> moments_for(const RmsPropOptions& options);
 
   RmsPropOptions options_;

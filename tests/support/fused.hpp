@@ -55,6 +55,9 @@ inline std::vector<std::pair<std::string, OptimizerMaker>> all_optimizers() {
       {"adamw",
        optimizer_with<kd::AdamW>(kd::AdamOptions{.eps = 1e-3, .weight_decay = 0.5, .groups = {{"*bias*", 0.003, 0}}})},
       {"rmsprop", optimizer_with<kd::RmsProp>(kd::RmsPropOptions{.lr = 0.0003, .eps = 1e-2, .momentum = 0.5})},
+      {"centered",
+       optimizer_with<kd::RmsProp>(kd::RmsPropOptions{.lr = 0.0003, .eps = 1e-2, .momentum = 0.5, .centered = true})},
+      {"lion", optimizer_with<kd::Lion>(kd::LionOptions{.lr = 1e-5, .weight_decay = 0.5})},
       {"radam", optimizer_with<kd::RAdam>(kd::RAdamOptions{.lr = 0.003, .betas = {0.8, 0.9}, .eps = 1e-3})},
       {"rule", optimizer_with<RmsProp>(RmsProp::Options{.lr = 0.003})},
       {"adagrad", optimizer_with<kd::Adagrad>(
@@ -63,6 +66,6 @@ inline std::vector<std::pair<std::string, OptimizerMaker>> all_optimizers() {
 }
 
 /// Whether the fused kernels can apply that optimizer's update themselves, which the recommender's step needs.
-inline bool has_fused_rule(const std::string& name) { return name != "rmsprop" && name != "radam" && name != "rule"; }
+inline bool has_fused_rule(const std::string& name) { return name != "rule"; }
 
 }  // namespace test

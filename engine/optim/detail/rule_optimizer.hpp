@@ -7,8 +7,9 @@
 
 namespace kindling::detail {
 
-/// The base of an optimizer that is written once, in tensor operators. A subclass names its state in the constructor
-/// and gives `update`. Groups, saving, sparse gradients, skipped steps and replay come from the base.
+/// The base of an optimizer that is written in tensor operators. A subclass names its state in the constructor
+/// and gives `update`. Groups, saving, sparse gradients, skipped steps and replay come from the base. If it also gives
+/// `rule_settings`, one kernel takes the place of the operators for float32 on the CPU.
 class RuleOptimizer : public BundledOptimizer {
  protected:
   /// One parameter's step. For a sparse gradient, the tensors are just the rows that it touches.
@@ -48,7 +49,7 @@ class RuleOptimizer : public BundledOptimizer {
 
  private:
   void apply(const Call& call) const final;
-  void update_in_pieces(const Step& step) const;
+  [[nodiscard]] bool apply_kernel(const Call& call) const;
 };
 
 }  // namespace kindling::detail

@@ -146,4 +146,48 @@ TEST_CASE("a rule steps a large tensor as it steps each of its rows", "[optim]")
   CHECK(whole.ne(1).all().item<bool>());
 }
 
+TEST_CASE("a rule's kernel for float32 takes the steps that its operators take in float64", "[optim]") {
+  using Make = std::function<std::unique_ptr<kd::Optimizer>(const kd::NamedTensors&)>;
+  const auto maker = []<class Type>(std::type_identity<Type>, auto options) -> Make {
+    options.lr = 0.01;
+    options.weight_decay = 0.1;
+    return [=](const kd::NamedTensors& weights) { return std::make_unique<Type>(weights, options); };
+  };
+  const std::type_identity<kd::RmsProp> rms_prop;
+  const std::type_identity<kd::RAdam> radam;
+  const std::vector makers{maker(rms_prop, kd::RmsPropOptions{.eps = 1e-2}),
+                           maker(rms_prop, kd::RmsPropOptions{.eps = 1e-2, .momentum = 0.5}),
+                           maker(rms_prop, kd::RmsPropOptions{.eps = 1e-2, .centered = true}),
+                           maker(rms_prop, kd::RmsPropOptions{.eps = 1e-2, .momentum = 0.5, .centered = true}),
+                           maker(radam, kd::RAdamOptions{.betas = {0.5, 0.9}, .eps = 1e-2}),
+                           maker(radam, kd::RAdamOptions{.betas = {0.5, 0.9}, .decoupled_weight_decay = true}),
+                           maker(std::type_identity<kd::Lion>(), kd::LionOptions{.betas = {0.5, 0.75}})};
+  const Make& make = makers[GENERATE(range(0, 7))];
+  const auto trained = [&](at::ScalarType dtype) {
+    const at::Generator generator = seeded(0);
+    // Such gradients keep Lion's moments exact, so that no sign depends on rounding.
+    const auto drawn = [&](at::IntArrayRef shape) {
+      return at::randint(-3, 4, shape, generator, at::kFloat).to(dtype);
+    };
+    const kd::NamedTensors weights{{"one", drawn({1})},
+                                   {"shared by the threads", drawn({301, 200})},
+                                   {"channels-last", drawn({4, 3, 5, 5}).contiguous(at::MemoryFormat::ChannelsLast)},
+                                   {"late", drawn({33})}};
+    for (const kd::NamedTensor& each : weights) each.tensor.requires_grad_();
+    const auto optimizer = make(weights);
+    for (int step = 0; step < 10; ++step) {
+      for (const auto& [name, weight] : weights) {
+        if (name != "late" || step >= 3) weight.mutable_grad() = drawn(weight.sizes());
+      }
+      optimizer->step_unless(at::full({}, step == 2 ? 1 : 0, at::kFloat));
+    }
+    return weights;
+  };
+  const kd::NamedTensors expected = trained(at::kDouble);
+  for (const auto& [name, weight] : trained(at::kFloat)) {
+    CAPTURE(name);
+    CHECK(weight.to(at::kDouble).allclose(expected[name], 1e-5, 1e-5));
+  }
+}
+
 }  // namespace test

@@ -15,5 +15,6 @@ Entries pooling_entries();
 Entries product_entries();
 Entries row_norm_entries();
 Entries sum_entries();
+Entries update_entries();
 
 }  // namespace kindling::detail::kernels

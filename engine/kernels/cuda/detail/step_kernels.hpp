@@ -7,7 +7,7 @@
 #include <kindling/engine/base/detail/ignored_label.hpp>
 #include <kindling/engine/kernels/cuda/detail/phases.hpp>
 #include <kindling/engine/kernels/detail/loss_kind.hpp>
-#include <kindling/engine/optim/detail/update_rule.hpp>
+#include <kindling/engine/kernels/detail/update_rule.hpp>
 
 namespace kindling::detail::cuda {
 
@@ -169,6 +169,18 @@ struct Trained {
     if (own.kind == UpdateRule::Kind::adagrad) {
       first += gradient * gradient;
       return gradient / (sqrtf(first) + own.eps);
+    }
+    if (own.kind == UpdateRule::Kind::rms_prop) {
+      first += (gradient * gradient - first) * own.second_share;
+      if (own.centered) second += (gradient - second) * own.second_share;
+      const float spread = own.centered ? first - second * second : first;
+      float& velocity = own.centered ? highest : second;
+      return velocity = velocity * own.momentum + gradient / (sqrtf(spread < 0 ? 0 : spread) + own.eps);
+    }
+    if (own.kind == UpdateRule::Kind::lion) {
+      const float blend = first + (gradient - first) * own.first_share;
+      first += (gradient - first) * own.second_share;
+      return (blend == 0 ? 0 : copysignf(1, blend)) + 0 * blend;  // NaN stays NaN.
     }
     first += (gradient - first) * own.first_share;
     second += (gradient * gradient - second) * own.second_share;

@@ -62,8 +62,19 @@ void add_scaled(const float* from, float* to, int64_t count, float scale) {
 }
 
 float dot(const float* a, const float* b, int64_t count) {
+  const auto added = [&](auto span, Vector sum)
+                         KINDLING_INLINED { return hn::MulAdd(span.load(a), span.load(b), sum); };
   Vector sum = hn::Zero(d);
-  along(count, [&](auto span) HWY_ATTR { sum = hn::MulAdd(span.load(a), span.load(b), sum); });
+  int64_t done = 0;
+  if (count >= 256) {  // A second sum need not wait for the first.
+    Vector other = hn::Zero(d);
+    for (; done + 2 * width <= count; done += 2 * width) {
+      sum = added(Span<true>{done}, sum);
+      other = added(Span<true>{done + width}, other);
+    }
+    sum = hn::Add(sum, other);
+  }
+  along(count, [&](auto span) HWY_ATTR { sum = added(span, sum); }, done);
   return hn::ReduceSum(d, sum);
 }
 
@@ -103,6 +114,27 @@ void update(const HostUpdate& parameter, const float* gradient, int64_t first, i
         Vector square = span.store(squares, blend(span.load(squares), hn::Mul(g, g), rule.second_share));
         if (highest != nullptr) square = span.store(highest, hn::Max(span.load(highest), square));
         return hn::Div(average, hn::MulAdd(hn::Sqrt(square), hn::Set(d, rule.root_scale), hn::Set(d, rule.eps)));
+      });
+    case UpdateRule::Kind::rms_prop:
+      return step([&, squares = mean, averages = moment(1), velocities = moment(rule.centered ? 2 : 1)](
+                      auto span, Vector g) HWY_ATTR {
+        Vector spread = span.store(squares, blend(span.load(squares), hn::Mul(g, g), rule.second_share));
+        if (rule.centered) {
+          const Vector average = span.store(averages, blend(span.load(averages), g, rule.second_share));
+          spread = hn::NegMulAdd(average, average, spread);
+          spread = hn::IfThenZeroElse(hn::Lt(spread, all(0)), spread);
+        }
+        const Vector scaled = hn::Div(g, hn::Add(hn::Sqrt(spread), all(rule.eps)));
+        if (velocities == nullptr) return scaled;
+        return span.store(velocities, hn::MulAdd(span.load(velocities), all(rule.momentum), scaled));
+      });
+    case UpdateRule::Kind::lion:
+      return step([&](auto span, Vector g) HWY_ATTR {
+        const Vector momentum = span.load(mean);
+        const Vector direction = blend(momentum, g, rule.first_share);
+        span.store(mean, blend(momentum, g, rule.second_share));
+        const Vector sign = hn::IfThenZeroElse(hn::Eq(direction, all(0)), hn::CopySign(all(1), direction));
+        return hn::MulAdd(direction, all(0), sign);  // NaN stays NaN.
       });
   }
 }

@@ -3,8 +3,8 @@
 #include <functional>
 #include <string>
 
+#include <kindling/engine/kernels/detail/update_rule.hpp>
 #include <kindling/engine/kernels/simd/detail/values.hpp>
-#include <kindling/engine/optim/detail/update_rule.hpp>
 
 namespace kindling::detail::simd {
 

@@ -15,6 +15,7 @@ endif()
 
 kindling_sources(kindling readers io/detail/*.cpp)
 kindling_sources(kindling json io/*.cpp io/detail/safetensors_header.cpp)
+kindling_optional(fast-checksums readers NEEDS libdeflate::deflate SOURCES io/detail/crc32.cpp ABSENT io/detail/crc32_absent.cpp)
 kindling_optional(mlflow json NEEDS CURL::libcurl SOURCES io/detail/http.cpp ABSENT io/detail/http_absent.cpp)
 kindling_optional(download json NEEDS CURL::libcurl OpenSSL::Crypto
   SOURCES io/detail/download.cpp ABSENT io/detail/download_absent.cpp)
@@ -58,10 +59,10 @@ endif()
 
 add_subdirectory(data)
 
+add_subdirectory(kernels)
+
 kindling_sources(kindling steps optim/*.cpp optim/detail/*.cpp)
 kindling_sources(kindling nn optim/lbfgs.cpp optim/stock_optimizer.cpp)
-
-add_subdirectory(kernels)
 
 kindling_sources(kindling core metric/*.cpp *.cpp detail/*.cpp)
 kindling_sources(kindling nn detail/step_writes.cpp)

@@ -7,7 +7,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <kindling/engine/io/detail/atomic_file.hpp>
 #include <kindling/engine/io/detail/checksum.hpp>
 #include <kindling/engine/io/detail/input_file.hpp>
 #include <kindling/engine/io/safetensors.hpp>
@@ -91,18 +90,9 @@ StateDict detail::decode_checkpoint(std::string_view bytes) { return decode_stat
 
 void write_checkpoint(const std::filesystem::path& path, const StateDict& state) {
   Safetensors content = encode_state(state);
-  // The checksum is filled in at the end, so that it is worked out while the disk is busy.
-  const std::string blank = content.metadata["checksum"] = "--------";
-  const std::string key = R"("checksum":")";
-  detail::AtomicFile file(path);
-  size_t place = 0;
-  detail::stream_safetensors(content, [&, piece = 0](std::string_view bytes) mutable {
-    if (++piece <= 2) place += piece == 1 ? bytes.size() : bytes.find(key + blank) + key.size();
-    file.write(bytes);
-  });
   // Training goes on meanwhile, and needs the other threads.
-  file.overwrite(static_cast<int64_t>(place), checksum_of(content, detail::Checksum(/*has_one_thread=*/true)));
-  file.commit();
+  content.metadata["checksum"] = checksum_of(content, detail::Checksum(/*has_one_thread=*/true));
+  write_safetensors(path, content);
 }
 
 StateDict read_checkpoint(const std::filesystem::path& path) {

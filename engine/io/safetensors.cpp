@@ -161,9 +161,8 @@ Safetensors read_shards(const std::filesystem::path& path) {
   return content;
 }
 
-}  // namespace
-
-void detail::stream_safetensors(const Safetensors& content, const std::function<void(std::string_view)>& write) {
+// Hands out the file's bytes: the header's length, the header, and then each tensor.
+void stream_safetensors(const Safetensors& content, const std::function<void(std::string_view)>& write) {
   // Widest first, so that every tensor is aligned for readers that map the file.
   std::vector<NamedTensor> tensors(content.tensors.begin(), content.tensors.end());
   std::ranges::stable_sort(tensors, std::greater(), [](const NamedTensor& item) { return item.tensor.element_size(); });
@@ -196,15 +195,17 @@ void detail::stream_safetensors(const Safetensors& content, const std::function<
   }
 }
 
+}  // namespace
+
 void write_safetensors(const std::filesystem::path& path, const Safetensors& content) {
   detail::AtomicFile file(path);
-  detail::stream_safetensors(content, [&](std::string_view bytes) { file.write(bytes); });
+  stream_safetensors(content, [&](std::string_view bytes) { file.write(bytes); });
   file.commit();
 }
 
 std::string encode_safetensors(const Safetensors& content) {
   std::string result;
-  detail::stream_safetensors(content, [&](std::string_view bytes) { result += bytes; });
+  stream_safetensors(content, [&](std::string_view bytes) { result += bytes; });
   return result;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -27,10 +26,5 @@ void write_safetensors(const std::filesystem::path& path, const Safetensors& con
 /// The same, in memory.
 [[nodiscard]] std::string encode_safetensors(const Safetensors& content);
 [[nodiscard]] Safetensors decode_safetensors(std::string_view bytes);
-
-namespace detail {
-/// Hands out the file's bytes: the header's length, the header, and then each tensor.
-void stream_safetensors(const Safetensors& content, const std::function<void(std::string_view)>& write);
-}  // namespace detail
 
 }  // namespace kindling

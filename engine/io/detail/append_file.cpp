@@ -27,7 +27,8 @@ bool AppendFile::cut_to(int64_t bytes) {
 }
 
 void AppendFile::write(std::string_view bytes) {
-  const std::string all = std::exchange(held_, {}).append(bytes);
+  std::string joined = std::exchange(held_, {});
+  const std::string_view all = joined.empty() ? bytes : joined.append(bytes);
   if (all.empty()) return;
   if (descriptor_ < 0) {
     std::error_code reported_by_open;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
+#include <utility>
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -72,17 +73,16 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::write(std::string_view bytes) {
   constexpr size_t piece = size_t{1} << 22;
+  constexpr size_t most_cached = size_t{1} << 26;
   for (; !bytes.empty(); bytes.remove_prefix(std::min(piece, bytes.size()))) {
     write_fully(descriptor_, bytes.substr(0, piece), target_);
+    const size_t before = std::exchange(size_, size_ + std::min(piece, bytes.size()));
+    if (before / piece == size_ / piece) continue;
     // The disk can then work while the rest is being written, and `commit` has little left to wait for.
-    if (unsent_bytes_ += std::min(piece, bytes.size()); unsent_bytes_ < piece) continue;
     sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);
-    unsent_bytes_ = 0;
+    // A large checkpoint would crowd the data out of the page cache.
+    if (size_ > most_cached) posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED);
   }
-}
-
-void AtomicFile::overwrite(int64_t offset, std::string_view bytes) {
-  if (pwrite(descriptor_, bytes.data(), bytes.size(), offset) != std::ssize(bytes)) throw_write_error(target_);
 }
 
 void AtomicFile::commit() {

@@ -16,7 +16,6 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
-  void overwrite(int64_t offset, std::string_view bytes);
   void commit();
 
   /// Where the bytes are until then.
@@ -26,7 +25,7 @@ class AtomicFile {
   std::filesystem::path target_;
   std::filesystem::path temporary_;
   int descriptor_;
-  size_t unsent_bytes_ = 0;
+  size_t size_ = 0;
 };
 
 /// Replaces a file's content, atomically.

@@ -12,13 +12,13 @@ namespace kindling::detail {
 
 void Checksum::add_bytes(const void* bytes, size_t size) {
   constexpr size_t piece = size_t{1} << 18;
-  const auto* const start = static_cast<const Bytef*>(bytes);
-  std::vector<uLong> sums(has_one_thread_ ? 0 : size / piece);
+  const auto* const start = static_cast<const char*>(bytes);
+  std::vector<uint32_t> sums(has_one_thread_ ? 0 : size / piece);
   at::parallel_for(0, std::ssize(sums), 1, [&](size_t begin, size_t end) {
-    for (size_t i = begin; i < end; ++i) sums[i] = crc32_z(0, start + i * piece, piece);
+    for (size_t i = begin; i < end; ++i) sums[i] = crc32_after(0, start + i * piece, piece);
   });
-  for (const uLong sum : sums) value_ = crc32_combine(value_, sum, piece);
-  if (const size_t done = sums.size() * piece; done < size) value_ = crc32_z(value_, start + done, size - done);
+  for (const uint32_t sum : sums) value_ = crc32_combine(value_, sum, piece);
+  if (const size_t done = sums.size() * piece; done < size) value_ = crc32_after(value_, start + done, size - done);
 }
 
 void Checksum::add(std::string_view text) {

@@ -29,6 +29,9 @@ class Checksum {
   uint32_t value_ = 0;
 };
 
+/// Carries a CRC-32 on. libdeflate is many times as fast at it as zlib, which a build without it takes.
+[[nodiscard]] uint32_t crc32_after(uint32_t earlier, const void* bytes, size_t size);
+
 /// Castagnoli's CRC, which TensorBoard's records take and zlib lacks.
 [[nodiscard]] uint32_t crc32c(std::string_view bytes);
 

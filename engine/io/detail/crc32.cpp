@@ -1,0 +1,11 @@
+#include <libdeflate.h>
+
+#include <kindling/engine/io/detail/checksum.hpp>
+
+namespace kindling::detail {
+
+uint32_t crc32_after(uint32_t earlier, const void* bytes, size_t size) {
+  return libdeflate_crc32(earlier, bytes, size);
+}
+
+}  // namespace kindling::detail

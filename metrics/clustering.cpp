@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
-#include <utility>
 
 #include <kindling/metrics/detail/host_sums.hpp>
 #include <kindling/metrics/detail/sorting.hpp>
@@ -38,12 +37,17 @@ struct Clusters {
     const int64_t width = samples.size(1);
     const at::Tensor dense = samples.contiguous();
     const at::Tensor result = samples.new_empty({samples.size(0), 1});
-    const auto* row = dense.const_data_ptr<double>();
+    const auto* rows = dense.const_data_ptr<double>();
     const auto* first = centres.const_data_ptr<double>();
-    for (auto* distance = result.data_ptr<double>(); const int64_t cluster : clusters_of_samples()) {
-      *distance++ = detail::sums_over_pairs<1>(std::exchange(row, row + width), first + cluster * width, width,
-                                               [](auto a, auto b) { return std::array{(a - b) * (a - b)}; })[0];
-    }
+    auto* distances = result.data_ptr<double>();
+    at::parallel_for(0, samples.size(0), 1 + (1 << 15) / (width + 1),
+                     [&, clusters = clusters_of_samples()](int64_t begin, int64_t end) {
+                       for (int64_t i = begin; i < end; ++i) {
+                         distances[i] = detail::sums_over_pairs<1>(
+                             rows + i * width, first + clusters[i] * width, width,
+                             [](auto a, auto b) { return std::array{(a - b) * (a - b)}; })[0];
+                       }
+                     });
     return result;
   }
   [[nodiscard]] std::span<const int64_t> clusters_of_samples() const {

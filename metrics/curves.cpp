@@ -6,6 +6,7 @@
 #include <ranges>
 #include <span>
 
+#include <ATen/Parallel.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/full.h>
@@ -119,12 +120,15 @@ at::Tensor detail::CurveMetric::averaged(const MetricState& state, Averaging ave
   if (averaging == Averaging::micro) return area(sweep(state, std::nullopt));
   at::Tensor areas = at::full({classes(state)}, std::numeric_limits<double>::quiet_NaN(), at::kDouble);
   const at::Tensor weights = areas.new_zeros(areas.sizes());
-  for (int64_t each = 0; each < areas.numel(); ++each) {
-    const Sweep own = sweep(state, each);
-    if (own.thresholds.numel() == 0) continue;
-    areas[each].copy_(area(own));
-    weights[each].fill_(averaging == Averaging::weighted ? own.positives[-1].item<double>() : 1);
-  }
+  // The first read of the state joins its rows. That has happened above, so the threads change nothing of it.
+  at::parallel_for(0, areas.numel(), 1, [&](int64_t begin, int64_t end) {
+    for (int64_t each = begin; each < end; ++each) {
+      const Sweep own = sweep(state, each);
+      if (own.thresholds.numel() == 0) continue;
+      areas.data_ptr<double>()[each] = area(own).item<double>();
+      weights.data_ptr<double>()[each] = averaging == Averaging::weighted ? own.positives[-1].item<double>() : 1;
+    }
+  });
   if (averaging == Averaging::per_class) return areas;
   return areas.mul(weights).nansum().div(weights.masked_fill(areas.isnan(), 0).sum());
 }

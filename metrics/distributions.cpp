@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include <kindling/engine/base/loss.hpp>
+#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
 #include <kindling/metrics/detail/paired.hpp>
 #include <kindling/metrics/detail/pieces.hpp>
 
@@ -62,11 +63,13 @@ MeanMetric::Terms Perplexity::terms(const MetricInputs& inputs) const {
   const at::Tensor index = labels.clamp(0, scores.size(1) - 1);
   // A vocabulary's logits are too large to be copied as float64.
   const at::ScalarType dtype = c10::promoteTypes(scores.scalar_type(), at::kFloat);
-  const at::Tensor surprise = detail::joined_over_pieces(scores, 1 << 17, [&](int64_t first, int64_t end) {
+  const at::Tensor places = index.unsqueeze(1);
+  const detail::OwnKernels kernels(/*on=*/true);
+  const at::Tensor log_p = detail::joined_over_pieces(scores, 1 << 18, [&](int64_t first, int64_t end) {
     // NOLINTNEXTLINE(modernize-type-traits): the check mistakes a captured binding for a trait.
-    const at::Tensor log_p = scores.slice(0, first, end).log_softmax(1, dtype);
-    return log_p.gather(1, index.slice(0, first, end).unsqueeze(1)).squeeze(1).neg();
+    return scores.slice(0, first, end).log_softmax(1, dtype).gather(1, places.slice(0, first, end));
   });
+  const at::Tensor surprise = log_p.squeeze(1).neg();
   if (!options_.ignore_index) return {surprise, {}, index.ne(labels)};
   const at::Tensor counted = labels.ne(*options_.ignore_index);
   return {surprise, counted, index.ne(labels).logical_and_(counted)};

@@ -1,10 +1,13 @@
 #include <kindling/metrics/order_statistics.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numeric>
 #include <span>
+
+#include <ATen/Parallel.h>
 
 #include <kindling/metrics/detail/sorting.hpp>
 
@@ -71,8 +74,11 @@ at::Tensor centred_ranks(const at::Tensor& values) {
 }
 
 double rank_correlation(const at::Tensor& prediction, const at::Tensor& target) {
-  const at::Tensor a = centred_ranks(prediction);
-  const at::Tensor b = centred_ranks(target);
+  std::array ranks{prediction, target};
+  at::parallel_for(0, 2, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) ranks[i] = centred_ranks(ranks[i]);
+  });
+  const auto& [a, b] = ranks;
   return a.dot(b).div(a.dot(a).mul(b.dot(b)).sqrt()).item<double>();
 }
 

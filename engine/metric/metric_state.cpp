@@ -32,11 +32,12 @@ T* host_scalar(const at::Tensor& tensor) {
   return fits ? static_cast<T*>(tensor.data_ptr()) : nullptr;
 }
 
-at::Tensor joined_on_host(const std::vector<at::Tensor>& pieces) {
+at::Tensor joined_as(at::ScalarType dtype, const std::vector<at::Tensor>& pieces) {
+  if (!pieces.front().is_cpu()) return at::cat(pieces).to(dtype);
   std::vector<int64_t> shape = pieces.front().sizes().vec();
   shape.front() = 0;
   for (const at::Tensor& piece : pieces) shape.front() += piece.size(0);
-  at::Tensor whole = pieces.front().new_empty(shape);
+  at::Tensor whole = pieces.front().new_empty(shape, dtype);
   detail::prefer_huge_pages(whole.data_ptr(), whole.nbytes());
   return at::cat_out(whole, pieces);
 }
@@ -74,7 +75,7 @@ const at::Tensor& MetricState::operator[](Accumulator which) const {
   if (!appended.empty()) {
     const c10::InferenceMode ordinary_tensors(false);
     if (tensor.defined()) appended.insert(appended.begin(), tensor);
-    tensor = at::cat(appended);
+    tensor = joined_as(declaration(which).options.dtype, appended);
     appended.clear();
   }
   return tensor;
@@ -134,7 +135,10 @@ void MetricState::append(Accumulator which, const at::Tensor& rows) {
   const auto& [name, options] = declaration(which);
   if (options.merge != Merge::append) throw Error("the accumulator \"", name, "\" was not declared with Merge::append");
   const c10::InferenceMode ordinary_tensors(false);
-  const at::Tensor copy = upload(rows.detach(), device_).to(options.dtype, /*non_blocking=*/false, /*copy=*/true);
+  // float32 takes half the memory, and loses nothing if it is widened only when the rows are joined.
+  const at::ScalarType dtype =
+      options.dtype == at::kDouble && rows.scalar_type() == at::kFloat ? at::kFloat : options.dtype;
+  const at::Tensor copy = upload(rows.detach(), device_).to(dtype, /*non_blocking=*/false, /*copy=*/true);
   const at::Tensor added = copy.dim() == 0 ? copy.unsqueeze(0) : copy;
   auto& [joined, appended] = storage_[static_cast<size_t>(which)];
   const at::Tensor& earlier = appended.empty() ? joined : appended.back();
@@ -161,10 +165,8 @@ MetricState MetricState::copy() const {
   const c10::InferenceMode ordinary_tensors(false);
   MetricState result = *this;
   for (auto& [tensor, appended] : result.storage_) {
-    if (tensor.defined()) appended.insert(appended.begin(), tensor);
-    if (!appended.empty())
-      tensor = appended.size() == 1 ? appended.front().clone(at::MemoryFormat::Contiguous) : joined_on_host(appended);
-    appended.clear();
+    // Joining makes a new tensor in any case.
+    if (tensor.defined() && appended.empty()) tensor = tensor.clone(at::MemoryFormat::Contiguous);
   }
   return result;
 }

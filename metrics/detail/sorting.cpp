@@ -1,8 +1,9 @@
 #include <kindling/metrics/detail/sorting.hpp>
 
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <limits>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -27,14 +28,54 @@ void find_top(std::span<const float> scores, std::span<int64_t> top) {
   }
 }
 
+// These have the order of the numbers whose bits they are.
+uint64_t sorting_key(double value) {
+  const auto bits = std::bit_cast<uint64_t>(value + 0.0);  // The sum drops the sign of a zero.
+  return bits >> 63 != 0 ? ~bits : bits | uint64_t{1} << 63;
+}
+
+// A stable radix sort by the bits from `first` on.
+void sort_by_bits(std::span<uint64_t> items, int first, int bits) {
+  constexpr int digit_bits = 11;
+  std::vector<uint64_t> spare(items.size());
+  std::span<uint64_t> from = items;
+  std::span<uint64_t> to = spare;
+  for (int shift = first; shift < first + bits; shift += digit_bits, std::swap(from, to)) {
+    std::array<size_t, size_t{1} << digit_bits> starts{};
+    const auto start_for = [&](uint64_t item) -> size_t& { return starts[(item >> shift) % starts.size()]; };
+    for (const uint64_t item : from) ++start_for(item);
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
+    for (const uint64_t item : from) to[start_for(item)++] = item;
+  }
+  if (from.data() != items.data()) std::ranges::copy(from, items.begin());
+}
+
 }  // namespace
 
-// LibTorch sorts integers several times as fast as floats. These have the order of the numbers whose bits they are.
+// Each item has the leading bits in which the values differ, and then its place. Sorting by those bits leaves only
+// short runs to compare. LibTorch's sort takes several times as long.
 at::Tensor ascending_order(const at::Tensor& values) {
-  const at::Tensor keys = values.add(0.0).contiguous().view(at::kLong);  // The sum drops the sign of a zero.
-  for (int64_t& key : std::span(keys.data_ptr<int64_t>(), keys.numel()))
-    key ^= (key >> 63) & std::numeric_limits<int64_t>::max();
-  return keys.argsort(/*stable=*/true, 0);
+  const at::Tensor dense = values.contiguous();
+  const std::span numbers(dense.const_data_ptr<double>(), dense.numel());
+  const at::Tensor order = dense.new_empty(dense.sizes(), at::kLong);
+  if (numbers.empty()) return order;
+  const std::span items(static_cast<uint64_t*>(order.data_ptr()), numbers.size());
+  std::ranges::transform(numbers, items.begin(), sorting_key);
+  const auto [lowest, highest] = std::ranges::minmax(items);
+  const auto place_bits = static_cast<int>(std::bit_width(items.size()));
+  const int key_bits = std::min(33, 64 - place_bits);
+  const int dropped_bits = std::max(0, static_cast<int>(std::bit_width(highest - lowest)) - key_bits);
+  for (size_t place = 0; place < items.size(); ++place)
+    items[place] = (items[place] - lowest) >> dropped_bits << place_bits | place;
+  sort_by_bits(items, place_bits, key_bits);
+
+  const auto number_at = [&](uint64_t place) { return numbers[place]; };
+  for (auto first = items.begin(), end = first; first != items.end(); first = end) {
+    for (const uint64_t key = *first >> place_bits; end != items.end() && *end >> place_bits == key; ++end)
+      *end ^= key << place_bits;
+    if (!std::ranges::is_sorted(first, end, {}, number_at)) std::ranges::stable_sort(first, end, {}, number_at);
+  }
+  return order;
 }
 
 // Labels are mostly few, so looking each up takes less time than sorting them all.

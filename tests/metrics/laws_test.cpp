@@ -2,6 +2,8 @@
 
 #include <c10/core/InferenceMode.h>
 
+#include <kindling/metrics/detail/sorting.hpp>
+
 #include "support/all_metrics.hpp"
 #include "support/ranks.hpp"
 
@@ -174,6 +176,28 @@ TEST_CASE("a collective under a wall-clock filter is an error, not a hang", "[me
     return std::string();
   });
   CHECK_THAT(messages.first, has("local_metric()"));
+}
+
+TEST_CASE("the metrics' sort gives the order of LibTorch's stable sort", "[metrics]") {
+  const at::Generator generator = seeded(0);
+  const int64_t count = GENERATE(0, 1, 2, 5000);
+  const at::Tensor noise = at::randn({count}, generator, at::kDouble);
+  const at::Tensor extremes = at::tensor({-HUGE_VAL, -0.0, 0.0, 5e-324, HUGE_VAL}, at::kDouble);
+  // Beside the extremes, values as close as the last have the same leading bits.
+  for (const at::Tensor& values : {noise, noise.round(), noise.mul(100).exp(), noise.mul(1e-13).add(1)}) {
+    for (const at::Tensor& all : {values, at::cat({extremes, values, extremes})})
+      CHECK(kd::detail::ascending_order(all).equal(all.argsort(/*stable=*/true, 0)));
+  }
+}
+
+TEST_CASE("kept samples are float64, and lose nothing, whatever their batches' types", "[metrics]") {
+  kd::EpochMetric kept([](const std::vector<at::Tensor>& fields) { return kd::Value(fields[0]); }, {.inputs = {"x"}});
+  kept.update(at::tensor({0.5F}));
+  CHECK(kept.compute().tensor().equal(at::tensor({0.5}, at::kDouble)));
+  kept.update(at::tensor({0.1}, at::kDouble));
+  kept.update(at::tensor({0.25F}));
+  CHECK(kept.compute().tensor().equal(at::tensor({0.5, 0.1, 0.25}, at::kDouble)));
+  CHECK(kept.save().tensor("0").equal(at::tensor({0.5, 0.1, 0.25}, at::kDouble)));
 }
 
 }  // namespace test

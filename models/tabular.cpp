@@ -61,9 +61,8 @@ class Tabular : public torch::nn::Module, public detail::FixedForward, public Of
         return {{"prediction", prediction}};
     }
     const std::optional<TabularNoise> noise = draw(input.size(0));
-    at::Tensor x = embedded(input.reshape({-1, inputs_}).t(), noise)
-                       .transpose(1, 2)
-                       .expand({parts_.scales.stored.size(0), -1, -1});
+    at::Tensor x = embedded(input.reshape({-1, inputs_}).t(), noise).transpose(1, 2);
+    if (are_alike_) x = x.expand({parts_.scales.stored.size(0), -1, -1});
     for (size_t i = 0; i < parts_.weights.size(); ++i) {
       if (i > 0) x = are_alike_ ? x.relu_() : at::gelu(x);
       if (i > 0 && noise && !noise->dropout.empty()) x = x.mul(noise->dropout[i - 1].t().contiguous());

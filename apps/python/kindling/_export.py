@@ -146,6 +146,8 @@ def _save(training: ExportedProgram, evaluation: ExportedProgram, notes: dict[st
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         whole, other = Path(folder, "model.pt2"), Path(folder, "evaluation.pt2")
         torch.export.save(training, whole, extra_files={"kindling.json": json.dumps(notes)})
+        # The weights are those of the training graph, and need not be written again.
+        evaluation.state_dict.update(dict.fromkeys(evaluation.state_dict, torch.nn.Parameter(torch.empty(0))))
         torch.export.save(evaluation, other)
         with zipfile.ZipFile(whole, "a") as archive, zipfile.ZipFile(other) as source:
             root = archive.namelist()[0].partition("/")[0]

@@ -117,7 +117,9 @@ def _plain_numbers(column: _Column, cells: Any) -> NDArray[np.float64] | None:
     dtype = getattr(cells, "dtype", None)
     if column.kind != "number" or not isinstance(dtype, np.dtype) or not (dtype.kind in "iu" or dtype == np.float64):
         return None
-    values = np.ma.filled(np.ma.asarray(cells, np.float64), np.nan) + 0.0
+    cells = cells.to_numpy() if hasattr(cells, "to_numpy") else cells
+    values = np.add(cells, 0.0, dtype=np.float64)  # The sum drops the sign of a zero.
+    values = values.filled(np.nan) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
     is_doubtful = np.abs(values) > _cells.LARGEST
     for marker in column.markers:
         is_doubtful |= values == marker
@@ -127,25 +129,30 @@ def _plain_numbers(column: _Column, cells: Any) -> NDArray[np.float64] | None:
 def _cells_of(column: Any) -> list[Any]:
     """A pandas Series would widen float32, and so would categories and Arrow's arrays. That changes a cell's text."""
     cells = getattr(column, "array", column)
-    if hasattr(cells, "categories"):
-        labels = [*_cells_of(cells.categories), math.nan]  # A blank has the code -1.
-        return [labels[code] for code in cells.codes.tolist()]
     if getattr(getattr(cells, "dtype", None), "numpy_dtype", None) == np.float32:
         return list(cells.to_numpy(np.float32, na_value=np.nan))
     return list(np.asarray(cells, object) if str(getattr(column, "dtype", "")) == "str" else cells)
 
 
 class _Distinct:
-    """A column's cells, with each text only once."""
+    """A column's cells, with each text or category only once, in the order of their first `rows`."""
 
     def __init__(self, column: Any) -> None:
-        cells = _cells_of(column)
-        self.first_rows: dict[str, int] = {}
-        rows = [self.first_rows.setdefault(cell, row) if type(cell) is str else row for row, cell in enumerate(cells)]
-        self.rows, self.places, self.counts = np.unique(
-            np.array(rows, np.int64), return_inverse=True, return_counts=True
-        )
-        self.cells = [cells[row] for row in self.rows]
+        if hasattr(coded := getattr(column, "array", column), "categories"):
+            cells, codes = [*_cells_of(coded.categories), math.nan], coded.codes  # A blank has the code -1.
+            first_rows = np.full(len(cells), len(codes))
+            np.minimum.at(first_rows, codes, np.arange(len(codes)))
+            rows = first_rows[codes]
+        else:
+            cells, codes = _cells_of(column), np.arange(len(column))
+            seen: dict[str, int] = {}
+            rows = np.array([seen.setdefault(x, row) if type(x) is str else row for row, x in enumerate(cells)], int)
+        is_first = rows == np.arange(len(rows))
+        self.rows = is_first.nonzero()[0]
+        self.places = (is_first.cumsum() - 1)[rows]
+        self.counts = np.bincount(self.places)
+        self.cells = [cells[code] for code in codes[self.rows].tolist()]
+        self.written = {cell for cell in self.cells if type(cell) is str}
 
 
 _rules_in = functools.lru_cache(maxsize=4)(_Rules)
@@ -198,7 +205,7 @@ def inputs_for(session: Any, table: Any) -> dict[str, NDArray[Any]]:
         column, cell, text = rules.columns[name], others[name].cells[place], texts[name][place]
         try:
             if column.kind in ("category", "id"):
-                return column.label(cell, text, others[name].first_rows)
+                return column.label(cell, text, others[name].written)
             if not text:
                 return math.nan
             if column.kind == "number" and text.lower() in column.ticks:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import torch
-from safetensors.torch import load_file
+from safetensors import safe_open
 
 from kindling._graph import DTYPES, Json
 
@@ -28,9 +28,13 @@ def load(run: str | os.PathLike[str], model: Model) -> Model:
     run = Path(run)
     if not (run / "model.safetensors").exists():
         raise FileNotFoundError(f"{run} has no model.safetensors, so it is not the folder of a run that has ended well")
-    trained = load_file(run / "model.safetensors")
+    with safe_open(run / "model.safetensors", "pt") as file:
+        trained, has_frozen = (
+            {name: file.get_tensor(name) for name in file.keys()},
+            "frozen_in" in (file.metadata() or {}),
+        )
     source = _Source(run / "model.source")
-    frozen = {name: entry for name, entry in source.frozen().items() if name not in trained}
+    frozen = {name: entry for name, entry in source.frozen().items() if name not in trained} if has_frozen else {}
     shapes = {name: _sizes(entry["tensor_meta"]["sizes"]) for name, entry in frozen.items()}
     own = model.state_dict()
     _require_same(run, {name: list(each.shape) for name, each in trained.items()} | shapes, own)

@@ -1,5 +1,7 @@
 #include <kindling/apps/trainer/task/bad_values.hpp>
 
+#include <cmath>
+
 #include <kindling/engine/base/error.hpp>
 
 namespace kindling::trainer::detail {
@@ -23,7 +25,7 @@ void refuse(const at::Tensor& wrong, const at::Tensor& values, const Origin& ori
 
 void require_finite(const at::Tensor& values, const Origin& origin, const std::string& what, int64_t first) {
   // A sum shows whether there is anything to look for, without a mask as large as the data.
-  if (!values.is_floating_point() || values.sum().isfinite().item<bool>()) return;
+  if (!values.is_floating_point() || std::isfinite(values.sum().item<double>())) return;
   refuse(values.isfinite().logical_not(), values, origin, what, "but must be a finite float32 number", first);
 }
 

@@ -1,7 +1,8 @@
 #include <kindling/engine/data/table/detail/giveaways.hpp>
 
 #include <algorithm>
-#include <numeric>
+#include <cmath>
+#include <ranges>
 
 #include <kindling/engine/base/detail/excerpt.hpp>
 #include <kindling/engine/data/random.hpp>
@@ -23,6 +24,17 @@ RowList sample_of_training_rows(const ParsedTable& table, const RowParts& parts)
   RowList rows(drawn.size());
   std::ranges::transform(drawn, rows.begin(), [&](const auto& each) { return table.rows[each.second]; });
   return rows;
+}
+
+// The places of the rows that have a value in that slot, from the lowest on. Ties keep their order.
+std::vector<size_t> rows_by_value(const RowList& rows, size_t slot) {
+  std::vector<std::pair<double, size_t>> values;
+  for (size_t row = 0; row < rows.size(); ++row) {
+    if (!std::isnan(rows[row][slot])) values.emplace_back(rows[row][slot], row);
+  }
+  std::ranges::stable_sort(values, {}, &std::pair<double, size_t>::first);
+  const auto places = std::views::values(values);
+  return {places.begin(), places.end()};
 }
 
 // One target of the sample's rows.
@@ -89,14 +101,13 @@ std::vector<std::string> find_giveaways(const ParsedTable& table, const RowParts
     const ParsedColumn& column = table.columns[input.slot];
     // Any slow trend follows its date, which is still known beforehand.
     if (column.role != ParsedColumn::Role::feature || column.type == ParsedColumn::Type::dates) continue;
-    const auto value_of = [&](size_t row) { return rows[row][input.slot]; };
-    std::vector<size_t> order(rows.size());
-    std::iota(order.begin(), order.end(), 0);
-    const auto blanks = std::ranges::stable_partition(order, [&](size_t row) { return !std::isnan(value_of(row)); });
-    std::ranges::stable_sort(order.begin(), blanks.begin(), {}, value_of);
+    const std::vector<size_t> filled = rows_by_value(rows, input.slot);
+    std::vector<size_t> order = filled;
+    for (size_t row = 0; row < rows.size(); ++row) {
+      if (std::isnan(rows[row][input.slot])) order.push_back(row);
+    }
     // The blanks may be what tells the target, or they may be holes in a copy of it.
-    const std::vector<size_t> filled(order.begin(), blanks.begin());
-    const bool has_few_blanks = !blanks.empty() && filled.size() > blanks.size();
+    const bool has_few_blanks = filled.size() < rows.size() && 2 * filled.size() > rows.size();
     for (const SampledTarget& target : targets) {
       if (!target.follows(order) && !(has_few_blanks && target.follows(filled))) continue;
       found.push_back(c10::str("the column ", in_quotes(column.name), " gives the target ", in_quotes(target.name()),

@@ -76,8 +76,10 @@ at::Tensor cosine(const at::Tensor& angle) { return angle.add(std::numbers::pi /
 at::Tensor rank_among(const std::vector<double>& known, const at::Tensor& values) {
   const at::Tensor quantiles = at::tensor(known, at::kDouble);
   const int64_t last = quantiles.size(0) - 1;
-  const at::Tensor below = quantiles.lt(values.unsqueeze(1)).sum(1);
-  const at::Tensor ties = quantiles.eq(values.unsqueeze(1)).sum(1).to(at::kDouble);
+  // ONNX Runtime sums floats many times as fast as integers.
+  const auto count = [](const at::Tensor& flags) { return flags.to(at::kFloat).sum(1); };
+  const at::Tensor below = count(quantiles.lt(values.unsqueeze(1))).to(at::kLong);
+  const at::Tensor ties = count(quantiles.eq(values.unsqueeze(1))).to(at::kDouble);
   const at::Tensor lower = quantiles.index_select(0, below.sub(1).clamp(0, last));
   const at::Tensor upper = quantiles.index_select(0, below.clamp(0, last));
   const at::Tensor within = ties.add(1).div(2).where(ties.gt(0), values.sub(lower).div(upper.sub(lower)));

@@ -4,7 +4,8 @@
 #include <numbers>
 
 #include <kindling/engine/base/loss.hpp>
-#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
+#include <kindling/engine/kernels/cpu/detail/table.hpp>
+#include <kindling/engine/kernels/cpu/detail/workers.hpp>
 #include <kindling/metrics/detail/paired.hpp>
 #include <kindling/metrics/detail/pieces.hpp>
 
@@ -55,21 +56,28 @@ Value MutualInformation::finish(const MetricState& state) const {
   return Value(expectation(log_mean, log_mean.neg()).sum().sub(mean(state, entropy_, count_)).clamp_min(0));
 }
 
+namespace {
+
+// A vocabulary's logits are too large to be copied as float64.
+at::Tensor surprise_at(const at::Tensor& scores, const at::Tensor& labels) {
+  if (scores.dim() == 2 && detail::is_plain(scores) && !detail::kernels::all_entries().empty())
+    return detail::kernels::run("kindling::cross_entropy_of_rows", {scores, labels}).front();
+  const at::ScalarType dtype = c10::promoteTypes(scores.scalar_type(), at::kFloat);
+  return detail::joined_over_pieces(scores, 1 << 17, [&](int64_t first, int64_t end) {
+    const at::Tensor log_p = scores.slice(0, first, end).log_softmax(1, dtype);
+    return log_p.gather(1, labels.slice(0, first, end).unsqueeze(1)).squeeze(1).neg();
+  });
+}
+
+}  // namespace
+
 MeanMetric::Terms Perplexity::terms(const MetricInputs& inputs) const {
   if (inputs[1].is_floating_point())
     throw InputError("the target must hold integer labels, not ", inputs[1].scalar_type());
   const auto [scores, labels] =
       detail::as_rows_if_classes_last(inputs[0], detail::labels_for(inputs[0], inputs[1]).to(at::kLong));
   const at::Tensor index = labels.clamp(0, scores.size(1) - 1);
-  // A vocabulary's logits are too large to be copied as float64.
-  const at::ScalarType dtype = c10::promoteTypes(scores.scalar_type(), at::kFloat);
-  const at::Tensor places = index.unsqueeze(1);
-  const detail::OwnKernels kernels(/*on=*/true);
-  const at::Tensor log_p = detail::joined_over_pieces(scores, 1 << 18, [&](int64_t first, int64_t end) {
-    // NOLINTNEXTLINE(modernize-type-traits): the check mistakes a captured binding for a trait.
-    return scores.slice(0, first, end).log_softmax(1, dtype).gather(1, places.slice(0, first, end));
-  });
-  const at::Tensor surprise = log_p.squeeze(1).neg();
+  const at::Tensor surprise = surprise_at(scores, index);
   if (!options_.ignore_index) return {surprise, {}, index.ne(labels)};
   const at::Tensor counted = labels.ne(*options_.ignore_index);
   return {surprise, counted, index.ne(labels).logical_and_(counted)};

@@ -118,4 +118,18 @@ TEST_CASE("a label out of range is counted by update and reported by compute", "
   }
 }
 
+TEST_CASE("perplexity takes masked classes, and hides no NaN, in any type", "[metrics]") {
+  const at::ScalarType dtype = GENERATE(at::kFloat, at::kBFloat16, at::kDouble);
+  const auto perplexity = [&](double third, int64_t label) {
+    const at::Tensor logits = at::tensor({2.0, 2.0, third}, at::kDouble).to(dtype).unsqueeze(0);
+    kd::Perplexity metric;
+    metric.update(logits, at::tensor({label}));
+    return metric.compute().number();
+  };
+  CHECK(perplexity(2, 1) == Approx(3));
+  CHECK(perplexity(-HUGE_VAL, 0) == Approx(2));
+  CHECK(perplexity(-HUGE_VAL, 2) == HUGE_VAL);
+  CHECK(std::isnan(perplexity(NAN, 0)));
+}
+
 }  // namespace test

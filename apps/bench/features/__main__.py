@@ -86,7 +86,8 @@ def print_feature(feature: Feature, bench: Bench, turns: int) -> float | None:
         print("; ".join(f"{name} {show(each)}" for name, each in seconds.items()), file=sys.stderr)
     ours, peer = seconds["Kindling"], min(row.peers, key=seconds.__getitem__)
     speedup = seconds[peer] / ours
-    print_row([feature.name, feature.interface, row.input, show(ours), peer, show(seconds[peer]), f"{speedup:.2f}x"])
+    shown = f"{speedup:.{2 if speedup >= 0.1 else 3}f}x"
+    print_row([feature.name, feature.interface, row.input, show(ours), peer, show(seconds[peer]), shown])
     return speedup
 
 

@@ -61,6 +61,17 @@ Kernel log_softmax_backward(Call& call) {
   };
 }
 
+// The logits are plain, and each label is among their classes.
+Kernel cross_entropy_of_rows(Call& call) {
+  return [logits = call.tensor(0), labels = call.tensor(1), losses = call.result(call.tensor(1).sizes(), at::kFloat)] {
+    const Tensor dense = logits.contiguous();
+    const int64_t classes = dense.size(1);
+    for_each_row(dense, [&, label_of = labels.accessor<const int64_t, 1>()](int64_t at) {
+      floats_of(losses)[at / classes] = simd::cross_entropy(values_of(dense) + at, classes, label_of[at / classes]);
+    });
+  };
+}
+
 // c = a b + bias, or c += a b. The factors are rounded to `dtype`.
 void write_product(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& bias, at::ScalarType dtype,
                    bool accumulate) {
@@ -181,6 +192,7 @@ Tensor whole_linear_cross_entropy(const Call& call) {
 Entries cross_entropy_entries() {
   return {{"aten::_log_softmax", log_softmax_forward},
           {"aten::_log_softmax_backward_data", log_softmax_backward},
+          {"kindling::cross_entropy_of_rows(Tensor logits, Tensor labels) -> Tensor", cross_entropy_of_rows},
           {.name = "kindling_fused::linear_cross_entropy", .whole = whole_linear_cross_entropy},
           {"kindling::linear_cross_entropy(Tensor input, Tensor weight, Tensor? bias, Tensor labels, int ignored, "
            "ScalarType dtype, bool[] wanted) -> (Tensor, Tensor, Tensor, Tensor)",

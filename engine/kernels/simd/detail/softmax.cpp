@@ -115,6 +115,10 @@ void log_softmax_backward(const float* gradient, const float* output, float* res
   });
 }
 
+float cross_entropy(Values row, int64_t count, int64_t label) {
+  return -hn::GetLane(LogSoftmax(row, count)(Span<false>{label, 1}));
+}
+
 float cross_entropy_in_place(Values row, int64_t count, int64_t label) {
   const LogSoftmax logarithm(row, count);
   const Span<false> labelled{label, 1};
@@ -135,6 +139,7 @@ HWY_EXPORT(softmax);
 HWY_EXPORT(softmax_backward);
 HWY_EXPORT(log_softmax);
 HWY_EXPORT(log_softmax_backward);
+HWY_EXPORT(cross_entropy);
 HWY_EXPORT(cross_entropy_in_place);
 
 void softmax(const Scores& scores, const Mask& mask) { HWY_DYNAMIC_DISPATCH(softmax)(scores, mask); }
@@ -149,6 +154,10 @@ void log_softmax(const float* row, float* output, int64_t count) {
 
 void log_softmax_backward(const float* gradient, const float* output, float* result, int64_t count) {
   HWY_DYNAMIC_DISPATCH(log_softmax_backward)(gradient, output, result, count);
+}
+
+float cross_entropy(Values row, int64_t count, int64_t label) {
+  return HWY_DYNAMIC_DISPATCH(cross_entropy)(row, count, label);
 }
 
 float cross_entropy_in_place(Values row, int64_t count, int64_t label) {

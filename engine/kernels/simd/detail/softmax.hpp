@@ -29,7 +29,8 @@ void softmax_backward(const Scores& gradient, const float* weights);
 
 void log_softmax(const float* row, float* output, int64_t count);
 void log_softmax_backward(const float* gradient, const float* output, float* result, int64_t count);
-/// Returns a row's cross-entropy, and puts its gradient in the place of the logits.
+[[nodiscard]] float cross_entropy(Values row, int64_t count, int64_t label);
+/// The same, and it puts the gradient in the place of the logits.
 [[nodiscard]] float cross_entropy_in_place(Values row, int64_t count, int64_t label);
 
 }  // namespace kindling::detail::simd

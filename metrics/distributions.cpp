@@ -6,6 +6,7 @@
 #include <kindling/engine/base/loss.hpp>
 #include <kindling/engine/kernels/cpu/detail/table.hpp>
 #include <kindling/engine/kernels/cpu/detail/workers.hpp>
+#include <kindling/engine/kernels/simd/detail/softmax.hpp>
 #include <kindling/metrics/detail/paired.hpp>
 #include <kindling/metrics/detail/pieces.hpp>
 
@@ -60,7 +61,8 @@ namespace {
 
 // A vocabulary's logits are too large to be copied as float64.
 at::Tensor surprise_at(const at::Tensor& scores, const at::Tensor& labels) {
-  if (scores.dim() == 2 && detail::is_plain(scores) && !detail::kernels::all_entries().empty())
+  const bool has_long_rows = scores.dim() == 2 && scores.size(1) >= detail::simd::fewest_classes;
+  if (has_long_rows && detail::is_plain(scores) && !detail::kernels::all_entries().empty())
     return detail::kernels::run("kindling::cross_entropy_of_rows", {scores, labels}).front();
   const at::ScalarType dtype = c10::promoteTypes(scores.scalar_type(), at::kFloat);
   return detail::joined_over_pieces(scores, 1 << 17, [&](int64_t first, int64_t end) {

@@ -120,8 +120,10 @@ TEST_CASE("a label out of range is counted by update and reported by compute", "
 
 TEST_CASE("perplexity takes masked classes, and hides no NaN, in any type", "[metrics]") {
   const at::ScalarType dtype = GENERATE(at::kFloat, at::kBFloat16, at::kDouble);
+  const int64_t further_classes = GENERATE(0, 100);
   const auto perplexity = [&](double third, int64_t label) {
-    const at::Tensor logits = at::tensor({2.0, 2.0, third}, at::kDouble).to(dtype).unsqueeze(0);
+    const at::Tensor masked = at::full({further_classes}, -HUGE_VAL, at::kDouble);
+    const at::Tensor logits = at::cat({at::tensor({2.0, 2.0, third}, at::kDouble), masked}).to(dtype).unsqueeze(0);
     kd::Perplexity metric;
     metric.update(logits, at::tensor({label}));
     return metric.compute().number();

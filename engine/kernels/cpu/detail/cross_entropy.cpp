@@ -13,8 +13,6 @@
 namespace kindling::detail::kernels {
 namespace {
 
-// With fewer, a row fills too few vectors to gain anything.
-constexpr int64_t fewest_classes = 64;
 // The logits of one piece of rows.
 constexpr int64_t most_logits = 1 << 25;
 
@@ -25,7 +23,7 @@ bool are_labels(const Tensor& labels, const Tensor& rows) {
 
 bool has_long_rows(const Tensor& logits, int64_t dim) {
   return is_plain(logits, at::kFloat) && logits.dim() > 0 && (dim == -1 || dim == logits.dim() - 1) &&
-         logits.size(-1) >= fewest_classes;
+         logits.size(-1) >= simd::fewest_classes;
 }
 
 // Calls `work` with the offset of each row.

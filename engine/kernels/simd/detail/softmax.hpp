@@ -27,6 +27,9 @@ void softmax(const Scores& scores, const Mask& mask);
 /// Turns the gradient of such weights into that of the scores.
 void softmax_backward(const Scores& gradient, const float* weights);
 
+/// With fewer, a row fills too few vectors for the following to gain anything.
+inline constexpr int64_t fewest_classes = 64;
+
 void log_softmax(const float* row, float* output, int64_t count);
 void log_softmax_backward(const float* gradient, const float* output, float* result, int64_t count);
 [[nodiscard]] float cross_entropy(Values row, int64_t count, int64_t label);

@@ -150,7 +150,7 @@ class _Distinct:
         is_first = rows == np.arange(len(rows))
         self.rows = is_first.nonzero()[0]
         self.places = (is_first.cumsum() - 1)[rows]
-        self.counts = np.bincount(self.places)
+        self.counts = np.bincount(self.places).tolist()
         self.cells = [cells[code] for code in codes[self.rows].tolist()]
         self.written = {cell for cell in self.cells if type(cell) is str}
 

@@ -29,10 +29,8 @@ def load(run: str | os.PathLike[str], model: Model) -> Model:
     if not (run / "model.safetensors").exists():
         raise FileNotFoundError(f"{run} has no model.safetensors, so it is not the folder of a run that has ended well")
     with safe_open(run / "model.safetensors", "pt") as file:
-        trained, has_frozen = (
-            {name: file.get_tensor(name) for name in file.keys()},
-            "frozen_in" in (file.metadata() or {}),
-        )
+        names, has_frozen = file.keys(), "frozen_in" in (file.metadata() or {})
+        trained = {name: file.get_tensor(name) for name in names}
     source = _Source(run / "model.source")
     frozen = {name: entry for name, entry in source.frozen().items() if name not in trained} if has_frozen else {}
     shapes = {name: _sizes(entry["tensor_meta"]["sizes"]) for name, entry in frozen.items()}

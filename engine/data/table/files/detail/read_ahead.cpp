@@ -48,12 +48,18 @@ void read_ahead(TableReader& reader, const std::vector<size_t>& columns,
                 const std::function<void(const RowBatch&)>& take) {
   RowBatch current;
   RowBatch next;
-  for (bool more = current.fill(reader, columns); more; std::swap(current, next)) {
+  // The threads swap roles, so that a batch is taken by the one that has it in its cache.
+  int64_t taker = 0;
+  for (bool more = current.fill(reader, columns); more; std::swap(current, next), taker = 1 - taker) {
     reader.decode_ahead(static_cast<int64_t>(current.size()));
     // With one thread, that one does both.
     at::parallel_for(0, 2, 1, [&](int64_t begin, int64_t end) {
-      if (begin == 0) take(current);
-      if (end == 2) more = next.fill(reader, columns);
+      for (int64_t thread = begin; thread < end; ++thread) {
+        if (thread == taker)
+          take(current);
+        else
+          more = next.fill(reader, columns);
+      }
     });
   }
   take(current);

@@ -49,7 +49,8 @@ class alignas(64) RowBatch {
 };
 
 /// Hands these columns of the remaining rows to `take`, in order, while another thread cuts the next rows. The error
-/// that comes first in the file is the one thrown. `take` must not use the reader's current row or line.
+/// that comes first in the file is the one thrown. `take` may run on either thread, and must not use the reader's
+/// current row or line.
 void read_ahead(TableReader& reader, const std::vector<size_t>& columns,
                 const std::function<void(const RowBatch&)>& take);
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include <ATen/core/grad_mode.h>
+#include <ATen/core/ivalue.h>
 #include <ATen/ops/empty_strided.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/zeros.h>
@@ -14,6 +15,10 @@
 #include <kindling/engine/device/detail/op_watcher.hpp>
 #include <kindling/engine/device/device.hpp>
 #include <kindling/engine/device/host.hpp>
+#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
+#include <kindling/engine/kernels/cpu/detail/table.hpp>
+#include <kindling/engine/kernels/cpu/detail/update.hpp>
+#include <kindling/engine/kernels/cpu/detail/workers.hpp>
 #include <kindling/engine/optim/detail/patterns.hpp>
 #include <kindling/engine/optim/detail/sparse.hpp>
 
@@ -195,10 +200,23 @@ void BundledOptimizer::step_bucket(const Bucket& bucket, const at::Tensor& skip)
     }
   }
   bucket.steps.copy_(bucket.counts);
-  apply(call);
+  // LibTorch's fused kernels wake the threads once for each parameter.
+  if (!OwnKernels::are_on() || !apply_kernel(call)) apply(call);
   for (const auto& [whole, ids, firsts, rows] : touched) whole.index_copy_(0, ids, rows.index_select(0, firsts));
   // The kernels do not, and autograd needs it to notice a graph that holds the old weights.
   for (const at::Tensor& parameter : call.parameters) parameter.unsafeGetTensorImpl()->bump_version();
+}
+
+bool BundledOptimizer::apply_kernel(const Call& call) const {
+  const std::optional<RuleSettings> settings = rule_settings();
+  const auto is_plain_float = [](const at::Tensor& gradient) { return is_plain(gradient, at::kFloat); };
+  if (!settings || kernels::all_entries().empty() || !std::ranges::all_of(call.gradients, is_plain_float)) return false;
+  std::vector<at::Tensor> moments;
+  for (const auto& moment : call.moments) moments.insert(moments.end(), moment.begin(), moment.end());
+  kernels::run("kindling::update", {call.parameters, call.gradients, moments, call.steps, call.lr,
+                                    call.skip ? c10::IValue(call.skip->to(at::kFloat)) : c10::IValue(),
+                                    call.weight_decay, kernels::as_numbers(*settings)});
+  return true;
 }
 
 void BundledOptimizer::begin_host_step(const std::vector<size_t>& places, std::vector<HostUpdate>& updates) {

@@ -38,7 +38,7 @@ class BundledOptimizer : public Optimizer {
   /// How many tensors of its own size each trained parameter has as state.
   [[nodiscard]] size_t moment_count() const noexcept { return moments_.size(); }
 
-  /// Optional: the same arithmetic for the fused steps' own kernels. Without it, they leave the update to `apply`.
+  /// Optional: the same arithmetic for Kindling's own kernels. Without it, the update is left to `apply`.
   [[nodiscard]] virtual std::optional<RuleSettings> rule_settings() const { return std::nullopt; }
   /// For a fused CPU step: counts a step for the parameters at those indices of `parameters()`, and describes their
   /// updates in `updates`.
@@ -72,6 +72,8 @@ class BundledOptimizer : public Optimizer {
   BundledOptimizer(const NamedTensors& parameters, double lr, double weight_decay,
                    const std::vector<ParameterGroup>& groups, std::vector<Moment> moments);
   virtual void apply(const Call& call) const = 0;
+  /// Takes the step in Kindling's own kernel, which needs `rule_settings` and float32 on the CPU. Otherwise false.
+  [[nodiscard]] bool apply_kernel(const Call& call) const;
   /// Whether a row's update depends on that row alone, so that a sparse gradient can touch just its own rows.
   [[nodiscard]] virtual bool updates_rows_separately() const { return true; }
 

@@ -44,8 +44,9 @@ TEST_CASE("the simulator is strict enough to prove something", "[sim]") {
 TEST_CASE("200 iterations with everything on never wait, compute makes one transfer, and the results are the CPU's",
           "[sim]") {
   const auto path = GENERATE(kd::StepPath::eager, kd::StepPath::graph);
-  FullRunOptions options{.step = {.clip_norm = 1, .precision = kd::Precision::float16, .path = kd::StepPath::eager},
-                         .rows = 200 * 16};
+  FullRunOptions options{
+      .step = {.clip_norm = 1, .precision = kd::Precision::float16, .path = kd::StepPath::eager, .exact_replay = true},
+      .rows = 200 * 16};
   FullRun reference(options);
   reference.trainer.run(reference.loader, {.epochs = 1});
 

@@ -4,6 +4,7 @@
 #include <ATen/ops/zeros.h>
 
 #include <kindling/apps/bench/features/subjects.hpp>
+#include <kindling/engine/engine.hpp>
 #include <kindling/engine/optim/adagrad.hpp>
 #include <kindling/engine/optim/adam.hpp>
 #include <kindling/engine/optim/lbfgs.hpp>
@@ -64,7 +65,7 @@ Work optimizer_work(const Json& settings) {
   const std::string kind = text_of(settings, "kind");
   if (kind == "L-BFGS") return lbfgs_work(weights);
   return [weights, optimizer = optimizer_for(kind, weights), steps = settings.at("steps").get<int>()] {
-    for (int step = 0; step < steps; ++step) optimizer->step();
+    Engine([&] { optimizer->step(); }).run(Limits{.epochs = 1, .epoch_length = steps});
     return weights["0"][0].abs().sum().item<double>();
   };
 }

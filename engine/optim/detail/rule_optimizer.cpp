@@ -1,13 +1,6 @@
 #include <kindling/engine/optim/detail/rule_optimizer.hpp>
 
-#include <algorithm>
-
-#include <ATen/core/ivalue.h>
 #include <ATen/ops/stack.h>
-
-#include <kindling/engine/kernels/cpu/detail/table.hpp>
-#include <kindling/engine/kernels/cpu/detail/update.hpp>
-#include <kindling/engine/kernels/cpu/detail/workers.hpp>
 
 namespace kindling::detail {
 
@@ -29,18 +22,6 @@ void RuleOptimizer::apply(const Call& call) const {
     keep(call.parameters[i], step.weights);
     for (size_t m = 0; m < call.moments.size(); ++m) keep(call.moments[m][i], step.moments[m]);
   }
-}
-
-bool RuleOptimizer::apply_kernel(const Call& call) const {
-  const std::optional<RuleSettings> settings = rule_settings();
-  const auto is_plain_float = [](const at::Tensor& gradient) { return is_plain(gradient, at::kFloat); };
-  if (!settings || kernels::all_entries().empty() || !std::ranges::all_of(call.gradients, is_plain_float)) return false;
-  std::vector<at::Tensor> moments;
-  for (const auto& moment : call.moments) moments.insert(moments.end(), moment.begin(), moment.end());
-  kernels::run("kindling::update", {call.parameters, call.gradients, moments, call.steps, call.lr,
-                                    call.skip ? c10::IValue(call.skip->to(at::kFloat)) : c10::IValue(),
-                                    call.weight_decay, kernels::as_numbers(*settings)});
-  return true;
 }
 
 }  // namespace kindling::detail

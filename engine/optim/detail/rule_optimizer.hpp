@@ -49,7 +49,6 @@ class RuleOptimizer : public BundledOptimizer {
 
  private:
   void apply(const Call& call) const final;
-  [[nodiscard]] bool apply_kernel(const Call& call) const;
 };
 
 }  // namespace kindling::detail

@@ -10,7 +10,7 @@
 namespace test {
 namespace {
 
-// The simulated device has the CPU's kernels. A GPU rounds in its own way.
+// The simulated device has LibTorch's kernels for the CPU. A GPU rounds in its own way.
 double tolerance_against_cpu(at::Device device) { return device.is_cuda() ? 1e-3 : 0; }
 double tolerance_against_itself(at::Device device) { return device.is_cuda() ? 1e-5 : 0; }
 
@@ -341,8 +341,9 @@ TEST_CASE("the recommender updates its touched rows without a sync, as on the CP
     const kd::Model model = kd::recommender({.users = 30, .items = 30, .factors = 4});
     model.to(where);
     kd::Adam optimizer(model.parameters(), {.eps = 1e-3});
-    kd::Engine trainer(kd::supervised_step(model, optimizer, kd::loss::mse, {.clip_norm = 0.1, .path = path}),
-                       {.check_sync = kd::SyncCheckOptions{kd::OnStall::raise, where}});
+    kd::Engine trainer(
+        kd::supervised_step(model, optimizer, kd::loss::mse, {.clip_norm = 0.1, .path = path, .exact_replay = true}),
+        {.check_sync = kd::SyncCheckOptions{kd::OnStall::raise, where}});
     trainer.run(kd::Loader(data, {.batch_size = 16, .device = where}), {.epochs = 2});
     return model.tensors()["user_factors.weight"].cpu();
   };

@@ -1,3 +1,5 @@
+#include <kindling/engine/kernels/cpu/detail/own_kernels.hpp>
+
 #include "support/common.hpp"
 #include "support/rms_prop.hpp"
 
@@ -146,7 +148,7 @@ TEST_CASE("a rule steps a large tensor as it steps each of its rows", "[optim]")
   CHECK(whole.ne(1).all().item<bool>());
 }
 
-TEST_CASE("a rule's kernel for float32 takes the steps that its operators take in float64", "[optim]") {
+TEST_CASE("the optimizers' kernel for float32 takes the steps that LibTorch takes in float64", "[optim]") {
   using Make = std::function<std::unique_ptr<kd::Optimizer>(const kd::NamedTensors&)>;
   const auto maker = []<class Type>(std::type_identity<Type>, auto options) -> Make {
     options.lr = 0.01;
@@ -155,14 +157,23 @@ TEST_CASE("a rule's kernel for float32 takes the steps that its operators take i
   };
   const std::type_identity<kd::RmsProp> rms_prop;
   const std::type_identity<kd::RAdam> radam;
+  const std::type_identity<kd::Sgd> sgd;
+  const std::type_identity<kd::Adam> adam;
   const std::vector makers{maker(rms_prop, kd::RmsPropOptions{.eps = 1e-2}),
                            maker(rms_prop, kd::RmsPropOptions{.eps = 1e-2, .momentum = 0.5}),
                            maker(rms_prop, kd::RmsPropOptions{.eps = 1e-2, .centered = true}),
                            maker(rms_prop, kd::RmsPropOptions{.eps = 1e-2, .momentum = 0.5, .centered = true}),
                            maker(radam, kd::RAdamOptions{.betas = {0.5, 0.9}, .eps = 1e-2}),
                            maker(radam, kd::RAdamOptions{.betas = {0.5, 0.9}, .decoupled_weight_decay = true}),
-                           maker(std::type_identity<kd::Lion>(), kd::LionOptions{.betas = {0.5, 0.75}})};
-  const Make& make = makers[GENERATE(range(0, 7))];
+                           maker(std::type_identity<kd::Lion>(), kd::LionOptions{.betas = {0.5, 0.75}}),
+                           maker(sgd, kd::SgdOptions{}),
+                           maker(sgd, kd::SgdOptions{.momentum = 0.5, .nesterov = true}),
+                           maker(adam, kd::AdamOptions{.eps = 1e-2}),
+                           maker(adam, kd::AdamOptions{.betas = {0.5, 0.5}, .eps = 1e-2, .amsgrad = true}),
+                           maker(std::type_identity<kd::AdamW>(), kd::AdamOptions{}),
+                           maker(std::type_identity<kd::Adagrad>(), kd::AdagradOptions{.lr_decay = 0.1, .eps = 1e-2})};
+  const Make& make = makers[GENERATE(range(0, 13))];
+  const kd::detail::OwnKernels as_in_a_step(true);
   const auto trained = [&](at::ScalarType dtype) {
     const at::Generator generator = seeded(0);
     // Such gradients keep Lion's moments exact, so that no sign depends on rounding.

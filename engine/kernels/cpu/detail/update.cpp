@@ -1,4 +1,4 @@
-// The step of an optimizer for which LibTorch has no fused kernel.
+// An optimizer's step, for all of its parameters at once.
 #include <kindling/engine/kernels/cpu/detail/update.hpp>
 
 #include <algorithm>
